@@ -1,0 +1,24 @@
+# The provider and its transports are all built into this one folder, where the
+# provider finds them as it finds libdir/weft/ once installed.
+provider_dir = meson.current_build_dir()
+
+# Each transport's folder sets `skipped` to a reason, or `sources` and `deps`.
+transports = {}
+foreach name : ['shm', 'verbs', 'ucx', 'mpi']
+  skipped = ''
+  sources = []
+  deps = []
+  subdir(name)
+  if skipped == ''
+    transports += {
+      name: shared_module('weft-' + name, sources,
+        include_directories: public_include,
+        dependencies: [libfabric.partial_dependency(compile_args: true), threads, deps],
+        gnu_symbol_visibility: 'hidden',
+        install: true,
+        install_dir: transport_dir,
+      ),
+    }
+  endif
+  summary(name, skipped == '' ? 'built' : 'skipped: ' + skipped, section: 'Transports')
+endforeach
