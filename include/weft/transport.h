@@ -214,6 +214,8 @@ struct weft_host {
 	int (*setting_number)(const char *name, uint64_t min, uint64_t max,
 			      uint64_t *value, char *why);
 	int (*setting_switch)(const char *name, int *value, char *why);
+	int (*setting_duration)(const char *name, uint64_t *nanoseconds,
+				char *why);
 };
 
 struct weft_transport_ops {
@@ -304,7 +306,8 @@ struct weft_transport_ops {
 
 	/* Optional: meeting without a socket, both or neither. */
 
-	/* Fills job and rank, before open and without waiting for anybody. */
+	/* Fills job and rank for the endpoint that `location` names, before
+	 * open and without waiting for anybody. */
 	int (*locate)(struct weft_location *location, char *why);
 	/* Makes a connection that is ready to send.  The other side passes the
 	 * greeting to accept ahead of any frame, unless it has dialled us too
