@@ -1,0 +1,301 @@
+#include "library.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef OPEN_MPI
+#define BUILT_FOR_OPEN_MPI OMPI_MAJOR_VERSION
+#else
+#define BUILT_FOR_OPEN_MPI 0
+#endif
+
+const struct weft_host *_Atomic host;
+
+/*
+ * MPI_Init_thread waits for every rank and takes no time limit, so it runs on
+ * a thread that the caller can stop waiting for.  MPI wants the same thread to
+ * finalise, so it then sleeps until the process exits.
+ */
+static struct {
+	pthread_t thread;
+	sem_t started, exiting;
+	int level, code;
+	pid_t pid;
+} owner;
+
+static _Thread_local bool on_owner_thread;
+
+int explain(char *why, int status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why, WEFT_REASON_SIZE, format, args);
+	va_end(args);
+	return status;
+}
+
+int explain_mpi(char *why, const char *call, int code)
+{
+	char text[MPI_MAX_ERROR_STRING] = "";
+	int length;
+
+	MPI_Error_string(code, text, &length);
+	return explain(why, -FI_EIO, "%s failed: %.*s", call,
+		       (int)strcspn(text, "\n"), text);
+}
+
+uint64_t clock_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* The first line of the library's version, with single spaces. */
+static void library_name(char *name, size_t size)
+{
+	char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+	size_t used = 0;
+	int length;
+
+	MPI_Get_library_version(text, &length);
+	text[strcspn(text, ",\n")] = '\0';
+	for (const char *c = text; *c && used + 1 < size; c++) {
+		if (*c != ' ' && *c != '\t')
+			name[used++] = *c;
+		else if (used && name[used - 1] != ' ')
+			name[used++] = ' ';
+	}
+	name[used] = '\0';
+}
+
+static bool library_is(const char *prefix)
+{
+	char name[64];
+
+	library_name(name, sizeof(name));
+	return !strncmp(name, prefix, strlen(prefix));
+}
+
+/*
+ * Open MPI's windows hold 32 or 64 ranges, one of them our anchor, and an
+ * attachment too many leaves a lock held.  MPICH runs the atomics of a dynamic
+ * window at the target, and Open MPI 4 runs 32-bit ones under one lock.  Open
+ * MPI 5 gives some operations to the NIC and runs others under a lock.
+ */
+int library_settings(struct settings *settings, char *why)
+{
+	bool mpich = library_is("MPICH");
+
+	*settings = (struct settings){
+		.timeout = 30 * SECOND,
+		.attachments = mpich ? 256 : 31,
+		.threads = true,
+		.window = true,
+		.mixed_atomics = mpich || BUILT_FOR_OPEN_MPI == 4,
+	};
+	if (host->setting_duration("timeout", &settings->timeout, why) ||
+	    host->setting_number("mpi_attachments", 0, 65536,
+				 &settings->attachments, why) ||
+	    host->setting_switch("mpi_threads", &settings->threads, why) ||
+	    host->setting_switch("mpi_window", &settings->window, why) ||
+	    host->setting_switch("mpi_mixed_atomics", &settings->mixed_atomics,
+				 why))
+		return -FI_EINVAL;
+	return 0;
+}
+
+static bool library_finalised(void)
+{
+	int finalised;
+
+	MPI_Finalized(&finalised);
+	return finalised;
+}
+
+bool library_running(void)
+{
+	int initialised;
+
+	MPI_Initialized(&initialised);
+	return initialised && !library_finalised();
+}
+
+static void describe_atomics(const struct settings *settings,
+			     struct weft_transport_info *info)
+{
+	/* Open MPI 4.1.4 crashes in a 64-bit compare-and-swap on the caller's
+	 * own rank, and takes no lock for one on another. */
+	info->atomic_widths =
+		BUILT_FOR_OPEN_MPI && BUILT_FOR_OPEN_MPI < 5 ? 4 : 4 | 8;
+	/* All that the standard promises: one operation, and reading. */
+	info->atomic_ops = 1 << WEFT_ATOMIC_CSWAP | 1 << WEFT_ATOMIC_READ;
+	if (settings->mixed_atomics)
+		info->atomic_ops |= 1 << WEFT_ATOMIC_ADD |
+				    1 << WEFT_ATOMIC_SWAP |
+				    1 << WEFT_ATOMIC_AND | 1 << WEFT_ATOMIC_OR |
+				    1 << WEFT_ATOMIC_XOR;
+}
+
+void library_describe(const struct settings *settings,
+		      struct weft_transport_info *info)
+{
+	int level = settings->threads ? MPI_THREAD_MULTIPLE : 0;
+
+	if (library_running())
+		MPI_Query_thread(&level);
+	info->flags = WEFT_TRANSPORT_COLLECTIVE;
+	if (level != MPI_THREAD_MULTIPLE)
+		info->flags |= WEFT_TRANSPORT_NO_THREAD;
+	info->bulk = settings->window ? WEFT_BULK_GET : WEFT_BULK_FRAMES;
+	info->atomic_widths = 0;
+	info->atomic_ops = 0;
+	if (settings->window)
+		describe_atomics(settings, info);
+	library_name(info->detail, sizeof(info->detail));
+}
+
+/* Inside MPI_Init, MPI_Initialized says no, and a second MPI_Init aborts.  Only
+ * the stack tells. */
+static bool called_by_mpi(void)
+{
+	void *frames[128];
+	int count = backtrace(frames, sizeof(frames) / sizeof(*frames));
+	Dl_info library, caller;
+
+	if (!dladdr((void *)PMPI_Init, &library))
+		return false;
+	for (int i = 0; i < count; i++)
+		if (dladdr(frames[i], &caller) &&
+		    caller.dli_fbase == library.dli_fbase)
+			return true;
+	return false;
+}
+
+int library_check(char *why)
+{
+	if (on_owner_thread || called_by_mpi())
+		return explain(
+			why, -FI_EOPNOTSUPP,
+			"MPI itself is using Weft, which cannot then run "
+			"over MPI: take mpi out of FI_WEFT_TRANSPORT, or "
+			"tell MPI not to use libfabric");
+	if (BUILT_FOR_OPEN_MPI ? library_is("MPICH") : library_is("Open MPI"))
+		return explain(why, -FI_EINVAL,
+			       "the application is linked with another MPI "
+			       "library than libweft-mpi.so: build Weft with "
+			       "the application's mpicc");
+	if (library_finalised())
+		return explain(why, -FI_ESHUTDOWN,
+			       "the application has finalised MPI");
+	return 0;
+}
+
+/* MPI libraries install handlers that print a backtrace.  The application did
+ * not ask for MPI, so it keeps its own. */
+static int init_keeping_handlers(void)
+{
+	static const int signals[] = {SIGABRT, SIGBUS,	SIGFPE,
+				      SIGILL,  SIGSEGV, SIGHUP};
+	enum {
+		COUNT = sizeof(signals) / sizeof(*signals)
+	};
+	struct sigaction saved[COUNT];
+	int provided, code;
+
+	for (int i = 0; i < COUNT; i++)
+		sigaction(signals[i], NULL, &saved[i]);
+	code = MPI_Init_thread(NULL, NULL, owner.level, &provided);
+	for (int i = 0; i < COUNT; i++)
+		sigaction(signals[i], &saved[i], NULL);
+	return code;
+}
+
+static void *owner_run(void *unused)
+{
+	on_owner_thread = true;
+	owner.code = init_keeping_handlers();
+	sem_post(&owner.started);
+	while (sem_wait(&owner.exiting))
+		;
+	if (library_running())
+		MPI_Finalize();
+	return NULL;
+}
+
+/* Finalising waits for the other ranks, which may be waiting for this one.  A
+ * failing process therefore just leaves, and the launcher ends the job. */
+static void finalise_at_exit(int status, void *unused)
+{
+	if (status || getpid() != owner.pid)
+		return;
+	sem_post(&owner.exiting);
+	pthread_join(owner.thread, NULL);
+}
+
+static int owner_spawn(void)
+{
+	sigset_t all, saved;
+	int error;
+
+	sem_init(&owner.started, 0, 0);
+	sem_init(&owner.exiting, 0, 0);
+	owner.pid = getpid();
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	error = pthread_create(&owner.thread, NULL, owner_run, NULL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return error;
+}
+
+static bool owner_wait(uint64_t timeout)
+{
+	uint64_t deadline = clock_now() + timeout;
+	struct timespec until = {.tv_sec = (time_t)(deadline / SECOND),
+				 .tv_nsec = (long)(deadline % SECOND)};
+
+	while (sem_clockwait(&owner.started, CLOCK_MONOTONIC, &until))
+		if (errno != EINTR)
+			return false;
+	return true;
+}
+
+int library_start(const struct settings *settings, char *why)
+{
+	int error;
+
+	if (library_running())
+		return 0;
+	owner.level =
+		settings->threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
+	error = owner_spawn();
+	if (error)
+		return explain(why, -error,
+			       "no thread to initialise MPI on: %s",
+			       strerror(error));
+	if (!owner_wait(settings->timeout))
+		return explain(why, -FI_ETIMEDOUT,
+			       "some rank did not join MPI_Init within %g s: "
+			       "every process of the job must use an endpoint "
+			       "with mpi in FI_WEFT_TRANSPORT (FI_WEFT_TIMEOUT "
+			       "sets the wait)",
+			       (double)settings->timeout / SECOND);
+	if (owner.code)
+		return explain(why, -FI_EIO,
+			       "MPI_Init_thread failed with code %d",
+			       owner.code);
+	on_exit(finalise_at_exit, NULL);
+	return 0;
+}

@@ -1,0 +1,39 @@
+/* The MPI library: what it is, what it can do, starting and stopping it. */
+#ifndef WEFT_MPI_LIBRARY_H
+#define WEFT_MPI_LIBRARY_H
+
+#include <stdbool.h>
+
+#include <mpi.h>
+#include <weft/transport.h>
+
+#define SECOND 1000000000ull /* times are in nanoseconds */
+
+struct settings {
+	uint64_t timeout;
+	uint64_t attachments;
+	int threads, window, mixed_atomics;
+};
+
+extern const struct weft_host *_Atomic host;
+
+/* Writes `why` and returns `status`. */
+int explain(char *why, int status, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* The same for an MPI call that returned `code`.  Returns -FI_EIO. */
+int explain_mpi(char *why, const char *call, int code);
+
+uint64_t clock_now(void);
+
+int library_settings(struct settings *settings, char *why);
+/* Fills what follows from the library and the settings.  Starts nothing. */
+void library_describe(const struct settings *settings,
+		      struct weft_transport_info *info);
+/* Fails if using MPI from this call would abort or hang the process. */
+int library_check(char *why);
+bool library_running(void);
+/* Initialises MPI unless the application has, and then finalises it at exit.
+ * Call it once. */
+int library_start(const struct settings *settings, char *why);
+
+#endif

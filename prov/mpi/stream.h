@@ -1,0 +1,69 @@
+/* Sending and receiving MPI messages.  All of it needs the world's lock. */
+#ifndef WEFT_MPI_STREAM_H
+#define WEFT_MPI_STREAM_H
+
+#include <sys/queue.h>
+
+#include "wire.h"
+#include "world.h"
+
+/* A buffer from malloc, and the request that MPI may still have on it. */
+struct message {
+	STAILQ_ENTRY(message) link;
+	MPI_Request request;
+	size_t length;
+	uint8_t data[];
+};
+
+STAILQ_HEAD(message_queue, message);
+
+/* A persistent receive for one short message. */
+struct slot {
+	STAILQ_ENTRY(slot) link;
+	MPI_Request request;
+	int source, tag, length;
+	_Alignas(8) uint8_t data[SHORT_MAX];
+};
+
+struct channel {
+	struct weft_conn *inbound; /* owns the rank's channel of this number */
+	bool taken;		   /* ours of this number */
+};
+
+struct rank {
+	int number;
+	unsigned int channel_count;
+	struct channel *channels;
+	struct message_queue unfinished; /* freed as their requests end */
+	LIST_ENTRY(rank) busy_link;
+};
+
+int stream_open(char *why);
+void stream_close(void);
+
+/* NULL if out of memory. */
+struct rank *stream_rank(int number);
+struct message *message_new(size_t length);
+
+/* Sends the message and frees it, whatever the result: an MPI code. */
+int stream_send(struct rank *rank, int tag, struct message *message);
+/* The same for a frame of any length. */
+int stream_send_frame(struct rank *rank, unsigned int channel,
+		      struct message *message);
+/* Frees a message once MPI has finished with it. */
+void stream_retire(struct rank *rank, struct message *message);
+/* Frees what it can, and says whether any message is left. */
+bool stream_reap(void);
+
+/* Returns the next short message or NULL.  Give it back by stream_repost. */
+struct slot *stream_receive(void);
+void stream_repost(struct slot *slot);
+/* Makes sure of enough slots though `loans` of them are never given back. */
+int stream_reserve(unsigned int loans, char *why);
+/* Starts receiving an announced body into a new message.  If it is unwanted or
+ * there is no memory, drops the body and returns NULL. */
+struct message *stream_receive_body(const struct slot *slot, bool wanted);
+/* Passes a bounded batch of messages to conn_dispatch, and reaps. */
+void stream_drain(void);
+
+#endif

@@ -1,0 +1,269 @@
+/*
+ * Only a flush completes an MPI_Put or a compare-and-swap, a flush blocks, and
+ * in many libraries it blocks until the target calls MPI.  So transfers wait in
+ * a queue behind a probe: a one-byte MPI_Rget, which can be tested.  Once it
+ * shows that the target is being served, a batch is issued and flushed in one
+ * go.  Between polls MPI holds none of the application's buffers.
+ */
+#include "transfer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "conn.h"
+#include "window.h"
+
+enum {
+	BATCH_COUNT = 64,
+	BATCH_BYTES = 4 << 20, /* bounds the time in one poll */
+};
+
+enum transfer_kind {
+	TRANSFER_PUT,
+	TRANSFER_GET,
+	TRANSFER_ATOMIC,
+};
+
+union word {
+	uint32_t narrow;
+	uint64_t wide;
+};
+
+struct transfer {
+	STAILQ_ENTRY(transfer) link;
+	enum transfer_kind kind;
+	struct weft_op *op;
+	struct weft_key key;
+	uint64_t remote;
+	char *local;   /* for an atomic, where the result goes */
+	size_t length; /* not yet issued */
+	int code;      /* MPI's */
+	enum weft_atomic_op operation;
+	union word operand, compare, result;
+};
+
+static int post(struct weft_conn *conn, const struct transfer *wanted)
+{
+	struct transfer *transfer = malloc(sizeof(*transfer));
+
+	if (!transfer)
+		return -FI_ENOMEM;
+	*transfer = *wanted;
+	world_lock();
+	STAILQ_INSERT_TAIL(&conn->transfers, transfer, link);
+	conn_make_ready(conn);
+	world_unlock();
+	host->need_poll(conn->iface->route);
+	return WEFT_POSTED;
+}
+
+static int post_rma(struct weft_conn *conn, enum transfer_kind kind,
+		    const struct weft_rma *rma)
+{
+	struct transfer transfer = {
+		.kind = kind,
+		.op = rma->op,
+		.key = *rma->key,
+		.remote = rma->remote,
+		.local = rma->local,
+		.length = rma->length,
+	};
+
+	return post(conn, &transfer);
+}
+
+int transfer_put(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	return post_rma(conn, TRANSFER_PUT, rma);
+}
+
+int transfer_get(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	return post_rma(conn, TRANSFER_GET, rma);
+}
+
+static union word word_of(uint64_t value, size_t width)
+{
+	return width == 4 ? (union word){.narrow = (uint32_t)value}
+			  : (union word){.wide = value};
+}
+
+int transfer_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
+{
+	struct transfer transfer = {
+		.kind = TRANSFER_ATOMIC,
+		.op = atomic->op,
+		.key = *atomic->key,
+		.remote = atomic->remote,
+		.local = atomic->result,
+		.length = atomic->width,
+		.operation = atomic->kind,
+		.operand = word_of(atomic->operand, atomic->width),
+		.compare = word_of(atomic->compare, atomic->width),
+	};
+
+	return post(conn, &transfer);
+}
+
+static int issue_atomic(struct transfer *transfer, int rank)
+{
+	const MPI_Op ops[] = {
+		[WEFT_ATOMIC_ADD] = MPI_SUM,  [WEFT_ATOMIC_SWAP] = MPI_REPLACE,
+		[WEFT_ATOMIC_AND] = MPI_BAND, [WEFT_ATOMIC_OR] = MPI_BOR,
+		[WEFT_ATOMIC_XOR] = MPI_BXOR, [WEFT_ATOMIC_READ] = MPI_NO_OP,
+	};
+	MPI_Datatype type = transfer->length == 4 ? MPI_UINT32_T : MPI_UINT64_T;
+	MPI_Aint address = (MPI_Aint)transfer->remote;
+
+	if (transfer->operation == WEFT_ATOMIC_CSWAP)
+		return MPI_Compare_and_swap(
+			&transfer->operand, &transfer->compare,
+			&transfer->result, type, rank, address, window);
+	return MPI_Fetch_and_op(&transfer->operand, &transfer->result, type,
+				rank, address, ops[transfer->operation],
+				window);
+}
+
+/* How much of the transfer lies in the attachment where it starts. */
+static size_t piece_length(const struct transfer *transfer)
+{
+	for (uint64_t i = 0; i < transfer->key.count; i++) {
+		uint64_t end = transfer->key.ends[i];
+
+		if (transfer->remote < end)
+			return end - transfer->remote < transfer->length
+				       ? end - transfer->remote
+				       : transfer->length;
+	}
+	return 0;
+}
+
+static int issue_piece(struct transfer *transfer, int rank, size_t *budget)
+{
+	size_t length = piece_length(transfer);
+	int count = (int)(length < *budget ? length : *budget);
+	MPI_Aint address = (MPI_Aint)transfer->remote;
+	char *local = transfer->local;
+
+	if (!count)
+		return MPI_ERR_RMA_RANGE;
+	transfer->local += count;
+	transfer->remote += count;
+	transfer->length -= count;
+	*budget -= count;
+	if (transfer->kind == TRANSFER_PUT)
+		return MPI_Put(local, count, MPI_BYTE, rank, address, count,
+			       MPI_BYTE, window);
+	return MPI_Get(local, count, MPI_BYTE, rank, address, count, MPI_BYTE,
+		       window);
+}
+
+/* Returns whether all of the transfer has been issued, or has failed. */
+static bool issue(struct transfer *transfer, int rank, size_t *budget)
+{
+	if (transfer->kind == TRANSFER_ATOMIC) {
+		transfer->code = issue_atomic(transfer, rank);
+		return true;
+	}
+	while (transfer->length && !transfer->code) {
+		if (!*budget)
+			return false;
+		transfer->code = issue_piece(transfer, rank, budget);
+	}
+	return true;
+}
+
+/* Returns how many transfers at the head of the queue have ended. */
+static int run_batch(struct weft_conn *conn)
+{
+	struct transfer *transfer = STAILQ_FIRST(&conn->transfers);
+	char why[WEFT_REASON_SIZE];
+	size_t budget = BATCH_BYTES;
+	int count = 0, code;
+
+	while (transfer && count < BATCH_COUNT &&
+	       issue(transfer, conn->rank->number, &budget)) {
+		transfer = STAILQ_NEXT(transfer, link);
+		count++;
+	}
+	code = MPI_Win_flush(conn->rank->number, window);
+	if (!code)
+		return count;
+	conn_break(conn, explain_mpi(why, "MPI_Win_flush", code), why);
+	return 0;
+}
+
+static int start_probe(struct weft_conn *conn)
+{
+	uint64_t anchor = STAILQ_FIRST(&conn->transfers)->key.anchor;
+
+	conn->probe = message_new(1);
+	if (!conn->probe)
+		return MPI_ERR_NO_MEM;
+	/* The target's poll does not see MPI serving us, and an idle
+	 * interface is polled ever more rarely. */
+	conn_nudge(conn);
+	return MPI_Rget(conn->probe->data, 1, MPI_BYTE, conn->rank->number,
+			(MPI_Aint)anchor, 1, MPI_BYTE, window,
+			&conn->probe->request);
+}
+
+static bool target_answers(struct weft_conn *conn)
+{
+	char why[WEFT_REASON_SIZE];
+	int done = 0, code = conn->probe ? 0 : start_probe(conn);
+
+	if (!code)
+		code = MPI_Test(&conn->probe->request, &done,
+				MPI_STATUS_IGNORE);
+	if (code)
+		conn_break(conn, explain_mpi(why, "MPI_Rget", code), why);
+	if (code || done) {
+		free(conn->probe);
+		conn->probe = NULL;
+	}
+	return done && !code;
+}
+
+static void complete_first(struct weft_conn *conn)
+{
+	struct transfer *transfer = STAILQ_FIRST(&conn->transfers);
+	char why[WEFT_REASON_SIZE];
+	int status = 0;
+
+	STAILQ_REMOVE_HEAD(&conn->transfers, link);
+	if (transfer->code) {
+		status = explain_mpi(why, "an access to the MPI window",
+				     transfer->code);
+		host->log(WEFT_LOG_WARN, "%s", why);
+	} else if (transfer->kind == TRANSFER_ATOMIC && transfer->local) {
+		memcpy(transfer->local, &transfer->result, transfer->length);
+	}
+	world_unlock();
+	host->complete(transfer->op, status);
+	free(transfer);
+	world_lock();
+}
+
+int transfer_progress(struct weft_conn *conn)
+{
+	int count;
+
+	if (conn->status || STAILQ_EMPTY(&conn->transfers) ||
+	    !target_answers(conn))
+		return 0;
+	count = run_batch(conn);
+	for (int i = 0; i < count; i++)
+		complete_first(conn);
+	return count ? count : 1;
+}
+
+void transfer_drop_all(struct weft_conn *conn)
+{
+	struct transfer *transfer;
+
+	while ((transfer = STAILQ_FIRST(&conn->transfers))) {
+		STAILQ_REMOVE_HEAD(&conn->transfers, link);
+		free(transfer);
+	}
+}

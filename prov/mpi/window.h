@@ -1,0 +1,33 @@
+/* The dynamic window, and the memory attached to it. */
+#ifndef WEFT_MPI_WINDOW_H
+#define WEFT_MPI_WINDOW_H
+
+#include "world.h"
+
+enum {
+	KEY_PIECES = 16
+};
+
+/* Packed, it ends after the last piece.  No MPI call may span two pieces. */
+struct weft_key {
+	uint64_t anchor; /* a byte that is always there to read */
+	uint64_t count;
+	uint64_t ends[KEY_PIECES]; /* ascending */
+};
+
+extern MPI_Win window;
+
+/* Both are collective.  Without a window, the log says why. */
+bool window_open(void);
+void window_close(void);
+
+/* The transport's slots. */
+int window_expose(struct weft_iface *iface, void *base, size_t length,
+		  unsigned int access, struct weft_memory **memory,
+		  struct weft_packed_key *packed, char *why);
+void window_conceal(struct weft_iface *iface, struct weft_memory *memory);
+int window_unpack(struct weft_conn *conn, const void *packed, size_t length,
+		  struct weft_key **key);
+void window_release(struct weft_iface *iface, struct weft_key *key);
+
+#endif

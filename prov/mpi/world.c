@@ -1,0 +1,183 @@
+#include "world.h"
+
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "conn.h"
+#include "job.h"
+#include "stream.h"
+#include "window.h"
+
+enum {
+	NAP_MICROSECONDS = 100
+};
+
+struct world world = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static struct {
+	int status;
+	char why[WEFT_REASON_SIZE];
+} outcome;
+
+/* A collective request cannot be cancelled, so after a timeout it stays, and
+ * its buffers must be static. */
+static int wait_for_ranks(MPI_Request *request, char *why)
+{
+	uint64_t deadline = clock_now() + world.settings.timeout;
+
+	do {
+		int done, code = MPI_Test(request, &done, MPI_STATUS_IGNORE);
+
+		if (code)
+			return explain_mpi(why, "joining the other ranks",
+					   code);
+		if (done)
+			return 0;
+		usleep(NAP_MICROSECONDS);
+	} while (clock_now() < deadline);
+	return explain(
+		why, -FI_ETIMEDOUT,
+		"some rank did not join within %g s: every rank of "
+		"MPI_COMM_WORLD must insert an address or poll, on an "
+		"endpoint with mpi in FI_WEFT_TRANSPORT, between the same "
+		"two collectives (FI_WEFT_TIMEOUT sets the wait)",
+		(double)world.settings.timeout / SECOND);
+}
+
+static int duplicate_world(char *why)
+{
+	MPI_Request request;
+	int code = MPI_Comm_idup(MPI_COMM_WORLD, &world.stream, &request);
+	int status;
+
+	if (code)
+		return explain_mpi(why, "MPI_Comm_idup", code);
+	status = wait_for_ranks(&request, why);
+	if (status)
+		return status;
+	MPI_Comm_set_errhandler(world.stream, MPI_ERRORS_RETURN);
+	MPI_Comm_set_name(world.stream, "weft");
+	MPI_Comm_rank(world.stream, &world.rank);
+	MPI_Comm_size(world.stream, &world.size);
+	return 0;
+}
+
+/* Also shows that no rank has given up, so blocking calls are safe after it. */
+static int agree(char *why)
+{
+	static struct {
+		uint64_t token, window, mixed_atomics;
+	} least;
+	MPI_Request request;
+	int code, status;
+
+	if (getentropy(&least.token, sizeof(least.token)))
+		least.token = clock_now();
+	least.token >>= 1; /* some libraries compare as signed */
+	least.window = world.settings.window;
+	least.mixed_atomics = world.settings.mixed_atomics;
+	code = MPI_Iallreduce(MPI_IN_PLACE, &least, 3, MPI_UINT64_T, MPI_MIN,
+			      world.stream, &request);
+	if (code)
+		return explain_mpi(why, "MPI_Iallreduce", code);
+	status = wait_for_ranks(&request, why);
+	if (status)
+		return status;
+	world.token = least.token;
+	world.settings.window = (int)least.window;
+	world.settings.mixed_atomics = (int)least.mixed_atomics;
+	return 0;
+}
+
+/* Until all ranks have come this far, sends still leave and dials are refused
+ * at once.  MPI_Finalize would wait for them anyway. */
+static void outlast_ranks(void)
+{
+	MPI_Request request;
+	int done = 0;
+
+	if (MPI_Ibarrier(world.bodies, &request))
+		return;
+	while (!MPI_Test(&request, &done, MPI_STATUS_IGNORE) && !done) {
+		stream_drain();
+		world_unlock();
+		usleep(10 * NAP_MICROSECONDS);
+		world_lock();
+	}
+	stream_drain();
+}
+
+/* MPI_Finalize, whoever calls it, first deletes MPI_COMM_SELF's attributes. */
+static int world_leave(MPI_Comm self, int keyval, void *value, void *extra)
+{
+	world_lock();
+	conn_end_all();
+	world.active = false;
+	outlast_ranks();
+	stream_close();
+	window_close();
+	MPI_Comm_free(&world.bodies);
+	MPI_Comm_free(&world.stream);
+	world_unlock();
+	return MPI_SUCCESS;
+}
+
+static void leave_at_finalise(void)
+{
+	int keyval;
+
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, world_leave, &keyval,
+			       NULL);
+	MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
+	MPI_Comm_free_keyval(&keyval);
+}
+
+static int world_open(char *why)
+{
+	int status, code;
+
+	status = library_settings(&world.settings, why);
+	if (!status)
+		status = library_start(&world.settings, why);
+	if (!status)
+		status = duplicate_world(why);
+	if (!status)
+		status = agree(why);
+	if (status)
+		return status;
+	code = MPI_Comm_dup(world.stream, &world.bodies);
+	if (code)
+		return explain_mpi(why, "MPI_Comm_dup", code);
+	world.settings.window = window_open();
+	status = stream_open(why);
+	if (status)
+		return status;
+	leave_at_finalise();
+	world_lock();
+	world.active = true;
+	world_unlock();
+	if (job_get()->rank != world.rank)
+		return explain(
+			why, -FI_EINVAL,
+			"the launcher's environment says rank %d but MPI "
+			"says %d: call MPI_Init before fi_enable",
+			job_get()->rank, world.rank);
+	return 0;
+}
+
+static void join_once(void)
+{
+	job_get(); /* before MPI_Init changes the environment */
+	outcome.status = world_open(outcome.why);
+}
+
+int world_join(char *why)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, join_once);
+	if (outcome.status)
+		return explain(why, outcome.status, "%s", outcome.why);
+	return 0;
+}
