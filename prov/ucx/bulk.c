@@ -1,0 +1,181 @@
+/*
+ * Large puts and gets over TCP and shared memory.  There UCX emulates its own
+ * put and get by copying small pieces, while its rendezvous messages go
+ * straight from buffer to buffer.  So the data travels as one of those, and the
+ * target checks the key.
+ */
+#include <string.h>
+
+#include "ucx.h"
+
+/* Sends `header`, and with PUT and DATA the bytes at `data`. */
+static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
+		     const void *data)
+{
+	struct ucx_request *request = ucx_request_new(conn, NULL);
+	ucp_request_param_t param = ucx_request_param(request);
+
+	if (!request)
+		return WEFT_RETRY;
+	request->bulk = header;
+	request->bulk.conn = conn->remote_id;
+	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+	param.flags = data ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+	return ucx_request_track(
+		request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_BULK,
+					 &request->bulk, sizeof(header), data,
+					 data ? header.length : 0, &param));
+}
+
+static void send_end(struct weft_conn *conn, uint64_t transfer, int status)
+{
+	const struct ucx_bulk_header header = {
+		.step = UCX_BULK_END,
+		.status = status,
+		.transfer = transfer,
+	};
+
+	send_step(conn, header, NULL);
+}
+
+int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
+		   enum ucx_bulk_step step)
+{
+	struct weft_conn *conn = request->conn;
+
+	request->local = rma->local;
+	request->bulk = (struct ucx_bulk_header){
+		.step = step,
+		.transfer = ++conn->last_transfer,
+		.memory = rma->key->memory,
+		.address = rma->remote,
+		.length = rma->length,
+	};
+	if (send_step(conn, request->bulk,
+		      step == UCX_BULK_PUT ? rma->local : NULL) == WEFT_RETRY) {
+		ucx_request_free(request);
+		return WEFT_RETRY;
+	}
+	TAILQ_INSERT_TAIL(&conn->awaiting, request, link);
+	conn->posted++;
+	ucx_host->need_poll(conn->iface->route);
+	return WEFT_POSTED;
+}
+
+static struct ucx_request *take_awaiting(struct weft_conn *conn,
+					 uint64_t transfer)
+{
+	struct ucx_request *request;
+
+	TAILQ_FOREACH(request, &conn->awaiting, link) {
+		if (request->bulk.transfer == transfer) {
+			TAILQ_REMOVE(&conn->awaiting, request, link);
+			break;
+		}
+	}
+	return request;
+}
+
+static void received(void *handle, ucs_status_t status, size_t length,
+		     void *request)
+{
+	ucx_request_ended(handle, status, request);
+}
+
+/* Always ends by the callback, which may run before the call returns. */
+static void receive(struct ucx_request *request, void *descriptor)
+{
+	struct weft_conn *conn = request->conn;
+	ucp_request_param_t param = ucx_request_param(request);
+	ucs_status_ptr_t handle;
+
+	param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+	param.cb.recv_am = received;
+	TAILQ_INSERT_TAIL(&conn->active, request, link);
+	handle = ucp_am_recv_data_nbx(conn->iface->worker, descriptor,
+				      request->local, request->bulk.length,
+				      &param);
+	if (UCS_PTR_IS_ERR(handle))
+		ucx_conn_fail(conn, UCS_PTR_STATUS(handle));
+}
+
+static void confirm_put(struct ucx_request *request)
+{
+	send_end(request->conn, request->bulk.transfer, 0);
+}
+
+static void serve_put(struct weft_conn *conn,
+		      const struct ucx_bulk_header *header, void *descriptor)
+{
+	void *target =
+		ucx_memory_resolve(conn->iface, header, WEFT_ACCESS_WRITE);
+	struct ucx_request *request;
+
+	if (!target) {
+		send_end(conn, header->transfer, -FI_EACCES);
+		return;
+	}
+	request = ucx_request_new(conn, NULL);
+	if (!request)
+		return;
+	request->local = target;
+	request->bulk = *header;
+	request->finish = confirm_put;
+	receive(request, descriptor);
+}
+
+static void serve_get(struct weft_conn *conn, struct ucx_bulk_header header)
+{
+	const void *source =
+		ucx_memory_resolve(conn->iface, &header, WEFT_ACCESS_READ);
+
+	header.step = UCX_BULK_DATA;
+	if (source)
+		send_step(conn, header, source);
+	else
+		send_end(conn, header.transfer, -FI_EACCES);
+}
+
+static void take_answer(struct weft_conn *conn,
+			const struct ucx_bulk_header *header, void *descriptor)
+{
+	struct ucx_request *request = take_awaiting(conn, header->transfer);
+
+	if (!request)
+		return;
+	if (header->step == UCX_BULK_END)
+		ucx_request_report(request, header->status ? -FI_EACCES : 0);
+	else if (request->bulk.step == UCX_BULK_GET &&
+		 request->bulk.length == header->length)
+		receive(request, descriptor);
+	else
+		ucx_request_report(request, -FI_EIO);
+}
+
+/* UCX drops the data of a message that nobody has begun to receive. */
+ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
+			      size_t header_length, void *data, size_t length,
+			      const ucp_am_recv_param_t *param)
+{
+	struct ucx_bulk_header step;
+	struct weft_conn *conn;
+
+	if (header_length != sizeof(step))
+		return UCS_OK;
+	memcpy(&step, header, sizeof(step));
+	conn = ucx_conn_find(argument, step.conn);
+	if (!conn || !conn->ep)
+		return UCS_OK;
+
+	if ((step.step == UCX_BULK_PUT || step.step == UCX_BULK_DATA) &&
+	    (length != step.length ||
+	     !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
+		ucx_conn_fail(conn, UCS_ERR_INVALID_PARAM);
+	else if (step.step == UCX_BULK_PUT)
+		serve_put(conn, &step, data);
+	else if (step.step == UCX_BULK_GET)
+		serve_get(conn, step);
+	else if (step.step <= UCX_BULK_END)
+		take_answer(conn, &step, data);
+	return UCS_OK;
+}

@@ -1,0 +1,48 @@
+/* The ops table, and what the transport says of itself. */
+#include <stdio.h>
+
+#include "ucx.h"
+
+const struct weft_host *ucx_host;
+
+static int ucx_query(const struct weft_host *host,
+		     struct weft_transport_info *info, char *why)
+{
+	/* Written once: later calls may overlap open interfaces' reads. */
+	if (!ucx_host)
+		ucx_host = host;
+
+	info->flags = WEFT_TRANSPORT_GRANTS;
+	info->bulk = WEFT_BULK_GET;
+	info->atomic_widths = 4 | 8;
+	info->atomic_ops = (2U << WEFT_ATOMIC_READ) - 1;
+	info->max_frame = UCX_MAX_FRAME;
+	info->eager_limit = UCX_MAX_FRAME;
+	info->bulk_min = UCX_MAX_FRAME;
+	snprintf(info->detail, sizeof(info->detail), "UCX %s",
+		 ucp_get_version_string());
+	return 0;
+}
+
+const struct weft_transport_ops weft_transport = {
+	.abi = WEFT_TRANSPORT_ABI,
+	.size = sizeof(struct weft_transport_ops),
+	.query = ucx_query,
+	.open = ucx_open,
+	.close = ucx_close,
+	.prepare = ucx_prepare,
+	.connect = ucx_connect,
+	.disconnect = ucx_disconnect,
+	.send = ucx_send,
+	.poll = ucx_poll,
+	.arm = ucx_arm,
+	.expose = ucx_expose,
+	.conceal = ucx_conceal,
+	.unpack = ucx_unpack,
+	.release = ucx_release,
+	.put = ucx_put,
+	.get = ucx_get,
+	.flush = ucx_flush,
+	.atomic = ucx_atomic,
+	.plan = ucx_plan,
+};

@@ -1,0 +1,191 @@
+/*
+ * The UCX transport: one UCP context and worker for each endpoint, and one UCP
+ * endpoint for each peer.
+ */
+#ifndef WEFT_UCX_H
+#define WEFT_UCX_H
+
+#include <stdbool.h>
+#include <sys/queue.h>
+
+#include <ucp/api/ucp.h>
+
+#include <weft/transport.h>
+
+#include "wire.h"
+
+enum {
+	UCX_MAX_FRAME = 65536,
+	UCX_MAX_CONNS = UINT16_MAX + 1,
+	UCX_MAX_POSTED = 128, /* one-sided calls under way to one peer */
+};
+
+/* What carries a connection's active messages. */
+enum ucx_lane {
+	UCX_LANE_RDMA,
+	UCX_LANE_TCP,
+	UCX_LANE_SHM,
+};
+
+/* A call that UCX has not finished.  It outlives its connection if need be. */
+struct ucx_request {
+	TAILQ_ENTRY(ucx_request) link;
+	struct weft_iface *iface;
+	struct weft_conn *conn; /* NULL once disconnected */
+	struct weft_op *op;	/* NULL if the core is not waiting for it */
+	int status;
+	/* Runs when UCX has finished, if still connected. */
+	void (*finish)(struct ucx_request *request);
+
+	void *local;
+	size_t length;
+	void *copy; /* `length` bytes that UCX may use in place of the core's */
+	union {
+		struct ucx_frame_header frame;
+		struct ucx_bulk_header bulk;
+		struct ucx_operands {
+			uint64_t operand, result;
+		} atomic;
+	};
+};
+
+TAILQ_HEAD(ucx_requests, ucx_request);
+
+struct weft_conn {
+	ucp_ep_h ep;
+	struct weft_peer *peer;
+	uint16_t remote_id;
+	uint16_t next_sent, next_received; /* frame numbers */
+	bool blocked;			   /* UCX holds a frame of ours */
+	bool failed;
+	bool unflushed; /* a put was made since the last flush */
+	LIST_HEAD(, ucx_early_frame) early;
+
+	struct weft_iface *iface;
+	uint16_t id;
+	enum ucx_lane lane;
+	size_t zero_copy_min;
+	unsigned int posted, flushing;
+	uint64_t last_transfer;
+	struct ucx_requests active;   /* in UCX's hands */
+	struct ucx_requests awaiting; /* bulk transfers that await the peer */
+};
+
+struct weft_iface {
+	ucp_worker_h worker;
+	struct ucx_requests finished; /* to be reported by poll */
+	struct weft_conn **conns;     /* by id */
+	size_t conn_capacity;
+	unsigned int refusals; /* to arm, since anything last happened */
+
+	struct weft_route *route;
+	ucp_context_h context;
+	ucp_datatype_t frame_type;
+	uint16_t last_conn;
+	uint64_t zero_copy_min; /* 0: by lane */
+	struct ucx_requests orphans;
+	struct weft_memory *exposed; /* by id */
+	uint64_t last_exposed;
+	int event_fd, timer_fd;
+	bool napping; /* the timer is watched instead of event_fd */
+};
+
+struct weft_key {
+	ucp_rkey_h rkey;
+	uint64_t memory; /* the peer's id for it */
+};
+
+/* transport.c */
+extern const struct weft_host *ucx_host;
+
+/* log.c */
+void ucx_log_capture(void);
+void ucx_log_release(void);
+/* Call it before a UCP call whose failure ucx_explain is to describe. */
+void ucx_log_forget(void);
+int ucx_error_code(ucs_status_t status);
+/* Writes "`what`: cause" into `why`, and returns the code for `status`. */
+int ucx_explain(ucs_status_t status, const char *what, char *why);
+
+/* config.c */
+int ucx_context_open(ucp_context_h *context, char *why);
+
+/* iface.c */
+int ucx_open(struct weft_route *route, uint64_t endpoint,
+	     struct weft_transport_info *info, struct weft_iface **result,
+	     char *why);
+void ucx_close(struct weft_iface *iface);
+int ucx_poll(struct weft_iface *iface);
+int ucx_arm(struct weft_iface *iface);
+
+/* conn.c */
+int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
+		struct weft_offer *offer, struct weft_conn **result, char *why);
+int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
+		char *why);
+void ucx_disconnect(struct weft_conn *conn);
+void ucx_conn_fail(struct weft_conn *conn, ucs_status_t status);
+
+static inline struct weft_conn *ucx_conn_find(const struct weft_iface *iface,
+					      uint16_t id)
+{
+	return id < iface->conn_capacity ? iface->conns[id] : NULL;
+}
+
+/* lane.c */
+void ucx_lane_identify(struct weft_conn *conn);
+enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length);
+
+/* request.c */
+
+/* Out of memory, these two fail the connection and leave no request. */
+struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op);
+bool ucx_request_add_copy(struct ucx_request *request);
+void ucx_request_free(struct ucx_request *request);
+void ucx_request_free_all(struct ucx_requests *requests);
+/* The parameters that tie a UCP call to `request`. */
+ucp_request_param_t ucx_request_param(struct ucx_request *request);
+/* Takes over `request`, given what that call returned.  WEFT_RETRY means that
+ * the connection has failed. */
+int ucx_request_track(struct ucx_request *request, ucs_status_ptr_t handle);
+/* UCX's callback for a tracked request. */
+void ucx_request_ended(void *handle, ucs_status_t status, void *argument);
+/* Has poll report a request that is on no list, and frees it. */
+void ucx_request_report(struct ucx_request *request, int status);
+
+/* frames.c */
+extern const ucp_generic_dt_ops_t ucx_frame_type_ops;
+int ucx_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length);
+ucs_status_t ucx_frame_arrived(void *argument, const void *header,
+			       size_t header_length, void *payload,
+			       size_t length, const ucp_am_recv_param_t *param);
+void ucx_frames_discard(struct weft_conn *conn);
+
+/* memory.c */
+int ucx_expose(struct weft_iface *iface, void *base, size_t length,
+	       unsigned int access, struct weft_memory **result,
+	       struct weft_packed_key *packed, char *why);
+void ucx_conceal(struct weft_iface *iface, struct weft_memory *memory);
+int ucx_unpack(struct weft_conn *conn, const void *packed, size_t length,
+	       struct weft_key **result);
+void ucx_release(struct weft_iface *iface, struct weft_key *key);
+/* The bytes that a transfer names, or NULL unless they allow `access`. */
+void *ucx_memory_resolve(struct weft_iface *iface,
+			 const struct ucx_bulk_header *transfer,
+			 unsigned int access);
+
+/* rma.c */
+int ucx_put(struct weft_conn *conn, const struct weft_rma *rma);
+int ucx_get(struct weft_conn *conn, const struct weft_rma *rma);
+int ucx_flush(struct weft_conn *conn, struct weft_op *op);
+int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic);
+
+/* bulk.c */
+int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
+		   enum ucx_bulk_step step);
+ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
+			      size_t header_length, void *data, size_t length,
+			      const ucp_am_recv_param_t *param);
+
+#endif

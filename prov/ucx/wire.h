@@ -1,0 +1,56 @@
+/* What the UCX transport sends.  Both sides have the same byte order. */
+#ifndef WEFT_UCX_WIRE_H
+#define WEFT_UCX_WIRE_H
+
+#include <stdint.h>
+
+#include <weft/transport.h>
+
+#define UCX_WIRE_MAGIC 0x31584355U /* "UCX1" */
+
+enum ucx_message {
+	UCX_MESSAGE_FRAME,
+	UCX_MESSAGE_BULK,
+};
+
+/* The worker's whole address follows, then its address on networks alone. */
+struct ucx_offer {
+	uint32_t checksum; /* of all that follows */
+	uint32_t magic;
+	uint64_t net_namespace;
+	uint32_t user;
+	uint16_t conn;
+	uint16_t whole_length, network_length;
+};
+
+/* The last word is left out when zero.  UCX's headers, the rest of this one and
+ * an 8-byte payload then fill exactly one cache line of its shared memory. */
+struct __attribute__((packed)) ucx_frame_header {
+	uint16_t conn; /* the receiver's id for the connection */
+	uint16_t number;
+	struct weft_header core;
+};
+
+enum {
+	UCX_FRAME_HEADER_MIN =
+		sizeof(struct ucx_frame_header) - sizeof(uint64_t),
+};
+
+enum ucx_bulk_step {
+	UCX_BULK_PUT,  /* carries the data; answered by END */
+	UCX_BULK_GET,  /* answered by DATA, or by END if refused */
+	UCX_BULK_DATA, /* carries the data */
+	UCX_BULK_END,
+};
+
+struct ucx_bulk_header {
+	uint16_t conn;
+	uint16_t step;
+	int32_t status;
+	uint64_t transfer; /* the initiator's id for it */
+	uint64_t memory;
+	uint64_t address;
+	uint64_t length;
+};
+
+#endif
