@@ -1,1 +1,15 @@
 /* This transport's settings, as rows of {name, help}, for fi_info -e. */
+/* clang-format off */
+{"verbs_device", "RDMA device, such as mlx5_0 (default: the one with the fastest active port)"},
+{"verbs_port", "Port of the RDMA device, from 1 (default: the fastest active one)"},
+{"verbs_gid_index", "Index in the port's GID table (default: RoCE v2 over IPv4 if there is one)"},
+{"verbs_pkey_index", "Index in the port's partition key table (default: 0)"},
+{"verbs_mtu", "Path MTU: 256, 512, 1024, 2048 or 4096 (default: the port's active MTU)"},
+{"verbs_service_level", "InfiniBand service level or Ethernet priority, 0 to 15 (default: 0)"},
+{"verbs_traffic_class", "Traffic class of RoCE packets, 0 to 255 (default: 0)"},
+{"verbs_ack_timeout", "Resend after 4.096 microseconds times 2 to this power, 1 to 31 (default: 18, about 1 s)"},
+{"verbs_tx_depth", "Send queue entries for each peer (default: 63)"},
+{"verbs_rx_depth", "Receive buffers of 8 KiB that all peers of an endpoint share (default: 128)"},
+{"verbs_tx_buffers", "Send buffers of 8 KiB that all peers of an endpoint share (default: 64)"},
+{"verbs_inline", "Most bytes sent inside a work request (default: 220, or what the device takes)"},
+/* clang-format on */

@@ -1,0 +1,103 @@
+/* The device's asynchronous events, and the end of closed connections. */
+#include "verbs.h"
+
+/* Some drivers never say that a stopped queue pair has taken its last receive
+ * buffer.  After this long it has. */
+enum {
+	DRAIN_SECONDS = 2
+};
+
+void verbs_iface_fail(struct weft_iface *iface, const char *cause)
+{
+	struct weft_conn *conn;
+
+	if (iface->fatal)
+		return;
+	iface->fatal = cause;
+	for (size_t i = 0; i < VERBS_BUCKETS; i++)
+		LIST_FOREACH(conn, &iface->buckets[i], bucket)
+			verbs_conn_fail(conn, -FI_EIO, "%s has failed: %s",
+					iface->port.name, cause);
+}
+
+static void queue_pair_stopped(struct weft_conn *conn, const char *text)
+{
+	verbs_conn_fail(conn, -FI_EIO, "the queue pair on %s has stopped: %s",
+			conn->iface->port.name, text);
+}
+
+static void handle(struct weft_iface *iface,
+		   const struct ibv_async_event *event)
+{
+	const char *text = ibv_event_type_str(event->event_type);
+	struct weft_conn *conn;
+
+	switch (event->event_type) {
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+		queue_pair_stopped(event->element.qp->qp_context, text);
+		break;
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		/* On an open connection, a failed completion or one of the
+		 * events above says why it stopped. */
+		conn = event->element.qp->qp_context;
+		conn->took_last_receive = true;
+		break;
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+		verbs_iface_fail(iface, text);
+		break;
+	case IBV_EVENT_PORT_ERR:
+	case IBV_EVENT_PORT_ACTIVE:
+	case IBV_EVENT_LID_CHANGE:
+		/* Resending outlasts a short outage. */
+		if (event->element.port_num == iface->port.number)
+			verbs_host->log(
+				WEFT_LOG_WARN, "verbs: port %u of %s: %s",
+				iface->port.number, iface->port.name, text);
+		break;
+	default:
+		verbs_host->log(WEFT_LOG_INFO, "verbs: %s: %s",
+				iface->port.name, text);
+	}
+}
+
+void verbs_events_read(struct weft_iface *iface)
+{
+	struct ibv_async_event event;
+
+	while (ibv_get_async_event(iface->port.context, &event) == 0) {
+		handle(iface, &event);
+		ibv_ack_async_event(&event);
+	}
+}
+
+static bool has_drained(const struct weft_conn *conn)
+{
+	struct timespec now;
+
+	if (conn->took_last_receive && conn->buffers == 0)
+		return true;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec - conn->closed_at.tv_sec >= DRAIN_SECONDS;
+}
+
+/* A connection found drained is destroyed by the next call: the queues have
+ * been emptied in between, so its receive buffers are back. */
+void verbs_upkeep(struct weft_iface *iface)
+{
+	struct weft_conn *next;
+
+	verbs_events_read(iface);
+	for (struct weft_conn *conn = LIST_FIRST(&iface->closing); conn;
+	     conn = next) {
+		next = LIST_NEXT(conn, closing);
+		if (conn->state == VERBS_DRAINED)
+			verbs_conn_destroy(conn);
+		else if (has_drained(conn))
+			conn->state = VERBS_DRAINED;
+	}
+	verbs_transfers_resume(iface);
+}

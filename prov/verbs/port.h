@@ -1,0 +1,31 @@
+/* Choosing a device, a port and a GID. */
+#ifndef VERBS_PORT_H
+#define VERBS_PORT_H
+
+#include "settings.h"
+
+struct verbs_port {
+	struct ibv_context *context;
+	const char *name; /* the device's */
+	uint8_t number;
+	enum ibv_mtu mtu;
+	struct ibv_gid_entry gid;
+	struct ibv_port_attr attr;
+	struct ibv_device_attr device;
+};
+
+/* Opens the device that has the best port among those the settings allow. */
+int verbs_port_open(const struct verbs_settings *settings,
+		    struct verbs_port *port, char *why);
+void verbs_port_close(struct verbs_port *port);
+
+/* Rereads `attr`, and fails unless the port is active. */
+int verbs_port_refresh(struct verbs_port *port, char *why);
+
+void verbs_port_describe(const struct verbs_port *port, char *text,
+			 size_t size);
+
+/* "InfiniBand", "RoCE v2 over IPv4" and so on: only like kinds connect. */
+const char *verbs_gid_kind(uint32_t type, const union ibv_gid *gid);
+
+#endif

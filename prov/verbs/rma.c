@@ -1,0 +1,196 @@
+/*
+ * RDMA writes, reads and atomics.
+ *
+ * The caller's buffer is not registered, and no registration of it outlives the
+ * request that uses it, so memory that was mapped anew never shows old pages.
+ * A short transfer is copied through send buffers.  A long one is registered a
+ * window at a time, the next while the last is on the wire.
+ */
+#include <errno.h>
+#include <sys/param.h>
+
+#include "sendq.h"
+
+enum {
+	BOUNCE_MAX = 32 << 10,
+	WINDOW_SIZE = 1 << 20,
+	WINDOWS_IN_FLIGHT = 3,
+};
+
+/* Posts `sge` as the next piece.  Requests complete in order, so the last
+ * piece completes the call. */
+static void post_piece(struct weft_conn *conn, struct ibv_sge sge,
+		       unsigned int flags)
+{
+	struct verbs_transfer *transfer = &conn->transfer;
+	struct ibv_send_wr wr = {
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = transfer->opcode,
+		.send_flags = flags | IBV_SEND_SIGNALED,
+		.wr.rdma = {.remote_addr = transfer->remote,
+			    .rkey = transfer->rkey},
+	};
+
+	transfer->local += sge.length;
+	transfer->remote += sge.length;
+	transfer->length -= sge.length;
+	if (!transfer->length)
+		verbs_slot(conn, conn->posted)->op = transfer->op;
+	verbs_post(conn, &wr);
+}
+
+static bool post_bounced(struct weft_conn *conn)
+{
+	const struct verbs_transfer *transfer = &conn->transfer;
+	struct verbs_buffer *buffer = verbs_buffer_take(conn);
+	struct verbs_slot *slot = verbs_slot(conn, conn->posted);
+	struct ibv_sge sge;
+
+	if (!buffer)
+		return false;
+	sge = buffer->sge;
+	sge.length = MIN(transfer->length, WEFT_FRAME_MIN);
+	slot->buffer = buffer;
+	if (transfer->opcode == IBV_WR_RDMA_WRITE) {
+		memcpy(buffer->frame, transfer->local, sge.length);
+	} else {
+		slot->copy_to = transfer->local;
+		slot->length = sge.length;
+	}
+	post_piece(conn, sge, 0);
+	return true;
+}
+
+static bool post_window(struct weft_conn *conn)
+{
+	struct verbs_transfer *transfer = &conn->transfer;
+	struct weft_iface *iface = conn->iface;
+	uint32_t most = MIN(WINDOW_SIZE, iface->port.attr.max_msg_sz);
+	uint32_t length = MIN(transfer->length, most);
+	/* The source of a write may be read-only. */
+	unsigned int access = transfer->opcode == IBV_WR_RDMA_READ
+				      ? IBV_ACCESS_LOCAL_WRITE
+				      : 0;
+	char why[WEFT_REASON_SIZE];
+	struct ibv_mr *mr;
+
+	if (conn->windows == WINDOWS_IN_FLIGHT)
+		return false;
+	mr = ibv_reg_mr(iface->pd, transfer->local, length, access);
+	if (mr) {
+		conn->windows++;
+		verbs_slot(conn, conn->posted)->mr = mr;
+		post_piece(conn,
+			   (struct ibv_sge){(uintptr_t)transfer->local, length,
+					    mr->lkey},
+			   0);
+		return true;
+	}
+	/* A window in flight gives its locked memory back soon. */
+	if (conn->windows)
+		return false;
+	verbs_explain_errno(why, errno, "register a buffer");
+	verbs_warn_of_pinning(iface, why);
+	transfer->bounce = true;
+	return true;
+}
+
+/* Posts as much as there is room for.  Returns whether that was all. */
+static bool advance(struct weft_conn *conn)
+{
+	const struct verbs_transfer *transfer = &conn->transfer;
+
+	while (transfer->length && conn->room)
+		if (!(transfer->bounce ? post_bounced : post_window)(conn))
+			break;
+	return !transfer->length;
+}
+
+void verbs_transfers_resume(struct weft_iface *iface)
+{
+	struct weft_conn *next;
+
+	for (struct weft_conn *conn = LIST_FIRST(&iface->transferring); conn;
+	     conn = next) {
+		next = LIST_NEXT(conn, transferring);
+		if (advance(conn))
+			LIST_REMOVE(conn, transferring);
+	}
+}
+
+static int start(struct weft_conn *conn, const struct weft_rma *rma,
+		 enum ibv_wr_opcode opcode)
+{
+	if (conn->transfer.length || !conn->room)
+		return WEFT_RETRY;
+	conn->transfer = (struct verbs_transfer){
+		.local = rma->local,
+		.length = rma->length,
+		.remote = rma->remote,
+		.rkey = rma->key->rkey,
+		.opcode = opcode,
+		.bounce = rma->length <= BOUNCE_MAX,
+		.op = rma->op,
+	};
+	if (opcode == IBV_WR_RDMA_WRITE &&
+	    rma->length <= conn->iface->inline_size)
+		post_piece(conn,
+			   (struct ibv_sge){.addr = (uintptr_t)rma->local,
+					    .length = rma->length},
+			   IBV_SEND_INLINE);
+	else if (!advance(conn))
+		LIST_INSERT_HEAD(&conn->iface->transferring, conn,
+				 transferring);
+	return WEFT_POSTED;
+}
+
+int verbs_put(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	return start(conn, rma, IBV_WR_RDMA_WRITE);
+}
+
+int verbs_get(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	return start(conn, rma, IBV_WR_RDMA_READ);
+}
+
+int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
+{
+	struct ibv_sge sge;
+	struct ibv_send_wr wr = {
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+		.send_flags = IBV_SEND_SIGNALED,
+		.wr.atomic = {.remote_addr = atomic->remote,
+			      .rkey = atomic->key->rkey},
+	};
+	struct verbs_buffer *buffer;
+
+	assert(atomic->width == sizeof(uint64_t));
+	if (!conn->peer_atomics)
+		return -FI_EOPNOTSUPP;
+	buffer = verbs_buffer_take(conn);
+	if (!buffer)
+		return WEFT_RETRY;
+	if (atomic->kind == WEFT_ATOMIC_CSWAP) {
+		wr.opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
+		wr.wr.atomic.compare_add = atomic->compare;
+		wr.wr.atomic.swap = atomic->operand;
+	} else if (atomic->kind == WEFT_ATOMIC_ADD) {
+		wr.wr.atomic.compare_add = atomic->operand;
+	} else {
+		assert(atomic->kind == WEFT_ATOMIC_READ); /* adds zero */
+	}
+	sge = buffer->sge;
+	sge.length = sizeof(uint64_t);
+	*verbs_slot(conn, conn->posted) = (struct verbs_slot){
+		.op = atomic->op,
+		.buffer = buffer,
+		.copy_to = atomic->result,
+		.length = sge.length,
+	};
+	verbs_post(conn, &wr);
+	return WEFT_POSTED;
+}

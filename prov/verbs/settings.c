@@ -1,0 +1,83 @@
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "verbs.h"
+
+enum {
+	/* Drivers round up to a power of two, some after adding one entry. */
+	DEFAULT_TX_DEPTH = 63,
+	DEFAULT_RX_DEPTH = 128,
+	DEFAULT_TX_BUFFERS = 64,
+	/* With its headers, this fills a 256-byte work request on ConnectX. */
+	DEFAULT_INLINE = 220,
+	DEFAULT_ACK_TIMEOUT = 18,
+};
+
+int verbs_settings_read(struct verbs_settings *settings, char *why)
+{
+	const struct {
+		const char *name;
+		uint64_t *value;
+		uint64_t min, max, unset;
+	} numbers[] = {
+		{"verbs_port", &settings->port, 1, 255, VERBS_AUTO},
+		{"verbs_gid_index", &settings->gid_index, 0, 255, VERBS_AUTO},
+		{"verbs_pkey_index", &settings->pkey_index, 0, 65535, 0},
+		{"verbs_mtu", &settings->mtu, 256, 4096, VERBS_AUTO},
+		{"verbs_service_level", &settings->service_level, 0, 15, 0},
+		{"verbs_traffic_class", &settings->traffic_class, 0, 255, 0},
+		{"verbs_ack_timeout", &settings->ack_timeout, 1, 31,
+		 DEFAULT_ACK_TIMEOUT},
+		{"verbs_tx_depth", &settings->tx_depth, 2, 16384, VERBS_AUTO},
+		{"verbs_rx_depth", &settings->rx_depth, 2, 65536, VERBS_AUTO},
+		{"verbs_tx_buffers", &settings->tx_buffers, 1, 65536,
+		 DEFAULT_TX_BUFFERS},
+		{"verbs_inline", &settings->inline_size, 0, 1024,
+		 DEFAULT_INLINE},
+	};
+	int status;
+
+	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++) {
+		*numbers[i].value = numbers[i].unset;
+		status = verbs_host->setting_number(
+			numbers[i].name, numbers[i].min, numbers[i].max,
+			numbers[i].value, why);
+		if (status)
+			return status;
+	}
+	if (settings->mtu != VERBS_AUTO && !powerof2(settings->mtu))
+		return verbs_explain(why, -FI_EINVAL,
+				     "FI_WEFT_VERBS_MTU is %" PRIu64
+				     "; use 256, 512, 1024, 2048 or 4096",
+				     settings->mtu);
+	settings->device[0] = '\0';
+	return verbs_host->setting_text("verbs_device", settings->device,
+					sizeof(settings->device), why);
+}
+
+static int fit(const char *name, uint64_t *depth, int usual, int most,
+	       char *why)
+{
+	if (*depth == VERBS_AUTO)
+		*depth = MIN(usual, most);
+	if (*depth > (uint64_t)most)
+		return verbs_explain(why, -FI_EINVAL,
+				     "%s is %" PRIu64
+				     ", but the device allows at most %d",
+				     name, *depth, most);
+	return 0;
+}
+
+int verbs_settings_fit(struct verbs_settings *settings,
+		       const struct ibv_device_attr *device, char *why)
+{
+	/* One completion queue must hold the receives and one send queue. */
+	int share = device->max_cqe / 2;
+	int status = fit("FI_WEFT_VERBS_TX_DEPTH", &settings->tx_depth,
+			 DEFAULT_TX_DEPTH, MIN(device->max_qp_wr, share), why);
+
+	if (status)
+		return status;
+	return fit("FI_WEFT_VERBS_RX_DEPTH", &settings->rx_depth,
+		   DEFAULT_RX_DEPTH, MIN(device->max_srq_wr, share), why);
+}
