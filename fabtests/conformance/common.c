@@ -1,0 +1,56 @@
+#include "common.h"
+
+const size_t three_sizes[] = {SMALL, MEDIUM, LARGE, SIZE_MAX};
+
+const size_t boundary_sizes[] = {
+	0,     1,     7,     8,	     9,	      31,      32,    33,
+	40,    41,    63,    64,     65,      255,     1024,  4095,
+	4096,  4097,  8191,  8192,   8193,    16384,   16385, 32769,
+	65535, 65536, 65537, 262145, MIB + 3, SIZE_MAX};
+
+struct op *send_pattern(struct node *node, enum op_kind kind, int peer,
+			uint64_t tag, size_t size)
+{
+	return op_post(node, OP(kind, .peer = peer, .tag = tag,
+				.buf = buffer_filled(size, tag), .len = size));
+}
+
+struct op *receive_blank(struct node *node, enum op_kind kind, uint64_t tag,
+			 size_t size)
+{
+	return op_post(node, OP(kind, .tag = tag,
+				.buf = buffer_new(size + GUARD), .len = size));
+}
+
+struct op *expect_pattern(struct op *receive, uint64_t tag, size_t size)
+{
+	const struct fi_cq_err_entry *entry =
+		&op_wait(receive)->completion.entry;
+
+	test_equal("the length received", (int64_t)entry->len, (int64_t)size);
+	if (receive->kind == OP_TRECV)
+		test_equal("the tag received", (int64_t)entry->tag,
+			   (int64_t)tag);
+	buffer_check(receive->buf, size, tag);
+	buffer_check_blank((char *)receive->buf + size, receive->len - size);
+	return receive;
+}
+
+void pass_message(struct node *node, uint64_t tag, size_t size)
+{
+	if (job_rank == 0)
+		op_wait(send_pattern(node, OP_TSEND, 1, tag, size));
+	else if (job_rank == 1)
+		expect_pattern(receive_blank(node, OP_TRECV, tag, size), tag,
+			       size);
+}
+
+void flush_messages(struct node *node)
+{
+	const uint64_t tag = 0x7fffffff;
+	struct op *receive = receive_blank(node, OP_TRECV, tag, 1);
+
+	op_wait(send_pattern(node, OP_TSEND, OTHER, tag, 1));
+	op_wait(receive);
+	job_barrier();
+}

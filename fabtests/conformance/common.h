@@ -1,0 +1,44 @@
+/* What the groups of cases have in common. */
+#ifndef CONFORMANCE_COMMON_H
+#define CONFORMANCE_COMMON_H
+
+#include "harness.h"
+
+/* One size for each way that a payload may travel. */
+#define SMALL ((size_t)24)
+#define MEDIUM ((size_t)3001)
+#define LARGE (300 * KIB + 5)
+
+/* Blank bytes kept around a buffer to catch overruns. */
+#define GUARD ((size_t)64)
+
+/* Long enough for something that must not happen to have happened. */
+#define SETTLE 0.02
+
+/* The other process of two. */
+#define OTHER (1 - job_rank)
+
+/* Both end with SIZE_MAX. */
+extern const size_t three_sizes[];
+extern const size_t boundary_sizes[];
+
+#define EACH_SIZE(size, sizes)                                                 \
+	for (size_t index_ = 0, size; (size = (sizes)[index_]) != SIZE_MAX &&  \
+				      (test_note("%zu bytes", size), true);    \
+	     index_++)
+
+/* A message whose payload is the pattern of its tag. */
+struct op *send_pattern(struct node *node, enum op_kind kind, int peer,
+			uint64_t tag, size_t size);
+/* A receive into a new buffer of `size` bytes, followed by a guard. */
+struct op *receive_blank(struct node *node, enum op_kind kind, uint64_t tag,
+			 size_t size);
+/* Waits for a receive, which must hold just what send_pattern sent. */
+struct op *expect_pattern(struct op *receive, uint64_t tag, size_t size);
+
+/* Rank 0 sends one tagged message to rank 1. */
+void pass_message(struct node *node, uint64_t tag, size_t size);
+/* Collective, for two: returns when earlier sends have reached the other. */
+void flush_messages(struct node *node);
+
+#endif

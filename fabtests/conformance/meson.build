@@ -1,0 +1,3 @@
+conformance_sources = files(
+  'common.c', 'msg.c', 'match.c', 'rma.c',
+)

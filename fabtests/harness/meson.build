@@ -1,0 +1,11 @@
+harness = declare_dependency(
+  link_whole: static_library('harness',
+    files(
+      'buffer.c', 'forked.c', 'job.c', 'launched.c', 'main.c', 'node.c',
+      'op.c', 'post.c', 'stats.c', 'test.c',
+    ),
+    dependencies: [libfabric, threads],
+  ),
+  include_directories: '.',
+  dependencies: [libfabric, threads],
+)
