@@ -125,9 +125,8 @@ int verbs_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	struct weft_conn *conn;
 	int status;
 
-	if (iface->fatal)
-		return verbs_explain(why, -FI_EIO, "%s has failed: %s",
-				     iface->port.name, iface->fatal);
+	if (iface->fatal[0])
+		return verbs_explain(why, -FI_EIO, "%s", iface->fatal);
 	status = verbs_port_refresh(&iface->port, why);
 	if (status)
 		return status;

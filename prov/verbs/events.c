@@ -7,17 +7,40 @@ enum {
 	DRAIN_SECONDS = 2
 };
 
-void verbs_iface_fail(struct weft_iface *iface, const char *cause)
+enum {
+	SOFT_ROCE_VENDOR = 0xffffff
+};
+
+static void fail_all(struct weft_iface *iface, int status, const char *why)
 {
 	struct weft_conn *conn;
 
-	if (iface->fatal)
-		return;
-	iface->fatal = cause;
 	for (size_t i = 0; i < VERBS_BUCKETS; i++)
 		LIST_FOREACH(conn, &iface->buckets[i], bucket)
-			verbs_conn_fail(conn, -FI_EIO, "%s has failed: %s",
-					iface->port.name, cause);
+			verbs_conn_fail(conn, status, "%s", why);
+}
+
+void verbs_iface_fail(struct weft_iface *iface, const char *cause)
+{
+	if (iface->fatal[0])
+		return;
+	verbs_explain(iface->fatal, 0, "%s has failed: %s", iface->port.name,
+		      cause);
+	fail_all(iface, -FI_EIO, iface->fatal);
+}
+
+/* Hardware resends through a short outage and reports a long one.  Soft-RoCE
+ * would resend for ever. */
+static void port_changed(struct weft_iface *iface, const char *text)
+{
+	struct verbs_port *port = &iface->port;
+	char why[WEFT_REASON_SIZE];
+
+	verbs_host->log(WEFT_LOG_WARN, "verbs: port %u of %s: %s", port->number,
+			port->name, text);
+	if (port->device.vendor_id == SOFT_ROCE_VENDOR &&
+	    verbs_port_refresh(port, why))
+		fail_all(iface, -FI_ENETDOWN, why);
 }
 
 static void queue_pair_stopped(struct weft_conn *conn, const char *text)
@@ -52,11 +75,8 @@ static void handle(struct weft_iface *iface,
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_LID_CHANGE:
-		/* Resending outlasts a short outage. */
 		if (event->element.port_num == iface->port.number)
-			verbs_host->log(
-				WEFT_LOG_WARN, "verbs: port %u of %s: %s",
-				iface->port.number, iface->port.name, text);
+			port_changed(iface, text);
 		break;
 	default:
 		verbs_host->log(WEFT_LOG_INFO, "verbs: %s: %s",

@@ -12,8 +12,6 @@ enum {
 	RNR_DELAY_640_US = 12,
 	/* A peer with no receive buffer left is slow or stopped, not dead. */
 	RNR_RETRY_FOREVER = 7,
-	/* Soft-RoCE takes the maximum, 7, to mean for ever. */
-	RESENDS = 6,
 };
 
 struct address {
@@ -140,7 +138,7 @@ static int start_sending(struct weft_conn *conn, const struct address *peer)
 		.max_rd_atomic = MIN(peer->reads,
 				     iface->port.device.max_qp_init_rd_atom),
 		.timeout = iface->settings.ack_timeout,
-		.retry_cnt = RESENDS,
+		.retry_cnt = iface->settings.resends,
 		.rnr_retry = RNR_RETRY_FOREVER,
 	};
 

@@ -11,6 +11,9 @@ enum {
 	/* With its headers, this fills a 256-byte work request on ConnectX. */
 	DEFAULT_INLINE = 220,
 	DEFAULT_ACK_TIMEOUT = 18,
+	/* The most.  Soft-RoCE takes it to mean for ever, and with any less it
+	 * gives up on a stopped peer that is out of receive buffers. */
+	DEFAULT_RESENDS = 7,
 };
 
 int verbs_settings_read(struct verbs_settings *settings, char *why)
@@ -28,6 +31,7 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 		{"verbs_traffic_class", &settings->traffic_class, 0, 255, 0},
 		{"verbs_ack_timeout", &settings->ack_timeout, 1, 31,
 		 DEFAULT_ACK_TIMEOUT},
+		{"verbs_resends", &settings->resends, 0, 7, DEFAULT_RESENDS},
 		{"verbs_tx_depth", &settings->tx_depth, 2, 16384, VERBS_AUTO},
 		{"verbs_rx_depth", &settings->rx_depth, 2, 65536, VERBS_AUTO},
 		{"verbs_tx_buffers", &settings->tx_buffers, 1, 65536,

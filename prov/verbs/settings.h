@@ -18,6 +18,7 @@ struct verbs_settings {
 	uint64_t service_level;
 	uint64_t traffic_class;
 	uint64_t ack_timeout;
+	uint64_t resends;
 	uint64_t tx_depth;
 	uint64_t rx_depth;
 	uint64_t tx_buffers;

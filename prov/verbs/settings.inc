@@ -8,6 +8,7 @@
 {"verbs_service_level", "InfiniBand service level or Ethernet priority, 0 to 15 (default: 0)"},
 {"verbs_traffic_class", "Traffic class of RoCE packets, 0 to 255 (default: 0)"},
 {"verbs_ack_timeout", "Resend after 4.096 microseconds times 2 to this power, 1 to 31 (default: 18, about 1 s)"},
+{"verbs_resends", "Resends before a silent peer counts as lost, 0 to 7 (default: 7, which on Soft-RoCE is no limit)"},
 {"verbs_tx_depth", "Send queue entries for each peer (default: 63)"},
 {"verbs_rx_depth", "Receive buffers of 8 KiB that all peers of an endpoint share (default: 128)"},
 {"verbs_tx_buffers", "Send buffers of 8 KiB that all peers of an endpoint share (default: 64)"},

@@ -106,7 +106,7 @@ struct weft_iface {
 	struct weft_route *route;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
-	const char *fatal; /* why nothing works any more */
+	char fatal[WEFT_REASON_SIZE]; /* why nothing works any more */
 	bool warned_of_pinning;
 	struct verbs_settings settings;
 	struct verbs_port port;
