@@ -92,7 +92,7 @@ static void receive(struct ucx_request *request, void *descriptor)
 	param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
 	param.cb.recv_am = received;
 	TAILQ_INSERT_TAIL(&conn->active, request, link);
-	handle = ucp_am_recv_data_nbx(conn->iface->worker, descriptor,
+	handle = ucp_am_recv_data_nbx(conn->iface->workers->handle, descriptor,
 				      request->local, request->bulk.length,
 				      &param);
 	if (UCS_PTR_IS_ERR(handle))

@@ -1,8 +1,12 @@
 /* The UCP context, and the defaults in which Weft differs from UCX. */
+#include <arpa/inet.h>
 #include <glob.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "ucx.h"
@@ -52,14 +56,45 @@ static void prefer_tcp(ucp_config_t *config, const char *setting,
 	prefer(config, ucx_before(17) ? "" : "TCP_", setting, value);
 }
 
+static bool has_address(const struct ifaddrs *iface, const char *text)
+{
+	const struct sockaddr_in6 *v6 = (const void *)iface->ifa_addr;
+	const struct sockaddr_in *v4 = (const void *)iface->ifa_addr;
+	struct in6_addr given;
+
+	if (!v4 || inet_pton(v4->sin_family, text, &given) != 1)
+		return false;
+	return v4->sin_family == AF_INET
+		       ? !memcmp(&given, &v4->sin_addr, sizeof(v4->sin_addr))
+		       : !memcmp(&given, &v6->sin6_addr, sizeof(given));
+}
+
+/* The setting holds an interface's name, in any case, or an address of it. */
+static bool find_interface(const char *setting, char *name)
+{
+	struct ifaddrs *list;
+	bool found = false;
+
+	if (getifaddrs(&list))
+		return false;
+	for (const struct ifaddrs *i = list; i && !found; i = i->ifa_next) {
+		found = !strcasecmp(setting, i->ifa_name) ||
+			has_address(i, setting);
+		snprintf(name, IF_NAMESIZE, "%s", i->ifa_name);
+	}
+	freeifaddrs(list);
+	return found;
+}
+
 /* FI_WEFT_IFACE narrows UCX's TCP to one interface, and leaves it every RDMA
  * port.  `ports` holds paths that end in DEVICE/ports/NUMBER. */
 static int follow_iface(ucp_config_t *config, const glob_t *ports, char *why)
 {
-	char devices[2048] = "";
-	int ret = ucx_host->setting_text("iface", devices, 64, why);
+	char setting[256] = "", devices[2048];
+	int ret =
+		ucx_host->setting_text("iface", setting, sizeof(setting), why);
 
-	if (ret || !devices[0])
+	if (ret || !find_interface(setting, devices))
 		return ret;
 	for (size_t i = 0; i < ports->gl_pathc; i++) {
 		char device[64], number[8];
@@ -78,25 +113,23 @@ static int follow_iface(ucp_config_t *config, const glob_t *ports, char *why)
 /* A firewall that admits the handshake must admit UCX's listener too. */
 static int follow_port_range(ucp_config_t *config, char *why)
 {
-	char text[64] = "", range[sizeof(text)];
-	size_t length = 0;
+	char text[64] = "", *end;
 	int ret = ucx_host->setting_text("port_range", text, sizeof(text), why);
+	unsigned long first = strtoul(text, &end, 10), last = first;
 
-	for (const char *c = text; *c; c++)
-		if (*c != ' ' && *c != '\t')
-			range[length++] = *c;
-	range[length] = '\0';
-	if (length)
-		prefer_tcp(config, "PORT_RANGE", range);
-	return ret;
+	if (ret || !first)
+		return ret;
+	if (*end)
+		last = strtoul(end + strcspn(end, "0123456789"), NULL, 10);
+	snprintf(text, sizeof(text), "%lu-%lu", first, last);
+	prefer_tcp(config, "PORT_RANGE", text);
+	return 0;
 }
 
 static void set_defaults(ucp_config_t *config, bool rdma)
 {
 	/* A registration cache stays true only by patching mmap and malloc. */
 	prefer(config, "", "RCACHE_ENABLE", "n");
-	if (rdma && ucx_before(16))
-		prefer(config, "", "REG_METHODS", "direct");
 
 	/* Only an endpoint that handles errors can be closed by force, and by
 	 * default such an endpoint may not use shared memory. */
@@ -126,7 +159,12 @@ static int configure(ucp_config_t *config, char *why)
 	return ret ? ret : follow_port_range(config, why);
 }
 
-int ucx_context_open(ucp_context_h *context, char *why)
+bool ucx_atomics_need_worker(void)
+{
+	return !ucx_before(16) || user_sets("PROTO_ENABLE");
+}
+
+int ucx_context_open(bool for_atomics, ucp_context_h *context, char *why)
 {
 	const ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -140,6 +178,8 @@ int ucx_context_open(ucp_context_h *context, char *why)
 
 	if (status != UCS_OK)
 		return ucx_explain(status, "a UCX_ variable is wrong", why);
+	if (for_atomics)
+		ucp_config_modify(config, "PROTO_ENABLE", "n");
 	ret = configure(config, why);
 	if (!ret) {
 		status = ucp_init(&params, config, context);

@@ -1,9 +1,6 @@
-/* Connections: the offer, the UCP endpoint and its end. */
+/* Connections: their UCP endpoints, from start to end. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "ucx.h"
 
@@ -36,93 +33,6 @@ static ucs_status_t assign_id(struct weft_iface *iface, struct weft_conn *conn)
 	return UCS_OK;
 }
 
-/* FNV-1a.  UCX parses an address unchecked, so a damaged one must stop here. */
-static uint32_t checksum(const struct weft_offer *offer)
-{
-	uint32_t hash = 2166136261U;
-
-	for (size_t i = sizeof(hash); i < offer->length; i++)
-		hash = (hash ^ offer->data[i]) * 16777619U;
-	return hash;
-}
-
-static uint64_t net_namespace(void)
-{
-	struct stat status;
-
-	return stat("/proc/self/ns/net", &status) ? 0 : status.st_ino;
-}
-
-static ucs_status_t append_address(struct weft_iface *iface, uint32_t flags,
-				   struct weft_offer *offer, uint16_t *length)
-{
-	ucp_worker_attr_t attr = {
-		.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS |
-			      UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
-		.address_flags = flags,
-	};
-	ucs_status_t status = ucp_worker_query(iface->worker, &attr);
-
-	if (status != UCS_OK)
-		return status;
-	if (attr.address_length <= sizeof(offer->data) - offer->length) {
-		memcpy(offer->data + offer->length, attr.address,
-		       attr.address_length);
-		offer->length += attr.address_length;
-		*length = attr.address_length;
-	} else {
-		status = UCS_ERR_BUFFER_TOO_SMALL;
-	}
-	ucp_worker_release_address(iface->worker, attr.address);
-	return status;
-}
-
-static ucs_status_t write_offer(const struct weft_conn *conn,
-				struct weft_offer *offer)
-{
-	struct ucx_offer head;
-	ucs_status_t status;
-
-	memset(&head, 0, sizeof(head));
-	head.magic = UCX_WIRE_MAGIC;
-	head.net_namespace = net_namespace();
-	head.user = geteuid();
-	head.conn = conn->id;
-	offer->length = sizeof(head);
-	status = append_address(conn->iface, 0, offer, &head.whole_length);
-	if (status == UCS_OK)
-		status = append_address(conn->iface,
-					UCP_WORKER_ADDRESS_FLAG_NET_ONLY, offer,
-					&head.network_length);
-
-	memcpy(offer->data, &head, sizeof(head));
-	head.checksum = checksum(offer);
-	memcpy(offer->data, &head.checksum, sizeof(head.checksum));
-	return status;
-}
-
-static bool read_offer(const struct weft_offer *offer, struct ucx_offer *head)
-{
-	memcpy(head, offer->data, sizeof(*head));
-	return offer->length <= sizeof(offer->data) &&
-	       offer->length == sizeof(*head) + head->whole_length +
-					head->network_length &&
-	       head->magic == UCX_WIRE_MAGIC &&
-	       head->checksum == checksum(offer);
-}
-
-/* UCX would try shared memory with any process of this host.  Another user's
- * cannot be attached, and wake-ups do not cross network namespaces. */
-static const ucp_address_t *choose_address(const struct weft_offer *offer,
-					   const struct ucx_offer *head)
-{
-	const uint8_t *address = offer->data + sizeof(*head);
-
-	if (head->user != geteuid() || head->net_namespace != net_namespace())
-		address += head->whole_length;
-	return (const ucp_address_t *)address;
-}
-
 int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		struct weft_offer *offer, struct weft_conn **result, char *why)
 {
@@ -139,7 +49,7 @@ int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	TAILQ_INIT(&conn->active);
 	TAILQ_INIT(&conn->awaiting);
 
-	status = write_offer(conn, offer);
+	status = ucx_offer_write(conn, offer);
 	if (status != UCS_OK) {
 		iface->conns[conn->id] = NULL;
 		free(conn);
@@ -167,34 +77,50 @@ static void endpoint_failed(void *conn, ucp_ep_h ep, ucs_status_t status)
 	ucx_conn_fail(conn, status);
 }
 
-int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
-		char *why)
+static ucs_status_t create_endpoint(struct weft_conn *conn,
+				    const struct ucx_worker *worker,
+				    const ucp_address_t *address, ucp_ep_h *ep)
 {
-	ucp_ep_params_t params = {
+	const ucp_ep_params_t params = {
 		.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
 			      UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
 			      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+		.address = address,
 		.err_mode = UCP_ERR_HANDLING_MODE_PEER,
 		.err_handler = {.cb = endpoint_failed, .arg = conn},
 	};
-	struct ucx_offer head;
+
+	return ucp_ep_create(worker->handle, &params, ep);
+}
+
+int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
+		char *why)
+{
+	struct weft_iface *iface = conn->iface;
+	struct ucx_remote remote;
 	ucs_status_t status;
 
-	if (!read_offer(offer, &head)) {
+	if (!ucx_offer_read(offer, &remote)) {
 		snprintf(why, WEFT_REASON_SIZE,
 			 "the peer's offer is damaged, or from another "
 			 "version of Weft");
 		return -FI_EINVAL;
 	}
-	params.address = choose_address(offer, &head);
 	ucx_log_forget();
-	status = ucp_ep_create(conn->iface->worker, &params, &conn->ep);
+	status = create_endpoint(conn, iface->workers, remote.address,
+				 &conn->ep);
+	if (iface->worker_count == 1 && remote.atomic_address == remote.address)
+		conn->atomic_ep = conn->ep;
+	else if (status == UCS_OK)
+		status = create_endpoint(conn, ucx_atomic_worker(iface),
+					 remote.atomic_address,
+					 &conn->atomic_ep);
 	if (status != UCS_OK)
 		return ucx_explain(status, "UCX cannot reach the peer", why);
 
-	conn->remote_id = head.conn;
+	conn->remote_id = remote.conn;
 	ucx_lane_identify(conn);
-	ucx_host->need_poll(conn->iface->route);
+	ucx_host->need_poll(iface->route);
 	return 0;
 }
 
@@ -216,10 +142,7 @@ static void drop_requests(struct weft_conn *conn)
 	TAILQ_CONCAT(&iface->orphans, &conn->active, link);
 }
 
-/* UCX cancels some requests, and finishes copies that it has begun, only as it
- * is polled.  What outlasts that waits for a stalled peer's shared-memory
- * queue, and holds no buffer of the core's. */
-static void close_endpoint(struct weft_iface *iface, ucp_ep_h ep)
+static void close_endpoint(ucp_ep_h ep)
 {
 	const ucp_request_param_t force = {
 		.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -229,8 +152,19 @@ static void close_endpoint(struct weft_iface *iface, ucp_ep_h ep)
 
 	if (UCS_PTR_IS_PTR(handle))
 		ucp_request_free(handle);
-	for (int i = 0; i < DRAIN_POLLS && !TAILQ_EMPTY(&iface->orphans); i++)
-		ucp_worker_progress(iface->worker);
+}
+
+/* UCX cancels some requests, and finishes copies that it has begun, only as it
+ * is polled.  What outlasts that waits for a stalled peer's shared-memory
+ * queue, and holds no buffer of the core's. */
+static void drain(struct weft_iface *iface)
+{
+	int polls = 0;
+
+	do {
+		for (size_t i = 0; i < iface->worker_count; i++)
+			ucp_worker_progress(iface->workers[i].handle);
+	} while (!TAILQ_EMPTY(&iface->orphans) && ++polls < DRAIN_POLLS);
 	ucx_host->need_poll(iface->route);
 }
 
@@ -238,8 +172,12 @@ void ucx_disconnect(struct weft_conn *conn)
 {
 	conn->iface->conns[conn->id] = NULL;
 	drop_requests(conn);
-	if (conn->ep)
-		close_endpoint(conn->iface, conn->ep);
+	if (conn->atomic_ep && conn->atomic_ep != conn->ep)
+		close_endpoint(conn->atomic_ep);
+	if (conn->ep) {
+		close_endpoint(conn->ep);
+		drain(conn->iface);
+	}
 	ucx_frames_discard(conn);
 	free(conn);
 }

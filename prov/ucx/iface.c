@@ -1,4 +1,4 @@
-/* The worker: opening it, polling it and sleeping on it. */
+/* The workers: opening them, polling them and sleeping on them. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -26,78 +26,103 @@ static ucs_status_t handle(struct weft_iface *iface, enum ucx_message id,
 		.arg = iface,
 	};
 
-	return ucp_worker_set_am_recv_handler(iface->worker, &param);
+	return ucp_worker_set_am_recv_handler(iface->workers->handle, &param);
 }
 
-static ucs_status_t create_worker(struct weft_iface *iface)
+static int add_worker(struct weft_iface *iface, char *why)
 {
 	const ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
 		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
 	};
-	ucs_status_t status =
-		ucp_worker_create(iface->context, &params, &iface->worker);
+	struct ucx_worker *worker = &iface->workers[iface->worker_count];
+	ucs_status_t status;
+	int ret = ucx_context_open(iface->worker_count, &worker->context, why);
+
+	if (ret)
+		return ret;
+	iface->worker_count++;
+	status = ucp_worker_create(worker->context, &params, &worker->handle);
+	if (status == UCS_OK)
+		status = ucp_worker_get_efd(worker->handle, &worker->event_fd);
+	return status == UCS_OK
+		       ? 0
+		       : ucx_explain(status, "UCX cannot make a worker", why);
+}
+
+static int set_up_messages(struct weft_iface *iface, char *why)
+{
+	ucs_status_t status = ucp_dt_create_generic(&ucx_frame_type_ops, NULL,
+						    &iface->frame_type);
 
 	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_FRAME, ucx_frame_arrived);
 	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_BULK, ucx_bulk_arrived);
-	if (status == UCS_OK)
-		status = ucp_dt_create_generic(&ucx_frame_type_ops, NULL,
-					       &iface->frame_type);
-	if (status == UCS_OK)
-		status = ucp_worker_get_efd(iface->worker, &iface->event_fd);
-	return status;
+	return status == UCS_OK
+		       ? 0
+		       : ucx_explain(status, "UCX cannot take messages", why);
 }
 
-static int start(struct weft_iface *iface, char *why)
+static int start(struct weft_iface *iface, bool atomics, char *why)
 {
-	ucs_status_t status;
-	int ret = ucx_host->setting_number("ucx_zero_copy_min", 1, SIZE_MAX,
-					   &iface->zero_copy_min, why);
-
-	if (!ret)
-		ret = ucx_context_open(&iface->context, why);
-	if (ret)
-		return ret;
-	status = create_worker(iface);
-	if (status != UCS_OK)
-		return ucx_explain(status, "UCX cannot make a worker", why);
+	int ret;
 
 	iface->timer_fd =
 		timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	ret = iface->timer_fd < 0
-		      ? -errno
-		      : ucx_host->watch(iface->route, iface->event_fd);
-	if (ret)
-		snprintf(why, WEFT_REASON_SIZE, "cannot wait for UCX: %s",
+	if (iface->timer_fd < 0) {
+		ret = -errno;
+		snprintf(why, WEFT_REASON_SIZE, "cannot make a timer: %s",
 			 strerror(-ret));
-	return ret;
+		return ret;
+	}
+	ret = ucx_host->setting_number("ucx_zero_copy_min", 1, SIZE_MAX,
+				       &iface->zero_copy_min, why);
+	if (!ret)
+		ret = add_worker(iface, why);
+	if (!ret && atomics && ucx_atomics_need_worker())
+		ret = add_worker(iface, why);
+	return ret ? ret : set_up_messages(iface, why);
+}
+
+/* Returns false if the core cannot watch it.  -1 stands for nothing. */
+static bool watch(struct weft_iface *iface, size_t slot, int fd)
+{
+	int *watched = &iface->watched[slot];
+
+	if (*watched == fd)
+		return true;
+	if (*watched >= 0)
+		ucx_host->unwatch(iface->route, *watched);
+	*watched = fd < 0 || ucx_host->watch(iface->route, fd) ? -1 : fd;
+	return *watched == fd;
 }
 
 /* UCX starts a thread, which must not take the application's signals. */
-static int start_unsignalled(struct weft_iface *iface, char *why)
+static int start_unsignalled(struct weft_iface *iface, bool atomics, char *why)
 {
 	sigset_t all, before;
 	int ret;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);
-	ret = start(iface, why);
+	ret = start(iface, atomics, why);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return ret;
 }
 
-static void destroy(struct weft_iface *iface)
+void ucx_close(struct weft_iface *iface)
 {
-	if (iface->timer_fd >= 0)
-		close(iface->timer_fd);
-	if (iface->worker)
-		ucp_worker_destroy(iface->worker);
+	for (size_t i = 0; i < iface->worker_count; i++) {
+		watch(iface, i, -1);
+		if (iface->workers[i].handle)
+			ucp_worker_destroy(iface->workers[i].handle);
+		ucp_cleanup(iface->workers[i].context);
+	}
 	if (iface->frame_type)
 		ucp_dt_destroy(iface->frame_type);
-	if (iface->context)
-		ucp_cleanup(iface->context);
+	if (iface->timer_fd >= 0)
+		close(iface->timer_fd);
 	ucx_log_release();
 	ucx_request_free_all(&iface->orphans);
 	free(iface->conns);
@@ -114,25 +139,18 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 	if (!iface)
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
 	iface->route = route;
-	iface->timer_fd = -1;
+	iface->watched[0] = iface->watched[1] = -1;
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
 
 	ucx_log_capture();
-	ret = start_unsignalled(iface, why);
+	ret = start_unsignalled(iface, info->atomic_widths, why);
 	if (ret) {
-		destroy(iface);
+		ucx_close(iface);
 		return ret;
 	}
 	*result = iface;
 	return 0;
-}
-
-void ucx_close(struct weft_iface *iface)
-{
-	ucx_host->unwatch(iface->route,
-			  iface->napping ? iface->timer_fd : iface->event_fd);
-	destroy(iface);
 }
 
 /* Leaves for the next poll what these completions cause to finish. */
@@ -154,8 +172,10 @@ __attribute__((noinline)) static int report_finished(struct weft_iface *iface)
 
 int ucx_poll(struct weft_iface *iface)
 {
-	int count = (int)ucp_worker_progress(iface->worker);
+	int count = (int)ucp_worker_progress(iface->workers[0].handle);
 
+	if (iface->poll_second)
+		count += (int)ucp_worker_progress(iface->workers[1].handle);
 	if (!TAILQ_EMPTY(&iface->finished))
 		count += report_finished(iface);
 	if (count)
@@ -163,17 +183,13 @@ int ucx_poll(struct weft_iface *iface)
 	return count;
 }
 
-static int set_napping(struct weft_iface *iface, bool napping)
+static bool arm_workers(struct weft_iface *iface)
 {
-	const int fds[] = {iface->event_fd, iface->timer_fd};
-
-	if (napping == iface->napping)
-		return 0;
-	if (ucx_host->watch(iface->route, fds[napping]))
-		return WEFT_RETRY;
-	ucx_host->unwatch(iface->route, fds[!napping]);
-	iface->napping = napping;
-	return 0;
+	for (size_t i = 0; i <= iface->poll_second; i++)
+		if (ucp_worker_arm(iface->workers[i].handle) != UCS_OK ||
+		    !watch(iface, i, iface->workers[i].event_fd))
+			return false;
+	return true;
 }
 
 /* Nothing announces room in a peer's shared-memory queue, so UCX refuses to arm
@@ -184,14 +200,15 @@ int ucx_arm(struct weft_iface *iface)
 
 	if (!TAILQ_EMPTY(&iface->finished))
 		return WEFT_RETRY;
-	if (ucp_worker_arm(iface->worker) == UCS_OK) {
+	if (arm_workers(iface)) {
 		iface->refusals = 0;
-		return set_napping(iface, false);
+		return 0;
 	}
 	if (iface->refusals < PATIENCE) {
 		iface->refusals++;
 		return WEFT_RETRY;
 	}
 	timerfd_settime(iface->timer_fd, 0, &nap, NULL);
-	return set_napping(iface, true);
+	watch(iface, 1, -1);
+	return watch(iface, 0, iface->timer_fd) ? 0 : WEFT_RETRY;
 }

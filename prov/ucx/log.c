@@ -7,10 +7,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <ucs/debug/log_def.h>
 
 #include "ucx.h"
+
+#define UNUSED_SETTING "invalid configuration"
 
 static atomic_int captures;
 static bool user_wants_log;
@@ -26,6 +29,10 @@ divert(const char *file, unsigned int line, const char *function,
 	if (!atomic_load(&captures) || level == UCS_LOG_LEVEL_FATAL ||
 	    level > UCS_LOG_LEVEL_WARN)
 		return UCS_LOG_FUNC_RC_CONTINUE;
+
+	/* Says only that a default of ours is for a transport not in use. */
+	if (!strncmp(format, UNUSED_SETTING, strlen(UNUSED_SETTING)))
+		return UCS_LOG_FUNC_RC_STOP;
 
 	vsnprintf(complaint, sizeof(complaint), format, arguments);
 	if (user_wants_log)
@@ -70,6 +77,8 @@ int ucx_error_code(ucs_status_t status)
 	case UCS_ERR_INVALID_PARAM:
 	case UCS_ERR_INVALID_ADDR:
 		return -FI_EINVAL;
+	case UCS_ERR_UNSUPPORTED:
+		return -FI_EOPNOTSUPP;
 	case UCS_ERR_NO_DEVICE:
 		return -FI_ENODEV;
 	case UCS_ERR_UNREACHABLE:

@@ -68,6 +68,7 @@ ucp_request_param_t ucx_request_param(struct ucx_request *request)
 int ucx_request_track(struct ucx_request *request, ucs_status_ptr_t handle)
 {
 	struct weft_conn *conn = request->conn;
+	int ret = WEFT_DONE;
 
 	if (UCS_PTR_IS_PTR(handle)) {
 		TAILQ_INSERT_TAIL(&conn->active, request, link);
@@ -75,12 +76,17 @@ int ucx_request_track(struct ucx_request *request, ucs_status_ptr_t handle)
 		ucx_host->need_poll(conn->iface->route);
 		return WEFT_POSTED;
 	}
-	if (handle)
-		ucx_conn_fail(conn, UCS_PTR_STATUS(handle));
-	else if (request->finish)
+	if (!handle && request->finish)
 		request->finish(request);
+	/* A put or get that UCX's configuration lacks goes by frames. */
+	if (UCS_PTR_RAW_STATUS(handle) == UCS_ERR_UNSUPPORTED && request->op) {
+		ret = -FI_EOPNOTSUPP;
+	} else if (handle) {
+		ucx_conn_fail(conn, UCS_PTR_STATUS(handle));
+		ret = WEFT_RETRY;
+	}
 	ucx_request_free(request);
-	return handle ? WEFT_RETRY : WEFT_DONE;
+	return ret;
 }
 
 void ucx_request_report(struct ucx_request *request, int status)

@@ -121,6 +121,11 @@ int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 
 	if (!request)
 		return WEFT_RETRY;
+	if (!atomic->key->atomic_rkey) {
+		ucx_request_free(request);
+		return -FI_EACCES;
+	}
+	ucx_use_atomics(conn->iface);
 	/* A compare-and-swap takes its new value from the result's place. */
 	store(&request->atomic.result, operand, atomic->width);
 	if (atomic->kind == WEFT_ATOMIC_CSWAP)
@@ -138,7 +143,7 @@ int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 	param.reply_buffer = &request->atomic.result;
 	return ucx_request_track(
 		request,
-		ucp_atomic_op_nbx(conn->ep, opcodes[atomic->kind],
+		ucp_atomic_op_nbx(conn->atomic_ep, opcodes[atomic->kind],
 				  &request->atomic.operand, 1, atomic->remote,
-				  atomic->key->rkey, &param));
+				  atomic->key->atomic_rkey, &param));
 }

@@ -9,8 +9,10 @@ static int ucx_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
 	/* Written once: later calls may overlap open interfaces' reads. */
-	if (!ucx_host)
+	if (!ucx_host) {
+		ucx_load_finish();
 		ucx_host = host;
+	}
 
 	info->flags = WEFT_TRANSPORT_GRANTS;
 	info->bulk = WEFT_BULK_GET;

@@ -1,6 +1,11 @@
 /*
  * The UCX transport: one UCP context and worker for each endpoint, and one UCP
  * endpoint for each peer.
+ *
+ * UCX's newer protocols have no atomics on an endpoint that handles errors, and
+ * abort the process if one is under way when any other endpoint fails.  Its
+ * older ones have lost put and get.  So beside the newer protocols, atomics get
+ * a second context, worker and endpoint, on the older.
  */
 #ifndef WEFT_UCX_H
 #define WEFT_UCX_H
@@ -62,6 +67,7 @@ struct weft_conn {
 	LIST_HEAD(, ucx_early_frame) early;
 
 	struct weft_iface *iface;
+	ucp_ep_h atomic_ep; /* may be `ep` */
 	uint16_t id;
 	enum ucx_lane lane;
 	size_t zero_copy_min;
@@ -71,32 +77,43 @@ struct weft_conn {
 	struct ucx_requests awaiting; /* bulk transfers that await the peer */
 };
 
+struct ucx_worker {
+	ucp_worker_h handle;
+	ucp_context_h context;
+	int event_fd;
+};
+
 struct weft_iface {
-	ucp_worker_h worker;
+	struct ucx_worker workers[UCX_MAX_WORKERS];
+	bool poll_second; /* it lies idle until atomics are first used */
 	struct ucx_requests finished; /* to be reported by poll */
 	struct weft_conn **conns;     /* by id */
 	size_t conn_capacity;
 	unsigned int refusals; /* to arm, since anything last happened */
 
 	struct weft_route *route;
-	ucp_context_h context;
+	unsigned int worker_count;
 	ucp_datatype_t frame_type;
 	uint16_t last_conn;
 	uint64_t zero_copy_min; /* 0: by lane */
 	struct ucx_requests orphans;
 	struct weft_memory *exposed; /* by id */
 	uint64_t last_exposed;
-	int event_fd, timer_fd;
-	bool napping; /* the timer is watched instead of event_fd */
+	int timer_fd;
+	int watched[UCX_MAX_WORKERS]; /* event_fds or the timer; -1 for none */
 };
 
 struct weft_key {
 	ucp_rkey_h rkey;
-	uint64_t memory; /* the peer's id for it */
+	ucp_rkey_h atomic_rkey; /* NULL if atomics are not allowed */
+	uint64_t memory;	/* the peer's id for it */
 };
 
 /* transport.c */
 extern const struct weft_host *ucx_host;
+
+/* load.c */
+void ucx_load_finish(void);
 
 /* log.c */
 void ucx_log_capture(void);
@@ -108,7 +125,8 @@ int ucx_error_code(ucs_status_t status);
 int ucx_explain(ucs_status_t status, const char *what, char *why);
 
 /* config.c */
-int ucx_context_open(ucp_context_h *context, char *why);
+bool ucx_atomics_need_worker(void);
+int ucx_context_open(bool for_atomics, ucp_context_h *context, char *why);
 
 /* iface.c */
 int ucx_open(struct weft_route *route, uint64_t endpoint,
@@ -117,6 +135,28 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 void ucx_close(struct weft_iface *iface);
 int ucx_poll(struct weft_iface *iface);
 int ucx_arm(struct weft_iface *iface);
+
+static inline struct ucx_worker *ucx_atomic_worker(struct weft_iface *iface)
+{
+	return &iface->workers[iface->worker_count - 1];
+}
+
+static inline void ucx_use_atomics(struct weft_iface *iface)
+{
+	iface->poll_second = iface->worker_count > 1;
+}
+
+/* offer.c */
+
+/* What a peer's offer says.  The addresses point into it. */
+struct ucx_remote {
+	uint16_t conn;
+	const ucp_address_t *address, *atomic_address;
+};
+
+ucs_status_t ucx_offer_write(const struct weft_conn *conn,
+			     struct weft_offer *offer);
+bool ucx_offer_read(const struct weft_offer *offer, struct ucx_remote *remote);
 
 /* conn.c */
 int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,

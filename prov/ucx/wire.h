@@ -13,14 +13,31 @@ enum ucx_message {
 	UCX_MESSAGE_BULK,
 };
 
-/* The worker's whole address follows, then its address on networks alone. */
+enum {
+	UCX_MAX_WORKERS = 2
+}; /* the first carries data, the last atomics */
+
+/* For each worker there follow its whole address, then its address on networks
+ * alone. */
 struct ucx_offer {
 	uint32_t checksum; /* of all that follows */
 	uint32_t magic;
 	uint64_t net_namespace;
 	uint32_t user;
 	uint16_t conn;
-	uint16_t whole_length, network_length;
+	uint16_t workers;
+	struct {
+		uint16_t whole, network;
+	} lengths[UCX_MAX_WORKERS];
+};
+
+_Static_assert(sizeof(struct ucx_offer) == 32, "no padding");
+
+/* UCX's key follows, for each worker that has mapped the memory. */
+struct ucx_packed_key {
+	uint64_t memory;
+	uint32_t data_offset;
+	uint32_t atomic_offset; /* 0: none */
 };
 
 /* The last word is left out when zero.  UCX's headers, the rest of this one and
