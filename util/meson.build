@@ -1,0 +1,6 @@
+quote = declare_dependency(
+  sources: files('common/quote.c'),
+  include_directories: 'common',
+)
+
+subdir('perf')

@@ -1,0 +1,58 @@
+/* What can be measured. */
+#ifndef WEFT_PERF_TESTS_H
+#define WEFT_PERF_TESTS_H
+
+#include "bare.h"
+#include "loops.h"
+
+enum {
+	VARIANTS_MAX = 5,
+	BARE_LOOPS_MAX = 2
+};
+
+/* How a provider is set up.  A test's variants are sampled in turn. */
+enum variant {
+	VARIANT_PLAIN,
+	VARIANT_POSTED,
+	VARIANT_PEERS,
+	VARIANT_DOMAINS,
+	VARIANT_ENDPOINTS,
+	VARIANT_SHARED,
+	VARIANT_SHARED_RECEIVER,
+};
+
+enum metric {
+	METRIC_ONE_WAY, /* an iteration is a round trip; half is reported */
+	METRIC_ROUND_TRIP,
+	METRIC_RATE,
+	METRIC_BANDWIDTH,
+	METRIC_STARTUP,
+};
+
+enum destination {
+	TO_FOLLOWER,
+	TO_LEADER,
+	TO_BOTH
+};
+
+struct test {
+	const char *name;
+	const char *summary;
+	const char *sizes;
+	lane_loop *loop;
+	uint64_t caps;
+	enum metric metric;
+	enum destination destination;
+	bool by_default;
+	bool one_size; /* --sizes does not apply */
+	bool rotating;
+	/* Besides VARIANT_PLAIN, which ends the list. */
+	enum variant variants[VARIANTS_MAX];
+	const struct bare_loop *bare[BARE_LOOPS_MAX];
+};
+
+/* Ends with a NULL name. */
+extern const struct test tests[];
+extern const char *const variant_names[];
+
+#endif
