@@ -1,0 +1,108 @@
+/* Event queues. */
+#include <poll.h>
+
+#include "common.h"
+
+static struct fid_eq *open_eq(struct node *node, enum fi_wait_obj wait)
+{
+	struct fi_eq_attr attr = {
+		.size = 64, .flags = FI_WRITE, .wait_obj = wait};
+	struct fid_eq *eq;
+
+	OK(fi_eq_open(node->fabric, &attr, &eq, NULL));
+	test_own(&eq->fid);
+	return eq;
+}
+
+static void write_event(struct fid_eq *eq, uint64_t data)
+{
+	struct fi_eq_entry entry = {.fid = &eq->fid, .data = data};
+
+	RETURNS(fi_eq_write(eq, FI_NOTIFY, &entry, sizeof(entry), 0),
+		sizeof(entry));
+}
+
+static void expect_event(struct fid_eq *eq, uint64_t data, uint64_t flags)
+{
+	struct fi_eq_entry entry;
+	uint32_t event;
+
+	RETURNS(fi_eq_read(eq, &event, &entry, sizeof(entry), flags),
+		sizeof(entry));
+	EQUAL(event, FI_NOTIFY);
+	EQUAL(entry.data, data);
+}
+
+TEST(eq, write_peek_read, 1)
+{
+	struct fid_eq *eq = open_eq(OPEN(.caps = FI_MSG), FI_WAIT_NONE);
+	struct fi_eq_err_entry error = {0};
+	uint32_t event;
+
+	for (uint64_t i = 0; i < 40; i++)
+		write_event(eq, i);
+	for (uint64_t i = 0; i < 40; i++) {
+		expect_event(eq, i, FI_PEEK);
+		expect_event(eq, i, 0);
+	}
+	RETURNS(fi_eq_read(eq, &event, &error, sizeof(error), 0), -FI_EAGAIN);
+	RETURNS(fi_eq_readerr(eq, &error, 0), -FI_EAGAIN);
+	/* Closing discards this one. */
+	write_event(eq, 0);
+}
+
+static void read_or_write(int index, void *eq)
+{
+	struct fi_eq_entry entry;
+	uint32_t event;
+
+	if (index == 0) {
+		RETURNS(fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0),
+			sizeof(entry));
+		EQUAL(entry.data, 9);
+	} else {
+		test_sleep(SETTLE);
+		write_event(eq, 9);
+	}
+}
+
+TEST(eq, blocking_read, 1)
+{
+	struct fid_eq *eq =
+		open_eq(OPEN(.caps = FI_MSG, .threading = FI_THREAD_SAFE),
+			FI_WAIT_UNSPEC);
+	struct fi_eq_entry entry;
+	uint32_t event;
+
+	RETURNS(fi_eq_sread(eq, &event, &entry, sizeof(entry), 10, 0),
+		-FI_EAGAIN);
+	test_threads(2, read_or_write, eq);
+}
+
+TEST(eq, descriptor, 1)
+{
+	struct node *node = OPEN(.caps = FI_MSG);
+	struct fid_eq *eq = open_eq(node, FI_WAIT_FD);
+	struct fid *fid = &eq->fid;
+	struct pollfd watch = {.events = POLLIN};
+
+	OK(fi_control(fid, FI_GETWAIT, &watch.fd));
+	for (uint64_t i = 0; i < 2; i++) {
+		OK(fi_trywait(node->fabric, &fid, 1));
+		EQUAL(poll(&watch, 1, 0), 0);
+		write_event(eq, i);
+		EQUAL(poll(&watch, 1, 0), 1);
+		RETURNS(fi_trywait(node->fabric, &fid, 1), -FI_EAGAIN);
+		expect_event(eq, i, 0);
+	}
+}
+
+TEST(eq, bound_to_endpoint, 2)
+{
+	struct node *node = OPEN(.caps = FI_TAGGED, .disabled = true);
+
+	OK(fi_ep_bind(node->ep, &open_eq(node, FI_WAIT_UNSPEC)->fid, 0));
+	OK(fi_enable(node->ep));
+	node_join(node);
+	pass_message(node, 1, SMALL);
+}

@@ -1,0 +1,97 @@
+/* Automatic progress: one side makes no libfabric call while the other works.
+ */
+#include "common.h"
+
+static struct node *start(enum fi_threading threading)
+{
+	return START(.caps = FI_TAGGED | FI_RMA | FI_ATOMIC,
+		     .tx_op_flags = FI_DELIVERY_COMPLETE,
+		     .progress = FI_PROGRESS_AUTO, .threading = threading);
+}
+
+static void access_passive_target(struct node *node)
+{
+	struct region *region = region_start(node, LARGE);
+	struct region *word = region_start(node, 8);
+
+	for (uint64_t i = 0; job_rank == 0 && i < 12; i++) {
+		size_t size = three_sizes[i % 3];
+
+		RUN(node, OP_WRITE, .peer = 1, .region = region,
+		    .buf = buffer_filled(size, i), .len = size);
+		buffer_check(RUN(node, OP_READ, .peer = 1, .region = region,
+				 .buf = buffer_new(size), .len = size)
+				     ->buf,
+			     size, i);
+		EQUAL(buffer_word(RUN(node, OP_FETCH, .peer = 1, .region = word,
+				      .datatype = FI_UINT64, .atomic = FI_SUM,
+				      .buf = buffer_of_word(1), .len = 8,
+				      .result = buffer_new(8))
+					  ->result),
+		      i);
+	}
+	job_barrier_passive();
+}
+
+TEST(progress, passive_target, 2)
+{
+	access_passive_target(start(FI_THREAD_SAFE));
+}
+
+TEST(progress, passive_target_of_one_thread, 2)
+{
+	access_passive_target(start(FI_THREAD_DOMAIN));
+}
+
+TEST(progress, passive_receiver, 2)
+{
+	struct node *node = start(FI_THREAD_UNSPEC);
+
+	EACH_SIZE(size, three_sizes) {
+		struct op *op = job_rank
+					? receive_blank(node, OP_TRECV, 1, size)
+					: WAIT(send_pattern(node, OP_TSEND, 1,
+							    1, size));
+
+		job_barrier_passive();
+		if (job_rank == 1)
+			expect_pattern(op, 1, size);
+	}
+}
+
+/* The first send has to make the connection too. */
+TEST(progress, passive_sender, 2)
+{
+	const size_t sizes[] = {SMALL, 3 * MIB, SIZE_MAX};
+	struct node *node = start(FI_THREAD_UNSPEC);
+
+	EACH_SIZE(size, sizes) {
+		struct op *op =
+			job_rank ? expect_pattern(receive_blank(node, OP_TRECV,
+								1, size),
+						  1, size)
+				 : send_pattern(node, OP_TSEND, 1, 1, size);
+
+		job_barrier_passive();
+		WAIT(op);
+	}
+}
+
+/* The target polls in fits, so progress changes hands again and again. */
+TEST(progress, changes_hands, 2)
+{
+	struct node *node = start(FI_THREAD_DOMAIN);
+	struct region *region = region_start(node, 8);
+	char *one = buffer_of_word(1);
+	uint64_t random = test_options.seed;
+
+	for (uint64_t i = 0; i < 200; i++) {
+		if (test_random(&random, 8) == (uint32_t)job_rank)
+			test_sleep(3e-3);
+		RUN(node, OP_ATOMIC, .peer = OTHER, .region = region,
+		    .buf = one, .len = 8, .datatype = FI_UINT64,
+		    .atomic = FI_SUM);
+	}
+	job_barrier();
+	EQUAL(buffer_word(region->data), 200);
+}
