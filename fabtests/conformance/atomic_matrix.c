@@ -195,8 +195,8 @@ static void check_query(struct node *node, enum op_kind kind,
 			enum fi_datatype type, enum fi_op op)
 {
 	const uint64_t flags[] = {0, FI_FETCH_ATOMIC, FI_COMPARE_ATOMIC};
-	bool offered = type < TYPES && op < OPS && belongs(kind, op) &&
-		       reference_defined(type, op);
+	bool offered = type <= FI_UINT128 && op <= FI_MSWAP &&
+		       belongs(kind, op) && reference_defined(type, op);
 	struct fi_atomic_attr attr = {0};
 	size_t count = 0;
 

@@ -36,6 +36,7 @@ void board_conclude(enum verdict verdict, const char *format, ...)
 
 /* Runs this process's part of a case. */
 void test_run(const struct test_case *test);
+void test_set_variables(void);
 bool test_on_main_thread(void);
 
 /* Both leave the outcome on the board. */

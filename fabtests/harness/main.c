@@ -12,7 +12,7 @@
 
 enum {
 	EXIT_USAGE = 2,
-	EXCLUDED_MAX = 64
+	REPEATS_MAX = 64
 };
 
 struct test_options test_options = {
@@ -21,8 +21,13 @@ struct test_options test_options = {
 static struct test_case *cases;
 static bool tap;
 static bool listing;
-static char *excluded[EXCLUDED_MAX];
+static char *excluded[REPEATS_MAX];
 static int excluded_count;
+static struct variable {
+	int rank;
+	char *text;
+} variables[REPEATS_MAX];
+static int variable_count;
 
 static const char help[] =
 	"Runs the cases that match a PATTERN (rma, 'tagged.peek*'), or all.\n"
@@ -34,6 +39,7 @@ static const char help[] =
 	"  --progress MODE       ask for auto or manual progress\n"
 	"  --threading LEVEL     ask for safe or domain threading\n"
 	"  --exclude PATTERN     leave cases out; may be repeated\n"
+	"  --setenv R:NAME=TEXT  set a variable in process R alone\n"
 	"  --timeout SECONDS     the limit for each case (60)\n"
 	"  --seed NUMBER         for the random cases (1)\n"
 	"  --list                print the names of the cases\n"
@@ -83,6 +89,27 @@ static void parse_native(void)
 	}
 }
 
+static void parse_variable(void)
+{
+	char *end;
+	long rank = strtol(optarg, &end, 10);
+
+	if (end == optarg || *end != ':' || !strchr(end, '=') || rank < 0 ||
+	    rank >= JOB_MAX)
+		errx(EXIT_USAGE, "--setenv takes PROCESS:NAME=TEXT, not '%s'",
+		     optarg);
+	if (variable_count == REPEATS_MAX)
+		errx(EXIT_USAGE, "more than %d --setenv", REPEATS_MAX);
+	variables[variable_count++] = (struct variable){(int)rank, end + 1};
+}
+
+void test_set_variables(void)
+{
+	for (int i = 0; i < variable_count; i++)
+		if (variables[i].rank == job_rank)
+			putenv(variables[i].text);
+}
+
 static void apply_option(int letter)
 {
 	switch (letter) {
@@ -108,10 +135,12 @@ static void apply_option(int letter)
 				: FI_THREAD_DOMAIN;
 		break;
 	case 'x':
-		if (excluded_count == EXCLUDED_MAX)
-			errx(EXIT_USAGE, "more than %d --exclude",
-			     EXCLUDED_MAX);
+		if (excluded_count == REPEATS_MAX)
+			errx(EXIT_USAGE, "more than %d --exclude", REPEATS_MAX);
 		excluded[excluded_count++] = optarg;
+		break;
+	case 'e':
+		parse_variable();
 		break;
 	case 'T':
 		test_options.timeout = parse_number("timeout", 1);
@@ -143,6 +172,7 @@ static void parse_options(int argc, char **argv)
 		{"progress", required_argument, NULL, 'P'},
 		{"threading", required_argument, NULL, 'H'},
 		{"exclude", required_argument, NULL, 'x'},
+		{"setenv", required_argument, NULL, 'e'},
 		{"timeout", required_argument, NULL, 'T'},
 		{"seed", required_argument, NULL, 's'},
 		{"list", no_argument, NULL, 'l'},

@@ -270,6 +270,7 @@ void test_run(const struct test_case *test)
 	reached_line = 0;
 	deadline = test_seconds() + test_options.timeout;
 	board->pid[job_rank] = getpid();
+	test_set_variables();
 	stats_reset();
 	if (!setjmp(case_exit)) {
 		test->body();
