@@ -4,3 +4,4 @@ quote = declare_dependency(
 )
 
 subdir('perf')
+subdir('perf-mpi')

@@ -1,10 +1,12 @@
 #include "crowd.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "lane.h"
 #include "link.h"
+#include "options.h"
 
 /* Some providers allocate megabytes for an endpoint with default queues. */
 enum {
@@ -27,6 +29,25 @@ static void allow_many_files(void)
 	}
 }
 
+/* Weft reads its settings as a domain opens. */
+static void open_idle_site(struct site *site, const struct fi_info *info)
+{
+	const char *variable = "FI_WEFT_TRANSPORT";
+	const char *setting = getenv(variable);
+	char *usual = strdup(setting ? setting : "");
+
+	if (!usual)
+		fail("out of memory");
+	if (options.peer_transport)
+		setenv(variable, options.peer_transport, 1);
+	site_open(site, info, NULL);
+	if (options.peer_transport)
+		setenv(variable, usual, 1);
+	free(usual);
+	site->info->tx_attr->size = IDLE_QUEUE_SIZE;
+	site->info->rx_attr->size = IDLE_QUEUE_SIZE;
+}
+
 static void greet(struct port *measured, struct port *idle, size_t index)
 {
 	struct lane first, second;
@@ -44,9 +65,7 @@ struct crowd *crowd_open(struct port *measured, size_t count)
 		allocate(1, sizeof(*crowd) + count * sizeof(struct port));
 
 	allow_many_files();
-	site_open(&crowd->site, measured->site->info, NULL);
-	crowd->site.info->tx_attr->size = IDLE_QUEUE_SIZE;
-	crowd->site.info->rx_attr->size = IDLE_QUEUE_SIZE;
+	open_idle_site(&crowd->site, measured->site->info);
 	crowd->count = count;
 	for (size_t i = 0; i < count; i++) {
 		guard_step("connecting idle peer %zu on %s", i + 1,

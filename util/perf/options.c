@@ -29,10 +29,11 @@ static const char usage[] =
 	"      --placement-limits TIME,TIME\n"
 	"                         bare latencies between those (45ns,160ns)\n"
 	"  -w, --window N         operations in a window (128)\n"
-	"      --rotation SIZE    memory that rotating goes through (4 "
-	"caches)\n"
+	"      --rotation SIZE    memory that rotating goes through\n"
 	"      --posted N         receives ahead in the posted test (1000)\n"
 	"      --peers N          idle peers in the peers test (255)\n"
+	"      --peer-transport NAME\n"
+	"                         the only Weft transport of those peers\n"
 	"      --threads N        threads in the threads test (2)\n"
 	"      --memory KIND      ordinary, or weft for Weft's allocator\n"
 	"      --passive          one-sided targets sleep instead of polling\n"
@@ -59,6 +60,7 @@ static const struct option long_options[] = {
 	{"rotation", required_argument, NULL, 'R'},
 	{"posted", required_argument, NULL, 'O'},
 	{"peers", required_argument, NULL, 'E'},
+	{"peer-transport", required_argument, NULL, 'X'},
 	{"threads", required_argument, NULL, 'T'},
 	{"memory", required_argument, NULL, 'M'},
 	{"passive", no_argument, NULL, 'A'},
@@ -143,6 +145,9 @@ static void set_option(int key, const char *text)
 		break;
 	case 'E':
 		options.peers = parse_count("--peers", text, 1, 10000);
+		break;
+	case 'X':
+		options.peer_transport = text;
 		break;
 	case 'T':
 		options.threads =

@@ -34,6 +34,7 @@ struct options {
 	size_t rotation;
 	size_t posted;
 	size_t peers;
+	const char *peer_transport;
 	size_t threads;
 	bool weft_memory;
 	bool passive;

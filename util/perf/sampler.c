@@ -184,15 +184,17 @@ static void add_provider(struct bench *bench, const char *name,
 static void add_subjects(struct bench *bench)
 {
 	const struct test *test = bench->test;
+	bool bare_alone = !test->loop && test->bare[0];
+	bool with_bare = options.compare || bare_alone;
 
-	for (size_t p = 0; p < options.providers.count; p++) {
+	for (size_t p = 0; p < options.providers.count && !bare_alone; p++) {
 		const char *name = options.providers.word[p];
 
 		add_provider(bench, name, VARIANT_PLAIN);
 		for (const enum variant *v = test->variants; *v; v++)
 			add_provider(bench, name, *v);
 	}
-	for (size_t i = 0; i < BARE_LOOPS_MAX && options.compare; i++)
+	for (size_t i = 0; i < BARE_LOOPS_MAX && with_bare; i++)
 		if (test->bare[i] && bare_available(test->bare[i]))
 			bench->subjects[bench->count++] = (struct subject){
 				test->bare[i]->name, .bare = test->bare[i]};

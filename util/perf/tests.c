@@ -47,5 +47,8 @@ const struct test tests[] = {
 	 .one_size = true},
 	{"startup", "first fi_getinfo to first message delivered", "8",
 	 .metric = METRIC_STARTUP, .one_size = true},
+	{"bare", "the bare latency loop alone, to see the placement", "8",
+	 .metric = METRIC_ONE_WAY, .destination = TO_BOTH, .one_size = true,
+	 .bare = {&bare_ping_pong}},
 	{0},
 };

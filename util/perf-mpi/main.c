@@ -1,0 +1,370 @@
+/*
+ * weft-perf-mpi(1): times MPI calls, to compare Weft with an MPI library's own
+ * transports.  It stands alone, so that any library's mpicc builds it.
+ */
+#include <getopt.h>
+#include <mpi.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define USAGE                                                                  \
+	"Usage: weft-perf-mpi [-s SIZES] [-n SAMPLES] [-i ITERATIONS] "        \
+	"[TEST]...\n"                                                          \
+	"Tests: latency, bandwidth, alltoall, allreduce, fetch-add\n"          \
+	"SIZES is a list such as 8,1k or a doubling range such as 1-64M."
+
+enum {
+	SIZES_MAX = 256,
+	SAMPLES_MAX = 1000,
+	SIZE_LIMIT = 1 << 30
+};
+
+static const double sample_seconds = 0.01;
+
+struct test {
+	const char *name;
+	void (*loop)(int size, long iterations);
+	/* Whether this rank's sink holds what the loop should leave there. */
+	int (*is_right)(int size, long iterations);
+	const char *unit;
+	double scale; /* from seconds an iteration; 0 for bandwidth */
+};
+
+static int rank, ranks;
+static unsigned char *source, *sink;
+static MPI_Win window;
+static uint64_t fetched_before;
+
+static long sizes[SIZES_MAX] = {8, 1 << 10, 1 << 20};
+static int size_count = 3;
+static long samples = 9, fixed_iterations;
+
+/* Every rank comes here together. */
+__attribute__((format(printf, 2, 3))) static _Noreturn void
+finish(int status, const char *format, ...)
+{
+	FILE *stream = status ? stderr : stdout;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (rank == 0) {
+		fputs(status ? "weft-perf-mpi: " : "", stream);
+		vfprintf(stream, format, arguments);
+		fputc('\n', stream);
+	}
+	va_end(arguments);
+	MPI_Finalize();
+	exit(status);
+}
+
+static int everywhere(int holds)
+{
+	MPI_Allreduce(MPI_IN_PLACE, &holds, 1, MPI_INT, MPI_LAND,
+		      MPI_COMM_WORLD);
+	return holds;
+}
+
+static unsigned char pattern(int owner, size_t offset)
+{
+	return (unsigned char)(1 + (offset + 7 * (size_t)owner) % 251);
+}
+
+static int has_pattern(const unsigned char *data, int size, int owner,
+		       size_t offset)
+{
+	for (int i = 0; i < size; i++)
+		if (data[i] != pattern(owner, offset + i))
+			return 0;
+	return 1;
+}
+
+static void give(int size)
+{
+	MPI_Send(source, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD);
+}
+
+static void take(int size)
+{
+	MPI_Recv(sink, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD,
+		 MPI_STATUS_IGNORE);
+}
+
+static void ping_pong(int size, long iterations)
+{
+	while (rank < 2 && iterations--) {
+		(rank ? take : give)(size);
+		(rank ? give : take)(size);
+	}
+}
+
+static int ping_pong_is_right(int size, long iterations)
+{
+	return rank >= 2 || has_pattern(sink, size, !rank, 0);
+}
+
+static void stream(int size, long iterations)
+{
+	if (rank >= 2)
+		return;
+	while (iterations--)
+		(rank ? take : give)(size);
+	(rank ? give : take)(0);
+}
+
+static int stream_is_right(int size, long iterations)
+{
+	return rank != 1 || has_pattern(sink, size, 0, 0);
+}
+
+static void all_to_all(int size, long iterations)
+{
+	while (iterations--)
+		MPI_Alltoall(source, size, MPI_BYTE, sink, size, MPI_BYTE,
+			     MPI_COMM_WORLD);
+}
+
+static int all_to_all_is_right(int size, long iterations)
+{
+	for (int from = 0; from < ranks; from++)
+		if (!has_pattern(sink + (size_t)from * size, size, from,
+				 (size_t)rank * size))
+			return 0;
+	return 1;
+}
+
+static void all_reduce(int size, long iterations)
+{
+	while (iterations--)
+		MPI_Allreduce(source, sink, size, MPI_BYTE, MPI_BXOR,
+			      MPI_COMM_WORLD);
+}
+
+static int all_reduce_is_right(int size, long iterations)
+{
+	for (int i = 0; i < size; i++) {
+		unsigned char rest = sink[i];
+
+		for (int from = 0; from < ranks; from++)
+			rest ^= pattern(from, i);
+		if (rest)
+			return 0;
+	}
+	return 1;
+}
+
+static void fetch_add(int size, long iterations)
+{
+	const uint64_t one = 1;
+
+	while (rank == 0 && iterations--) {
+		MPI_Fetch_and_op(&one, sink, MPI_UINT64_T, 1, 0, MPI_SUM,
+				 window);
+		MPI_Win_flush(1, window);
+	}
+}
+
+static int fetch_add_is_right(int size, long iterations)
+{
+	uint64_t last;
+
+	memcpy(&last, sink, sizeof(last));
+	fetched_before += iterations;
+	return rank != 0 || last == fetched_before - 1;
+}
+
+static const struct test tests[] = {
+	{"latency", ping_pong, ping_pong_is_right, "ns", 0.5e9},
+	{"bandwidth", stream, stream_is_right, "GB/s", 0},
+	{"alltoall", all_to_all, all_to_all_is_right, "ns", 1e9},
+	{"allreduce", all_reduce, all_reduce_is_right, "ns", 1e9},
+	{"fetch-add", fetch_add, fetch_add_is_right, "ns", 1e9},
+	{0},
+};
+
+/* The slowest rank's seconds for one iteration. */
+static double take_sample(const struct test *test, int size, long iterations)
+{
+	double seconds;
+
+	memset(sink, 0, size * (size_t)(test->loop == all_to_all ? ranks : 1));
+	MPI_Barrier(MPI_COMM_WORLD);
+	seconds = MPI_Wtime();
+	test->loop(size, iterations);
+	seconds = MPI_Wtime() - seconds;
+	MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX,
+		      MPI_COMM_WORLD);
+	if (!everywhere(test->is_right(size, iterations)))
+		finish(1, "%s of %d bytes: wrong data", test->name, size);
+	return seconds / (double)iterations;
+}
+
+static int compare_seconds(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double median_seconds(const struct test *test, int size)
+{
+	long iterations = fixed_iterations ? fixed_iterations : 2;
+	double seconds[SAMPLES_MAX];
+
+	take_sample(test, size, iterations);
+	while (!fixed_iterations &&
+	       take_sample(test, size, iterations) * (double)iterations <
+		       sample_seconds / 2)
+		iterations *= 2;
+	for (long i = 0; i < samples; i++)
+		seconds[i] = take_sample(test, size, iterations);
+	qsort(seconds, samples, sizeof(*seconds), compare_seconds);
+	return (seconds[(samples - 1) / 2] + seconds[samples / 2]) / 2;
+}
+
+static void measure(const struct test *test, int size)
+{
+	size_t bytes = size * (size_t)(test->loop == all_to_all ? ranks : 1);
+	double seconds;
+
+	source = malloc(bytes);
+	sink = malloc(bytes);
+	if (!everywhere(source && sink) || !source || !sink)
+		finish(1, "cannot allocate %zu bytes", 2 * bytes);
+	for (size_t i = 0; i < bytes; i++)
+		source[i] = pattern(rank, i);
+	seconds = median_seconds(test, size);
+	if (rank == 0)
+		printf("%s,%d,%d,%ld,%.6g,%s\n", test->name, size, ranks,
+		       samples,
+		       test->scale ? seconds * test->scale
+				   : size / seconds / 1e9,
+		       test->unit);
+	fflush(stdout);
+	free(source);
+	free(sink);
+}
+
+static void run(const struct test *test)
+{
+	uint64_t *word;
+
+	if (test->loop != fetch_add) {
+		for (int i = 0; i < size_count; i++)
+			measure(test, (int)sizes[i]);
+		return;
+	}
+	MPI_Win_allocate(sizeof(*word), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &word,
+			 &window);
+	MPI_Win_lock_all(0, window);
+	*word = fetched_before = 0;
+	MPI_Win_sync(window);
+	measure(test, sizeof(*word));
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+}
+
+/* Reads a number with an optional k, M or G, and moves `text` past it. */
+static long scan_number(char **text, long most)
+{
+	static const char units[] = "kKmMgG";
+	const char *whole = *text, *unit;
+	long number = strtol(*text, text, 10);
+	int shift = 0;
+
+	*text += strspn(*text, " ");
+	unit = **text ? strchr(units, **text) : NULL;
+	if (unit)
+		shift = 10 * (1 + (int)(unit - units) / 2);
+	*text += !!unit;
+	*text += strspn(*text, "iIbB ");
+	if (number < 1 || number > most >> shift)
+		finish(2, "'%s' is not a number from 1 to %ld", whole, most);
+	return number << shift;
+}
+
+static long parse_number(char *text, long most)
+{
+	char *rest = text;
+	long number = scan_number(&rest, most);
+
+	if (*rest)
+		finish(2, "'%s' is not a number", text);
+	return number;
+}
+
+static void parse_sizes(char *text)
+{
+	char *rest = text;
+
+	size_count = 0;
+	do {
+		long size = scan_number(&rest, SIZE_LIMIT), last = size;
+
+		if (*rest == '-') {
+			rest++;
+			last = scan_number(&rest, SIZE_LIMIT);
+		}
+		if (last < size || (*rest && *rest != ','))
+			finish(2, "'%s' is not a list of sizes", text);
+		for (; size <= last; size *= 2) {
+			if (size_count == SIZES_MAX)
+				finish(2, "more than %d sizes", SIZES_MAX);
+			sizes[size_count++] = size;
+		}
+	} while (*rest++);
+}
+
+static void parse_options(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{"sizes", required_argument, NULL, 's'},
+		{"samples", required_argument, NULL, 'n'},
+		{"iterations", required_argument, NULL, 'i'},
+		{"help", no_argument, NULL, 'h'},
+		{0},
+	};
+	int key;
+
+	opterr = rank == 0;
+	while ((key = getopt_long(argc, argv, "s:n:i:h", options, NULL)) >= 0) {
+		if (key == 's')
+			parse_sizes(optarg);
+		else if (key == 'n')
+			samples = parse_number(optarg, SAMPLES_MAX);
+		else if (key == 'i')
+			fixed_iterations = parse_number(optarg, SIZE_LIMIT);
+		else
+			finish(key == 'h' ? 0 : 2, USAGE);
+	}
+}
+
+static const struct test *find_test(const char *name)
+{
+	for (const struct test *test = tests; test->name; test++)
+		if (!strcasecmp(name, test->name))
+			return test;
+	finish(2, "there is no test '%s'\n" USAGE, name);
+}
+
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+	parse_options(argc, argv);
+	for (int i = optind; i < argc; i++)
+		find_test(argv[i]);
+	if (ranks < 2)
+		finish(2, "needs two ranks or more: start it with mpirun -n 2");
+	if (rank == 0)
+		puts("test,size,ranks,samples,median,unit");
+	for (int i = optind; i < argc; i++)
+		run(find_test(argv[i]));
+	for (const struct test *test = tests; optind == argc && test->name;)
+		run(test++);
+	MPI_Finalize();
+	return 0;
+}
