@@ -10,7 +10,7 @@
 
 /* A frame that overtook another. */
 struct ucx_early_frame {
-	LIST_ENTRY(ucx_early_frame) link;
+	struct ucx_early_frame *next;
 	uint16_t number;
 	size_t length;
 	struct weft_header header;
@@ -137,19 +137,18 @@ __attribute__((cold)) static void hold(struct weft_conn *conn, uint16_t number,
 	frame->length = length;
 	frame->header = *header;
 	memcpy(frame->payload, payload, length);
-	LIST_INSERT_HEAD(&conn->early, frame, link);
+	frame->next = conn->early;
+	conn->early = frame;
 }
 
 static struct ucx_early_frame *take_next(struct weft_conn *conn)
 {
-	struct ucx_early_frame *frame;
+	struct ucx_early_frame **link = &conn->early, *frame;
 
-	LIST_FOREACH(frame, &conn->early, link) {
-		if (frame->number == conn->next_received) {
-			LIST_REMOVE(frame, link);
-			break;
-		}
-	}
+	while ((frame = *link) && frame->number != conn->next_received)
+		link = &frame->next;
+	if (frame)
+		*link = frame->next;
 	return frame;
 }
 
@@ -189,7 +188,7 @@ ucs_status_t ucx_frame_arrived(void *argument, const void *header,
 	}
 	conn->next_received++;
 	ucx_host->deliver(conn->peer, &core, payload, length);
-	if (!LIST_EMPTY(&conn->early))
+	if (conn->early)
 		deliver_held(conn);
 	return UCS_OK;
 }
@@ -198,8 +197,8 @@ void ucx_frames_discard(struct weft_conn *conn)
 {
 	struct ucx_early_frame *frame, *next;
 
-	for (frame = LIST_FIRST(&conn->early); frame; frame = next) {
-		next = LIST_NEXT(frame, link);
+	for (frame = conn->early; frame; frame = next) {
+		next = frame->next;
 		free(frame);
 	}
 }

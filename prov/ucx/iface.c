@@ -76,8 +76,8 @@ static int start(struct weft_iface *iface, bool atomics, char *why)
 			 strerror(-ret));
 		return ret;
 	}
-	ret = ucx_host->setting_number("ucx_zero_copy_min", 1, SIZE_MAX,
-				       &iface->zero_copy_min, why);
+	ret = ucx_host->setting_number("ucx_bulk_min", 1, SIZE_MAX,
+				       &iface->bulk_min, why);
 	if (!ret)
 		ret = add_worker(iface, why);
 	if (!ret && atomics && ucx_atomics_need_worker())

@@ -4,11 +4,10 @@
 
 #include "ucx.h"
 
-/* Zero copy has a price: a system call on shared memory, a round trip on TCP,
- * a registration on RDMA. */
+/* Bulk saves a copy at a price: a round trip, and on RDMA a registration. */
 static const struct {
 	const char *name;
-	size_t zero_copy_min;
+	size_t bulk_min;
 } lanes[] = {
 	[UCX_LANE_RDMA] = {"RDMA", 256 << 10},
 	[UCX_LANE_TCP] = {"TCP", 256 << 10},
@@ -39,14 +38,13 @@ void ucx_lane_identify(struct weft_conn *conn)
 		fclose(stream);
 	}
 	conn->lane = first_lane(description);
-	conn->zero_copy_min = conn->iface->zero_copy_min
-				      ? conn->iface->zero_copy_min
-				      : lanes[conn->lane].zero_copy_min;
+	conn->bulk_min = conn->iface->bulk_min ? conn->iface->bulk_min
+					       : lanes[conn->lane].bulk_min;
 	ucx_host->log(WEFT_LOG_INFO, "UCX reaches a peer by %s",
 		      lanes[conn->lane].name);
 }
 
 enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length)
 {
-	return length < conn->zero_copy_min ? WEFT_BULK_FRAMES : WEFT_BULK_GET;
+	return length < conn->bulk_min ? WEFT_BULK_FRAMES : WEFT_BULK_GET;
 }

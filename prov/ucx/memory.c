@@ -86,6 +86,7 @@ static void unmap_and_free(struct weft_iface *iface, struct weft_memory *memory)
 	free(memory);
 }
 
+// NOLINTNEXTLINE(readability-function-size): uthash
 static ucs_status_t enter(struct weft_iface *iface, struct weft_memory *memory)
 {
 	HASH_ADD(hh, iface->exposed, id, sizeof(memory->id), memory);
@@ -130,6 +131,7 @@ void ucx_conceal(struct weft_iface *iface, struct weft_memory *memory)
 	unmap_and_free(iface, memory);
 }
 
+// NOLINTNEXTLINE(readability-function-size): uthash
 void *ucx_memory_resolve(struct weft_iface *iface,
 			 const struct ucx_bulk_header *transfer,
 			 unsigned int access)

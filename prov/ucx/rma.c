@@ -15,8 +15,7 @@ static struct ucx_request *admit(struct weft_conn *conn, struct weft_op *op)
 
 static bool is_bulk(const struct weft_conn *conn, const struct weft_rma *rma)
 {
-	return conn->lane != UCX_LANE_RDMA &&
-	       rma->length >= conn->zero_copy_min;
+	return conn->lane != UCX_LANE_RDMA && rma->length >= conn->bulk_min;
 }
 
 int ucx_put(struct weft_conn *conn, const struct weft_rma *rma)

@@ -64,13 +64,13 @@ struct weft_conn {
 	bool blocked;			   /* UCX holds a frame of ours */
 	bool failed;
 	bool unflushed; /* a put was made since the last flush */
-	LIST_HEAD(, ucx_early_frame) early;
+	struct ucx_early_frame *early;
 
 	struct weft_iface *iface;
 	ucp_ep_h atomic_ep; /* may be `ep` */
 	uint16_t id;
 	enum ucx_lane lane;
-	size_t zero_copy_min;
+	size_t bulk_min;
 	unsigned int posted, flushing;
 	uint64_t last_transfer;
 	struct ucx_requests active;   /* in UCX's hands */
@@ -95,7 +95,7 @@ struct weft_iface {
 	unsigned int worker_count;
 	ucp_datatype_t frame_type;
 	uint16_t last_conn;
-	uint64_t zero_copy_min; /* 0: by lane */
+	uint64_t bulk_min; /* 0: by lane */
 	struct ucx_requests orphans;
 	struct weft_memory *exposed; /* by id */
 	uint64_t last_exposed;
