@@ -1,0 +1,85 @@
+#include "base/fork.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool *adopted; /* by descriptor */
+static size_t capacity;
+static unsigned int generation;
+
+static void lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+static void in_child(void)
+{
+	for (size_t fd = 0; fd < capacity; fd++) {
+		if (adopted[fd])
+			close((int)fd);
+		adopted[fd] = false;
+	}
+	generation++;
+	unlock();
+}
+
+static void install(void)
+{
+	pthread_atfork(lock, unlock, in_child);
+}
+
+static bool make_room(size_t fd)
+{
+	size_t wanted = 2 * fd + 64;
+	bool *grown;
+
+	if (fd < capacity)
+		return true;
+	grown = realloc(adopted, wanted);
+	if (!grown)
+		return false;
+	memset(grown + capacity, 0, wanted - capacity);
+	adopted = grown;
+	capacity = wanted;
+	return true;
+}
+
+int weft_fd_adopt(int fd)
+{
+	if (fd < 0)
+		return -1;
+	pthread_once(&once, install);
+	lock();
+	if (make_room((size_t)fd)) {
+		adopted[fd] = true;
+	} else {
+		close(fd);
+		fd = -1;
+		errno = ENOMEM;
+	}
+	unlock();
+	return fd;
+}
+
+void weft_fd_close(int fd)
+{
+	if (fd < 0)
+		return;
+	lock();
+	adopted[fd] = false;
+	close(fd);
+	unlock();
+}
+
+unsigned int weft_fork_generation(void)
+{
+	pthread_once(&once, install);
+	return generation;
+}

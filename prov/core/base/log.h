@@ -1,0 +1,34 @@
+/* Telling people what went wrong. */
+#ifndef WEFT_BASE_LOG_H
+#define WEFT_BASE_LOG_H
+
+#include "base/common.h"
+
+#include <rdma/providers/fi_log.h>
+
+/* fi_prov_ini fills in its entry points. */
+extern struct fi_provider weft_provider;
+
+#define weft_warn(format, ...)                                                 \
+	FI_WARN(&weft_provider, FI_LOG_CORE, format "\n", ##__VA_ARGS__)
+#define weft_inform(format, ...)                                               \
+	FI_INFO(&weft_provider, FI_LOG_CORE, format "\n", ##__VA_ARGS__)
+
+/* weft_host.log. */
+void weft_log(enum weft_log_level level, const char *format, ...)
+	WEFT_PRINTF(2, 3);
+
+/* Prints a misconfiguration on standard error, unless it just did. */
+void weft_complain(const char *why);
+
+/* Writes a reason of up to WEFT_REASON_SIZE bytes, and returns `status`. */
+int weft_explain(char *why, int status, const char *format, ...)
+	WEFT_PRINTF(3, 4);
+/* The same for a failed system call, naming the limit that it ran into.
+ * Returns -errno. */
+int weft_explain_errno(char *why, const char *action);
+/* Adds to a text in a buffer of `size` bytes. */
+void weft_append(char *text, size_t size, const char *format, ...)
+	WEFT_PRINTF(3, 4);
+
+#endif

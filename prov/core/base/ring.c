@@ -1,0 +1,91 @@
+#include "base/ring.h"
+
+#include "base/log.h"
+
+enum { FIRST_CAPACITY = 256 };
+
+static struct weft_error no_memory = {.code = FI_ENOMEM};
+static struct weft_error overrun = {.code = FI_EOVERRUN};
+
+int weft_ring_init(struct weft_ring *ring, struct weft_waiter *waiter)
+{
+	*ring = (struct weft_ring){.capacity = FIRST_CAPACITY,
+				   .waiter = waiter};
+	ring->entries = malloc(FIRST_CAPACITY * sizeof(*ring->entries));
+	return ring->entries ? 0 : -FI_ENOMEM;
+}
+
+void weft_ring_destroy(struct weft_ring *ring)
+{
+	for (size_t i = ring->head; i < ring->tail; i++)
+		weft_error_free(ring->entries[i].error);
+	weft_error_free(ring->lost.error);
+	free(ring->entries);
+}
+
+void weft_ring_wake(struct weft_ring *ring)
+{
+	if (ring->limit)
+		return;
+	/* The last entry is kept for reporting an overrun. */
+	ring->limit = ring->capacity - 1;
+	if (ring->waiter)
+		weft_waiter_wake(ring->waiter);
+}
+
+static bool make_room(struct weft_ring *ring)
+{
+	struct weft_entry *grown = NULL;
+
+	if (ring->head < ring->capacity / 2)
+		grown = reallocarray(ring->entries, 2 * ring->capacity,
+				     sizeof(*grown));
+	if (grown) {
+		ring->entries = grown;
+		ring->capacity *= 2;
+		ring->limit = ring->capacity - 1;
+		return true;
+	}
+	ring->tail -= ring->head;
+	memmove(ring->entries, ring->entries + ring->head,
+		ring->tail * sizeof(*ring->entries));
+	ring->head = 0;
+	return ring->tail < ring->limit;
+}
+
+struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring)
+{
+	weft_ring_wake(ring);
+	if (ring->tail < ring->limit || make_room(ring))
+		return &ring->entries[ring->tail++];
+
+	if (ring->tail < ring->capacity) {
+		weft_warn("no memory to hold more than %zu unread completions",
+			  ring->limit);
+		ring->entries[ring->tail++] = (struct weft_entry){
+			.source = FI_ADDR_NOTAVAIL, .error = &overrun};
+	}
+	weft_error_free(ring->lost.error);
+	return &ring->lost;
+}
+
+struct weft_error *weft_error_new(int code, size_t overflow, const void *data,
+				  size_t size)
+{
+	struct weft_error *error = malloc(sizeof(*error) + size);
+
+	if (!error)
+		return &no_memory;
+	error->code = code;
+	error->overflow = overflow;
+	error->size = size;
+	if (size)
+		memcpy(error->data, data, size);
+	return error;
+}
+
+void weft_error_free(struct weft_error *error)
+{
+	if (error != &no_memory && error != &overrun)
+		free(error);
+}

@@ -1,0 +1,72 @@
+/*
+ * The completions that one endpoint has written for one completion queue.  The
+ * endpoint's lock guards it, so endpoints that share a queue share no lock to
+ * write.  It grows instead of overflowing.
+ */
+#ifndef WEFT_BASE_RING_H
+#define WEFT_BASE_RING_H
+
+#include "base/waiter.h"
+
+/* What an error completion holds besides. */
+struct weft_error {
+	int code; /* positive */
+	size_t overflow;
+	size_t size;
+	char data[]; /* a text, or an address for FI_EADDRNOTAVAIL */
+};
+
+struct weft_entry {
+	struct fi_cq_tagged_entry cq;
+	fi_addr_t source;
+	struct weft_error *error;
+};
+
+struct weft_ring {
+	struct weft_entry *entries; /* those from head to tail are unread */
+	size_t head, tail;
+	size_t limit; /* the capacity, or 0 while somebody wants waking */
+	size_t capacity;
+	struct weft_waiter *waiter;
+	struct weft_entry lost; /* written when there is no memory to grow */
+};
+
+int weft_ring_init(struct weft_ring *ring, struct weft_waiter *waiter);
+void weft_ring_destroy(struct weft_ring *ring);
+struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring);
+
+/* The caller fills every field. */
+WEFT_INLINE struct weft_entry *weft_ring_push(struct weft_ring *ring)
+{
+	if (unlikely(ring->tail >= ring->limit))
+		return weft_ring_push_slowly(ring);
+	return &ring->entries[ring->tail++];
+}
+
+static inline bool weft_ring_empty(const struct weft_ring *ring)
+{
+	return ring->head == ring->tail;
+}
+
+static inline void weft_ring_consume(struct weft_ring *ring, size_t count)
+{
+	ring->head += count;
+	if (ring->head == ring->tail)
+		ring->head = ring->tail = 0;
+}
+
+/* The next push wakes the ring's waiter. */
+static inline void weft_ring_arm(struct weft_ring *ring)
+{
+	ring->limit = 0;
+}
+
+/* Wakes the waiter now, if the ring is armed. */
+void weft_ring_wake(struct weft_ring *ring);
+
+/* Never fails: without memory, the error says so. */
+struct weft_error *weft_error_new(int code, size_t overflow, const void *data,
+				  size_t size);
+void weft_error_free(struct weft_error *error);
+
+#endif

@@ -1,0 +1,28 @@
+/* The FI_WEFT_* variables. */
+#ifndef WEFT_BASE_SETTINGS_H
+#define WEFT_BASE_SETTINGS_H
+
+#include "base/common.h"
+
+struct weft_settings {
+	char transport[256];
+	char iface[64];
+	uint16_t first_port, last_port; /* 0: any */
+	uint64_t timeout, stall_warning;
+	uint64_t unexpected_limit;
+	int stats, yield;
+	bool cpu_atomics;
+};
+
+/* Tells libfabric of every variable, the shipped transports' included. */
+void weft_settings_define(void);
+int weft_settings_read(struct weft_settings *settings, char *why);
+
+/* As in struct weft_host. */
+int weft_setting_text(const char *name, char *value, size_t size, char *why);
+int weft_setting_number(const char *name, uint64_t min, uint64_t max,
+			uint64_t *value, char *why);
+int weft_setting_switch(const char *name, int *value, char *why);
+int weft_setting_duration(const char *name, uint64_t *nanoseconds, char *why);
+
+#endif

@@ -1,0 +1,85 @@
+#include "base/waiter.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/fork.h"
+#include "base/log.h"
+
+int weft_waiter_init(struct weft_waiter *waiter, enum fi_wait_obj kind)
+{
+	char why[WEFT_REASON_SIZE];
+	int ret;
+
+	atomic_init(&waiter->wakeups, 0);
+	waiter->kind = kind;
+	waiter->fd = -1;
+	if (kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD)
+		return 0;
+	if (kind != FI_WAIT_UNSPEC && kind != FI_WAIT_FD) {
+		weft_warn("wait object %d is not offered: use FI_WAIT_FD, "
+			  "FI_WAIT_UNSPEC, FI_WAIT_YIELD or FI_WAIT_NONE",
+			  kind);
+		return -FI_ENOSYS;
+	}
+	waiter->kind = FI_WAIT_FD;
+	waiter->fd = weft_fd_adopt(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (waiter->fd >= 0)
+		return 0;
+	ret = weft_explain_errno(why, "make a wait descriptor");
+	weft_warn("%s", why);
+	return ret;
+}
+
+void weft_waiter_destroy(struct weft_waiter *waiter)
+{
+	weft_fd_close(waiter->fd);
+}
+
+int weft_waiter_control(const struct weft_waiter *waiter, int command,
+			void *argument)
+{
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	if (!argument)
+		return -FI_EINVAL;
+	if (command == FI_GETWAITOBJ)
+		*(enum fi_wait_obj *)argument = waiter->kind;
+	else if (waiter->fd >= 0)
+		*(int *)argument = waiter->fd;
+	else
+		return -FI_ENODATA;
+	return 0;
+}
+
+void weft_waiter_sleep(struct weft_waiter *waiter, uint32_t ticket,
+		       uint64_t deadline)
+{
+	struct timespec until = {.tv_sec = (time_t)(deadline / WEFT_SECOND),
+				 .tv_nsec = (long)(deadline % WEFT_SECOND)};
+
+	syscall(SYS_futex, &waiter->wakeups, FUTEX_WAIT_BITSET_PRIVATE, ticket,
+		deadline == WEFT_NEVER ? NULL : &until, NULL,
+		FUTEX_BITSET_MATCH_ANY);
+}
+
+void weft_waiter_wake(struct weft_waiter *waiter)
+{
+	atomic_fetch_add(&waiter->wakeups, 1);
+	if (waiter->fd >= 0)
+		eventfd_write(waiter->fd, 1);
+	syscall(SYS_futex, &waiter->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX, NULL,
+		NULL, 0);
+}
+
+void weft_waiter_clear(struct weft_waiter *waiter)
+{
+	eventfd_t count;
+
+	if (waiter->fd >= 0)
+		eventfd_read(waiter->fd, &count);
+}

@@ -1,0 +1,174 @@
+#include "dispatch/route.h"
+
+#include "base/log.h"
+#include "dispatch/station.h"
+
+enum {
+	/* A route counts as busy for this many polls after it found work. */
+	BUSY_POLLS = 256,
+	CLOCK_POLLS = 16,
+};
+
+/* How long an idle route may be passed over. */
+#define IDLE_ROUTE_DELAY (20 * WEFT_US)
+
+static int refuse(struct weft_route *route, int status, const char *why)
+{
+	bool transient = status == -FI_ENOMEM || status == -FI_EMFILE;
+
+	if (route->station->selection->by_name || route->loaded)
+		weft_warn("cannot use transport %s: %s", route->name, why);
+	else
+		weft_inform("cannot use transport %s: %s", route->name, why);
+	if (!transient)
+		route->refusal = weft_explain(route->why, status, "%s", why);
+	return status;
+}
+
+int weft_route_load(struct weft_route *route, char *why)
+{
+	int ret;
+
+	if (route->refusal)
+		return weft_explain(why, route->refusal, "%s", route->why);
+	if (route->loaded)
+		return 0;
+	ret = weft_registry_load(route->name, &route->ops, why);
+	if (!ret)
+		ret = weft_registry_query(&route->ops, route->station->host,
+					  &route->info, why);
+	if (ret)
+		return refuse(route, ret, why);
+	route->loaded = true;
+	return 0;
+}
+
+int weft_route_open(struct weft_route *route, char *why)
+{
+	struct weft_station *station = route->station;
+	int ret = weft_route_load(route, why);
+
+	if (ret || route->open)
+		return ret;
+	ret = route->ops.open(route, station->incarnation, &route->info,
+			      &route->iface, why);
+	if (ret)
+		return refuse(route, ret, why);
+	route->open = true;
+	ret = weft_registry_check(&route->ops, &route->info, why);
+	if (ret) {
+		weft_route_close(route);
+		return refuse(route, ret, why);
+	}
+	station->opened[station->open_count++] = route;
+	station->hooks->opened(route);
+	return 0;
+}
+
+void weft_route_close(struct weft_route *route)
+{
+	while (route->watched_count)
+		weft_route_unwatch(route, route->watched[0]);
+	if (route->open)
+		route->ops.close(route->iface);
+	route->open = false;
+}
+
+int weft_route_watch(struct weft_route *route, int fd)
+{
+	if (route->watched_count == WEFT_WATCH_MAX) {
+		weft_warn("transport %s may watch only %d descriptors: gather "
+			  "them in an epoll set",
+			  route->name, WEFT_WATCH_MAX);
+		return -FI_ENOSPC;
+	}
+	route->watched[route->watched_count++] = fd;
+	return 0;
+}
+
+void weft_route_unwatch(struct weft_route *route, int fd)
+{
+	for (size_t i = 0; i < route->watched_count; i++) {
+		if (route->watched[i] == fd) {
+			weft_client_forget(route->station->client, fd);
+			route->watched[i] =
+				route->watched[--route->watched_count];
+			return;
+		}
+	}
+}
+
+/* Without connections only a transport that can be dialled has news. */
+static bool is_live(const struct weft_route *route)
+{
+	return route->connections || route->ops.dial;
+}
+
+static int poll_route(struct weft_route *route)
+{
+	int found = is_live(route) ? route->ops.poll(route->iface) : 0;
+
+	if (found <= 0)
+		return 0;
+	route->last_busy = route->station->polls;
+	return found;
+}
+
+int weft_routes_poll(struct weft_station *station)
+{
+	int found = 0;
+
+	for (size_t i = 0; i < station->open_count; i++)
+		found += poll_route(station->opened[i]);
+	return found;
+}
+
+int weft_routes_poll_others(struct weft_station *station, int first_found)
+{
+	uint64_t polls = ++station->polls;
+	struct weft_route *first = station->opened[0];
+	bool all = false;
+	int found = 0;
+
+	if (first_found)
+		first->last_busy = polls;
+	if (polls - first->last_busy > BUSY_POLLS) {
+		all = true;
+	} else if (!(polls % CLOCK_POLLS)) {
+		uint64_t now = weft_now();
+
+		all = now - station->polled_all > IDLE_ROUTE_DELAY;
+		if (all)
+			station->polled_all = now;
+	}
+	for (size_t i = 1; i < station->open_count; i++) {
+		struct weft_route *route = station->opened[i];
+
+		if (all || polls - route->last_busy <= BUSY_POLLS)
+			found += poll_route(route);
+	}
+	return found;
+}
+
+int weft_routes_arm(struct weft_station *station)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < station->open_count; i++) {
+		struct weft_route *route = station->opened[i];
+		int ret;
+
+		if (!is_live(route))
+			continue;
+		ret = route->ops.arm ? route->ops.arm(route->iface)
+				     : -FI_ENOSYS;
+		if (ret == WEFT_RETRY)
+			return ret;
+		for (size_t w = 0; !ret && w < route->watched_count; w++)
+			ret = weft_client_arm(station->client,
+					      route->watched[w]);
+		if (ret)
+			result = -FI_ENOSYS;
+	}
+	return result;
+}

@@ -1,0 +1,36 @@
+/* What FI_WEFT_TRANSPORT comes to on this host. */
+#ifndef WEFT_DISPATCH_SELECTION_H
+#define WEFT_DISPATCH_SELECTION_H
+
+#include "base/settings.h"
+#include "dispatch/registry.h"
+
+enum { WEFT_ROUTE_MAX = 8 };
+
+struct weft_choice {
+	char name[WEFT_TRANSPORT_NAME];
+	bool deferred; /* installed, and not loaded until a peer needs it */
+	bool usable;
+};
+
+struct weft_selection {
+	size_t count;
+	struct weft_choice choices[WEFT_ROUTE_MAX]; /* in order of preference */
+	bool by_name;				    /* not the default list */
+	bool remote;	   /* one may reach other hosts */
+	bool needs_tcp;	   /* and needs the handshake to do it */
+	bool needs_socket; /* one needs the handshake */
+	bool manual;	   /* one cannot be called by the service thread */
+};
+
+/* Fails if a name is unknown or nothing listed can work. */
+int weft_select(const struct weft_settings *settings,
+		const struct weft_host *host, struct weft_selection *selection,
+		char *why);
+
+/* Loads deferred transports until one is usable, so that this happens on the
+ * application's thread. */
+void weft_selection_preload(const struct weft_selection *selection,
+			    const struct weft_host *host);
+
+#endif
