@@ -22,3 +22,14 @@ foreach name : ['shm', 'verbs', 'ucx', 'mpi']
   endif
   summary(name, skipped == '' ? 'built' : 'skipped: ' + skipped, section: 'Transports')
 endforeach
+
+subdir('core')
+
+provider = shared_module('weft-fi', provider_sources,
+  dependencies: core,
+  gnu_symbol_visibility: 'hidden',
+  # Exit handlers and the service thread outlive libfabric's dlclose.
+  link_args: '-Wl,-z,nodelete',
+  install: true,
+  install_dir: get_option('libdir') / 'libfabric',
+)

@@ -32,7 +32,9 @@
 #define WEFT_SECOND (1000 * WEFT_MS)
 #define WEFT_NEVER UINT64_MAX
 
-enum { WEFT_CACHE_LINE = 64 };
+enum {
+	WEFT_CACHE_LINE = 64
+};
 
 static inline uint64_t weft_min(uint64_t a, uint64_t b)
 {

@@ -3,7 +3,10 @@
 #include <limits.h>
 #include <sched.h>
 
-enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 2048 };
+enum {
+	LEAST_PATIENCE = 2,
+	MOST_PATIENCE = 2048
+};
 
 void weft_idle_init(struct weft_idle *idle, bool yield)
 {

@@ -3,11 +3,11 @@
  *
  * The owner is whichever thread the application lets into an endpoint.  It
  * sets `inside` and then reads `wanted`.  Anyone else takes the mutex, sets
- * `wanted`, runs a heavy barrier and waits for `inside` to clear.  An owner that
- * finds `wanted` set takes the mutex too, and clears the flag.
+ * `wanted`, runs a heavy barrier and waits for `inside` to clear.  An owner
+ * that finds `wanted` set takes the mutex too, and clears the flag.
  *
- * Without bias `wanted` stays set, so everyone takes the mutex and any number of
- * threads may enter.
+ * Without bias `wanted` stays set, so everyone takes the mutex and any number
+ * of threads may enter.
  */
 #ifndef WEFT_BASE_LOCK_H
 #define WEFT_BASE_LOCK_H

@@ -1,12 +1,14 @@
 #include "base/pool.h"
 
-enum { SLAB_OBJECTS = 64 };
+enum {
+	SLAB_OBJECTS = 64
+};
 
 void weft_pool_init(struct weft_pool *pool, size_t object_size)
 {
-	*pool = (struct weft_pool){
-		.object_size = (object_size + WEFT_CACHE_LINE - 1) &
-			       ~(size_t)(WEFT_CACHE_LINE - 1)};
+	*pool = (struct weft_pool){.object_size =
+					   (object_size + WEFT_CACHE_LINE - 1) &
+					   ~(size_t)(WEFT_CACHE_LINE - 1)};
 }
 
 void weft_pool_destroy(struct weft_pool *pool)

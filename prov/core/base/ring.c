@@ -2,7 +2,9 @@
 
 #include "base/log.h"
 
-enum { FIRST_CAPACITY = 256 };
+enum {
+	FIRST_CAPACITY = 256
+};
 
 static struct weft_error no_memory = {.code = FI_ENOMEM};
 static struct weft_error overrun = {.code = FI_EOVERRUN};

@@ -7,7 +7,9 @@
 #include "base/fork.h"
 #include "base/log.h"
 
-enum { EVENT_BATCH = 64 };
+enum {
+	EVENT_BATCH = 64
+};
 
 /* An event holds its client's address, with the cause in the low bits.  It is
  * only ever compared, since the client may be gone. */
@@ -96,7 +98,8 @@ static int start(struct weft_service *service, char *why)
 	if (ret)
 		return weft_explain(
 			why, -FI_ENOMEM,
-			"cannot start the service thread: %s (check the process "
+			"cannot start the service thread: %s (check the "
+			"process "
 			"and address-space limits, ulimit -u and -v)",
 			strerror(ret));
 	pthread_setname_np(service->thread, "weft-service");

@@ -7,7 +7,9 @@
 
 #include "base/log.h"
 
-enum { VALUE_SIZE = 64 };
+enum {
+	VALUE_SIZE = 64
+};
 
 static const struct {
 	const char *name, *help;

@@ -9,7 +9,10 @@
 #define LONGEST_SILENCE (10 * WEFT_SECOND)
 #define ACCEPT_PAUSE (100 * WEFT_MS)
 
-enum { STRANGER_MAX = 128, ACCEPT_BATCH = 32 };
+enum {
+	STRANGER_MAX = 128,
+	ACCEPT_BATCH = 32
+};
 
 static void unlist(struct weft_station *station, struct weft_link *stranger)
 {
@@ -195,11 +198,10 @@ static void handle_hello(struct weft_station *station, struct weft_link *link)
 {
 	struct weft_hello hello;
 	struct weft_peer *peer;
-	const char *fault =
-		link->note.type == WEFT_NOTE_HELLO
-			? check_hello(station, link->body, link->note.length,
-				      &hello)
-			: "it sent garbage instead of a greeting";
+	const char *fault = link->note.type == WEFT_NOTE_HELLO
+				    ? check_hello(station, link->body,
+						  link->note.length, &hello)
+				    : "it sent garbage instead of a greeting";
 	bool self;
 
 	if (fault) {
@@ -214,8 +216,8 @@ static void handle_hello(struct weft_station *station, struct weft_link *link)
 	    !weft_name_equal(&hello.to, &station->name))
 		peer = NULL;
 	if (self || (peer && our_call_wins(peer, &hello))) {
-		weft_link_send_text(link, self ? WEFT_NOTE_SELF : WEFT_NOTE_BUSY,
-				    "");
+		weft_link_send_text(link,
+				    self ? WEFT_NOTE_SELF : WEFT_NOTE_BUSY, "");
 		weft_answer_dismiss(station, link);
 		return;
 	}
@@ -273,7 +275,8 @@ static void handle_offer(struct weft_peer *peer)
 static void hung_up(struct weft_peer *peer, int status, const char *why)
 {
 	weft_peer_drop_link(peer);
-	if (peer->references && status == -FI_ECONNRESET && !peer->name.chosen) {
+	if (peer->references && status == -FI_ECONNRESET &&
+	    !peer->name.chosen) {
 		weft_peer_detach(peer);
 		weft_peer_dial(peer);
 	} else {

@@ -11,7 +11,7 @@ struct weft_book {
 	struct weft_page *pages; /* by number */
 	uint32_t *buckets;	 /* `capacity` of them */
 	uint32_t capacity, count;
-	uint32_t first_free;	      /* none below it is */
+	uint32_t first_free;	     /* none below it is */
 	_Atomic uint64_t generation; /* changes with the contents; never 0 */
 };
 

@@ -77,7 +77,8 @@ static bool socket_failed(struct weft_peer *peer, int status, const char *why)
 	weft_peer_drop_link(peer);
 	attempt->socket_error = weft_explain(
 		attempt->socket_why, status, "%s%s", why,
-		may_come ? " (tried for as long as FI_WEFT_TIMEOUT allows)" : "");
+		may_come ? " (tried for as long as FI_WEFT_TIMEOUT allows)"
+			 : "");
 	return false;
 }
 

@@ -4,7 +4,9 @@
 
 #include "dispatch/station.h"
 
-enum { WEFT_ATTEMPT_REASONS = 4 * WEFT_REASON_SIZE };
+enum {
+	WEFT_ATTEMPT_REASONS = 4 * WEFT_REASON_SIZE
+};
 
 /* The dialler.  weft_peer_dial starts it. */
 void weft_dial_read(struct weft_peer *peer);
@@ -21,7 +23,8 @@ uint64_t weft_answer_timers(struct weft_station *station);
 
 /* Both sides' dealings with a transport. */
 
-/* Opens the route and attaches a new connection.  Close the offer afterwards. */
+/* Opens the route and attaches a new connection.  Close the offer afterwards.
+ */
 int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 		       struct weft_offer *offer, char *why);
 void weft_offer_close(struct weft_offer *offer);

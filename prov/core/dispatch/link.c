@@ -6,7 +6,9 @@
 #include "base/fork.h"
 #include "base/log.h"
 
-enum { PARCEL_MAX = 1024 };
+enum {
+	PARCEL_MAX = 1024
+};
 
 union control {
 	struct cmsghdr header;
@@ -16,7 +18,8 @@ union control {
 static int watch(struct weft_link *link, int operation)
 {
 	struct epoll_event event = {
-		.events = link->state == WEFT_LINK_DIALLING ? EPOLLOUT : EPOLLIN,
+		.events =
+			link->state == WEFT_LINK_DIALLING ? EPOLLOUT : EPOLLIN,
 		.data.ptr = link,
 	};
 
@@ -204,8 +207,9 @@ int weft_link_read(struct weft_link *link, char *why)
 
 int weft_link_keep_parcel(struct weft_link *link)
 {
-	struct weft_parcel *parcel =
-		link->parcel_count < PARCEL_MAX ? malloc(sizeof(*parcel)) : NULL;
+	struct weft_parcel *parcel = link->parcel_count < PARCEL_MAX
+					     ? malloc(sizeof(*parcel))
+					     : NULL;
 
 	if (!parcel)
 		return -FI_ENOMEM;

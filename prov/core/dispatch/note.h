@@ -53,7 +53,9 @@ struct weft_hello {
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 };
 
-enum { WEFT_NOTE_MAX = WEFT_TRANSPORT_NAME + WEFT_OFFER_SIZE };
+enum {
+	WEFT_NOTE_MAX = WEFT_TRANSPORT_NAME + WEFT_OFFER_SIZE
+};
 
 _Static_assert(sizeof(struct weft_note) == 12, "wire layout");
 _Static_assert(sizeof(struct weft_hello) == 192, "wire layout");

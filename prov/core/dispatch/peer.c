@@ -8,7 +8,10 @@
 /* Frames on a network may trail the news of their sender's death. */
 #define NETWORK_GRACE (100 * WEFT_MS)
 
-enum { DRAIN_POLLS = 1024, NOTE_BATCH = 256 };
+enum {
+	DRAIN_POLLS = 1024,
+	NOTE_BATCH = 256
+};
 
 struct weft_peer *weft_peer_find(struct weft_station *station,
 				 const struct weft_name *name)

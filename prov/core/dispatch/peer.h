@@ -16,7 +16,8 @@ enum weft_peer_state {
 };
 
 struct weft_peer {
-	/* Set together, from a transport's prepare or dial to its disconnect. */
+	/* Set together, from a transport's prepare or dial to its disconnect.
+	 */
 	struct weft_conn *conn;
 	int (*send)(struct weft_conn *conn, const struct weft_header *header,
 		    const void *payload, size_t length);

@@ -16,7 +16,9 @@
 /* The provider's own file has the shape of a transport's. */
 #define PROVIDER "fi"
 
-enum { SEARCH_SIZE = 3 * PATH_MAX };
+enum {
+	SEARCH_SIZE = 3 * PATH_MAX
+};
 
 const char *const weft_shipped[] = {"shm", "verbs", "ucx", "mpi", NULL};
 
@@ -119,7 +121,8 @@ int weft_registry_find(const char *name, char *path, char *why)
 			return 0;
 	}
 	weft_explain(why, 0,
-		     "there is no " PREFIX "%s" SUFFIX " beside the provider or "
+		     "there is no " PREFIX "%s" SUFFIX
+		     " beside the provider or "
 		     "in FI_WEFT_TRANSPORT_PATH",
 		     name);
 	return add_installed(why, -FI_ENOENT);
@@ -174,10 +177,11 @@ static int copy_table(const char *path, void *library,
 		return weft_explain(why, -FI_EINVAL,
 				    "%s does not export weft_transport", path);
 	if (table->abi != WEFT_TRANSPORT_ABI)
-		return weft_explain(why, -FI_EINVAL,
-				    "%s has ABI version %u, but this Weft needs "
-				    "%u: rebuild it against weft/transport.h",
-				    path, table->abi, WEFT_TRANSPORT_ABI);
+		return weft_explain(
+			why, -FI_EINVAL,
+			"%s has ABI version %u, but this Weft needs "
+			"%u: rebuild it against weft/transport.h",
+			path, table->abi, WEFT_TRANSPORT_ABI);
 	*ops = (struct weft_transport_ops){0};
 	memcpy(ops, table,
 	       weft_min(table->size & ~(sizeof(void *) - 1), sizeof(*ops)));

@@ -4,7 +4,9 @@
 
 #include "dispatch/selection.h"
 
-enum { WEFT_WATCH_MAX = 8 };
+enum {
+	WEFT_WATCH_MAX = 8
+};
 
 struct weft_route {
 	struct weft_iface *iface;

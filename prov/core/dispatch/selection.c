@@ -26,11 +26,12 @@ static int add_choice(struct weft_selection *selection, const char *word,
 				    "characters, and \"%.*s\" has more",
 				    sizeof(choice.name) - 1, (int)length, word);
 	if (memchr(word, '/', length))
-		return weft_explain(why, -FI_EINVAL,
-				    "FI_WEFT_TRANSPORT takes names, and \"%.*s\" "
-				    "is a path: folders go in "
-				    "FI_WEFT_TRANSPORT_PATH",
-				    (int)length, word);
+		return weft_explain(
+			why, -FI_EINVAL,
+			"FI_WEFT_TRANSPORT takes names, and \"%.*s\" "
+			"is a path: folders go in "
+			"FI_WEFT_TRANSPORT_PATH",
+			(int)length, word);
 	for (size_t i = 0; i < length; i++)
 		choice.name[i] = (char)tolower((unsigned char)word[i]);
 	for (size_t i = 0; i < selection->count; i++)

@@ -5,7 +5,9 @@
 #include "base/settings.h"
 #include "dispatch/registry.h"
 
-enum { WEFT_ROUTE_MAX = 8 };
+enum {
+	WEFT_ROUTE_MAX = 8
+};
 
 struct weft_choice {
 	char name[WEFT_TRANSPORT_NAME];

@@ -8,7 +8,9 @@
 #include "dispatch/handshake.h"
 #include "dispatch/network.h"
 
-enum { EVENT_BATCH = 256 };
+enum {
+	EVENT_BATCH = 256
+};
 
 int weft_station_init(struct weft_station *station, char *why)
 {

@@ -6,7 +6,9 @@
 
 #include "base/common.h"
 
-enum { WEFT_IOV_LIMIT = 4 };
+enum {
+	WEFT_IOV_LIMIT = 4
+};
 #define WEFT_MESSAGE_MAX ((size_t)PTRDIFF_MAX)
 
 struct weft_buffer {

@@ -9,7 +9,10 @@
 #include "base/log.h"
 
 /* Each segment holds a descriptor, so blocks share large sparse ones. */
-enum { FIRST_SEGMENT = 4 << 20, LARGEST_SHARED_SEGMENT = 1 << 30 };
+enum {
+	FIRST_SEGMENT = 4 << 20,
+	LARGEST_SHARED_SEGMENT = 1 << 30
+};
 
 /* Kept apart from the memory, which peers can overwrite. */
 struct weft_block {
@@ -185,8 +188,8 @@ static void *allocate(struct weft_heap *heap, size_t size, void *at)
 		total += segment->size;
 	}
 	total = at ? 0 : weft_min(total, LARGEST_SHARED_SEGMENT);
-	segment = segment_new(heap, round_up(weft_max(size, total), page_size()),
-			      at);
+	segment = segment_new(heap,
+			      round_up(weft_max(size, total), page_size()), at);
 	if (!segment)
 		return NULL;
 	/* One at a chosen address takes its segment whole, so that freeing it

@@ -1,0 +1,13 @@
+core_sources += files(
+  'barrier.c',
+  'common.c',
+  'fork.c',
+  'idle.c',
+  'lock.c',
+  'log.c',
+  'pool.c',
+  'ring.c',
+  'service.c',
+  'settings.c',
+  'waiter.c',
+)

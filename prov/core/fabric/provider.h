@@ -1,0 +1,54 @@
+/* The objects above a domain, and what the rest of this layer needs of them. */
+#ifndef WEFT_FABRIC_PROVIDER_H
+#define WEFT_FABRIC_PROVIDER_H
+
+#include "dispatch/name.h"
+#include "dispatch/selection.h"
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+enum {
+	WEFT_INJECT_SIZE = 4096,
+	WEFT_QUEUE_SIZE = 16384, /* operations in flight to one peer */
+};
+
+#define WEFT_TX_FLAGS                                                          \
+	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE |                      \
+	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+#define WEFT_RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+
+struct weft_fabric {
+	struct fid_fabric fid;
+	atomic_uint users; /* its domains and event queues */
+};
+
+/* Reads the settings and chooses transports.  Complains if it cannot. */
+int weft_configure(struct weft_settings *settings,
+		   struct weft_selection *selection);
+
+int weft_getinfo(uint32_t version, const char *node, const char *service,
+		 uint64_t flags, const struct fi_info *hints,
+		 struct fi_info **info);
+int weft_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric,
+		     void *context);
+
+int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		 struct fid_eq **eq, void *context);
+/* NULL if `fid` is not one of our event queues.  Otherwise it cannot be closed
+ * before weft_eq_drop, which also takes NULL. */
+struct weft_eq *weft_eq_hold(struct fid *fid);
+void weft_eq_drop(struct weft_eq *eq);
+int weft_eq_post(struct weft_eq *eq, uint32_t event,
+		 const struct fi_eq_entry *entry);
+int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry);
+int weft_eq_trywait(struct fid *fid);
+
+int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		     struct fid_domain **domain, void *context);
+/* Stops the threads of domains that are still open. */
+void weft_domains_stop(void);
+int weft_cq_trywait(struct fid *fid);
+int weft_cntr_trywait(struct fid *fid);
+
+#endif

@@ -1,0 +1,6 @@
+core_sources += files(
+  'arithmetic.c',
+  'buffer.c',
+  'heap.c',
+  'region.c',
+)
