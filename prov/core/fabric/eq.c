@@ -1,0 +1,343 @@
+/* fi_eq(3).  A queue grows instead of overrunning. */
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "base/log.h"
+#include "base/waiter.h"
+#include "fabric/absent.h"
+#include "fabric/provider.h"
+
+struct event {
+	STAILQ_ENTRY(event) link;
+	uint32_t type;
+	struct fi_eq_err_entry error;
+	size_t size;
+	char data[]; /* the entry, or an error's err_data and a terminator */
+};
+
+STAILQ_HEAD(events, event);
+
+struct weft_eq {
+	struct fid_eq fid;
+	struct weft_fabric *fabric;
+	atomic_uint users;
+	bool writable;
+	struct weft_waiter waiter;
+
+	pthread_mutex_t
+		mutex; /* guards the rest, and the waiter's descriptor */
+	struct events events, errors;
+	struct event *lent; /* the error whose data the application may hold */
+};
+
+static struct weft_eq *eq_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_eq, fid.fid);
+}
+
+static bool is_empty(const struct weft_eq *eq)
+{
+	return STAILQ_EMPTY(&eq->events) && STAILQ_EMPTY(&eq->errors);
+}
+
+static struct event *event_new(const void *data, size_t size)
+{
+	struct event *event = size < PTRDIFF_MAX
+				      ? calloc(1, sizeof(*event) + size + 1)
+				      : NULL;
+
+	if (event && size) {
+		event->size = size;
+		memcpy(event->data, data, size);
+	}
+	return event;
+}
+
+static void push(struct weft_eq *eq, struct events *list, struct event *event)
+{
+	pthread_mutex_lock(&eq->mutex);
+	STAILQ_INSERT_TAIL(list, event, link);
+	weft_waiter_wake(&eq->waiter);
+	pthread_mutex_unlock(&eq->mutex);
+}
+
+/* The mutex is held. */
+static struct event *pop(struct weft_eq *eq, struct events *list)
+{
+	struct event *event = STAILQ_FIRST(list);
+
+	STAILQ_REMOVE_HEAD(list, link);
+	if (is_empty(eq))
+		weft_waiter_clear(&eq->waiter);
+	return event;
+}
+
+static int post(struct weft_eq *eq, uint32_t type, const void *data,
+		size_t size)
+{
+	struct event *event = event_new(data, size);
+
+	if (!event)
+		return -FI_ENOMEM;
+	event->type = type;
+	push(eq, &eq->events, event);
+	return 0;
+}
+
+int weft_eq_post(struct weft_eq *eq, uint32_t event,
+		 const struct fi_eq_entry *entry)
+{
+	return post(eq, event, entry, sizeof(*entry));
+}
+
+int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry)
+{
+	struct event *event = event_new(
+		entry->err_data, entry->err_data ? entry->err_data_size : 0);
+
+	if (!event)
+		return -FI_ENOMEM;
+	event->error = *entry;
+	push(eq, &eq->errors, event);
+	return 0;
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data,
+			size_t size, uint64_t flags)
+{
+	struct weft_eq *eq = eq_of(&fid->fid);
+	int ret;
+
+	if (!eq->writable) {
+		weft_warn("fi_eq_write needs a queue opened with FI_WRITE");
+		return -FI_EINVAL;
+	}
+	if (size && !data)
+		return -FI_EINVAL;
+	ret = post(eq, type, data, size);
+	return ret ? ret : (ssize_t)size;
+}
+
+/* The mutex is held. */
+static ssize_t take(struct weft_eq *eq, uint32_t *type, void *data, size_t size,
+		    uint64_t flags)
+{
+	const struct event *event = STAILQ_FIRST(&eq->events);
+
+	if (!STAILQ_EMPTY(&eq->errors))
+		return -FI_EAVAIL;
+	if (!event)
+		return -FI_EAGAIN;
+	if (size < event->size)
+		return -FI_ETOOSMALL;
+	size = event->size;
+	if (type)
+		*type = event->type;
+	if (size)
+		memcpy(data, event->data, size);
+	if (!(flags & FI_PEEK))
+		free(pop(eq, &eq->events));
+	return (ssize_t)size;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data,
+		       size_t size, uint64_t flags)
+{
+	struct weft_eq *eq = eq_of(&fid->fid);
+	ssize_t ret;
+
+	if (size && !data)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&eq->mutex);
+	ret = take(eq, type, data, size, flags);
+	pthread_mutex_unlock(&eq->mutex);
+	return ret;
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data,
+			size_t size, int timeout, uint64_t flags)
+{
+	struct weft_eq *eq = eq_of(&fid->fid);
+	uint64_t deadline = weft_deadline(timeout);
+	bool interrupted = false;
+
+	if (eq->waiter.kind == FI_WAIT_NONE) {
+		weft_warn("fi_eq_sread needs a queue with a wait object");
+		return -FI_EINVAL;
+	}
+	for (;;) {
+		uint32_t ticket = weft_waiter_ticket(&eq->waiter);
+		ssize_t ret = eq_read(fid, type, data, size, flags);
+
+		if (ret != -FI_EAGAIN || interrupted || weft_now() >= deadline)
+			return ret;
+		errno = 0;
+		weft_waiter_sleep(&eq->waiter, ticket, deadline);
+		interrupted = errno == EINTR;
+	}
+}
+
+static void copy_error(const struct weft_eq *eq, struct event *event,
+		       struct fi_eq_err_entry *entry)
+{
+	/* Before API 1.5 the structure ended at err_data. */
+	bool sized =
+		FI_VERSION_GE(eq->fabric->fid.api_version, FI_VERSION(1, 5));
+	size_t room = sized && entry->err_data ? entry->err_data_size : 0;
+	size_t size = room ? weft_min(room, event->size) : event->size;
+
+	memcpy(entry, &event->error,
+	       offsetof(struct fi_eq_err_entry, err_data));
+	if (room) {
+		/* A text stays one when it is cut short or empty. */
+		memcpy(entry->err_data, event->data, size);
+		if (room != event->size)
+			((char *)entry->err_data)[weft_min(size, room - 1)] = 0;
+	} else {
+		entry->err_data = size ? event->data : NULL;
+	}
+	if (sized)
+		entry->err_data_size = size;
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
+			  uint64_t flags)
+{
+	struct weft_eq *eq = eq_of(&fid->fid);
+	struct event *event;
+
+	if (!entry)
+		return -FI_EINVAL;
+	pthread_mutex_lock(&eq->mutex);
+	event = STAILQ_FIRST(&eq->errors);
+	if (event) {
+		copy_error(eq, event, entry);
+		if (!(flags & FI_PEEK)) {
+			free(eq->lent);
+			eq->lent = pop(eq, &eq->errors);
+		}
+	}
+	pthread_mutex_unlock(&eq->mutex);
+	return event ? (ssize_t)sizeof(*entry) : -FI_EAGAIN;
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int code, const void *data,
+			       char *text, size_t size)
+{
+	const char *cause = data;
+
+	if (!cause || !*cause)
+		cause = fi_strerror(abs(code));
+	if (!text || !size)
+		return cause;
+	snprintf(text, size, "%s", cause);
+	return text;
+}
+
+int weft_eq_trywait(struct fid *fid)
+{
+	struct weft_eq *eq = eq_of(fid);
+	bool empty;
+
+	if (eq->waiter.kind != FI_WAIT_FD) {
+		weft_warn("fi_trywait needs an event queue with FI_WAIT_FD");
+		return -FI_EINVAL;
+	}
+	pthread_mutex_lock(&eq->mutex);
+	empty = is_empty(eq);
+	pthread_mutex_unlock(&eq->mutex);
+	return empty ? 0 : -FI_EAGAIN;
+}
+
+static int eq_control(struct fid *fid, int command, void *argument)
+{
+	return weft_waiter_control(&eq_of(fid)->waiter, command, argument);
+}
+
+static int eq_close(struct fid *fid)
+{
+	struct weft_eq *eq = eq_of(fid);
+
+	if (atomic_load(&eq->users)) {
+		weft_warn("cannot close an event queue that is still bound");
+		return -FI_EBUSY;
+	}
+	STAILQ_CONCAT(&eq->events, &eq->errors);
+	while (!STAILQ_EMPTY(&eq->events))
+		free(pop(eq, &eq->events));
+	free(eq->lent);
+	weft_waiter_destroy(&eq->waiter);
+	pthread_mutex_destroy(&eq->mutex);
+	atomic_fetch_sub(&eq->fabric->users, 1);
+	free(eq);
+	return 0;
+}
+
+static struct fi_ops eq_fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = eq_close,
+	.bind = weft_absent_bind,
+	.control = eq_control,
+	.ops_open = weft_absent_ops_open,
+	.tostr = weft_absent_tostr,
+	.ops_set = weft_absent_ops_set,
+};
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+struct weft_eq *weft_eq_hold(struct fid *fid)
+{
+	if (!fid || fid->ops != &eq_fid_ops)
+		return NULL;
+	atomic_fetch_add(&eq_of(fid)->users, 1);
+	return eq_of(fid);
+}
+
+void weft_eq_drop(struct weft_eq *eq)
+{
+	if (eq)
+		atomic_fetch_sub(&eq->users, 1);
+}
+
+int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		 struct fid_eq **opened, void *context)
+{
+	struct weft_eq *eq;
+	int ret;
+
+	if (!attr || !opened)
+		return -FI_EINVAL;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY)) {
+		weft_warn("event queue flags are 0x%" PRIx64
+			  ", and only FI_WRITE and FI_AFFINITY exist",
+			  attr->flags);
+		return -FI_EINVAL;
+	}
+	eq = calloc(1, sizeof(*eq));
+	if (!eq)
+		return -FI_ENOMEM;
+	ret = weft_waiter_init(&eq->waiter, attr->wait_obj);
+	if (ret) {
+		free(eq);
+		return ret;
+	}
+	eq->fid = (struct fid_eq){.fid = {.fclass = FI_CLASS_EQ,
+					  .context = context,
+					  .ops = &eq_fid_ops},
+				  .ops = &eq_ops};
+	eq->fabric = weft_container(fabric, struct weft_fabric, fid);
+	eq->writable = attr->flags & FI_WRITE;
+	pthread_mutex_init(&eq->mutex, NULL);
+	STAILQ_INIT(&eq->events);
+	STAILQ_INIT(&eq->errors);
+	atomic_fetch_add(&eq->fabric->users, 1);
+	*opened = &eq->fid;
+	return 0;
+}

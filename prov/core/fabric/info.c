@@ -1,0 +1,322 @@
+/* fi_getinfo(3): one answer, shaped by the hints. */
+#include "fabric/info.h"
+
+#include "base/log.h"
+#include "dispatch/note.h"
+#include "memory/arithmetic.h"
+#include "memory/buffer.h"
+
+/* The flag with which a utility provider looks for one to sit on. */
+#define LAYERING (UINT64_C(1) << 59)
+/* The top bit marks a provider's own protocol. */
+#define PROTOCOL (UINT32_C(1) << 31 | WEFT_NOTE_MAGIC)
+#define ORDERS                                                                 \
+	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |            \
+	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+/* Every bit is a field of its own, so any mask will do. */
+#define ANY_TAG UINT64_C(0xaaaaaaaaaaaaaaaa)
+
+enum {
+	/* libfabric 2 deprecates the first two names, and adds the third. */
+	MR_BASIC = 1 << 0,
+	MR_SCALABLE = 1 << 1,
+	PROGRESS_CONTROL_UNIFIED = 3,
+
+	/* Only memory and descriptors limit these. */
+	OBJECT_COUNT = 1 << 16,
+	REGION_COUNT = 1 << 24,
+	QUEUE_MAX = 1 << 24,
+};
+
+/* What follows fi_domain_attr's tclass in the APIs that have it. */
+struct domain_tail {
+	uint32_t tclass;
+	size_t max_ep_auth_key; /* 1.20 */
+	uint32_t max_group_id;	/* 2.0 */
+};
+
+/* These offer `value` in a field of `info`, and check that hint against it. */
+#define LIMIT(field, value)                                                    \
+	weft_hint_limit(#field, hints->field, info->field = (value))
+#define ORDER(field, value)                                                    \
+	weft_hint_bits(#field, FI_TYPE_MSG_ORDER, hints->field,                \
+		       info->field = (value))
+/* These give what is asked, if that is within bounds. */
+#define FLAGS(field, allowed)                                                  \
+	weft_hint_bits(#field, FI_TYPE_OP_FLAGS, info->field = hints->field,   \
+		       allowed)
+#define SIZE(field)                                                            \
+	weft_hint_limit(#field,                                                \
+			info->field =                                          \
+				hints->field ? hints->field : WEFT_QUEUE_SIZE, \
+			QUEUE_MAX)
+#define CHOICE(field, type, preferred, last)                                   \
+	choose(#field, type,                                                   \
+	       info->field = hints->field ? hints->field : (preferred), last)
+
+static bool choose(const char *field, enum fi_type type, unsigned int asked,
+		   unsigned int last)
+{
+	return asked <= last || weft_hint_refuse_value(field, type, asked,
+						       "any that is defined");
+}
+
+static bool answer_contexts(const struct fi_info *hints, struct fi_info *info)
+{
+	bool ok = FLAGS(tx_attr->op_flags, WEFT_TX_FLAGS);
+
+	ok &= ORDER(tx_attr->msg_order, ORDERS);
+	ok &= ORDER(tx_attr->comp_order, 0);
+	ok &= LIMIT(tx_attr->inject_size, WEFT_INJECT_SIZE);
+	ok &= SIZE(tx_attr->size);
+	ok &= LIMIT(tx_attr->iov_limit, WEFT_IOV_LIMIT);
+	ok &= LIMIT(tx_attr->rma_iov_limit, WEFT_IOV_LIMIT);
+	ok &= FLAGS(rx_attr->op_flags, WEFT_RX_FLAGS);
+	ok &= ORDER(rx_attr->msg_order, ORDERS);
+	ok &= ORDER(rx_attr->comp_order, 0);
+	ok &= SIZE(rx_attr->size);
+	ok &= LIMIT(rx_attr->iov_limit, WEFT_IOV_LIMIT);
+	/* Advice, which a provider may ignore. */
+	info->tx_attr->tclass = hints->tx_attr->tclass;
+	info->rx_attr->total_buffered_recv =
+		hints->rx_attr->total_buffered_recv;
+	return ok;
+}
+
+static bool answer_endpoint(const struct fi_info *hints, struct fi_info *info)
+{
+	const struct fi_ep_attr *asked = hints->ep_attr;
+	bool ok = true;
+
+	info->ep_attr->type = FI_EP_RDM;
+	info->ep_attr->protocol = PROTOCOL;
+	info->ep_attr->mem_tag_format =
+		asked->mem_tag_format ? asked->mem_tag_format : ANY_TAG;
+	if (asked->type && asked->type != FI_EP_RDM)
+		ok = weft_hint_refuse_value("ep_attr->type", FI_TYPE_EP_TYPE,
+					    asked->type, "FI_EP_RDM");
+	if (asked->protocol && asked->protocol != PROTOCOL)
+		ok = weft_hint_refuse_value("ep_attr->protocol",
+					    FI_TYPE_PROTOCOL, asked->protocol,
+					    "Weft's own");
+	if (hints->handle)
+		ok = weft_hint_refuse("handle", "a passive endpoint or request",
+				      "no connected endpoints");
+	ok &= LIMIT(ep_attr->protocol_version, WEFT_WIRE_VERSION);
+	ok &= LIMIT(ep_attr->max_msg_size, WEFT_MESSAGE_MAX);
+	ok &= LIMIT(ep_attr->max_order_raw_size, WEFT_ATOMIC_BYTES);
+	ok &= LIMIT(ep_attr->max_order_war_size, WEFT_ATOMIC_BYTES);
+	ok &= LIMIT(ep_attr->max_order_waw_size, WEFT_ATOMIC_BYTES);
+	ok &= LIMIT(ep_attr->tx_ctx_cnt, 1);
+	ok &= LIMIT(ep_attr->rx_ctx_cnt, 1);
+	return ok;
+}
+
+static bool answer_domain_limits(const struct fi_info *hints,
+				 struct fi_info *info)
+{
+	bool ok = LIMIT(domain_attr->mr_key_size, sizeof(uint64_t));
+
+	ok &= LIMIT(domain_attr->cq_data_size, sizeof(uint64_t));
+	ok &= LIMIT(domain_attr->cq_cnt, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->ep_cnt, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->tx_ctx_cnt, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->rx_ctx_cnt, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->max_ep_tx_ctx, 1);
+	ok &= LIMIT(domain_attr->max_ep_rx_ctx, 1);
+	ok &= LIMIT(domain_attr->max_ep_stx_ctx, 0);
+	ok &= LIMIT(domain_attr->max_ep_srx_ctx, 0);
+	ok &= LIMIT(domain_attr->cntr_cnt, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->mr_iov_limit, 1);
+	ok &= LIMIT(domain_attr->max_err_data, WEFT_REASON_SIZE);
+	ok &= LIMIT(domain_attr->mr_cnt, REGION_COUNT);
+	info->domain_attr->tclass = hints->domain_attr->tclass;
+	return ok;
+}
+
+static bool answer_domain_tail(const struct weft_query *query,
+			       struct fi_info *info)
+{
+	const struct domain_tail *asked =
+		(const void *)&query->hints.domain_attr->tclass;
+	struct domain_tail *tail = (void *)&info->domain_attr->tclass;
+	bool ok = true;
+
+	if (FI_VERSION_GE(query->version, FI_VERSION(1, 20)))
+		ok = weft_hint_limit("domain_attr->max_ep_auth_key",
+				     asked->max_ep_auth_key,
+				     tail->max_ep_auth_key = 1);
+	if (FI_VERSION_GE(query->version, FI_VERSION(2, 0)))
+		ok &= weft_hint_limit("domain_attr->max_group_id",
+				      asked->max_group_id, 0);
+	return ok;
+}
+
+static bool answer_models(const struct weft_query *query, struct fi_info *info)
+{
+	const struct fi_info *hints = &query->hints;
+	const struct fi_domain_attr *asked = hints->domain_attr;
+	unsigned int last = FI_VERSION_GE(query->version, FI_VERSION(1, 20))
+				    ? PROGRESS_CONTROL_UNIFIED
+				    : FI_PROGRESS_MANUAL;
+	bool manual = query->selection.manual ||
+		      (int)asked->control_progress == PROGRESS_CONTROL_UNIFIED;
+	bool ok = CHOICE(domain_attr->threading, FI_TYPE_THREADING,
+			 FI_THREAD_SAFE, FI_THREAD_ENDPOINT);
+
+	ok &= CHOICE(domain_attr->control_progress, FI_TYPE_PROGRESS,
+		     FI_PROGRESS_AUTO, last);
+	ok &= CHOICE(domain_attr->data_progress, FI_TYPE_PROGRESS,
+		     manual ? FI_PROGRESS_MANUAL : FI_PROGRESS_AUTO, last);
+	ok &= CHOICE(domain_attr->av_type, FI_TYPE_AV_TYPE, FI_AV_TABLE,
+		     FI_AV_TABLE);
+	ok &= weft_hint_limit("domain_attr->resource_mgmt",
+			      asked->resource_mgmt, FI_RM_ENABLED);
+	info->domain_attr->resource_mgmt =
+		asked->resource_mgmt ? asked->resource_mgmt : FI_RM_ENABLED;
+	if (query->selection.manual && asked->data_progress == FI_PROGRESS_AUTO)
+		ok = weft_hint_refuse("domain_attr->data_progress",
+				      "FI_PROGRESS_AUTO",
+				      "FI_PROGRESS_MANUAL, since a listed "
+				      "transport allows no thread of ours");
+	return ok;
+}
+
+/* The bits say what the application can live with, and we need none.  The two
+ * old modes are demands. */
+static bool answer_mr_mode(const struct weft_query *query, struct fi_info *info)
+{
+	int asked = query->hints.domain_attr->mr_mode;
+	int *mode = &info->domain_attr->mr_mode;
+	bool old = FI_VERSION_LT(query->version, FI_VERSION(1, 5));
+
+	if (asked == MR_BASIC || asked == MR_SCALABLE)
+		*mode = asked;
+	else if (asked & (MR_BASIC | MR_SCALABLE) || (old && asked))
+		return weft_hint_refuse_value(
+			"domain_attr->mr_mode", FI_TYPE_MR_MODE, asked,
+			"FI_MR_BASIC or FI_MR_SCALABLE alone, or from API 1.5 "
+			"any other bits");
+	else if (old)
+		*mode = MR_SCALABLE;
+	else if (info->caps & FI_HMEM)
+		*mode = asked & FI_MR_HMEM;
+	return true;
+}
+
+static bool answer_instances(const struct fi_info *hints, struct fi_info *info)
+{
+	bool ok = weft_hint_name("fabric_attr->name", hints->fabric_attr->name);
+
+	ok &= weft_hint_name("domain_attr->name", hints->domain_attr->name);
+	info->fabric_attr->fabric =
+		weft_fabric_find(hints->fabric_attr->fabric);
+	info->domain_attr->domain =
+		weft_domain_find(hints->domain_attr->domain);
+	if (hints->fabric_attr->fabric && !info->fabric_attr->fabric)
+		ok = weft_hint_refuse("fabric_attr->fabric", "another fabric",
+				      "an open one of Weft's");
+	if (hints->domain_attr->domain && !info->domain_attr->domain)
+		ok = weft_hint_refuse("domain_attr->domain", "another domain",
+				      "an open one of Weft's");
+	return ok;
+}
+
+static int copy_key(const char *field, const uint8_t *asked, size_t asked_size,
+		    uint8_t **key, size_t *size)
+{
+	if (!weft_hint_limit(field, asked_size, WEFT_AUTH_KEY_MAX))
+		return -FI_ENODATA;
+	if (!asked || !asked_size)
+		return 0;
+	*key = malloc(asked_size);
+	if (!*key)
+		return -FI_ENOMEM;
+	memcpy(*key, asked, asked_size);
+	*size = asked_size;
+	return 0;
+}
+
+#define COPY_KEY(attr)                                                         \
+	copy_key(#attr "->auth_key_size", hints->attr->auth_key,               \
+		 hints->attr->auth_key_size, &info->attr->auth_key,            \
+		 &info->attr->auth_key_size)
+
+static int answer_keys(const struct fi_info *hints, struct fi_info *info)
+{
+	int ret = COPY_KEY(domain_attr);
+
+	return ret ? ret : COPY_KEY(ep_attr);
+}
+
+/* Goes on after a refusal, so that the log has them all. */
+static int answer(const struct weft_query *query, struct fi_info *info)
+{
+	const struct fi_info *hints = &query->hints;
+	bool ok = weft_info_caps(query, info);
+	int ret;
+
+	ok &= answer_contexts(hints, info);
+	ok &= answer_endpoint(hints, info);
+	ok &= answer_domain_limits(hints, info);
+	ok &= answer_domain_tail(query, info);
+	ok &= answer_models(query, info);
+	ok &= answer_mr_mode(query, info);
+	ok &= answer_instances(hints, info);
+	ret = ok ? weft_info_addresses(query, info) : -FI_ENODATA;
+	if (!ret && FI_VERSION_GE(query->version, FI_VERSION(1, 5)))
+		ret = answer_keys(hints, info);
+	if (ret)
+		return ret;
+	info->fabric_attr->name = strdup(WEFT_NAME);
+	info->domain_attr->name = strdup(WEFT_NAME);
+	return info->fabric_attr->name && info->domain_attr->name ? 0
+								  : -FI_ENOMEM;
+}
+
+#define OR_BLANK(attr) (given->attr ? given->attr : blank->attr)
+
+static struct fi_info complete_hints(const struct fi_info *given,
+				     const struct fi_info *blank)
+{
+	struct fi_info hints = *given;
+
+	hints.tx_attr = OR_BLANK(tx_attr);
+	hints.rx_attr = OR_BLANK(rx_attr);
+	hints.ep_attr = OR_BLANK(ep_attr);
+	hints.domain_attr = OR_BLANK(domain_attr);
+	hints.fabric_attr = OR_BLANK(fabric_attr);
+	return hints;
+}
+
+int weft_getinfo(uint32_t version, const char *node, const char *service,
+		 uint64_t flags, const struct fi_info *hints,
+		 struct fi_info **info)
+{
+	struct weft_query query = {.version = version,
+				   .node = node,
+				   .service = service,
+				   .flags = flags};
+	struct fi_info *blank, *offer;
+	int ret = -FI_ENOMEM;
+
+	if (flags & LAYERING) {
+		weft_inform("no utility provider is needed on top of Weft");
+		return -FI_ENODATA;
+	}
+	if (weft_configure(&query.settings, &query.selection))
+		return -FI_ENODATA;
+	/* Only libfabric knows how long its structures are. */
+	blank = fi_allocinfo();
+	offer = fi_allocinfo();
+	if (blank && offer) {
+		query.hints = complete_hints(hints ? hints : blank, blank);
+		ret = answer(&query, offer);
+	}
+	fi_freeinfo(blank);
+	if (ret)
+		fi_freeinfo(offer);
+	else
+		*info = offer;
+	return ret;
+}

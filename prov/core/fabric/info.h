@@ -1,0 +1,38 @@
+/* The parts of fi_getinfo. */
+#ifndef WEFT_FABRIC_INFO_H
+#define WEFT_FABRIC_INFO_H
+
+#include "fabric/provider.h"
+
+/* Of the provider, its one fabric and its one domain. */
+#define WEFT_NAME "weft"
+
+struct weft_query {
+	uint32_t version;
+	const char *node, *service;
+	uint64_t flags;
+	struct fi_info hints; /* no attribute structure is NULL */
+	struct weft_settings settings;
+	struct weft_selection selection;
+};
+
+/* Each of these logs the field, the value asked and the value offered if it
+ * returns false. */
+bool weft_hint_refuse(const char *field, const char *asked,
+		      const char *offered);
+bool weft_hint_limit(const char *field, size_t asked, size_t offered);
+bool weft_hint_name(const char *field, const char *asked);
+bool weft_hint_bits(const char *field, enum fi_type type, uint64_t asked,
+		    uint64_t offered);
+bool weft_hint_refuse_value(const char *field, enum fi_type type,
+			    unsigned int asked, const char *offered);
+
+/* Each fills in its part of `info`. */
+bool weft_info_caps(const struct weft_query *query, struct fi_info *info);
+int weft_info_addresses(const struct weft_query *query, struct fi_info *info);
+
+/* `wanted` if it is open and ours.  For NULL, the first that was opened. */
+struct fid_fabric *weft_fabric_find(const struct fid_fabric *wanted);
+struct fid_domain *weft_domain_find(const struct fid_domain *wanted);
+
+#endif

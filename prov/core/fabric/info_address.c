@@ -1,0 +1,175 @@
+/*
+ * The addresses that fi_getinfo returns.  There is always a source.  Unless the
+ * application named one or uses socket addresses, it is a blank name, which is
+ * not `chosen` and leaves the endpoint to make its own.
+ */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "dispatch/network.h"
+#include "fabric/info.h"
+
+enum {
+	SOCKADDR_IP = 17, /* libfabric 2's FI_SOCKADDR_IP */
+	NODE_SIZE = 320,
+};
+
+/* A name whose version is 0 was not given. */
+struct ends {
+	uint32_t format;
+	struct weft_name source, destination;
+};
+
+static int family_of(const struct weft_name *name)
+{
+	return IN6_IS_ADDR_V4MAPPED(&name->ip) ? AF_INET : AF_INET6;
+}
+
+/* Splits "fi_sockaddr_in6://[::1]:7471?key=value" in place. */
+static bool split_uri(char *text, const char **node, const char **service)
+{
+	char *host = strstr(text, "://") + 3, *end;
+
+	if (strncmp(text, "fi_sockaddr", strlen("fi_sockaddr")) != 0 &&
+	    strncmp(text, WEFT_NAME ":", strlen(WEFT_NAME ":")) != 0)
+		return false;
+	/* A path is part of an endpoint's own name, whose secret is missing. */
+	if (host[strcspn(host, "/?")] == '/')
+		return false;
+	host[strcspn(host, "?")] = '\0';
+	end = host;
+	if (*host == '[') {
+		end = strchr(++host, ']');
+		if (!end)
+			return false;
+		*end++ = '\0';
+	}
+	strsep(&end, ":");
+	*node = *host ? host : NULL;
+	*service = end && *end ? end : NULL;
+	return true;
+}
+
+static bool resolve(const struct weft_query *query, uint32_t format,
+		    struct weft_name *name)
+{
+	const char *node = query->node, *service = query->service;
+	char text[NODE_SIZE], why[WEFT_REASON_SIZE];
+	int family = weft_format_family(format);
+
+	if (node && strstr(node, "://") &&
+	    (service || snprintf(text, NODE_SIZE, "%s", node) >= NODE_SIZE ||
+	     !split_uri(text, &node, &service)))
+		return weft_hint_refuse("node", query->node,
+					"a host, or fi_sockaddr://HOST:PORT "
+					"with no service");
+	if (!node && !(query->flags & FI_SOURCE))
+		node = family == AF_INET6 ? "::1" : "127.0.0.1";
+	if (!weft_name_resolve(node, service, family,
+			       query->flags & FI_NUMERICHOST, name, why))
+		return true;
+	weft_warn("%s", why);
+	return false;
+}
+
+static bool import(const char *field, uint32_t format, const void *address,
+		   size_t size, struct weft_name *name)
+{
+	char asked[NODE_SIZE];
+
+	if (!address || weft_name_import(format, address, size, name))
+		return true;
+	if (format == FI_FORMAT_UNSPEC &&
+	    weft_name_import(FI_SOCKADDR, address, size, name))
+		return true;
+	snprintf(asked, sizeof(asked), "an unknown address of %zu bytes", size);
+	return weft_hint_refuse(field, asked,
+				weft_format_is_socket(format)
+					? "a socket address of addr_format"
+					: "one from fi_getname, or a socket "
+					  "address");
+}
+
+static bool read_ends(const struct weft_query *query, struct ends *ends)
+{
+	const struct fi_info *hints = &query->hints;
+	bool named = query->node || query->service;
+	bool names_source = named && query->flags & FI_SOURCE;
+
+	if (named &&
+	    !resolve(query, ends->format,
+		     names_source ? &ends->source : &ends->destination))
+		return false;
+	if (!names_source && !import("src_addr", ends->format, hints->src_addr,
+				     hints->src_addrlen, &ends->source))
+		return false;
+	return (named && !names_source) ||
+	       import("dest_addr", ends->format, hints->dest_addr,
+		      hints->dest_addrlen, &ends->destination);
+}
+
+static bool default_source(const struct weft_query *query, struct ends *ends)
+{
+	const struct weft_name *towards =
+		ends->destination.version ? &ends->destination : NULL;
+	char why[WEFT_REASON_SIZE];
+	int ret;
+
+	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
+	if (!weft_format_is_socket(ends->format))
+		return true;
+	ends->source.chosen = 1;
+	ret = weft_network_choose(&query->settings,
+				  towards ? family_of(towards)
+					  : weft_format_family(ends->format),
+				  towards, &ends->source, why);
+	if (ret == -FI_EINVAL)
+		weft_complain(why);
+	else if (ret)
+		weft_warn("%s", why);
+	return !ret;
+}
+
+static int export(uint32_t format, const struct weft_name *name, void **address,
+		  size_t *size)
+{
+	union weft_address *copy;
+
+	if (!name->version)
+		return 0;
+	copy = calloc(1, sizeof(*copy));
+	if (!copy)
+		return -FI_ENOMEM;
+	*size = weft_name_export(format, name, copy);
+	*address = copy;
+	return 0;
+}
+
+int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
+{
+	uint32_t asked = query->hints.addr_format;
+	struct ends ends = {.format =
+				    asked == SOCKADDR_IP ? FI_SOCKADDR : asked};
+	int ret;
+
+	if (asked != FI_FORMAT_UNSPEC && !weft_format_is_socket(ends.format)) {
+		weft_hint_refuse_value("addr_format", FI_TYPE_ADDR_FORMAT,
+				       asked,
+				       "FI_FORMAT_UNSPEC, FI_SOCKADDR, "
+				       "FI_SOCKADDR_IN or FI_SOCKADDR_IN6");
+		return -FI_ENODATA;
+	}
+	if (!read_ends(query, &ends) ||
+	    (!ends.source.version && !default_source(query, &ends)))
+		return -FI_ENODATA;
+	if (asked == SOCKADDR_IP)
+		ends.format = family_of(&ends.source) == AF_INET
+				      ? FI_SOCKADDR_IN
+				      : FI_SOCKADDR_IN6;
+	info->addr_format = ends.format;
+	ret = export(ends.format, &ends.source, &info->src_addr,
+		     &info->src_addrlen);
+	return ret ? ret
+		   : export(ends.format, &ends.destination, &info->dest_addr,
+			    &info->dest_addrlen);
+}

@@ -1,0 +1,97 @@
+/* Which capabilities fi_getinfo grants. */
+#include <strings.h>
+
+#include "base/log.h"
+#include "fabric/info.h"
+
+#define MESSAGES (FI_MSG | FI_TAGGED)
+#define MESSAGE_WAYS (FI_SEND | FI_RECV)
+#define ONE_SIDED (FI_RMA | FI_ATOMIC)
+#define ONE_SIDED_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define PRIMARY (MESSAGES | ONE_SIDED | FI_DIRECTED_RECV | FI_HMEM)
+#define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define SECONDARY                                                              \
+	(FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_FENCE | \
+	 REACH)
+#define EVERYTHING (PRIMARY | MESSAGE_WAYS | ONE_SIDED_WAYS | SECONDARY)
+/* These change what other calls cost or mean. */
+#define ON_REQUEST (FI_HMEM | FI_SOURCE_ERR)
+
+#define TX_CAPS                                                                \
+	(MESSAGES | ONE_SIDED | FI_HMEM | FI_SEND | FI_READ | FI_WRITE |       \
+	 FI_FENCE)
+#define RX_CAPS                                                                \
+	(PRIMARY | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |                \
+	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
+
+/* A list that starts with ^ names providers to leave out. */
+static bool lists_us(const char *list)
+{
+	while (list && *list && *list != '^') {
+		size_t length = strcspn(list, ",;");
+
+		if (length == strlen(WEFT_NAME) &&
+		    !strncasecmp(list, WEFT_NAME, length))
+			return true;
+		list += length + !!list[length];
+	}
+	return false;
+}
+
+/* Open MPI demands FI_REMOTE_COMM even on one host, so whoever names Weft gets
+ * it.  Anybody else must not be led into a job that cannot span hosts. */
+static uint64_t reach(const struct weft_query *query)
+{
+	if (query->selection.remote || lists_us(getenv("FI_PROVIDER")) ||
+	    lists_us(query->hints.fabric_attr->prov_name))
+		return REACH;
+	if ((query->hints.caps | query->hints.domain_attr->caps) &
+	    FI_REMOTE_COMM)
+		weft_warn("no listed transport reaches other hosts; for a job "
+			  "on one host, set FI_PROVIDER=" WEFT_NAME);
+	return FI_LOCAL_COMM;
+}
+
+/* A primary capability with no modifier has them all. */
+static uint64_t with_modifiers(uint64_t caps)
+{
+	if (caps & MESSAGES && !(caps & MESSAGE_WAYS))
+		caps |= MESSAGE_WAYS;
+	if (caps & ONE_SIDED && !(caps & ONE_SIDED_WAYS))
+		caps |= ONE_SIDED_WAYS;
+	return caps;
+}
+
+/* A context has the endpoint's capabilities, or fewer if it asks. */
+static uint64_t narrow(uint64_t caps, uint64_t asked)
+{
+	if (!(asked & PRIMARY))
+		asked |= caps & PRIMARY;
+	return caps & (with_modifiers(asked) | SECONDARY);
+}
+
+bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
+{
+	const struct fi_info *hints = &query->hints;
+	uint64_t tx = hints->tx_attr->caps, rx = hints->rx_attr->caps;
+	uint64_t offered = (EVERYTHING & ~REACH) | reach(query);
+	uint64_t caps = hints->caps ? hints->caps | ((tx | rx) & SECONDARY)
+				    : (offered & ~ON_REQUEST) | tx | rx;
+	bool ok = weft_hint_bits("caps", FI_TYPE_CAPS, hints->caps, offered);
+
+	caps = with_modifiers(caps & offered) | FI_FENCE | (offered & REACH);
+	if (caps & FI_MSG && caps & FI_RECV)
+		caps |= FI_MULTI_RECV;
+	if (caps & FI_SOURCE_ERR && !(caps & FI_SOURCE))
+		ok = weft_hint_refuse("caps", "FI_SOURCE_ERR alone",
+				      "FI_SOURCE_ERR with FI_SOURCE");
+	ok &= weft_hint_bits("tx_attr->caps", FI_TYPE_CAPS, tx, caps);
+	ok &= weft_hint_bits("rx_attr->caps", FI_TYPE_CAPS, rx, caps);
+	ok &= weft_hint_bits("domain_attr->caps", FI_TYPE_CAPS,
+			     hints->domain_attr->caps, caps & REACH);
+	info->caps = caps;
+	info->tx_attr->caps = narrow(caps, tx) & TX_CAPS;
+	info->rx_attr->caps = narrow(caps, rx) & RX_CAPS;
+	info->domain_attr->caps = caps & REACH;
+	return ok;
+}
