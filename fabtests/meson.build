@@ -26,3 +26,7 @@ foreach name, options : {
     timeout: 600,
   )
 endforeach
+
+subdir('unit')
+subdir('model')
+subdir('fuzz')

@@ -1,0 +1,24 @@
+# libFuzzer needs clang and an instrumented core, whatever compiler and options
+# the main build has.  `run` calls this from the folder that takes the objects.
+here := $(dir $(abspath $(lastword $(MAKEFILE_LIST))))
+core := $(here)../../prov/core
+VPATH := $(here) $(core)
+
+CC := clang
+CFLAGS := -std=c11 -O1 -g -MMD -fsanitize=address,undefined,fuzzer-no-link \
+	-fno-sanitize-recover=all -D_GNU_SOURCE -DWEFT_VERSION='"0.0.0"' \
+	-I$(core) -I$(here)../../include $(shell pkg-config --cflags libfabric)
+LDFLAGS := -fsanitize=address,undefined,fuzzer
+LDLIBS := $(shell pkg-config --libs libfabric)
+objects = $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
+
+address: address.o $(call objects,base dispatch)
+handshake: handshake.o $(call objects,base dispatch)
+handshake: LDFLAGS += \
+	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp
+
+%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -c -o $@ $<
+
+-include $(wildcard *.d */*.d)

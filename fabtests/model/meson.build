@@ -1,0 +1,5 @@
+test('biased lock', find_program('check'),
+  args: [files('lock.pml'), 'NO_HEAVY_BARRIER', 'NO_RELEASE', 'NO_ACQUIRE'],
+  suite: 'model',
+  timeout: 120,
+)
