@@ -1,5 +1,13 @@
 #include "memory/buffer.h"
 
+#include "memory/kind.h"
+#include "memory/layout.h"
+#include "memory/stage.h"
+
+static_assert(offsetof(struct weft_view, base) ==
+		      offsetof(struct iovec, iov_base),
+	      "weft_buffer_base serves views too");
+
 int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 			size_t count)
 {
@@ -16,17 +24,31 @@ int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 		buffer->length += iov[i].iov_len;
 	}
 	buffer->count = weft_max(used, 1);
+	buffer->mixed = NULL;
 	return 0;
 }
 
-void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
-		       size_t length, struct weft_buffer *part)
+static void slice_view(const struct weft_view *whole, size_t offset,
+		       struct weft_view *part)
+{
+	*part = *whole;
+	part->lane[0] = part->lane[1] = NULL;
+	if (part->layout) {
+		weft_layout_hold(part->layout);
+		part->skip += offset;
+	} else {
+		part->base += offset;
+	}
+}
+
+static void slice_pieces(const struct weft_buffer *whole, size_t offset,
+			 size_t length, struct weft_buffer *part)
 {
 	const struct iovec *iov = whole->iov;
 
 	while (offset >= iov->iov_len && iov < &whole->iov[whole->count - 1])
 		offset -= iov++->iov_len;
-	part->length = length;
+	part->mixed = whole->count > 1 ? whole->mixed : NULL;
 	part->count = 0;
 	do {
 		size_t piece = weft_min(length, iov->iov_len - offset);
@@ -39,30 +61,84 @@ void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
 	} while (length);
 }
 
-int weft_buffer_read(const struct weft_buffer *buffer, size_t offset, void *to,
-		     size_t length)
+void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
+		       size_t length, struct weft_buffer *part)
 {
-	struct weft_buffer part;
-
-	weft_buffer_slice(buffer, offset, length, &part);
-	for (size_t i = 0, done = 0; done < length; i++) {
-		weft_copy((char *)to + done, part.iov[i].iov_base,
-			  part.iov[i].iov_len);
-		done += part.iov[i].iov_len;
+	part->length = length;
+	if (unlikely(!whole->count)) {
+		part->count = 0;
+		slice_view(&whole->view, offset, &part->view);
+		return;
 	}
+	slice_pieces(whole, offset, length, part);
+	/* It cannot fail for pieces that were classified before. */
+	if (unlikely(part->mixed))
+		(void)weft_buffer_classify(part, part->mixed);
+}
+
+static int move_piece(const struct iovec *piece, struct weft_kinds *kinds,
+		      struct weft_move *move)
+{
+	struct weft_view view = {.base = piece->iov_base};
+	int ret = kinds ? weft_kinds_find(kinds, view.base, &view.kind) : 0;
+
+	move->length = piece->iov_len;
+	if (ret)
+		return ret;
+	if (view.kind)
+		return view.kind->ops->move(&view, move, NULL);
+	if (move->unpack)
+		weft_copy(view.base, move->packed, move->length);
+	else
+		weft_copy(move->packed, view.base, move->length);
 	return 0;
 }
 
-int weft_buffer_write(const struct weft_buffer *buffer, size_t offset,
-		      const void *from, size_t length)
+static int transfer(struct weft_buffer *buffer, struct weft_move move)
 {
 	struct weft_buffer part;
+	int ret = 0;
 
-	weft_buffer_slice(buffer, offset, length, &part);
-	for (size_t i = 0, done = 0; done < length; i++) {
-		weft_copy(part.iov[i].iov_base, (const char *)from + done,
-			  part.iov[i].iov_len);
-		done += part.iov[i].iov_len;
+	if (!move.length)
+		return 0;
+	if (!buffer->count)
+		return weft_stage_move(&buffer->view, buffer->length, move);
+	slice_pieces(buffer, move.offset, move.length, &part);
+	move.offset = 0;
+	for (size_t i = 0; i < part.count && !ret; i++) {
+		ret = move_piece(&part.iov[i], part.mixed, &move);
+		move.packed += move.length;
 	}
+	return ret;
+}
+
+int weft_buffer_read(struct weft_buffer *buffer, size_t offset, void *to,
+		     size_t length)
+{
+	if (!weft_buffer_is_plain(buffer))
+		return transfer(buffer,
+				(struct weft_move){to, offset, length, false});
+	weft_copy(to, (void *)((uintptr_t)weft_buffer_base(buffer) + offset),
+		  length);
 	return 0;
+}
+
+int weft_buffer_write(struct weft_buffer *buffer, size_t offset,
+		      const void *from, size_t length)
+{
+	if (!weft_buffer_is_plain(buffer))
+		return transfer(buffer, (struct weft_move){(char *)from, offset,
+							   length, true});
+	weft_copy((void *)((uintptr_t)weft_buffer_base(buffer) + offset), from,
+		  length);
+	return 0;
+}
+
+int weft_view_finish(struct weft_view *view)
+{
+	int ret = weft_stage_finish(view);
+
+	weft_layout_drop(view->layout);
+	view->layout = NULL;
+	return ret;
 }

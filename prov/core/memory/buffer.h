@@ -11,10 +11,26 @@ enum {
 };
 #define WEFT_MESSAGE_MAX ((size_t)PTRDIFF_MAX)
 
+/* Memory that has a layout, or is not the host's, or both. */
+struct weft_view {
+	char *base;
+	struct weft_layout *layout; /* a reference; NULL: contiguous */
+	size_t copies;		    /* of the layout */
+	size_t skip;		    /* packed bytes before the view's first */
+	struct weft_kind *kind;	    /* NULL: the host's */
+	struct weft_lane *lane[2];  /* staging, taken on first need */
+};
+
+/* Assignment moves a buffer: only one copy may be used and finished. */
 struct weft_buffer {
 	size_t length;
-	size_t count; /* 1 or more */
-	struct iovec iov[WEFT_IOV_LIMIT];
+	size_t count; /* of pieces in `iov`, or 0 for a view */
+	union {
+		struct iovec iov[WEFT_IOV_LIMIT];
+		struct weft_view view;
+	};
+	/* With several pieces: set if any of them is not host memory. */
+	struct weft_kinds *mixed;
 };
 
 WEFT_INLINE void weft_buffer_set(struct weft_buffer *buffer, const void *base,
@@ -27,7 +43,7 @@ WEFT_INLINE void weft_buffer_set(struct weft_buffer *buffer, const void *base,
 
 int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 			size_t count);
-/* The range must lie within `whole`. */
+/* The range must lie within `whole`.  `part` needs a finish of its own. */
 void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
 		       size_t length, struct weft_buffer *part);
 
@@ -37,6 +53,7 @@ WEFT_INLINE bool weft_buffer_is_plain(const struct weft_buffer *buffer)
 	return buffer->count == 1;
 }
 
+/* Also the start of one piece of device memory, and the base of a layout. */
 WEFT_INLINE char *weft_buffer_base(const struct weft_buffer *buffer)
 {
 	return buffer->iov[0].iov_base;
@@ -54,10 +71,21 @@ WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
 	}
 }
 
-/* Copy out of and into a range of the buffer.  Return 0 or a negative code. */
-int weft_buffer_read(const struct weft_buffer *buffer, size_t offset, void *to,
+/* Copy out of and into a range of the buffer, and return 0 or a negative code.
+ * Unless one call covers it all, they may read ahead and write behind until
+ * weft_buffer_finish: access a region through a slice for each operation. */
+int weft_buffer_read(struct weft_buffer *buffer, size_t offset, void *to,
 		     size_t length);
-int weft_buffer_write(const struct weft_buffer *buffer, size_t offset,
+int weft_buffer_write(struct weft_buffer *buffer, size_t offset,
 		      const void *from, size_t length);
+
+int weft_view_finish(struct weft_view *view);
+
+/* Completes writes and frees what the buffer holds, but keeps its length.
+ * Harmless when repeated, and on a zeroed buffer. */
+WEFT_INLINE int weft_buffer_finish(struct weft_buffer *buffer)
+{
+	return likely(buffer->count) ? 0 : weft_view_finish(&buffer->view);
+}
 
 #endif

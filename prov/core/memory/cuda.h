@@ -1,0 +1,15 @@
+/* CUDA memory.  Without the toolkit, cuda_absent.c stands in for the rest. */
+#ifndef WEFT_MEMORY_CUDA_H
+#define WEFT_MEMORY_CUDA_H
+
+#include "memory/kind.h"
+
+/* One domain's state, or NULL, for the reason that weft_cuda_absence gives. */
+struct weft_cuda *weft_cuda_open(void);
+const char *weft_cuda_absence(void);
+void weft_cuda_close(struct weft_cuda *cuda);
+/* Leaves *kind alone for host memory. */
+int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
+		   struct weft_kind **kind);
+
+#endif

@@ -1,0 +1,120 @@
+#include "memory/kind.h"
+
+#include "base/log.h"
+#include "memory/cuda.h"
+#include "memory/custom.h"
+#include "memory/layout.h"
+#include "memory/stage.h"
+
+void weft_kinds_init(struct weft_kinds *kinds, bool hmem)
+{
+	memset(kinds, 0, sizeof(*kinds));
+	kinds->hmem = hmem;
+	if (hmem)
+		kinds->cuda = weft_cuda_open();
+}
+
+void weft_kinds_destroy(struct weft_kinds *kinds)
+{
+	for (size_t i = 0; i < kinds->count; i++)
+		weft_stage_close_lanes(&kinds->custom[i].kind);
+	if (kinds->cuda)
+		weft_cuda_close(kinds->cuda);
+}
+
+static int refuse_kind(int status, const char *cause)
+{
+	weft_warn("cannot add a memory kind: %s", cause);
+	return status;
+}
+
+int weft_kinds_add(struct weft_kinds *kinds, const struct fi_weft_kind *kind)
+{
+	if (!kind || kind->size < offsetof(struct fi_weft_kind, pack))
+		return refuse_kind(-FI_EINVAL, "its `size` is not set");
+	if (!kind->name || !kind->recognise || !kind->copy_out ||
+	    !kind->copy_in)
+		return refuse_kind(-FI_EINVAL, "it needs a name, recognise, "
+					       "copy_out and copy_in");
+	if (kinds->closed)
+		return refuse_kind(-FI_EOPBADSTATE, "the domain has opened an "
+						    "endpoint or a region");
+	if (kinds->count == FI_WEFT_KINDS_MAX)
+		return refuse_kind(-FI_ENOSPC,
+				   "the domain has FI_WEFT_KINDS_MAX already");
+	weft_custom_init(&kinds->custom[kinds->count++], kind);
+	return 0;
+}
+
+int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface)
+{
+	/* fi_mr(3): the field is ignored without FI_HMEM. */
+	if (!kinds->hmem || iface == FI_HMEM_SYSTEM ||
+	    (iface == FI_HMEM_CUDA && kinds->cuda))
+		return 0;
+	if (iface == FI_HMEM_CUDA)
+		weft_warn("cannot register CUDA memory: %s",
+			  weft_cuda_absence());
+	else
+		weft_warn("cannot register memory of interface %d: only "
+			  "FI_HMEM_SYSTEM and FI_HMEM_CUDA are supported",
+			  (int)iface);
+	return -FI_ENOSYS;
+}
+
+int weft_kinds_find(struct weft_kinds *kinds, const void *memory,
+		    struct weft_kind **kind)
+{
+	*kind = NULL;
+	for (size_t i = 0; i < kinds->count; i++) {
+		struct weft_custom *custom = &kinds->custom[i];
+
+		if (custom->calls.recognise(custom->calls.context, memory)) {
+			*kind = &custom->kind;
+			return 0;
+		}
+	}
+	if (weft_pointer_is_foreign(memory))
+		return weft_vector_engine_find(memory, kind);
+	return kinds->cuda ? weft_cuda_find(kinds->cuda, memory, kind) : 0;
+}
+
+static int classify_pieces(struct weft_buffer *buffer, struct weft_kinds *kinds)
+{
+	buffer->mixed = NULL;
+	for (size_t i = 0; i < buffer->count; i++) {
+		struct weft_kind *kind;
+		int ret =
+			weft_kinds_find(kinds, buffer->iov[i].iov_base, &kind);
+
+		if (ret)
+			return ret;
+		if (kind)
+			buffer->mixed = kinds;
+	}
+	return 0;
+}
+
+int weft_buffer_classify(struct weft_buffer *buffer, struct weft_kinds *kinds)
+{
+	struct weft_view *view = &buffer->view;
+	char *first = weft_buffer_base(buffer);
+	struct weft_kind *kind;
+	int ret;
+
+	if (!buffer->length)
+		return 0;
+	if (buffer->count > 1)
+		return classify_pieces(buffer, kinds);
+	/* A layout's base may lie outside the allocation. */
+	if (!buffer->count && view->layout)
+		first = (char *)((uintptr_t)first + view->layout->shape.origin);
+	ret = weft_kinds_find(kinds, first, &kind);
+	if (ret || !kind)
+		return ret;
+	if (buffer->count)
+		*view = (struct weft_view){.base = first};
+	buffer->count = 0;
+	view->kind = kind;
+	return 0;
+}

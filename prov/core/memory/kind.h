@@ -1,0 +1,121 @@
+/* Kinds of memory: what each must provide, and telling them apart. */
+#ifndef WEFT_MEMORY_KIND_H
+#define WEFT_MEMORY_KIND_H
+
+#include <rdma/fi_domain.h>
+#include <weft/fi_ext_weft.h>
+
+#include "memory/buffer.h"
+
+enum {
+	WEFT_EXPORT_SIZE = 256,
+	WEFT_HANDLE_SIZE = 104,
+	WEFT_LANE_SIZE = 1 << 20,
+	WEFT_LANES_MAX = 16, /* for one kind */
+};
+
+/* A copy between a range of a view and contiguous host memory. */
+struct weft_move {
+	char *packed;
+	size_t offset, length;
+	bool unpack; /* into the view */
+};
+
+/* WEFT_LANE_SIZE bytes of host memory for staging.  See stage.c. */
+struct weft_lane {
+	char *memory;
+	size_t start, end, limit;
+	bool writing, busy;
+};
+
+/* Any thread may call these.  They log the cause of a failure. */
+struct weft_kind_ops {
+	/* Packs or unpacks.  With a lane, whose memory `move` names, it may go
+	 * on until wait. */
+	int (*move)(const struct weft_view *view, const struct weft_move *move,
+		    struct weft_lane *lane);
+	/* Where staging that starts at `offset` of a view of `length` bytes
+	 * should stop, or 0 if it would gain nothing. */
+	size_t (*window)(const struct weft_view *view, size_t offset,
+			 size_t length);
+
+	/* Optional, all three: lanes that work in the background. */
+	struct weft_lane *(*open_lane)(struct weft_kind *kind);
+	void (*close_lane)(struct weft_kind *kind, struct weft_lane *lane);
+	int (*wait)(struct weft_kind *kind, struct weft_lane *lane);
+
+	/* Optional, both.  A handle of WEFT_HANDLE_SIZE bytes names a byte to
+	 * another process of this host. */
+	int (*export)(struct weft_kind *kind, const void *memory, void *handle);
+	/* Copies from the `span` bytes at a handle, which may be anything.
+	 * from->base is an offset from there. */
+	int (*import)(const void *handle, size_t span,
+		      const struct weft_view *from, const struct weft_view *to,
+		      size_t length);
+};
+
+struct weft_kind {
+	const struct weft_kind_ops *ops;
+	atomic_uint lanes; /* opened */
+	struct weft_lane *_Atomic idle[WEFT_LANES_MAX];
+};
+
+/* A kind that works through the calls of struct fi_weft_kind. */
+struct weft_custom {
+	struct weft_kind kind;
+	struct fi_weft_kind calls;
+	char name[32];
+};
+
+/* Those of one domain. */
+struct weft_kinds {
+	bool hmem;
+	atomic_bool closed; /* to additions: see weft_kinds_close */
+	size_t count;
+	struct weft_custom custom[FI_WEFT_KINDS_MAX];
+	struct weft_cuda *cuda; /* NULL without FI_HMEM or without a driver */
+};
+
+/* The host's own, for views with a layout. */
+extern struct weft_kind weft_host_kind;
+
+void weft_kinds_init(struct weft_kinds *kinds, bool hmem);
+void weft_kinds_destroy(struct weft_kinds *kinds);
+int weft_kinds_add(struct weft_kinds *kinds, const struct fi_weft_kind *kind);
+/* Whether fi_mr_regattr may accept `iface`: 0, or a negative code. */
+int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface);
+
+/* Call when an endpoint or region opens: later additions are refused. */
+static inline void weft_kinds_close(struct weft_kinds *kinds)
+{
+	kinds->closed = true;
+}
+
+/* A buffer needs classifying only if one of these two is true. */
+static inline bool weft_kinds_any(const struct weft_kinds *kinds)
+{
+	return kinds->count || kinds->cuda;
+}
+
+WEFT_INLINE bool weft_pointer_is_foreign(const void *pointer)
+{
+	return (uint64_t)(uintptr_t)pointer >> 63;
+}
+
+/* *kind becomes NULL for host memory. */
+int weft_kinds_find(struct weft_kinds *kinds, const void *memory,
+		    struct weft_kind **kind);
+/* Finds the kind of a buffer that was just set.  After a failure it still needs
+ * its finish. */
+int weft_buffer_classify(struct weft_buffer *buffer, struct weft_kinds *kinds);
+
+/* Describes a buffer to a process of this host, in up to WEFT_EXPORT_SIZE
+ * bytes.  Returns how many, or 0 if it cannot be done. */
+size_t weft_buffer_export(struct weft_buffer *buffer, void *blob);
+/* Copies the first `length` bytes of an exported buffer to the start of `to`.
+ * On failure frames must do the work. */
+int weft_buffer_import(struct weft_kinds *kinds, const void *blob,
+		       size_t blob_length, struct weft_buffer *to,
+		       size_t length);
+
+#endif
