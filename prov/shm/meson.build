@@ -1,1 +1,12 @@
-skipped = 'no sources'
+shm_sources = files('conn.c', 'cross.c', 'iface.c', 'plan.c', 'pool.c', 'receive.c', 'segment.c',
+  'send.c', 'transport.c', 'wake.c')
+shm_flags = declare_dependency(compile_args: cc.get_supported_arguments(
+  # Prefetching for a write, which older x86 processors ignore.
+  '-mprfchw',
+  # send.c copies headers by words.
+  '-fno-tree-slp-vectorize',
+  # Fences order only atomics here, so ThreadSanitizer need not follow them.
+  '-Wno-tsan',
+))
+sources = shm_sources
+deps = [shm_flags]

@@ -1,0 +1,153 @@
+/* Making and ending connections. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+enum {
+	RING_FD,
+	HOME_FD,
+	FD_COUNT
+};
+
+static int make_ring(struct weft_conn *conn, int *fds, char *why)
+{
+	void *ring;
+	int ret;
+
+	fds[HOME_FD] = fcntl(conn->iface->home_fd, F_DUPFD_CLOEXEC, 0);
+	if (fds[HOME_FD] < 0)
+		return shm_explain_errno(why, "offer shared memory");
+	ret = shm_segment_create("weft-ring", sizeof(*conn->in), &fds[RING_FD],
+				 &ring, why);
+	if (ret) {
+		close(fds[HOME_FD]);
+		return ret;
+	}
+	conn->in = ring;
+	conn->received = conn->frames_fenced_at = SHM_START;
+	conn->next = shm_slot_at(conn->in, SHM_START);
+	shm_poke(&conn->in->returned.position, SHM_START);
+	shm_set_state(conn, SHM_FENCE_FRAMES | SHM_FENCE_ROOM);
+	return 0;
+}
+
+int shm_prepare(struct weft_iface *iface, struct weft_peer *peer,
+		struct weft_offer *offer, struct weft_conn **prepared,
+		char *why)
+{
+	struct weft_conn *conn = aligned_alloc(SHM_LINE, sizeof(*conn));
+	const struct shm_offer ours = {
+		.version = SHM_VERSION,
+		.word_size = sizeof(size_t),
+		.knock = iface->next_knock++ % SHM_KNOCKS,
+		.cookie = iface->cookie,
+		.cookie_address = (uintptr_t)&iface->home->cookie,
+	};
+	int ret;
+
+	if (!conn)
+		return shm_explain_errno(why, "allocate a connection");
+	shm_pool_bury_orphans(iface);
+	*conn = (struct weft_conn){.iface = iface, .peer = peer};
+	ret = make_ring(conn, offer->fds, why);
+	if (ret) {
+		free(conn);
+		return ret;
+	}
+	LIST_INSERT_HEAD(&iface->by_knock[ours.knock], conn, sharing_knock);
+	memcpy(offer->data, &ours, sizeof(ours));
+	offer->length = sizeof(ours);
+	offer->fd_count = FD_COUNT;
+	*prepared = conn;
+	return 0;
+}
+
+static int read_offer(const struct weft_offer *offer, struct shm_offer *theirs,
+		      char *why)
+{
+	memcpy(theirs, offer->data, sizeof(*theirs));
+	if (offer->length != sizeof(*theirs) ||
+	    theirs->version != SHM_VERSION ||
+	    theirs->word_size != sizeof(size_t) || theirs->knock >= SHM_KNOCKS)
+		return shm_explain(why, -FI_EINVAL,
+				   "the peer's offer is malformed, or from "
+				   "another version or architecture");
+	if (offer->fd_count != FD_COUNT)
+		return shm_explain(why, -FI_EHOSTUNREACH,
+				   "the peer's shared memory did not come with "
+				   "its offer");
+	return 0;
+}
+
+static int attach(struct weft_conn *conn, const int *fds, char *why)
+{
+	void *ring, *home;
+	int ret = shm_segment_attach(fds[RING_FD], sizeof(*conn->out),
+				     sizeof(*conn->out), &ring, why);
+
+	if (ret)
+		return ret;
+	ret = shm_segment_attach(fds[HOME_FD], sizeof(*conn->home),
+				 offsetof(struct shm_home, pool), &home, why);
+	if (ret) {
+		shm_segment_unmap(ring, sizeof(*conn->out));
+		return ret;
+	}
+	conn->out = ring;
+	conn->home = home;
+	return 0;
+}
+
+int shm_connect(struct weft_conn *conn, const struct weft_offer *offer,
+		char *why)
+{
+	struct shm_offer theirs;
+	int ret = read_offer(offer, &theirs, why);
+
+	if (!ret)
+		ret = attach(conn, offer->fds, why);
+	if (ret)
+		return ret;
+	conn->sent = conn->room_fenced_at = SHM_START;
+	conn->limit = SHM_START + SHM_LAP;
+	conn->peer_knock = theirs.knock;
+	conn->pid = offer->pid;
+	conn->cookie = theirs.cookie;
+	conn->cookie_address = theirs.cookie_address;
+	if (conn->pid <= 0 || conn->iface->method == SHM_BY_POOL) {
+		conn->reach = SHM_REACH_DENIED;
+		shm_set_state(conn, conn->state | SHM_NO_CROSS);
+	}
+	shm_wake_watch(conn, SHM_POLLED);
+	/* The peer may have connected first, and sent already. */
+	shm_host->need_poll(conn->iface->route);
+	return 0;
+}
+
+void shm_disconnect(struct weft_conn *conn)
+{
+	shm_wake_watch(conn, SHM_UNWATCHED);
+	shm_wake_unblock(conn);
+	LIST_REMOVE(conn, sharing_knock);
+	shm_cross_shut_out(conn);
+	shm_pool_adopt(conn);
+}
+
+void shm_conn_destroy(struct weft_conn *conn)
+{
+	shm_segment_unmap(conn->home, sizeof(*conn->home));
+	shm_segment_unmap(conn->out, sizeof(*conn->out));
+	shm_segment_unmap(conn->in, sizeof(*conn->in));
+	free(conn);
+}
+
+void shm_conn_fail(struct weft_conn *conn, const char *what)
+{
+	char why[WEFT_REASON_SIZE];
+
+	shm_explain(why, 0, "its ring is malformed: %s", what);
+	shm_host->fail(conn->peer, -FI_ECONNABORTED, why);
+}

@@ -1,0 +1,231 @@
+/*
+ * Copying between processes with process_vm_readv and process_vm_writev.
+ *
+ * No write may land once its target has disconnected.  So the writer keeps the
+ * target's iovec in their ring, where the kernel reads it:
+ *
+ *   writer                          target
+ *     set write.iovec, write.busy     set SHM_CLOSED
+ *     fence                           fence
+ *     give up if SHM_CLOSED           empty write.iovec
+ *     process_vm_writev               wait a while for write.busy to clear
+ *     clear write.busy
+ *
+ * A writer that is stopped ahead of the system call writes nothing when it
+ * resumes, and no signal stops one in the middle.
+ */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shm.h"
+
+#define WRITER_PATIENCE (500 * SHM_MS)
+/* Too short for a process to die and another to be given its pid. */
+#define PROOF_LIFE (50 * SHM_MS)
+
+enum {
+	/* One system call's share, which bounds the wait for a writer. */
+	PIECE = 4 << 20,
+	WRITER_NAP_NS = 100000,
+};
+
+static struct iovec remote_iovec(uint64_t address, size_t length)
+{
+	return (struct iovec){(void *)(uintptr_t)address, length};
+}
+
+/* Returns 0 if that process holds that endpoint, or else an errno. */
+static int find_cookie(int pid, uint64_t address, uint64_t cookie)
+{
+	uint64_t found = ~cookie;
+	const struct iovec local = {&found, sizeof(found)};
+	const struct iovec remote = remote_iovec(address, sizeof(found));
+
+	if (process_vm_readv(pid, &local, 1, &remote, 1, 0) < 0)
+		return errno == EFAULT ? ESRCH : errno;
+	return found == cookie ? 0 : ESRCH;
+}
+
+static void deny(struct weft_conn *conn, int error)
+{
+	struct weft_iface *iface = conn->iface;
+
+	shm_host->log(WEFT_LOG_INFO,
+		      "shm: cannot copy to and from process %d (%s), so "
+		      "large transfers go through the pool",
+		      conn->pid, strerror(error));
+	conn->reach = SHM_REACH_DENIED;
+	shm_set_state(conn, conn->state | SHM_NO_CROSS);
+	/* A filter denies it even on ourselves, and so for every peer. */
+	if (find_cookie(getpid(), (uintptr_t)&iface->cookie, iface->cookie))
+		iface->method = SHM_BY_POOL;
+}
+
+static bool prove(struct weft_conn *conn, uint64_t now)
+{
+	int error;
+
+	if (conn->reach == SHM_REACH_DENIED)
+		return false;
+	if (conn->reach == SHM_REACH_PROVED &&
+	    now - conn->proved_at < PROOF_LIFE)
+		return true;
+	error = find_cookie(conn->pid, conn->cookie_address, conn->cookie);
+	if (error) {
+		deny(conn, error);
+		return false;
+	}
+	conn->reach = SHM_REACH_PROVED;
+	conn->proved_at = now;
+	return true;
+}
+
+bool shm_cross_reaches(struct weft_conn *conn)
+{
+	return conn->reach == SHM_REACH_PROVED || prove(conn, shm_now());
+}
+
+bool shm_cross_peer_is_gone(struct weft_conn *conn)
+{
+	if (conn->pid <= 0)
+		return false;
+	/* Unlike a signal, this also knows a process that awaits its parent. */
+	if (conn->iface->method != SHM_BY_POOL &&
+	    find_cookie(conn->pid, conn->cookie_address, conn->cookie) == ESRCH)
+		return true;
+	return kill(conn->pid, 0) && errno == ESRCH;
+}
+
+void shm_cross_shut_out(struct weft_conn *conn)
+{
+	const struct timespec nap = {.tv_nsec = WRITER_NAP_NS};
+	uint64_t deadline = shm_now() + WRITER_PATIENCE;
+
+	shm_set_state(conn, conn->state | SHM_CLOSED);
+	/* Pairs with the fences in write_piece() and read_piece(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	atomic_store(&conn->in->write.iovec.length, 0);
+	/* Acquire: pairs with the release in write_piece(). */
+	while (atomic_load(&conn->in->write.busy) &&
+	       !shm_cross_peer_is_gone(conn) && shm_now() < deadline)
+		nanosleep(&nap, NULL);
+}
+
+/* Each returns the bytes moved, or a negative errno. */
+static ssize_t write_piece(struct weft_conn *conn, const struct iovec *local,
+			   uint64_t remote)
+{
+	struct shm_ring *ring = conn->out;
+	ssize_t moved = 0;
+
+	atomic_store_explicit(&ring->write.iovec.base, (uintptr_t)remote,
+			      memory_order_relaxed);
+	atomic_store_explicit(&ring->write.iovec.length, local->iov_len,
+			      memory_order_relaxed);
+	shm_poke(&ring->write.busy, 1);
+	atomic_thread_fence(memory_order_seq_cst);
+	if (!(shm_peer_state(conn) & SHM_CLOSED))
+		moved = syscall(SYS_process_vm_writev, conn->pid, local, 1UL,
+				&ring->write.iovec, 1UL, 0UL);
+	/* Release: pairs with the acquire in shm_cross_shut_out(). */
+	atomic_store_explicit(&ring->write.busy, 0, memory_order_release);
+	if (moved < 0)
+		return -errno;
+	return moved ? moved : -FI_ECONNRESET;
+}
+
+static ssize_t read_piece(struct weft_conn *conn, const struct iovec *local,
+			  uint64_t remote)
+{
+	const struct iovec source = remote_iovec(remote, local->iov_len);
+	ssize_t moved = process_vm_readv(conn->pid, local, 1, &source, 1, 0);
+
+	if (moved < 0)
+		return -errno;
+	/* A peer that has disconnected may have reused the buffer. */
+	atomic_thread_fence(memory_order_acquire);
+	return moved && !(shm_peer_state(conn) & SHM_CLOSED) ? moved
+							     : -FI_ECONNRESET;
+}
+
+static int transfer(struct weft_conn *conn, const struct weft_rma *rma,
+		    bool writing, uint64_t now)
+{
+	if (!prove(conn, now))
+		return -FI_EPERM;
+	for (size_t done = 0; done < rma->length;) {
+		const struct iovec local = {
+			(char *)rma->local + done,
+			MIN(rma->length - done, (size_t)PIECE)};
+		ssize_t moved =
+			writing ? write_piece(conn, &local, rma->remote + done)
+				: read_piece(conn, &local, rma->remote + done);
+
+		/* These are the fault of the buffers or of the moment. */
+		if (moved == -EFAULT || moved == -ENOMEM ||
+		    moved == -FI_ECONNRESET)
+			return (int)moved;
+		if (moved < 0) {
+			deny(conn, (int)-moved);
+			return -FI_EPERM;
+		}
+		done += (size_t)moved;
+	}
+	return WEFT_DONE;
+}
+
+int shm_put(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	return transfer(conn, rma, true, shm_now());
+}
+
+int shm_get(struct weft_conn *conn, const struct weft_rma *rma)
+{
+	uint64_t start = shm_now();
+	int ret = transfer(conn, rma, false, start);
+
+	/* The sender moves the other half meanwhile. */
+	if (!ret && rma->length >= SHM_BULK_MIN / 4)
+		shm_plan_record(conn, SHM_BY_COPY, 2 * rma->length,
+				shm_now() - start);
+	return ret;
+}
+
+/* The kernel needs no registration, so a key only names the endpoint. */
+int shm_expose(struct weft_iface *iface, void *base, size_t length,
+	       unsigned int access, struct weft_memory **memory,
+	       struct weft_packed_key *packed, char *why)
+{
+	if (iface->method == SHM_BY_POOL)
+		return shm_explain(why, -FI_EPERM,
+				   "copying between processes is denied, or "
+				   "FI_WEFT_SHM_BULK is pool");
+	memcpy(packed->data, &iface->cookie, sizeof(iface->cookie));
+	packed->length = sizeof(iface->cookie);
+	*memory = (struct weft_memory *)iface;
+	return 0;
+}
+
+void shm_conceal(struct weft_iface *iface, struct weft_memory *memory)
+{
+}
+
+int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
+	       struct weft_key **key)
+{
+	if (length != sizeof(conn->cookie) ||
+	    memcmp(packed, &conn->cookie, length) != 0)
+		return -FI_EINVAL;
+	if (!shm_cross_reaches(conn))
+		return -FI_EPERM;
+	*key = (struct weft_key *)conn;
+	return 0;
+}
+
+void shm_release(struct weft_iface *iface, struct weft_key *key)
+{
+}

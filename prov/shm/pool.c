@@ -1,0 +1,132 @@
+/*
+ * The chunks that an endpoint lends to its peers, one for each long frame.
+ *
+ * A peer returns chunks in order, by counting them.  It may still be reading
+ * after we disconnect, so the connection lives on as an orphan until the peer
+ * has returned them, closed or died.
+ */
+#include "shm.h"
+
+/* How long an orphan waits for a peer whose process we cannot see. */
+#define ORPHAN_PATIENCE (2000 * SHM_MS)
+#define ORPHAN_INTERVAL (10 * SHM_MS)
+
+void shm_pool_init(struct weft_iface *iface)
+{
+	for (int chunk = SHM_CHUNKS - 1; chunk >= 0; chunk--)
+		iface->free_chunks[iface->free_count++] = (uint8_t)chunk;
+}
+
+/* Returns the chunk that shm_pool_lend would lend, if the peer may have one.
+ * Each peer leaves as many free as it holds. */
+char *shm_pool_peek(struct weft_conn *conn)
+{
+	struct weft_iface *iface = conn->iface;
+
+	static_assert(SHM_CHUNKS == 2 * SHM_CONN_CHUNKS, "so it holds half");
+	if (shm_chunks_held(conn) >= iface->free_count)
+		return NULL;
+	return iface->home->pool[iface->free_chunks[iface->free_count - 1]];
+}
+
+uint32_t shm_pool_lend(struct weft_conn *conn)
+{
+	struct weft_iface *iface = conn->iface;
+	uint8_t chunk = iface->free_chunks[--iface->free_count];
+
+	if (!shm_chunks_held(conn))
+		LIST_INSERT_HEAD(&iface->borrowers, conn, borrowing);
+	conn->chunks[conn->chunks_sent++ % SHM_CONN_CHUNKS] = chunk;
+	return chunk;
+}
+
+static void take_back(struct weft_conn *conn, uint32_t count)
+{
+	struct weft_iface *iface = conn->iface;
+
+	if (count && count == shm_chunks_held(conn))
+		LIST_REMOVE(conn, borrowing);
+	while (count--)
+		iface->free_chunks[iface->free_count++] =
+			conn->chunks[conn->chunks_returned++ % SHM_CONN_CHUNKS];
+}
+
+/* Returns false if the peer claims to return more than it holds. */
+bool shm_pool_collect(struct weft_conn *conn)
+{
+	/* Acquire: pairs with the release in receive.c's take_from_pool(). */
+	uint32_t count = atomic_load_explicit(&conn->out->returned.chunks,
+					      memory_order_acquire) -
+			 conn->chunks_returned;
+
+	if (count > shm_chunks_held(conn))
+		return false;
+	take_back(conn, count);
+	return true;
+}
+
+void shm_pool_collect_all(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+
+	for (conn = LIST_FIRST(&iface->borrowers); conn; conn = next) {
+		next = LIST_NEXT(conn, borrowing);
+		shm_pool_collect(conn);
+	}
+	if (!LIST_EMPTY(&iface->orphans) && shm_now() >= iface->orphans_due)
+		shm_pool_bury_orphans(iface);
+}
+
+static void revoke(struct weft_conn *conn)
+{
+	shm_set_state(conn, conn->state | SHM_REVOKED);
+	/* Release: pairs with the fence in receive.c's take_from_pool().  A
+	 * reader that sees a chunk reused sees the bit. */
+	atomic_thread_fence(memory_order_release);
+	take_back(conn, shm_chunks_held(conn));
+}
+
+static bool is_abandoned(struct weft_conn *conn, uint64_t now)
+{
+	if (shm_peer_state(conn) & SHM_CLOSED)
+		return true;
+	return conn->pid > 0 ? shm_cross_peer_is_gone(conn)
+			     : now - conn->closed_at > ORPHAN_PATIENCE;
+}
+
+void shm_pool_bury_orphans(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+	uint64_t now = shm_now();
+
+	for (conn = LIST_FIRST(&iface->orphans); conn; conn = next) {
+		next = LIST_NEXT(conn, orphaned);
+		if (shm_chunks_held(conn) &&
+		    (!shm_pool_collect(conn) || is_abandoned(conn, now)))
+			revoke(conn);
+		if (!shm_chunks_held(conn)) {
+			LIST_REMOVE(conn, orphaned);
+			shm_conn_destroy(conn);
+		}
+	}
+	iface->orphans_due = now + ORPHAN_INTERVAL;
+}
+
+/* Takes over a disconnected connection, and destroys it as soon as may be. */
+void shm_pool_adopt(struct weft_conn *conn)
+{
+	conn->closed_at = shm_now();
+	LIST_INSERT_HEAD(&conn->iface->orphans, conn, orphaned);
+	shm_pool_bury_orphans(conn->iface);
+}
+
+/* Nothing reuses the chunks now, and the peers' mappings keep them. */
+void shm_pool_close(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+
+	for (conn = LIST_FIRST(&iface->orphans); conn; conn = next) {
+		next = LIST_NEXT(conn, orphaned);
+		shm_conn_destroy(conn);
+	}
+}

@@ -1,0 +1,251 @@
+/* Writing frames into the peer's ring. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "shm.h"
+
+enum {
+	/* How far ahead a stream claims slots.  The very next one would only be
+	 * taken back by a receiver that polls it. */
+	CLAIM_AHEAD = 8 * SHM_LINE,
+	/* Longer payloads prefer the pool, which holds more of them. */
+	DATA_PAYLOAD_MAX = 2 << 10,
+	/* What reserve grants in the data ring, so that both sides copy. */
+	DATA_PIECE = 5 << 10,
+	/* One chunk in this many is timed, for plan.c. */
+	TIMED_CHUNKS = 7,
+};
+
+/* Two moves that may overlap, and read nothing beyond the source. */
+SHM_ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t length,
+				 size_t width)
+{
+	memcpy(to, from, width);
+	memcpy(to + length - width, from + length - width, width);
+}
+
+SHM_ALWAYS_INLINE void copy_short(char *to, const char *from, size_t length)
+{
+	if (likely(length - 8 <= 8)) {
+		copy_ends(to, from, length, 8);
+	} else if (length > 16) {
+		copy_ends(to, from, length, 16);
+	} else if (length >= 4) {
+		copy_ends(to, from, length, 4);
+	} else if (length) {
+		copy_ends(to, from, length, 1);
+		to[length / 2] = from[length / 2];
+	}
+}
+
+SHM_ALWAYS_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
+			      uint32_t position,
+			      const struct weft_header *header, uint32_t size)
+{
+	struct shm_slot *slot = shm_slot_at(ring, position);
+
+	/* By words, as the caller stored them: a wider load would stall. */
+	slot->header.word[0] = header->word[0];
+	slot->header.word[1] = header->word[1];
+	slot->header.word[2] = header->word[2];
+	shm_poke(&slot->size, size);
+	/* Release: pairs with the acquire in receive.c's has_frame().  The slot
+	 * and its payload now belong to the reader. */
+	atomic_store_explicit(&slot->mark, position, memory_order_release);
+	conn->sent = position + SHM_LINE;
+	__builtin_prefetch(shm_slot_at(ring, position + CLAIM_AHEAD), 1);
+
+	/* The reader's membarrier makes this a full fence: see wake.c. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(shm_peek(&ring->state) & SHM_FENCE_FRAMES))
+		return shm_wake_for_frame(conn);
+	return WEFT_DONE;
+}
+
+/* Learns what the peer has consumed.  Returns false if that is nonsense. */
+static bool refresh(struct weft_conn *conn)
+{
+	/* Acquire: pair with the releases in receive.c's return_room() and
+	 * take_from_data().  The reader has finished with that space. */
+	uint32_t position = atomic_load_explicit(&conn->out->returned.position,
+						 memory_order_acquire);
+	uint32_t data = atomic_load_explicit(&conn->out->returned.data,
+					     memory_order_acquire);
+	uint32_t unread = conn->sent - position;
+
+	if (unread > SHM_LAP || unread % SHM_LINE ||
+	    conn->data_sent - data > conn->data_sent - conn->data_returned ||
+	    !shm_pool_collect(conn)) {
+		shm_conn_fail(conn, "it returned room that it never had");
+		return false;
+	}
+	conn->limit = position + SHM_LAP;
+	conn->data_returned = data;
+	if (conn->state & SHM_FENCE_ROOM)
+		shm_wake_relax_room(conn);
+	return true;
+}
+
+static uint32_t whole_lines(size_t length)
+{
+	return (uint32_t)(length + SHM_LINE - 1) & -(uint32_t)SHM_LINE;
+}
+
+/* A payload is never split: one that would cross the end starts over. */
+static char *find_data(struct weft_conn *conn, size_t length)
+{
+	uint32_t used = conn->data_sent - conn->data_returned;
+	uint32_t rest = SHM_DATA - conn->data_offset;
+	uint32_t needed = whole_lines(length);
+	uint32_t skipped = needed > rest ? rest : 0;
+
+	/* An empty ring takes even a payload longer than SHM_DATA. */
+	if (used && used + skipped + needed > SHM_DATA)
+		return NULL;
+	if (needed > rest) {
+		conn->data_offset = 0;
+		conn->data_sent += used ? skipped : 0;
+	}
+	conn->reserved = SHM_IN_DATA;
+	return conn->out->data + conn->data_offset;
+}
+
+static char *find_chunk(struct weft_conn *conn, size_t length)
+{
+	char *chunk = shm_pool_peek(conn);
+
+	if (!chunk)
+		return NULL;
+	conn->reserved = SHM_IN_POOL;
+	conn->filling_since =
+		length >= SHM_CHUNK / 2 && !(conn->chunks_sent % TIMED_CHUNKS)
+			? shm_now()
+			: 0;
+	return chunk;
+}
+
+/* Goes by what we last learnt of the peer. */
+SHM_ALWAYS_INLINE char *find_room(struct weft_conn *conn, size_t length)
+{
+	if (conn->sent == conn->limit)
+		return NULL;
+	if (length > DATA_PAYLOAD_MAX)
+		return find_chunk(conn, length);
+	if (length > SHM_INLINE)
+		return find_data(conn, length);
+	conn->reserved = SHM_IN_SLOT;
+	return shm_slot_at(conn->out, conn->sent)->payload;
+}
+
+/* Other peers hold the pool, and may never give it back. */
+static char *find_scarce_room(struct weft_conn *conn, size_t least,
+			      size_t *length)
+{
+	size_t piece = MIN(*length, MAX(least, (size_t)DATA_PIECE));
+	char *room;
+
+	shm_pool_collect_all(conn->iface);
+	room = find_chunk(conn, *length);
+	if (room || shm_chunks_held(conn))
+		return room;
+	room = find_data(conn, piece);
+	if (room)
+		*length = piece;
+	return room;
+}
+
+static SHM_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
+					  size_t *length)
+{
+	char *room;
+
+	if (!refresh(conn))
+		return NULL;
+	room = find_room(conn, *length);
+	if (!room && *length > DATA_PAYLOAD_MAX && conn->sent != conn->limit &&
+	    shm_chunks_held(conn) < SHM_CONN_CHUNKS)
+		room = find_scarce_room(conn, least, length);
+	if (!room)
+		shm_wake_block(conn);
+	return room;
+}
+
+void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length)
+{
+	char *room = find_room(conn, *length);
+
+	return likely(room) ? room : find_fresh_room(conn, least, length);
+}
+
+static void describe_data(struct weft_conn *conn, struct shm_slot *slot,
+			  size_t length)
+{
+	uint32_t taken = whole_lines(length);
+
+	shm_poke(&slot->where, conn->data_offset);
+	conn->data_offset = MIN(conn->data_offset + taken, (uint32_t)SHM_DATA);
+	conn->data_sent += taken;
+	shm_poke(&slot->note, conn->data_sent);
+}
+
+static void describe_chunk(struct weft_conn *conn, struct shm_slot *slot)
+{
+	uint64_t took =
+		conn->filling_since ? shm_now() - conn->filling_since : 0;
+
+	shm_poke(&slot->where, shm_pool_lend(conn));
+	shm_poke(&slot->note, (uint32_t)MIN(took, UINT32_MAX));
+}
+
+/* The reader still caches these lines from the last lap.  Claiming them now
+ * takes that transfer off the path of the next payload of this length. */
+static void claim_data(struct weft_conn *conn, size_t length)
+{
+	const char *next = conn->out->data;
+
+	if (conn->data_offset + length <= SHM_DATA)
+		next += conn->data_offset;
+	for (size_t at = 0; at < length; at += SHM_LINE)
+		__builtin_prefetch(next + at, 1);
+}
+
+void shm_commit(struct weft_conn *conn, const struct weft_header *header,
+		size_t length)
+{
+	struct shm_slot *slot = shm_slot_at(conn->out, conn->sent);
+	enum shm_place place = conn->reserved;
+
+	if (place == SHM_IN_DATA)
+		describe_data(conn, slot, length);
+	else if (place == SHM_IN_POOL)
+		describe_chunk(conn, slot);
+	publish(conn, conn->out, conn->sent, header, (uint32_t)length | place);
+	if (place == SHM_IN_DATA && length <= DATA_PAYLOAD_MAX)
+		claim_data(conn, length);
+}
+
+static SHM_NOINLINE int send_reserved(struct weft_conn *conn,
+				      const struct weft_header *header,
+				      const void *payload, size_t length)
+{
+	char *room = shm_reserve(conn, length, &length);
+
+	if (!room)
+		return WEFT_RETRY;
+	if (length)
+		memcpy(room, payload, length);
+	shm_commit(conn, header, length);
+	return WEFT_DONE;
+}
+
+int shm_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length)
+{
+	struct shm_ring *ring = conn->out;
+	uint32_t position = conn->sent;
+
+	if (unlikely(length > SHM_INLINE || position == conn->limit))
+		return send_reserved(conn, header, payload, length);
+	copy_short(shm_slot_at(ring, position)->payload, payload, length);
+	return publish(conn, ring, position, header, (uint32_t)length);
+}

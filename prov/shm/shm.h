@@ -1,0 +1,248 @@
+/* The shm transport's own state, and what its files offer each other. */
+#ifndef SHM_H
+#define SHM_H
+
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <time.h>
+
+#include "wire.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define SHM_NOINLINE __attribute__((noinline))
+#define SHM_ALWAYS_INLINE static inline __attribute__((always_inline))
+
+#define SHM_MS UINT64_C(1000000)
+
+enum {
+	SHM_EAGER_LIMIT = 8 << 10,
+	SHM_BULK_MIN = 32 << 10,
+	SHM_CONN_CHUNKS = 32,
+	SHM_CHORE_POLLS = 256,
+	SHM_SIZE_CLASSES = 10,
+};
+
+/* FI_WEFT_SHM_BULK.  The first two also index what plan.c measures. */
+enum shm_method {
+	SHM_BY_POOL,
+	SHM_BY_COPY,
+	SHM_BY_EITHER,
+};
+
+/* Whether this process can copy to and from the peer's memory. */
+enum shm_reach {
+	SHM_REACH_UNTRIED,
+	SHM_REACH_PROVED,
+	SHM_REACH_DENIED,
+};
+
+/* How a connection learns of frames. */
+enum shm_watch {
+	SHM_UNWATCHED, /* not connected yet, or broken */
+	SHM_POLLED,
+	SHM_KNOCKED,
+};
+
+struct shm_size_class {
+	uint32_t cost[2]; /* nanoseconds for a MiB, by method; 0: unknown */
+	uint32_t turn;	  /* payloads planned */
+	uint8_t on_trial; /* a method */
+	bool stale;	  /* its cost dates from before this trial */
+};
+
+LIST_HEAD(shm_conns, weft_conn);
+
+struct weft_conn {
+	/* A short frame touches only this line. */
+	alignas(SHM_LINE) struct shm_ring *out;
+	uint32_t sent, limit;  /* positions in `out` */
+	struct shm_slot *next; /* in `in` */
+	uint32_t received;     /* its position */
+	uint32_t heard;	       /* the poll that last found a frame */
+	struct shm_ring *in;
+	struct weft_peer *peer;
+	LIST_ENTRY(weft_conn) polled;
+
+	struct weft_iface *iface;
+	struct shm_home *home; /* the peer's */
+	enum shm_place reserved;
+	uint32_t data_offset, data_sent, data_returned;
+	uint32_t chunks_sent, chunks_returned, chunks_received;
+	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
+	uint64_t filling_since;		 /* 0 unless this chunk is timed */
+	LIST_ENTRY(weft_conn) borrowing;
+
+	uint32_t state; /* our copy of in->state */
+	enum shm_watch watch;
+	uint32_t peer_knock;
+	uint32_t nap_rung;
+	uint32_t fences;
+	uint32_t frames_fenced_at, room_fenced_at; /* positions */
+	bool blocked;
+	uint32_t blocked_limit;
+	LIST_ENTRY(weft_conn) blocking, sharing_knock;
+
+	int pid;
+	enum shm_reach reach;
+	uint64_t cookie, cookie_address, proved_at;
+	uint64_t closed_at;
+	LIST_ENTRY(weft_conn) orphaned;
+
+	struct shm_size_class *planned, classes[SHM_SIZE_CLASSES];
+};
+
+struct weft_iface {
+	struct shm_home *home;
+	struct shm_conns polled;
+	uint32_t polls;
+	uint32_t polled_count;
+
+	struct weft_route *route;
+	int home_fd;
+	uint64_t cookie;
+	enum shm_method method;
+	LIST_ENTRY(weft_iface) link;
+
+	uint32_t naps;
+	bool napping, barrier_denied;
+	uint64_t settled_at; /* when a denied barrier has been made up for */
+	struct shm_conns blocked;
+	uint32_t next_knock;
+	struct shm_conns by_knock[SHM_KNOCKS];
+
+	uint32_t free_count;
+	uint8_t free_chunks[SHM_CHUNKS];
+	struct shm_conns borrowers;
+	struct shm_conns orphans; /* disconnected, and still borrowing */
+	uint64_t orphans_due;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* transport.c */
+extern const struct weft_host *shm_host;
+int shm_read_method(enum shm_method *method, char *why);
+int shm_explain(char *why, int status, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+int shm_explain_errno(char *why, const char *action);
+
+/* segment.c */
+int shm_segment_check_support(char *why);
+int shm_segment_create(const char *name, size_t size, int *fd, void **base,
+		       char *why);
+int shm_segment_attach(int fd, size_t size, size_t writable, void **base,
+		       char *why);
+void shm_segment_unmap(void *base, size_t size);
+
+/* iface.c */
+int shm_iface_open(struct weft_route *route, uint64_t endpoint,
+		   struct weft_transport_info *info, struct weft_iface **opened,
+		   char *why);
+void shm_iface_close(struct weft_iface *iface);
+
+/* conn.c */
+int shm_prepare(struct weft_iface *iface, struct weft_peer *peer,
+		struct weft_offer *offer, struct weft_conn **prepared,
+		char *why);
+int shm_connect(struct weft_conn *conn, const struct weft_offer *offer,
+		char *why);
+void shm_disconnect(struct weft_conn *conn);
+void shm_conn_destroy(struct weft_conn *conn);
+void shm_conn_fail(struct weft_conn *conn, const char *what);
+
+/* send.c */
+int shm_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length);
+void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length);
+void shm_commit(struct weft_conn *conn, const struct weft_header *header,
+		size_t length);
+
+/* receive.c */
+int shm_poll(struct weft_iface *iface);
+
+/* wake.c */
+void shm_wake_register_early(void);
+void shm_wake_watch(struct weft_conn *conn, enum shm_watch watch);
+int shm_wake_for_frame(struct weft_conn *conn);
+void shm_wake_for_room(struct weft_conn *conn);
+void shm_wake_block(struct weft_conn *conn);
+void shm_wake_unblock(struct weft_conn *conn);
+void shm_wake_relax_room(struct weft_conn *conn);
+void shm_wake_answer_knocks(struct weft_iface *iface);
+void shm_wake_do_chores(struct weft_iface *iface);
+int shm_arm(struct weft_iface *iface);
+
+/* pool.c */
+void shm_pool_init(struct weft_iface *iface);
+char *shm_pool_peek(struct weft_conn *conn);
+uint32_t shm_pool_lend(struct weft_conn *conn);
+bool shm_pool_collect(struct weft_conn *conn);
+void shm_pool_collect_all(struct weft_iface *iface);
+void shm_pool_adopt(struct weft_conn *conn);
+void shm_pool_bury_orphans(struct weft_iface *iface);
+void shm_pool_close(struct weft_iface *iface);
+
+/* cross.c */
+bool shm_cross_reaches(struct weft_conn *conn);
+bool shm_cross_peer_is_gone(struct weft_conn *conn);
+void shm_cross_shut_out(struct weft_conn *conn);
+int shm_expose(struct weft_iface *iface, void *base, size_t length,
+	       unsigned int access, struct weft_memory **memory,
+	       struct weft_packed_key *packed, char *why);
+void shm_conceal(struct weft_iface *iface, struct weft_memory *memory);
+int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
+	       struct weft_key **key);
+void shm_release(struct weft_iface *iface, struct weft_key *key);
+int shm_put(struct weft_conn *conn, const struct weft_rma *rma);
+int shm_get(struct weft_conn *conn, const struct weft_rma *rma);
+
+/* plan.c */
+enum weft_bulk shm_plan(struct weft_conn *conn, size_t length);
+void shm_plan_record(struct weft_conn *conn, enum shm_method method,
+		     size_t length, uint64_t nanoseconds);
+
+#pragma GCC visibility pop
+
+static inline uint64_t shm_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000 * SHM_MS + (uint64_t)now.tv_nsec;
+}
+
+/* For words that something else orders, or that nothing depends on. */
+static inline uint32_t shm_peek(const _Atomic uint32_t *word)
+{
+	return atomic_load_explicit(word, memory_order_relaxed);
+}
+
+static inline void shm_poke(_Atomic uint32_t *word, uint32_t value)
+{
+	atomic_store_explicit(word, value, memory_order_relaxed);
+}
+
+static inline void shm_set_state(struct weft_conn *conn, uint32_t state)
+{
+	/* An idle store would take the line from the peer. */
+	if (state == conn->state)
+		return;
+	conn->state = state;
+	/* Release: pairs with the acquire in shm_peer_state(). */
+	atomic_store_explicit(&conn->in->state, state, memory_order_release);
+}
+
+static inline uint32_t shm_peer_state(const struct weft_conn *conn)
+{
+	/* Acquire: pairs with the release in shm_set_state().  A peer that has
+	 * closed has finished reading our chunks. */
+	return atomic_load_explicit(&conn->out->state, memory_order_acquire);
+}
+
+static inline uint32_t shm_chunks_held(const struct weft_conn *conn)
+{
+	return conn->chunks_sent - conn->chunks_returned;
+}
+
+#endif

@@ -1,0 +1,135 @@
+/*
+ * What two processes share.  A peer may write anything here, so every index,
+ * length and offset is read once and checked.
+ *
+ *   sender                                        receiver
+ *     | frames, in the receiver's ring               |
+ *     |------> slots, and longer payloads in data -->|
+ *     |<------ returned, state ----------------------|
+ *     | long payloads, in the sender's home          |
+ *     |------> pool -------------------------------->|
+ *     | attention, in the receiver's home            |
+ *     |------> knocks ------------------------------>|
+ *     |<------ nap ----------------------------------|
+ */
+#ifndef SHM_WIRE_H
+#define SHM_WIRE_H
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/uio.h>
+
+#include <weft/transport.h>
+
+enum {
+	SHM_VERSION = 1,
+	SHM_LINE = 64,
+	SHM_APART = 2 * SHM_LINE, /* processors fetch lines in pairs */
+	SHM_SLOTS = 128,
+	SHM_LAP = SHM_SLOTS * SHM_LINE,
+	SHM_INLINE = 32,
+	SHM_DATA = (16 << 10) - 4 * SHM_APART,
+	SHM_CHUNK = 32 << 10,
+	SHM_CHUNKS = 64,
+	SHM_KNOCKS = 64,
+	SHM_PAGE_MAX = 64 << 10,
+};
+
+/* Positions in a ring go up by SHM_LINE for each slot.  They are odd, so none
+ * looks like an untouched slot, and they wrap early in every connection. */
+#define SHM_START ((uint32_t)(1 - 4 * SHM_LAP))
+
+/* A slot's `size` is the payload's length plus one of these. */
+enum shm_place {
+	SHM_IN_SLOT = 0,
+	SHM_IN_DATA = 1 << 16,
+	SHM_IN_POOL = 2 << 16,
+	SHM_LENGTH_MASK = (1 << 16) - 1,
+};
+
+struct shm_slot {
+	_Atomic uint32_t mark; /* the slot's position, once it is full */
+	_Atomic uint32_t size;
+	struct weft_header header;
+	union {
+		char payload[SHM_INLINE];
+		struct {
+			_Atomic uint32_t where; /* data offset or chunk */
+			/* In data: the value for returned.data.  In the pool:
+			 * nanoseconds taken to fill the chunk, or 0. */
+			_Atomic uint32_t note;
+		};
+	};
+};
+
+/* What a ring's owner tells its peer.  wake.c explains the first five. */
+enum shm_state {
+	SHM_FENCE_FRAMES = 1 << 0,
+	SHM_PARKED = 1 << 1,
+	SHM_FENCE_ROOM = 1 << 2,
+	SHM_WANTS_ROOM = 1 << 3,
+	SHM_REGISTERED = 1 << 4,
+	SHM_CLOSED = 1 << 5,   /* it has disconnected */
+	SHM_REVOKED = 1 << 6,  /* and taken its chunks back */
+	SHM_NO_CROSS = 1 << 7, /* it cannot copy between the processes */
+};
+
+/* One for each connection and direction, made by the side that receives. */
+struct shm_ring {
+	/* The owner writes it seldom, and the peer reads it for every frame. */
+	alignas(SHM_APART) _Atomic uint32_t state;
+	/* What the owner has consumed.  The peer reads it when short. */
+	alignas(SHM_APART) struct {
+		_Atomic uint32_t position, data, chunks;
+	} returned;
+	/* The peer's write to the owner's memory: see cross.c. */
+	alignas(SHM_APART) struct {
+		_Atomic uint32_t busy;
+		struct {
+			_Atomic uintptr_t base;
+			_Atomic size_t length;
+		} iovec;
+	} write;
+	alignas(4 * SHM_APART) struct shm_slot slots[SHM_SLOTS];
+	/* A ring of SHM_DATA bytes.  The rest has pages only while it holds a
+	 * longer frame for which the pool had no chunk. */
+	char data[SHM_CHUNK];
+};
+
+/* One for each endpoint. */
+struct shm_home {
+	_Atomic uint64_t knocks; /* parked rings that have frames */
+	alignas(SHM_APART) _Atomic uint32_t nap; /* its number, or 0: awake */
+	uint64_t cookie;
+	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t)];
+	char pool[SHM_CHUNKS][SHM_CHUNK]; /* peers map it read-only */
+};
+
+/* Comes with two descriptors: the ring and the home. */
+struct shm_offer {
+	uint16_t version;
+	uint16_t word_size;
+	uint32_t knock; /* the bit that stands for this ring */
+	uint64_t cookie;
+	uint64_t cookie_address;
+};
+
+static_assert(sizeof(struct shm_slot) == SHM_LINE, "a slot is one line");
+static_assert(offsetof(struct shm_ring, data) + SHM_DATA == 24 << 10,
+	      "a ring in use is six pages");
+static_assert(offsetof(struct shm_home, pool) == SHM_PAGE_MAX,
+	      "the pool starts a page");
+static_assert(offsetof(struct iovec, iov_len) == sizeof(uintptr_t) &&
+		      sizeof(struct iovec) == 2 * sizeof(size_t),
+	      "the kernel reads write.iovec");
+static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics work between processes");
+
+static inline struct shm_slot *shm_slot_at(struct shm_ring *ring,
+					   uint32_t position)
+{
+	return (struct shm_slot *)((char *)ring->slots +
+				   (position & (SHM_LAP - SHM_LINE)));
+}
+
+#endif
