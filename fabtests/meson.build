@@ -30,3 +30,4 @@ endforeach
 subdir('unit')
 subdir('model')
 subdir('fuzz')
+subdir('shm')
