@@ -27,6 +27,7 @@ foreach name, options : {
   )
 endforeach
 
+subdir('faults')
 subdir('unit')
 subdir('model')
 subdir('fuzz')

@@ -1,0 +1,298 @@
+/* A peer is not there, cannot be reached, or is only slow. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "scene.h"
+
+#define ABSENCE(title) TEST(absence, title, 2, .weft_only = true, .fatal = true)
+#define SLOW(title) TEST(slow, title, 2, .weft_only = true, .fatal = true)
+
+#define TIMEOUT 0.2
+#define TIMEOUT_TEXT "200 ms"
+/* TCP probes in whole seconds. */
+#define WIRE_TIMEOUT 2.0
+#define WIRE_TIMEOUT_TEXT "2s"
+
+ABSENCE(never_existed)
+{
+	const char *service = reserve_service();
+	struct node *node;
+	double start;
+
+	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
+	node = OPEN(.caps = ALL_CAPS);
+	insert_service(node, 0, service);
+	start = test_seconds();
+	expect_failure(send_pattern(node, OP_TSEND, 0, 1, SMALL),
+		       "FI_WEFT_TIMEOUT");
+	CHECK(test_seconds() >= start + TIMEOUT);
+	CHECK(test_seconds() < start + TIMEOUT + PROMPTLY);
+}
+
+/* However much is posted, -FI_EAGAIN gives way to an error. */
+ABSENCE(retrying_ends)
+{
+	const char *service = reserve_service();
+	struct op inject = {OP_TSEND, FORM_INJECT, .buf = buffer_new(4096),
+			    .len = 4096};
+	struct completion lost;
+	ssize_t status;
+
+	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
+	inject.node = OPEN(.caps = ALL_CAPS);
+	insert_service(inject.node, 0, service);
+	for (unsigned int turns = 0;
+	     !(status = op_call(&inject)) || status == -FI_EAGAIN;) {
+		node_progress(inject.node);
+		test_pause(&turns, "an error");
+	}
+	RETURNS(status, -FI_EHOSTUNREACH);
+	while (completion_poll(inject.node->tx, &lost))
+		EQUAL(lost.entry.err, FI_EHOSTUNREACH);
+}
+
+ABSENCE(server_starts_late)
+{
+	const char *service = reserve_service();
+	struct node *node;
+
+	if (job_rank == 0) {
+		node = OPEN(.caps = ALL_CAPS);
+		insert_service(node, 1, service);
+	} else {
+		test_sleep(TIMEOUT);
+		node = OPEN(.caps = ALL_CAPS, .host = "127.0.0.1",
+			    .service = service);
+	}
+	pass_message(node, 1, LARGE);
+}
+
+TEST(absence, closes_with_work_waiting, 2, .weft_only = true)
+{
+	struct scene scene = scene_start();
+	struct work work;
+
+	scene_exercise(&scene, OTHER);
+	if (job_rank == 0)
+		work = work_post(&scene, 1);
+	job_barrier();
+	if (job_rank == 1) {
+		test_close(&scene.node->ep->fid);
+		return;
+	}
+	EQUAL(op_status(work.ops[0]), FI_ESHUTDOWN);
+	EQUAL(op_status(work.ops[2]), FI_ESHUTDOWN);
+	for (size_t i = 0; i < COUNT_OF(work.ops); i++)
+		op_status(work.ops[i]);
+	work = work_post(&scene, 1);
+	work_fails(&work, PROMPTLY, false);
+}
+
+/* Each gives up on the other, and then they leave each other alone. */
+ABSENCE(no_transport_in_common)
+{
+	struct node *node;
+	int notes;
+
+	if (transport_is("shm"))
+		test_skip("it takes a second transport");
+	if (job_rank == 1)
+		setenv("FI_WEFT_TRANSPORT", "shm", 1);
+	node = START(.caps = ALL_CAPS);
+	expect_failure(TRY(node, OP_TRECV, .peer = OTHER, .directed = true),
+		       "");
+	job_barrier();
+	node_linger(node, 5 * SETTLE);
+	notes = process_notes_sent();
+	node_linger(node, 5 * SETTLE);
+	EQUAL(process_notes_sent(), notes);
+}
+
+/* Each process is a host of its own, and a wire joins the two. */
+static struct scene start_on_a_wire(void)
+{
+	const char *lanes = getenv("UCX_TLS");
+
+	if (!transport_is("ucx") || !lanes || strcmp(lanes, "tcp") != 0)
+		test_skip("only ucx with UCX_TLS=tcp crosses this wire");
+	process_unshare(CLONE_NEWNET | CLONE_NEWNS);
+	if (mount("none", "/sys", "sysfs", MS_RDONLY, NULL))
+		test_skip("cannot mount a /sys that shows the wire");
+	job_barrier();
+	if (job_rank == 0)
+		process_shell(
+			"ip link add wire type veth peer name wire netns %d",
+			job_pid(1));
+	job_barrier();
+	process_shell("ip address add 192.0.2.%d/24 dev wire; ip link set wire "
+		      "up; ip link set lo up;"
+		      "until ip link show wire | grep -q 'state UP'; do sleep "
+		      "0.02; done",
+		      job_rank + 1);
+	setenv("FI_WEFT_IFACE", "wire", 1);
+	setenv("UCX_NET_DEVICES", "wire", 1);
+	setenv("FI_WEFT_TIMEOUT", WIRE_TIMEOUT_TEXT, 1);
+	return scene_start();
+}
+
+/* Packets go to a station that is not there, so neither kernel is told. */
+static void cut_the_wire(const struct scene *scene)
+{
+	struct work work;
+
+	job_barrier();
+	process_shell("ip neighbour replace 192.0.2.%d lladdr "
+		      "02:00:00:00:00:01 dev wire",
+		      OTHER + 1);
+	job_barrier();
+	work = work_post(scene, OTHER);
+	work_fails(&work, WIRE_TIMEOUT + PROMPTLY, false);
+}
+
+ABSENCE(link_cut_before_contact)
+{
+	struct scene scene = start_on_a_wire();
+
+	cut_the_wire(&scene);
+}
+
+ABSENCE(link_cut_and_mended)
+{
+	struct scene scene = start_on_a_wire();
+
+	scene_exercise(&scene, OTHER);
+	cut_the_wire(&scene);
+	job_barrier();
+	process_shell("ip neighbour delete 192.0.2.%d dev wire", OTHER + 1);
+	node_join(scene.node);
+	scene_exercise(&scene, OTHER);
+}
+
+static struct scene start_impatiently(void)
+{
+	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
+	return scene_start();
+}
+
+static void stop_and_outwait(const struct scene *scene, double seconds)
+{
+	if (job_rank == SURVIVOR) {
+		struct work work;
+
+		process_stop(VICTIM);
+		work = work_post(scene, VICTIM);
+		node_linger(scene->node, seconds);
+		process_resume(VICTIM);
+		work_succeeds(&work);
+	} else {
+		work_serve(scene, SURVIVOR);
+	}
+	scene_exercise(scene, OTHER);
+}
+
+SLOW(stopped_before_contact)
+{
+	struct scene scene = start_impatiently();
+
+	stop_and_outwait(&scene, 2 * TIMEOUT);
+}
+
+SLOW(stopped_in_traffic)
+{
+	struct scene scene = start_impatiently();
+
+	scene_exercise(&scene, OTHER);
+	stop_and_outwait(&scene, 2 * TIMEOUT);
+}
+
+SLOW(stopped_across_a_wire)
+{
+	struct scene scene = start_on_a_wire();
+
+	scene_exercise(&scene, OTHER);
+	stop_and_outwait(&scene, 1.5 * WIRE_TIMEOUT);
+}
+
+static void stop_in_handshake(int dialler, int note)
+{
+	struct scene scene = start_impatiently();
+	struct work work;
+
+	if (job_rank == VICTIM)
+		process_trap_note(note, SIGSTOP);
+	job_barrier();
+	if (job_rank == dialler)
+		work = work_post(&scene, OTHER);
+	if (job_rank == SURVIVOR) {
+		process_await_stop(VICTIM);
+		node_linger(scene.node, 2 * TIMEOUT);
+		process_resume(VICTIM);
+	}
+	if (job_rank == dialler)
+		work_succeeds(&work);
+	else
+		work_serve(&scene, OTHER);
+}
+
+SLOW(stopped_after_its_hello)
+{
+	stop_in_handshake(VICTIM, 1);
+}
+
+SLOW(stopped_after_its_offer)
+{
+	stop_in_handshake(VICTIM, 2);
+}
+
+SLOW(stopped_after_its_welcome)
+{
+	stop_in_handshake(SURVIVOR, 1);
+}
+
+SLOW(stopped_after_its_answer)
+{
+	stop_in_handshake(SURVIVOR, 2);
+}
+
+SLOW(busy_with_manual_progress)
+{
+	struct scene scene;
+
+	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
+	scene = scene_around(
+		START(.caps = ALL_CAPS, .progress = FI_PROGRESS_MANUAL));
+	if (job_rank == SURVIVOR) {
+		struct work work = work_post(&scene, VICTIM);
+
+		work_succeeds(&work);
+	} else {
+		test_sleep(3 * TIMEOUT);
+		work_serve(&scene, SURVIVOR);
+	}
+}
+
+/* Closing a region does not wait for ever, and still nothing lands after it. */
+SLOW(stopped_holding_a_grant)
+{
+	struct scene scene = start_impatiently();
+
+	scene_exercise(&scene, OTHER);
+	job_barrier();
+	if (job_rank == VICTIM) {
+		OK(raise(SIGSTOP));
+		CHECK(op_status(
+			TRY(scene.node, OP_WRITE, .flags = FI_DELIVERY_COMPLETE,
+			    .peer = SURVIVOR, .region = scene.region,
+			    .buf = buffer_filled(MEDIUM, 1), .len = MEDIUM)));
+	} else {
+		process_await_stop(VICTIM);
+		test_close(&scene.region->mr->fid);
+		buffer_clear(scene.region->data, scene.region->size);
+		process_resume(VICTIM);
+	}
+	job_barrier();
+	if (job_rank == SURVIVOR)
+		buffer_check_blank(scene.region->data, scene.region->size);
+}

@@ -1,0 +1,65 @@
+/* What the fault cases do before and after the fault. */
+#ifndef FAULTS_SCENE_H
+#define FAULTS_SCENE_H
+
+#include "../conformance/common.h"
+#include "process.h"
+
+#define ALL_CAPS (FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV)
+
+/* The promised bound on noticing a death, in seconds. */
+#define PROMPTLY 2.0
+
+/* Each process has one slice of every region to itself. */
+#define SLICE (512 * KIB)
+
+enum role {
+	SURVIVOR,
+	VICTIM,
+	BYSTANDER,
+};
+
+struct scene {
+	struct node *node;
+	struct region *region;
+};
+
+/* One operation of every kind and size, all waiting on one peer. */
+struct work {
+	struct op *ops[8];
+};
+
+/* Collective.  Nobody has met anybody yet. */
+struct scene scene_start(void);
+struct scene scene_around(struct node *node);
+
+/* Both of a pair call it: checked traffic of every kind, often enough for keys
+ * to be granted. */
+void scene_exercise(const struct scene *scene, int peer);
+
+/* A post that is refused at once counts as having failed. */
+struct op *scene_post(struct node *node, const struct op *op);
+#define TRY(node, ...) AT_LINE(scene_post(node, OP(__VA_ARGS__)))
+
+struct work work_post(const struct scene *scene, int peer);
+/* The peer's part in that. */
+void work_serve(const struct scene *scene, int peer);
+void work_succeeds(const struct work *work);
+/* Within `seconds`.  With `granted`, one-sided operations may have succeeded
+ * without the peer.  Afterwards every post must fail. */
+void work_fails(const struct work *work, double seconds, bool granted);
+
+/* Checks that an operation fails, and that its text has `cause` in it. */
+void expect_failure(struct op *op, const char *cause);
+
+/* Polls until killed. */
+noreturn void await_death(struct node *node);
+
+/* Collective: a loopback port that rank 0 keeps from others, not listening. */
+const char *reserve_service(void);
+/* Makes that port `rank`'s address. */
+void insert_service(struct node *node, int rank, const char *service);
+
+bool transport_is(const char *name);
+
+#endif
