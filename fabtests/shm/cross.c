@@ -42,13 +42,13 @@ static int expose(struct weft_peer *peer, struct weft_packed_key *packed)
 			  packed, peer->why);
 }
 
-static int set_up(void **state)
+static void set_up(void)
 {
+	mock_need_copying();
 	memset(source, 1, SMALL);
 	memset(target, 0, SMALL);
 	/* Yama would keep this process's children from writing to it. */
 	prctl(PR_SET_PTRACER, getpid());
-	return 0;
 }
 
 static void wait_to_be_killed(struct weft_peer *peer)
@@ -59,8 +59,10 @@ static void wait_to_be_killed(struct weft_peer *peer)
 static void put_and_get_reach_another_process(void **state)
 {
 	struct weft_peer peer;
-	pid_t child = mock_fork(&peer, NULL, wait_to_be_killed);
+	pid_t child;
 
+	set_up();
+	child = mock_fork(&peer, NULL, wait_to_be_killed);
 	for (size_t at = 0; at + 1000 <= SIZE; at += 1000)
 		mock_fill(source + at, 1000, at);
 	assert_int_equal(put(&peer, SIZE), WEFT_DONE);
@@ -78,6 +80,7 @@ static void keys_name_their_endpoint(void **state)
 	struct weft_key *key;
 	struct pair pair;
 
+	set_up();
 	pair_open(&pair, NULL);
 	assert_int_equal(expose(&pair.b, &packed), 0);
 	assert_int_equal(
@@ -95,6 +98,7 @@ static void a_bad_address_is_no_denial(void **state)
 	const struct weft_rma rma = {.local = source, .length = 8, .remote = 8};
 	struct pair pair;
 
+	set_up();
 	pair_open(&pair, NULL);
 	assert_int_equal(shm_put(pair.a.conn, &rma), -EFAULT);
 	assert_int_equal(shm_get(pair.a.conn, &rma), -EFAULT);
@@ -105,6 +109,7 @@ static void a_bad_address_is_no_denial(void **state)
 /* The first is how a peer in another PID namespace looks. */
 static void an_unproved_pid_is_never_written_to(void **state)
 {
+	set_up();
 	for (int wrong_cookie = 0; wrong_cookie < 2; wrong_cookie++) {
 		struct weft_offer offer;
 		struct weft_peer self;
@@ -159,6 +164,7 @@ static void deny_midway(void)
 
 static void a_denial_is_remembered_on_both_sides(void **state)
 {
+	set_up();
 	mock_isolate(deny_at_once);
 	mock_isolate(deny_midway);
 }
@@ -167,6 +173,7 @@ static void nothing_crosses_after_disconnect(void **state)
 {
 	struct pair pair;
 
+	set_up();
 	pair_open(&pair, NULL);
 	mock_disconnect(&pair.b);
 	assert_int_equal(put(&pair.a, SMALL), -FI_ECONNRESET);
@@ -185,9 +192,11 @@ static void put_under_a_debugger(struct weft_peer *peer)
 /* Returns with the child stopped on its way into process_vm_writev. */
 static pid_t stop_a_writer(struct weft_peer *peer)
 {
-	pid_t child = mock_fork(peer, NULL, put_under_a_debugger);
+	pid_t child;
 	int status;
 
+	set_up();
+	child = mock_fork(peer, NULL, put_under_a_debugger);
 	for (;;) {
 		assert_int_equal(waitpid(child, &status, 0), child);
 		assert_true(WIFSTOPPED(status));
@@ -226,16 +235,16 @@ static void a_dead_writer_is_known_before_it_is_reaped(void **state)
 
 int run_cross_tests(void)
 {
-#define CASE(name) cmocka_unit_test_setup(name, set_up)
 	const struct CMUnitTest cross[] = {
-		CASE(put_and_get_reach_another_process),
-		CASE(keys_name_their_endpoint),
-		CASE(a_bad_address_is_no_denial),
-		CASE(an_unproved_pid_is_never_written_to),
-		CASE(a_denial_is_remembered_on_both_sides),
-		CASE(nothing_crosses_after_disconnect),
-		CASE(a_stopped_writer_writes_nothing_when_it_resumes),
-		CASE(a_dead_writer_is_known_before_it_is_reaped),
+		cmocka_unit_test(put_and_get_reach_another_process),
+		cmocka_unit_test(keys_name_their_endpoint),
+		cmocka_unit_test(a_bad_address_is_no_denial),
+		cmocka_unit_test(an_unproved_pid_is_never_written_to),
+		cmocka_unit_test(a_denial_is_remembered_on_both_sides),
+		cmocka_unit_test(nothing_crosses_after_disconnect),
+		cmocka_unit_test(
+			a_stopped_writer_writes_nothing_when_it_resumes),
+		cmocka_unit_test(a_dead_writer_is_known_before_it_is_reaped),
 	};
 
 	return cmocka_run_group_tests(cross, NULL, NULL);

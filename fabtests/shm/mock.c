@@ -205,8 +205,6 @@ int main(int argc, char **argv)
 
 	for (size_t i = 0; i < sizeof(noise); i++)
 		noise[i] = (unsigned char)rand_r(&seed);
-	/* Threads and children assert too, and cannot jump back into cmocka. */
-	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);

@@ -57,6 +57,10 @@ void mock_join(pid_t child);
 void mock_kill(pid_t child);
 /* Runs `body` in a child, which may impose limits on itself. */
 void mock_isolate(void (*body)(void));
+/* Other threads and processes cannot jump back into cmocka. */
+void mock_abort_on_failure(bool on);
+/* Skips the test where process_vm_readv is denied. */
+void mock_need_copying(void);
 /* Has this process's calls of a system call fail from now on. */
 void mock_deny(int call, int error);
 

@@ -30,6 +30,7 @@ static void the_faster_method_is_used_as_placement_changes(void **state)
 {
 	struct pair pair;
 
+	mock_need_copying();
 	pair_open(&pair, NULL);
 	for (int move = 0; move < 3; move++) {
 		assert_in_range(simulate(pair.a.conn, MIB, 37, 46), 1, 8);
@@ -42,6 +43,7 @@ static void each_size_has_its_own_choice(void **state)
 {
 	struct pair pair;
 
+	mock_need_copying();
 	pair_open(&pair, NULL);
 	for (int round = 0; round < 2; round++) {
 		assert_in_range(simulate(pair.a.conn, SHM_BULK_MIN, 40, 90), 1,
@@ -58,6 +60,7 @@ static void real_transfers_are_measured(void **state)
 		.local = to, .length = sizeof(to), .remote = (uintptr_t)from};
 	struct pair pair;
 
+	mock_need_copying();
 	pair_open(&pair, NULL);
 	shm_plan(pair.b.conn, MIB);
 	mock_flood(&pair.a, SHM_CHUNK);
@@ -75,6 +78,7 @@ static void the_setting_forces_a_method(void **state)
 	char why[WEFT_REASON_SIZE];
 	struct pair pair;
 
+	mock_need_copying();
 	mock_bulk_setting = "POOL";
 	pair_open(&pair, NULL);
 	assert_int_equal(simulate(pair.a.conn, MIB, 90, 10), 0);

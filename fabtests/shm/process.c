@@ -47,13 +47,20 @@ static void meet(struct weft_peer *peer, struct weft_iface *iface, int socket)
 	assert_int_equal(mock_connect(peer, &offer), 0);
 }
 
+void mock_abort_on_failure(bool on)
+{
+	setenv("CMOCKA_TEST_ABORT", on ? "1" : "0", 1);
+}
+
 static pid_t fork_dependent(void)
 {
 	pid_t child = fork();
 
 	assert_true(child >= 0);
-	if (!child)
+	if (!child) {
+		mock_abort_on_failure(true);
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
+	}
 	return child;
 }
 
@@ -97,6 +104,21 @@ void mock_isolate(void (*body)(void))
 		_exit(0);
 	}
 	mock_join(child);
+}
+
+void mock_need_copying(void)
+{
+	static char byte;
+	const struct iovec iov = {&byte, 1};
+	pid_t child = fork_dependent();
+	bool allowed;
+
+	if (!child)
+		pause();
+	allowed = process_vm_readv(child, &iov, 1, &iov, 1, 0) == 1;
+	mock_kill(child);
+	if (!allowed)
+		skip();
 }
 
 void mock_deny(int call, int error)

@@ -180,10 +180,12 @@ static void threads_converse(void **state)
 	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
 	pair.a.socket = ends[0];
 	pair.b.socket = ends[1];
+	mock_abort_on_failure(true);
 	assert_int_equal(
 		pthread_create(&thread, NULL, converse_in_thread, &pair.b), 0);
 	mock_converse(&pair.a);
 	pthread_join(thread, NULL);
+	mock_abort_on_failure(false);
 	assert_true(pair.a.doorbells + pair.b.doorbells > 0);
 	pair.a.conn->out = a.out;
 	pair.a.conn->home = a.home;

@@ -238,8 +238,9 @@ static SHM_NOINLINE int send_reserved(struct weft_conn *conn,
 	return WEFT_DONE;
 }
 
-int shm_send(struct weft_conn *conn, const struct weft_header *header,
-	     const void *payload, size_t length)
+static SHM_NOINLINE int send_short(struct weft_conn *conn,
+				   const struct weft_header *header,
+				   const void *payload, size_t length)
 {
 	struct shm_ring *ring = conn->out;
 	uint32_t position = conn->sent;
@@ -248,4 +249,17 @@ int shm_send(struct weft_conn *conn, const struct weft_header *header,
 		return send_reserved(conn, header, payload, length);
 	copy_short(shm_slot_at(ring, position)->payload, payload, length);
 	return publish(conn, ring, position, header, (uint32_t)length);
+}
+
+/* One word is the commonest payload, and needs no choice of copy. */
+int shm_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length)
+{
+	struct shm_ring *ring = conn->out;
+	uint32_t position = conn->sent;
+
+	if (unlikely(length != sizeof(uint64_t) || position == conn->limit))
+		return send_short(conn, header, payload, length);
+	memcpy(shm_slot_at(ring, position)->payload, payload, sizeof(uint64_t));
+	return publish(conn, ring, position, header, sizeof(uint64_t));
 }
