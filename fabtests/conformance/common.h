@@ -22,10 +22,12 @@
 extern const size_t three_sizes[];
 extern const size_t boundary_sizes[];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `size` is declared here. */
 #define EACH_SIZE(size, sizes)                                                 \
 	for (size_t index_ = 0, size; (size = (sizes)[index_]) != SIZE_MAX &&  \
 				      (test_note("%zu bytes", size), true);    \
 	     index_++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A message whose payload is the pattern of its tag. */
 struct op *send_pattern(struct node *node, enum op_kind kind, int peer,

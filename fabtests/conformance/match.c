@@ -69,7 +69,7 @@ TEST(match, many_posted, 2)
 		COUNT = 1000
 	};
 	struct node *node = START(.caps = FI_TAGGED);
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 
 	for (size_t i = 0; job_rank == 1 && i < COUNT; i++)
 		ops[i] = receive_masked(node, i << 20, 0);

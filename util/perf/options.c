@@ -95,9 +95,44 @@ static void set_placement_limits(const char *text)
 		fail_usage("%s: '%s' is not two rising times", option, text);
 }
 
-static void set_option(int key, const char *text)
+/* The options that shape a test. */
+static void set_test_option(int key, const char *text)
 {
 	static const char *const memories[] = {"ordinary", "weft", NULL};
+
+	switch (key) {
+	case 'w':
+		options.window = parse_count("--window", text, 1, 65536);
+		break;
+	case 'R':
+		options.rotation = parse_size("--rotation", text);
+		break;
+	case 'O':
+		options.posted = parse_count("--posted", text, 1, 1000000);
+		break;
+	case 'E':
+		options.peers = parse_count("--peers", text, 1, 10000);
+		break;
+	case 'X':
+		options.peer_transport = text;
+		break;
+	case 'T':
+		options.threads =
+			parse_count("--threads", text, 1, THREADS_MAX);
+		break;
+	case 'M':
+		options.weft_memory = parse_choice("--memory", text, memories);
+		break;
+	case 'A':
+		options.passive = true;
+		break;
+	default:
+		fail_usage("see 'weft-perf --help'");
+	}
+}
+
+static void set_option(int key, const char *text)
+{
 	static const char *const placements[] = {"core", "cache", "apart",
 						 NULL};
 
@@ -134,31 +169,6 @@ static void set_option(int key, const char *text)
 	case 'B':
 		set_placement_limits(text);
 		break;
-	case 'w':
-		options.window = parse_count("--window", text, 1, 65536);
-		break;
-	case 'R':
-		options.rotation = parse_size("--rotation", text);
-		break;
-	case 'O':
-		options.posted = parse_count("--posted", text, 1, 1000000);
-		break;
-	case 'E':
-		options.peers = parse_count("--peers", text, 1, 10000);
-		break;
-	case 'X':
-		options.peer_transport = text;
-		break;
-	case 'T':
-		options.threads =
-			parse_count("--threads", text, 1, THREADS_MAX);
-		break;
-	case 'M':
-		options.weft_memory = parse_choice("--memory", text, memories);
-		break;
-	case 'A':
-		options.passive = true;
-		break;
 	case 'U':
 		parse_cpus("--cpus", text, &options.cpus);
 		break;
@@ -177,7 +187,7 @@ static void set_option(int key, const char *text)
 		puts("weft-perf " WEFT_VERSION);
 		exit(EXIT_SUCCESS);
 	default:
-		fail_usage("see 'weft-perf --help'");
+		set_test_option(key, text);
 	}
 }
 

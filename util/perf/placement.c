@@ -1,5 +1,6 @@
 #include "placement.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
@@ -72,6 +73,8 @@ void placement_init(void)
 void placement_pin(size_t thread, size_t threads)
 {
 	const struct numbers *cpus = &options.cpus;
+
+	assert(cpus->count);
 	/* Short of CPUs, a process's threads still get one each. */
 	size_t step = cpus->count >= 2 * threads ? 2 : 1;
 	size_t cpu = cpus->value[(thread * step + !leader) % cpus->count];

@@ -1,5 +1,6 @@
 #include "rig.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,13 +69,16 @@ static void post_unmatched(struct rig *rig)
 static void connect_lanes(struct rig *rig, const struct fi_info *info,
 			  const struct buffers *buffers)
 {
-	for (size_t i = 0; i < rig->site_count; i++)
+	size_t sites = rig->site_count, ports = rig->port_count;
+
+	assert(sites && ports);
+	for (size_t i = 0; i < sites; i++)
 		site_open(&rig->sites[i], info, buffers);
-	for (size_t i = 0; i < rig->port_count; i++)
-		port_open(&rig->ports[i], &rig->sites[i % rig->site_count]);
+	for (size_t i = 0; i < ports; i++)
+		port_open(&rig->ports[i], &rig->sites[i % sites]);
 	for (size_t i = 0; i < rig->lane_count; i++) {
-		lane_open(&rig->lanes[i], &rig->ports[i % rig->port_count], i,
-			  rig->port_count < rig->lane_count);
+		lane_open(&rig->lanes[i], &rig->ports[i % ports], i,
+			  ports < rig->lane_count);
 		lane_meet(&rig->lanes[i]);
 	}
 }

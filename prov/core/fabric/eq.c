@@ -307,12 +307,12 @@ void weft_eq_drop(struct weft_eq *eq)
 }
 
 int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
-		 struct fid_eq **opened, void *context)
+		 struct fid_eq **eq, void *context)
 {
-	struct weft_eq *eq;
+	struct weft_eq *queue;
 	int ret;
 
-	if (!attr || !opened)
+	if (!attr || !eq)
 		return -FI_EINVAL;
 	if (attr->flags & ~(FI_WRITE | FI_AFFINITY)) {
 		weft_warn("event queue flags are 0x%" PRIx64
@@ -320,24 +320,24 @@ int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 			  attr->flags);
 		return -FI_EINVAL;
 	}
-	eq = calloc(1, sizeof(*eq));
-	if (!eq)
+	queue = calloc(1, sizeof(*queue));
+	if (!queue)
 		return -FI_ENOMEM;
-	ret = weft_waiter_init(&eq->waiter, attr->wait_obj);
+	ret = weft_waiter_init(&queue->waiter, attr->wait_obj);
 	if (ret) {
-		free(eq);
+		free(queue);
 		return ret;
 	}
-	eq->fid = (struct fid_eq){.fid = {.fclass = FI_CLASS_EQ,
-					  .context = context,
-					  .ops = &eq_fid_ops},
-				  .ops = &eq_ops};
-	eq->fabric = weft_container(fabric, struct weft_fabric, fid);
-	eq->writable = attr->flags & FI_WRITE;
-	pthread_mutex_init(&eq->mutex, NULL);
-	STAILQ_INIT(&eq->events);
-	STAILQ_INIT(&eq->errors);
-	atomic_fetch_add(&eq->fabric->users, 1);
-	*opened = &eq->fid;
+	queue->fid = (struct fid_eq){.fid = {.fclass = FI_CLASS_EQ,
+					     .context = context,
+					     .ops = &eq_fid_ops},
+				     .ops = &eq_ops};
+	queue->fabric = weft_container(fabric, struct weft_fabric, fid);
+	queue->writable = attr->flags & FI_WRITE;
+	pthread_mutex_init(&queue->mutex, NULL);
+	STAILQ_INIT(&queue->events);
+	STAILQ_INIT(&queue->errors);
+	atomic_fetch_add(&queue->fabric->users, 1);
+	*eq = &queue->fid;
 	return 0;
 }

@@ -281,6 +281,8 @@ static struct fi_info complete_hints(const struct fi_info *given,
 {
 	struct fi_info hints = *given;
 
+	assert(blank->tx_attr && blank->rx_attr && blank->ep_attr &&
+	       blank->domain_attr && blank->fabric_attr);
 	hints.tx_attr = OR_BLANK(tx_attr);
 	hints.rx_attr = OR_BLANK(rx_attr);
 	hints.ep_attr = OR_BLANK(ep_attr);

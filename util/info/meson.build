@@ -1,0 +1,14 @@
+# The provider's folder as seen from the program's, so that both may move.
+prefix_from_bindir = '.'
+foreach part : get_option('bindir').split('/')
+  prefix_from_bindir = prefix_from_bindir / '..'
+endforeach
+
+weft_info = executable('weft-info', 'main.c', 'print.c', 'survey.c',
+  c_args: [
+    '-DPROVIDER_WHEN_BUILT="../../prov"',
+    '-DPROVIDER_WHEN_INSTALLED="@0@"'.format(prefix_from_bindir / get_option('libdir') / 'libfabric'),
+  ],
+  dependencies: [core, quote],
+  install: true,
+)

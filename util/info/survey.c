@@ -1,0 +1,114 @@
+#include "survey.h"
+
+#include <ctype.h>
+#include <libgen.h>
+
+#include "base/log.h"
+
+#define PROVIDER_FILE "libweft-fi.so"
+
+/* All that a transport's query may use. */
+static const struct weft_host host = {
+	.size = sizeof(host),
+	.log = weft_log,
+	.setting_text = weft_setting_text,
+	.setting_number = weft_setting_number,
+	.setting_switch = weft_setting_switch,
+	.setting_duration = weft_setting_duration,
+};
+
+static bool holds_provider(const char *base, const char *folder, char *provider)
+{
+	char path[PATH_MAX] = "";
+
+	if (*folder != '/')
+		weft_append(path, sizeof(path), "%s/", base);
+	weft_append(path, sizeof(path), "%s/" PROVIDER_FILE, folder);
+	return *folder && realpath(path, provider);
+}
+
+static bool find_provider(char *provider)
+{
+	const char *listed = getenv("FI_PROVIDER_PATH");
+	char text[PATH_MAX] = "", *rest = text;
+	const char *own_folder;
+
+	/* To libfabric a leading @ or + says how to order the providers. */
+	if (listed)
+		weft_append(text, sizeof(text), "%s",
+			    listed + strspn(listed, "@+"));
+	while (rest)
+		if (holds_provider(".", strsep(&rest, ":"), provider))
+			return true;
+	if (!realpath("/proc/self/exe", text))
+		return false;
+	own_folder = dirname(text);
+	return holds_provider(own_folder, PROVIDER_WHEN_INSTALLED, provider) ||
+	       holds_provider(own_folder, PROVIDER_WHEN_BUILT, provider);
+}
+
+void survey_begin(struct survey *survey)
+{
+	struct weft_settings settings;
+	char text[PATH_MAX] = "";
+
+	if (!find_provider(survey->provider)) {
+		*survey->provider = '\0';
+		weft_explain(survey->problem, 0,
+			     "cannot find " PROVIDER_FILE
+			     ": set FI_PROVIDER_PATH to its folder");
+		return;
+	}
+	weft_append(text, sizeof(text), "%s", survey->provider);
+	weft_registry_set_home(dirname(text));
+	if (weft_settings_read(&settings, survey->problem) ||
+	    weft_select(&settings, &host, &survey->selection, survey->problem))
+		survey->selection.count = 0;
+	else
+		*survey->problem = '\0';
+}
+
+static void examine(struct finding *finding)
+{
+	char path[PATH_MAX];
+
+	if (weft_registry_find(finding->name, path, finding->why))
+		return;
+	if (!realpath(path, finding->path))
+		*finding->path = '\0';
+	finding->usable = !weft_registry_load(finding->name, &finding->ops,
+					      finding->why) &&
+			  !weft_registry_query(&finding->ops, &host,
+					       &finding->info, finding->why);
+}
+
+void survey_add(struct survey *survey, const char *name)
+{
+	const struct weft_selection *selection = &survey->selection;
+	struct finding *finding = &survey->findings[survey->count];
+
+	if (survey->count == FINDINGS_MAX)
+		return;
+	memset(finding->name, 0, sizeof(finding->name));
+	for (size_t i = 0; name[i] && i < sizeof(finding->name) - 1; i++)
+		finding->name[i] = (char)tolower((unsigned char)name[i]);
+	for (size_t i = 0; i < survey->count; i++)
+		if (!strcmp(survey->findings[i].name, finding->name))
+			return;
+	survey->count++;
+	examine(finding);
+	for (size_t i = 0; i < selection->count && finding->usable; i++)
+		if (!strcmp(selection->choices[i].name, finding->name))
+			finding->preference = i + 1;
+}
+
+void survey_add_all(struct survey *survey)
+{
+	struct weft_installed installed;
+
+	for (const char *const *name = weft_shipped; *name; name++)
+		survey_add(survey, *name);
+	weft_registry_list(&installed);
+	for (size_t i = 0; i < installed.count; i++)
+		survey_add(survey, installed.names[i]);
+}

@@ -1,0 +1,35 @@
+/* What the provider would find on this host. */
+#ifndef WEFT_INFO_SURVEY_H
+#define WEFT_INFO_SURVEY_H
+
+#include "dispatch/selection.h"
+
+enum {
+	FINDINGS_MAX = 2 * WEFT_INSTALLED_MAX
+};
+
+struct finding {
+	char name[WEFT_TRANSPORT_NAME];
+	char path[PATH_MAX]; /* empty if it is not installed */
+	bool usable;
+	char why[WEFT_REASON_SIZE];
+	size_t preference; /* from 1, or 0 if it would not be used */
+	struct weft_transport_ops ops;
+	struct weft_transport_info info;
+};
+
+struct survey {
+	char provider[PATH_MAX]; /* empty if there is none */
+	/* Why fi_getinfo would refuse, or empty. */
+	char problem[WEFT_REASON_SIZE];
+	struct weft_selection selection;
+	size_t count;
+	struct finding findings[FINDINGS_MAX];
+};
+
+void survey_begin(struct survey *survey);
+void survey_add(struct survey *survey, const char *name);
+/* Adds the shipped transports and any others that are installed. */
+void survey_add_all(struct survey *survey);
+
+#endif
