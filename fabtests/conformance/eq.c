@@ -1,5 +1,8 @@
 /* Event queues. */
 #include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/time.h>
 
 #include "common.h"
 
@@ -105,4 +108,92 @@ TEST(eq, bound_to_endpoint, 2)
 	OK(fi_enable(node->ep));
 	node_join(node);
 	pass_message(node, 1, SMALL);
+}
+
+TEST(eq, short_buffer_loses_nothing, 1, .weft_only = true)
+{
+	struct fid_eq *eq = open_eq(OPEN(.caps = FI_MSG), FI_WAIT_NONE);
+	char *sent = buffer_filled(MEDIUM, 1), *got = buffer_new(MEDIUM);
+	uint32_t event;
+
+	RETURNS(fi_eq_write(eq, 77, sent, MEDIUM, 0), MEDIUM);
+	RETURNS(fi_eq_read(eq, &event, got, MEDIUM - 1, 0), -FI_ETOOSMALL);
+	RETURNS(fi_eq_read(eq, &event, got, MEDIUM, 0), MEDIUM);
+	EQUAL(event, 77);
+	buffer_check(got, MEDIUM, 1);
+}
+
+TEST(eq, never_overruns, 1, .weft_only = true)
+{
+	struct fid_eq *eq = open_eq(OPEN(.caps = FI_MSG), FI_WAIT_FD);
+
+	for (uint64_t i = 0; i < 1000; i++)
+		write_event(eq, i);
+	for (uint64_t i = 0; i < 1000; i++)
+		expect_event(eq, i, 0);
+}
+
+static void ignore(int number)
+{
+}
+
+TEST(eq, signal_ends_the_wait, 1, .weft_only = true)
+{
+	struct fid_eq *eq = open_eq(OPEN(.caps = FI_MSG), FI_WAIT_UNSPEC);
+	struct itimerval often = {{0, 10000}, {0, 10000}}, never = {0};
+	struct fi_eq_entry entry;
+	uint32_t event;
+
+	OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL));
+	OK(setitimer(ITIMER_REAL, &often, NULL));
+	ssize_t status = fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0);
+
+	OK(setitimer(ITIMER_REAL, &never, NULL));
+	RETURNS(status, -FI_EAGAIN);
+}
+
+TEST(eq, misuse, 1, .weft_only = true)
+{
+	struct node *node = OPEN(.caps = FI_MSG);
+	struct fi_eq_attr attr = {.wait_obj = FI_WAIT_POLLFD};
+	struct fi_eq_entry entry = {0};
+	struct fid_eq *eq;
+	uint32_t event;
+	char text[8];
+	int fd;
+
+	RETURNS(fi_eq_open(node->fabric, &attr, &eq, NULL), -FI_ENOSYS);
+	attr = (struct fi_eq_attr){.flags = FI_READ};
+	RETURNS(fi_eq_open(node->fabric, &attr, &eq, NULL), -FI_EINVAL);
+	attr.flags = 0;
+	OK(fi_eq_open(node->fabric, &attr, &eq, NULL));
+	test_own(&eq->fid);
+	struct fid *fids[] = {&eq->fid, &node->av->fid};
+
+	RETURNS(fi_eq_write(eq, 0, &entry, sizeof(entry), 0), -FI_EINVAL);
+	RETURNS(fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0),
+		-FI_EINVAL);
+	RETURNS(fi_control(&eq->fid, FI_GETWAIT, &fd), -FI_ENODATA);
+	RETURNS(fi_trywait(node->fabric, &fids[0], 1), -FI_EINVAL);
+	RETURNS(fi_trywait(node->fabric, &fids[1], 1), -FI_EINVAL);
+	CHECK(fi_eq_strerror(eq, FI_ENOKEY, NULL, text, sizeof(text)) == text);
+	CHECK(!strncmp(text, fi_strerror(FI_ENOKEY), 7) && !text[7]);
+}
+
+TEST(eq, in_use_stays_open, 1, .weft_only = true)
+{
+	struct node *node = OPEN(.caps = FI_MSG, .disabled = true);
+	struct fid_eq *eq = open_eq(node, FI_WAIT_NONE);
+	struct fid_fabric *fabric;
+
+	OK(fi_ep_bind(node->ep, &eq->fid, 0));
+	RETURNS(fi_close(&eq->fid), -FI_EBUSY);
+	test_close(&node->ep->fid);
+	test_close(&eq->fid);
+
+	OK(fi_fabric(node->info->fabric_attr, &fabric, NULL));
+	test_own(&fabric->fid);
+	OK(fi_eq_open(fabric, &(struct fi_eq_attr){0}, &eq, NULL));
+	test_own(&eq->fid);
+	RETURNS(fi_close(&fabric->fid), -FI_EBUSY);
 }
