@@ -1,0 +1,224 @@
+fi_weft(7)
+
+# NAME
+
+fi_weft - the Weft provider for libfabric
+
+# OVERVIEW
+
+Weft offers reliable datagram endpoints over interchangeable transports. Matching,
+completions and protection are written once, so an application sees the same
+capabilities and results on each. It loads in libfabric 1.17 and later.
+
+*shm*
+	Shared memory, between processes of one user on one host.
+
+*verbs*
+	InfiniBand and RoCE.
+
+*ucx*
+	Whatever UCX reaches, TCP included.
+
+*mpi*
+	The other ranks of an MPI job. It is used only when listed.
+
+Two endpoints use the first transport in their order of preference that connects
+them. *weft-info*(1) shows which work on a host.
+
+```
+export FI_PROVIDER=weft
+export FI_PROVIDER_PATH=/usr/local/lib/x86_64-linux-gnu/libfabric  # if needed
+fi_info
+```
+
+# SUPPORTED FEATURES
+
+*Endpoints*
+	*FI_EP_RDM*.
+
+*Capabilities*
+	*FI_MSG*, *FI_TAGGED*, *FI_RMA*, *FI_ATOMIC*, *FI_DIRECTED_RECV*,
+	*FI_MULTI_RECV*, *FI_SOURCE*, *FI_RMA_EVENT*, *FI_FENCE* and *FI_LOCAL_COMM*;
+	*FI_HMEM* and *FI_SOURCE_ERR* only when asked for. *FI_REMOTE_COMM* is offered
+	when a listed transport reaches other hosts, or when *FI_PROVIDER* or the
+	hints name Weft, because Open MPI demands it even on one host.
+
+*Modes*
+	No *mode* or *mr_mode* bit is needed: keys are the caller's 64 bits, and
+	remote addresses are offsets. *FI_MR_BASIC* gives virtual addresses and
+	provider keys. *FI_MR_HMEM* is taken when it is offered with *FI_HMEM*.
+
+*Ordering*
+	*FI_ORDER_SAS* and the four atomic orders. Completions come in any order.
+
+*Progress and threading*
+	*FI_PROGRESS_AUTO* and *FI_THREAD_SAFE*, or whatever is asked for.
+	*FI_THREAD_DOMAIN* is the fastest.
+
+*Queues and counters*
+	Every completion format. Queues grow instead of overflowing. The wait objects
+	are *FI_WAIT_FD*, *FI_WAIT_UNSPEC* and *FI_WAIT_YIELD*.
+
+*Addresses*
+	56 opaque bytes, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
+	The node of *fi_getinfo*(3) is a host, or a text such as
+	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work.
+
+*Extensions*
+	Shared and symmetric memory, flushing, statistics, layouts and memory kinds
+	are declared in _weft/fi_ext_weft.h_.
+
+# LIMITS
+
+[[ *Attribute*
+:[ *Value*
+|  inject_size
+:  4096
+|  iov_limit, rma_iov_limit
+:  4
+|  mr_iov_limit
+:  1
+|  cq_data_size, mr_key_size
+:  8
+|  Bytes in one atomic operation
+:  2048
+|  Transmit queue size
+:  16384 for each peer, or what is asked
+|  auth_key_size
+:  64
+
+There are no connected, passive or scalable endpoints, shared contexts, wait sets,
+poll sets, triggered operations, multicast or collectives.
+
+An endpoint's own address holds a random secret, which a peer must know to
+connect. An endpoint named by node and service or by a socket address has none:
+whoever reaches that address can connect, unless an *auth_key* is set. Traffic is
+not encrypted.
+
+# ERRORS
+
+When *fi_getinfo*(3) refuses, *FI_LOG_LEVEL=warn* shows each field at fault, the
+value asked and the value offered. A wrong setting is printed on standard error
+whatever the log level.
+
+A failed operation gives an error completion, whose text *fi_cq_strerror*(3)
+returns.
+
+[[ *Code*
+:[ *Cause*
+|  FI_ENOKEY
+:  No region has the key
+|  FI_EACCES
+:  Outside the region's bounds or rights
+|  FI_EINVAL
+:  A misaligned atomic operation
+|  FI_EHOSTUNREACH
+:  The peer could not be reached
+|  FI_ESHUTDOWN
+:  The peer closed its endpoint
+|  FI_ECONNRESET
+:  The peer died
+
+Later posts to a failed peer fail at once, until its address is inserted again.
+
+# RUNTIME PARAMETERS
+
+Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
+2 min. Switches take on, off, yes, no, 1 or 0. An empty variable is an unset one.
+*fi_info -e* lists them all.
+
+*FI_WEFT_TRANSPORT*
+	Transports in order of preference (shm,verbs,ucx).
+
+*FI_WEFT_TRANSPORT_PATH*
+	Folders, separated by colons, that are searched first for libweft-NAME.so.
+
+*FI_WEFT_IFACE*
+	The interface or IP address on which other hosts meet this one (the first that
+	is up, loopback last).
+
+*FI_WEFT_PORT_RANGE*
+	The TCP ports on which endpoints listen, such as 50000-50100 (any).
+
+*FI_WEFT_TIMEOUT*
+	The time after which a peer that cannot be reached has failed (30s).
+
+*FI_WEFT_STALL_WARNING*
+	Log operations that have waited this long, or 0 for never (10s).
+
+*FI_WEFT_UNEXPECTED_LIMIT*
+	Memory of each endpoint for messages that arrive before their receive (64MiB).
+
+*FI_WEFT_ATOMICS*
+	With *auto*, a network transport that is listed alone does integer atomics
+	itself. With *cpu*, the target's CPU always does (auto).
+
+*FI_WEFT_YIELD*
+	Let other threads have the core when polling has long found nothing (on).
+
+*FI_WEFT_STATS*
+	When an endpoint closes, print a line on standard error for each transport
+	that it used, with operations and bytes, native and emulated apart (off).
+
+## shm
+
+*FI_WEFT_SHM_BULK*
+	How large payloads move: *pool*, through shared memory; *copy*, by
+	*process_vm_readv*(2) and *process_vm_writev*(2); or *auto*, by whichever is
+	faster (auto).
+
+## verbs
+
+*FI_WEFT_VERBS_DEVICE*, *FI_WEFT_VERBS_PORT*
+	The RDMA device and its port, from 1 (the fastest that is active).
+
+*FI_WEFT_VERBS_GID_INDEX*, *FI_WEFT_VERBS_PKEY_INDEX*
+	Indices in the port's tables (RoCE v2 over IPv4 if there is one; 0).
+
+*FI_WEFT_VERBS_MTU*, *FI_WEFT_VERBS_SERVICE_LEVEL*, *FI_WEFT_VERBS_TRAFFIC_CLASS*
+	The path's attributes (the port's active MTU; 0; 0).
+
+*FI_WEFT_VERBS_ACK_TIMEOUT*, *FI_WEFT_VERBS_RESENDS*
+	A packet is sent again after 4.096 microseconds times 2 to this power, this
+	many times (18; 7).
+
+*FI_WEFT_VERBS_TX_DEPTH*, *FI_WEFT_VERBS_TX_BUFFERS*, *FI_WEFT_VERBS_RX_DEPTH*
+	Send queue entries for each peer, and the send and receive buffers that an
+	endpoint's peers share (63; 64; 128).
+
+*FI_WEFT_VERBS_INLINE*
+	The most bytes sent inside a work request (220, or what the device takes).
+
+## ucx
+
+*FI_WEFT_UCX_BULK_MIN*
+	The smallest transfer that moves by UCX's rendezvous or RDMA (32KiB on shared
+	memory, otherwise 256KiB). UCX's own variables are honoured too.
+
+## mpi
+
+*FI_WEFT_MPI_THREADS*
+	Ask for MPI_THREAD_MULTIPLE when Weft initialises MPI. Without it progress is
+	manual (on).
+
+*FI_WEFT_MPI_WINDOW*, *FI_WEFT_MPI_ATTACHMENTS*
+	Use an MPI window for RMA, atomics and large messages, and attach at most this
+	many ranges to it (on; 256 on MPICH, otherwise 31).
+
+*FI_WEFT_MPI_MIXED_ATOMICS*
+	Whether unlike MPI atomics on one word are atomic with each other. If not, all
+	are built from compare-and-swap (on for MPICH and Open MPI 4).
+
+# FILES
+
+_libdir_/libfabric/libweft-fi.so
+	The provider.
+
+_libdir_/weft/libweft-NAME.so
+	The transports. They are found relative to the provider, so an installation
+	may be moved.
+
+# SEE ALSO
+
+*fabric*(7), *fi_provider*(7), *fi_getinfo*(3), *fi_info*(1), *weft-info*(1),
+*weft-perf*(1)
