@@ -10,7 +10,19 @@ conformance = executable('weft-conformance', conformance_sources,
   install: true,
 )
 
+# The rest needs the packages of `util/setup --tests`.
+cmocka = dependency('cmocka', required: get_option('tests'))
+summary('tests', cmocka.found() ? 'built' : 'skipped: no cmocka', section: 'Tests')
+if not cmocka.found()
+  subdir_done()
+endif
+
 test_env = {'FI_PROVIDER_PATH': provider_dir, 'FI_WEFT_IFACE': 'lo'}
+script_env = {'WEFT_TEST_BUILD': meson.project_build_root()}
+libraries = [provider]
+foreach name, transport : transports
+  libraries += transport
+endforeach
 
 # The defaults, and the settings of a tuned MPI.  The folders of the other
 # transports run the same program.
@@ -22,7 +34,7 @@ foreach name, options : {
     args: ['--tap', '--transport', 'shm', options],
     protocol: 'tap',
     env: test_env,
-    suite: ['conformance', 'sanitize'],
+    suite: ['shm', 'conformance', 'sanitize'],
     timeout: 600,
   )
 endforeach
@@ -32,3 +44,8 @@ subdir('unit')
 subdir('model')
 subdir('fuzz')
 subdir('shm')
+subdir('getinfo')
+subdir('dispatch')
+subdir('stock')
+subdir('tools')
+subdir('install')

@@ -130,7 +130,9 @@ struct node *node_open(const struct node_config *config)
 		config->queues_of ? config->queues_of : config->domain_of;
 
 	node->config = *config;
-	find_provider(node);
+	node->info = config->info;
+	if (!node->info)
+		find_provider(node);
 	if (sibling) {
 		node->fabric = sibling->fabric;
 		node->domain = sibling->domain;

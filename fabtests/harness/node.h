@@ -33,6 +33,7 @@ struct node_config {
 	uint64_t rx_op_flags;
 	const char *host; /* the endpoint's own name, with `service` */
 	const char *service;
+	struct fi_info *info; /* an answer to use, in place of all the above */
 
 	enum fi_cq_format format; /* zero: tagged */
 	enum fi_wait_obj wait;	  /* for the queues and counters */

@@ -1,0 +1,9 @@
+foreach name : ['interface', 'run']
+  test(name == 'run' ? 'installation' : name, find_program(name),
+    protocol: 'tap',
+    env: script_env,
+    depends: libraries,
+    suite: 'install',
+    timeout: 900,
+  )
+endforeach
