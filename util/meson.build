@@ -3,5 +3,6 @@ quote = declare_dependency(
   include_directories: 'common',
 )
 
+subdir('info')
 subdir('perf')
 subdir('perf-mpi')
