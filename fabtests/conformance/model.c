@@ -221,7 +221,9 @@ static void verify(struct model *model, const struct item *item)
 	buffer_check_blank((char *)item->op->buf + length, GUARD);
 }
 
-TEST(match, model, 2)
+/* Other providers need not match the messages of two senders in order of
+ * arrival. */
+TEST(match, model, 2, .weft_only = true)
 {
 	struct model *model = test_alloc(sizeof(*model));
 

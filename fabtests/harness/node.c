@@ -28,8 +28,8 @@ struct fi_info *node_hints(const struct node_config *config)
 	domain->resource_mgmt = FI_RM_ENABLED;
 	domain->av_type = config->av_type;
 	domain->mr_mode = config->mr_mode;
-	if (!test_options.weft)
-		domain->mr_mode |=
+	if (!test_options.weft && !config->mr_mode)
+		domain->mr_mode =
 			FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
 	return hints;
 }
