@@ -1,4 +1,4 @@
-/* CUDA memory.  Without the toolkit, cuda_absent.c stands in for the rest. */
+/* CUDA memory.  Without the toolkit, cuda_absent.c replaces cuda/. */
 #ifndef WEFT_MEMORY_CUDA_H
 #define WEFT_MEMORY_CUDA_H
 

@@ -9,12 +9,11 @@ core_sources += files(
   'kind.c',
   'layout.c',
   'pack.c',
+  'pack_avx2.c',
   'pack_portable.c',
   'region.c',
   'stage.c',
   'vector_engine.c',
 )
-if host_machine.cpu_family() == 'x86_64'
-  core_sources += files('pack_avx2.c')
-endif
-core_sources += files('cuda_absent.c')
+
+subdir('cuda')

@@ -1,7 +1,8 @@
 /* Packing loops for x86-64 CPUs that have AVX2. */
-#include <immintrin.h>
-
 #include "memory/pack.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2")))
 
@@ -189,3 +190,4 @@ const struct weft_loops weft_avx2_loops = {
 	.transpose = transpose,
 	.fence = fence,
 };
+#endif

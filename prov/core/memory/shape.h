@@ -17,8 +17,10 @@
 
 #ifdef __CUDACC__
 #define WEFT_ANYWHERE static __device__ __forceinline__
+#define WEFT_UNROLL _Pragma("unroll")
 #else
 #define WEFT_ANYWHERE static inline
+#define WEFT_UNROLL
 #endif
 
 enum {

@@ -1,0 +1,135 @@
+/* Recognising CUDA pointers, and a kind for each context that owns some. */
+#include "memory/cuda.h"
+
+#include "memory/cuda/gpu.h"
+
+enum {
+	DEVICES_MAX = 64
+};
+
+struct weft_cuda {
+	pthread_mutex_t mutex;
+	struct weft_gpu *_Atomic gpus;	/* only grows, under the mutex */
+	CUcontext primary[DEVICES_MAX]; /* retained, by ordinal */
+};
+
+struct weft_cuda *weft_cuda_open(void)
+{
+	struct weft_cuda *cuda =
+		weft_driver_load() ? calloc(1, sizeof(*cuda)) : NULL;
+
+	if (cuda)
+		pthread_mutex_init(&cuda->mutex, NULL);
+	return cuda;
+}
+
+void weft_cuda_close(struct weft_cuda *cuda)
+{
+	for (struct weft_gpu *gpu = cuda->gpus, *next; gpu; gpu = next) {
+		next = gpu->next;
+		weft_gpu_release(gpu);
+		pthread_mutex_destroy(&gpu->kernel_mutex);
+		pthread_mutex_destroy(&gpu->mutex);
+		free(gpu);
+	}
+	for (int ordinal = 0; ordinal < DEVICES_MAX; ordinal++) {
+		CUdevice device;
+
+		if (cuda->primary[ordinal] &&
+		    !WEFT_CUDA(cuDeviceGet, &device, ordinal))
+			WEFT_CUDA(cuDevicePrimaryCtxRelease, device);
+	}
+	pthread_mutex_destroy(&cuda->mutex);
+	free(cuda);
+}
+
+/* For memory from pools and from cuMemMap, which belongs to no context. */
+static int find_primary(struct weft_cuda *cuda, int ordinal, CUcontext *context)
+{
+	CUdevice device;
+	int ret = 0;
+
+	if (ordinal < 0 || ordinal >= DEVICES_MAX)
+		return weft_driver_status("finding a pointer's GPU",
+					  CUDA_ERROR_INVALID_DEVICE);
+	pthread_mutex_lock(&cuda->mutex);
+	*context = cuda->primary[ordinal];
+	if (!*context) {
+		ret = WEFT_CUDA(cuDeviceGet, &device, ordinal);
+		if (!ret)
+			ret = WEFT_CUDA(cuDevicePrimaryCtxRetain, context,
+					device);
+		if (!ret)
+			cuda->primary[ordinal] = *context;
+	}
+	pthread_mutex_unlock(&cuda->mutex);
+	return ret;
+}
+
+/* By id, because a new context may have the address of a destroyed one. */
+static struct weft_gpu *find_gpu(struct weft_cuda *cuda, unsigned long long id)
+{
+	struct weft_gpu *gpu = cuda->gpus;
+
+	while (gpu && gpu->context_id != id)
+		gpu = gpu->next;
+	return gpu;
+}
+
+static struct weft_gpu *add_gpu(struct weft_cuda *cuda, CUcontext context,
+				unsigned long long id)
+{
+	struct weft_gpu *gpu;
+
+	pthread_mutex_lock(&cuda->mutex);
+	gpu = find_gpu(cuda, id);
+	if (!gpu) {
+		gpu = calloc(1, sizeof(*gpu));
+		if (gpu) {
+			gpu->kind.ops = &weft_gpu_ops;
+			gpu->context = context;
+			gpu->context_id = id;
+			pthread_mutex_init(&gpu->kernel_mutex, NULL);
+			pthread_mutex_init(&gpu->mutex, NULL);
+			gpu->next = cuda->gpus;
+			cuda->gpus = gpu;
+		}
+	}
+	pthread_mutex_unlock(&cuda->mutex);
+	return gpu;
+}
+
+int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
+		   struct weft_kind **kind)
+{
+	CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+					CU_POINTER_ATTRIBUTE_CONTEXT,
+					CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+	unsigned int type = 0;
+	CUcontext context = NULL;
+	int ordinal = 0, ret = 0;
+	void *answers[] = {&type, &context, &ordinal};
+	unsigned long long id;
+	struct weft_gpu *gpu;
+
+	/* It fails in a process that has not initialised CUDA, and so has no
+	 * device memory. */
+	if (weft_driver.cuPointerGetAttributes(weft_count(wanted), wanted,
+					       answers, (uintptr_t)memory) !=
+		    CUDA_SUCCESS ||
+	    type != CU_MEMORYTYPE_DEVICE)
+		return 0;
+	if (!context)
+		ret = find_primary(cuda, ordinal, &context);
+	if (!ret)
+		ret = WEFT_CUDA(cuCtxGetId, context, &id);
+	if (ret)
+		return ret;
+	gpu = find_gpu(cuda, id);
+	if (!gpu)
+		gpu = add_gpu(cuda, context, id);
+	if (!gpu)
+		return -FI_ENOMEM;
+	*kind = &gpu->kind;
+	return 0;
+}

@@ -1,0 +1,88 @@
+/* The kind for the memory of one CUDA context, as one domain uses it. */
+#ifndef WEFT_MEMORY_CUDA_GPU_H
+#define WEFT_MEMORY_CUDA_GPU_H
+
+#include <pthread.h>
+
+#include "memory/cuda/driver.h"
+#include "memory/kind.h"
+
+enum {
+	WEFT_MAPPINGS_MAX = 64
+};
+
+/* The runs of a layout, on the device. */
+struct weft_gpu_table {
+	CUdeviceptr memory;
+	size_t size;
+	uint64_t layout; /* its id, or 0 */
+};
+
+/* Its memory is pinned. */
+struct weft_gpu_lane {
+	struct weft_lane lane;
+	CUstream stream;
+	struct weft_gpu_table table[2]; /* for packing, and for unpacking */
+};
+
+/* An allocation, as its owner describes it.  The owner never reuses `id`. */
+struct weft_allocation {
+	CUipcMemHandle ipc;
+	uint64_t process, id, base, size;
+};
+
+struct weft_mapping {
+	struct weft_allocation allocation;
+	CUdeviceptr base; /* here, or 0 */
+	size_t size;
+	uint64_t used;
+};
+
+struct weft_gpu {
+	struct weft_kind kind;
+	CUcontext context;
+	unsigned long long context_id;
+	struct weft_gpu *next;
+
+	pthread_mutex_t kernel_mutex;
+	bool kernel_tried;
+	CUmodule module;
+	CUfunction kernel;
+
+	/* For the moves that end before they return, and for all that follows.
+	 * Nothing is in flight on `own` while it is unlocked. */
+	pthread_mutex_t mutex;
+	struct weft_gpu_lane *own;
+	CUdeviceptr scratch;
+	struct weft_mapping mappings[WEFT_MAPPINGS_MAX];
+	uint64_t clock;
+};
+
+extern const struct weft_kind_ops weft_gpu_ops;
+
+static inline struct weft_gpu *weft_gpu_of(struct weft_kind *kind)
+{
+	return weft_container(kind, struct weft_gpu, kind);
+}
+
+/* Takes the mutex, makes the context current, and provides `own`. */
+int weft_gpu_lock(struct weft_gpu *gpu);
+void weft_gpu_unlock(struct weft_gpu *gpu);
+/* Queues a move on the lane's stream, under the context.  The packed bytes are
+ * pinned or on a device. */
+int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_lane *lane,
+		   const struct weft_view *view, const struct weft_move *move);
+/* Waits for the lane.  Returns `status` if that is a failure already. */
+int weft_gpu_drain(struct weft_gpu_lane *lane, int status);
+/* Frees all that it holds in its context. */
+void weft_gpu_release(struct weft_gpu *gpu);
+
+/* As in struct weft_kind_ops. */
+int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle);
+int weft_gpu_import(const void *handle, size_t span,
+		    const struct weft_view *from, const struct weft_view *to,
+		    size_t length);
+/* Closes the mappings and frees the scratch memory, under the context. */
+void weft_gpu_forget_peers(struct weft_gpu *gpu);
+
+#endif

@@ -1,0 +1,188 @@
+/*
+ * Copying from another process's GPU memory.  Opening an allocation is slow, so
+ * mappings are kept.  Each transfer names its allocation afresh, by an id that
+ * the owner's driver never reuses: a mapping of freed memory cannot match.
+ */
+#include <unistd.h>
+
+#include "base/log.h"
+#include "memory/cuda/gpu.h"
+
+enum {
+	SCRATCH_SIZE = 16 << 20
+};
+
+struct handle {
+	struct weft_allocation allocation;
+	uint64_t offset;
+};
+
+static_assert(sizeof(struct handle) == WEFT_HANDLE_SIZE, "handle");
+
+int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle)
+{
+	CUpointer_attribute wanted[] = {
+		CU_POINTER_ATTRIBUTE_BUFFER_ID,
+		CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+		CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+		CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
+	struct handle made = {.allocation.process = (uint64_t)getpid()};
+	struct weft_allocation *allocation = &made.allocation;
+	CUcontext context = weft_gpu_of(kind)->context;
+	int capable = 0;
+	void *answers[] = {&allocation->id, &allocation->base,
+			   &allocation->size, &capable};
+	int ret = WEFT_CUDA(cuCtxPushCurrent, context);
+
+	if (ret)
+		return ret;
+	ret = WEFT_CUDA(cuPointerGetAttributes, weft_count(wanted), wanted,
+			answers, (uintptr_t)memory);
+	if (!ret)
+		ret = capable ? WEFT_CUDA(cuIpcGetMemHandle, &allocation->ipc,
+					  allocation->base)
+			      : -FI_EOPNOTSUPP;
+	WEFT_CUDA(cuCtxPopCurrent, &context);
+	made.offset = (uintptr_t)memory - allocation->base;
+	memcpy(handle, &made, sizeof(made));
+	return ret;
+}
+
+static void unmap(struct weft_mapping *mapping)
+{
+	if (mapping->base)
+		WEFT_CUDA(cuIpcCloseMemHandle, mapping->base);
+	*mapping = (struct weft_mapping){0};
+}
+
+static void unmap_all(struct weft_gpu *gpu)
+{
+	for (size_t i = 0; i < WEFT_MAPPINGS_MAX; i++)
+		unmap(&gpu->mappings[i]);
+}
+
+void weft_gpu_forget_peers(struct weft_gpu *gpu)
+{
+	unmap_all(gpu);
+	if (gpu->scratch)
+		WEFT_CUDA(cuMemFree, gpu->scratch);
+}
+
+/* If two allocations of a process overlap, the older one has been freed. */
+static bool replaces(const struct weft_allocation *a,
+		     const struct weft_allocation *b)
+{
+	return a->process == b->process &&
+	       (a->base - b->base < b->size || b->base - a->base < a->size);
+}
+
+/* The mapping of an allocation, or else an empty place for it. */
+static struct weft_mapping *look_up(struct weft_gpu *gpu,
+				    const struct weft_allocation *allocation)
+{
+	struct weft_mapping *oldest = gpu->mappings;
+
+	for (size_t i = 0; i < WEFT_MAPPINGS_MAX; i++) {
+		struct weft_mapping *mapping = &gpu->mappings[i];
+
+		if (!memcmp(&mapping->allocation, allocation,
+			    sizeof(*allocation)))
+			return mapping;
+		if (replaces(allocation, &mapping->allocation))
+			unmap(mapping);
+		if (mapping->used < oldest->used)
+			oldest = mapping;
+	}
+	unmap(oldest);
+	return oldest;
+}
+
+static int map(struct weft_gpu *gpu, const struct weft_allocation *allocation,
+	       struct weft_mapping *mapping)
+{
+	const unsigned int flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
+	CUdeviceptr base, start;
+	size_t size;
+	CUresult result =
+		weft_driver.cuIpcOpenMemHandle(&base, allocation->ipc, flags);
+
+	/* Freed memory that we still map may be in the way. */
+	if (result == CUDA_ERROR_ALREADY_MAPPED) {
+		unmap_all(gpu);
+		result = weft_driver.cuIpcOpenMemHandle(&base, allocation->ipc,
+							flags);
+	}
+	/* It is usual for our own memory, and between some pairs of GPUs. */
+	if (result != CUDA_SUCCESS) {
+		weft_inform("staging through the host: cuIpcOpenMemHandle "
+			    "failed with %d",
+			    (int)result);
+		return -FI_EOPNOTSUPP;
+	}
+	mapping->base = base;
+	if (WEFT_CUDA(cuMemGetAddressRange, &start, &size, base)) {
+		unmap(mapping);
+		return -FI_EIO;
+	}
+	mapping->size = weft_min(allocation->size, start + size - base);
+	mapping->allocation = *allocation;
+	return 0;
+}
+
+static int queue_copy(struct weft_gpu *gpu, const struct weft_view *from,
+		      const struct weft_view *to, size_t length)
+{
+	int ret = 0;
+
+	if (!from->layout)
+		return weft_gpu_queue(
+			gpu, gpu->own, to,
+			&(struct weft_move){from->base, 0, length, true});
+	if (!to->layout)
+		return weft_gpu_queue(
+			gpu, gpu->own, from,
+			&(struct weft_move){to->base, 0, length, false});
+	if (!gpu->scratch)
+		ret = WEFT_CUDA(cuMemAlloc, &gpu->scratch, SCRATCH_SIZE);
+	for (size_t at = 0; at < length && !ret; at += SCRATCH_SIZE) {
+		struct weft_move part = {(char *)(uintptr_t)gpu->scratch, at,
+					 weft_min(length - at, SCRATCH_SIZE),
+					 false};
+
+		ret = weft_gpu_queue(gpu, gpu->own, from, &part);
+		part.unpack = true;
+		if (!ret)
+			ret = weft_gpu_queue(gpu, gpu->own, to, &part);
+	}
+	return ret;
+}
+
+int weft_gpu_import(const void *handle, size_t span,
+		    const struct weft_view *from, const struct weft_view *to,
+		    size_t length)
+{
+	struct weft_gpu *gpu = weft_gpu_of(to->kind);
+	struct weft_view source = *from;
+	struct weft_mapping *mapping;
+	struct handle got;
+	int ret = weft_gpu_lock(gpu);
+
+	if (ret)
+		return ret;
+	memcpy(&got, handle, sizeof(got));
+	mapping = look_up(gpu, &got.allocation);
+	if (!mapping->base)
+		ret = map(gpu, &got.allocation, mapping);
+	if (!ret)
+		mapping->used = ++gpu->clock;
+	if (!ret &&
+	    (got.offset > mapping->size || span > mapping->size - got.offset))
+		ret = -FI_EINVAL;
+	source.base = (char *)(uintptr_t)(mapping->base + got.offset +
+					  (uintptr_t)from->base);
+	if (!ret)
+		ret = weft_gpu_drain(gpu->own,
+				     queue_copy(gpu, &source, to, length));
+	weft_gpu_unlock(gpu);
+	return ret;
+}
