@@ -10,19 +10,44 @@ enum {
 /* The seed of the pattern that is all zeros. */
 static const uint64_t blank = UINT64_MAX;
 
+void buffer_start(void)
+{
+	static bool started;
+	const char *obstacle = started ? NULL : test_options.device->start();
+
+	if (obstacle)
+		test_skip("no %s memory here: %s", test_options.device->name,
+			  obstacle);
+	started = true;
+}
+
 char *buffer_new(size_t size)
 {
-	return test_alloc(size);
+	char *buffer;
+
+	if (test_options.device == &device_host)
+		return test_alloc(size);
+	buffer = test_options.device->alloc(size ? size : 1);
+	CHECK(buffer);
+	test_own_buffer(buffer);
+	buffer_clear(buffer, size);
+	return buffer;
+}
+
+static void copy(void *to, const void *from, size_t size)
+{
+	if (size && test_options.device->copy(to, from, size))
+		test_fail("cannot copy %s memory", test_options.device->name);
 }
 
 void buffer_store(void *buffer, const void *from, size_t size)
 {
-	memcpy(buffer, from, size);
+	copy(buffer, from, size);
 }
 
 void buffer_load(const void *buffer, void *to, size_t size)
 {
-	memcpy(to, buffer, size);
+	copy(to, buffer, size);
 }
 
 char *buffer_copy_of(const void *from, size_t size)

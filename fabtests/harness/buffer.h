@@ -9,6 +9,9 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+/* Skips the case unless the memory that --memory names is there. */
+void buffer_start(void);
+
 /* Blank, which is all zeros, and aligned for any datatype. */
 char *buffer_new(size_t size);
 void buffer_store(void *buffer, const void *from, size_t size);

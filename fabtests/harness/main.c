@@ -16,7 +16,7 @@ enum {
 };
 
 struct test_options test_options = {
-	.provider = "weft", .timeout = 60, .seed = 1};
+	.provider = "weft", .device = &device_host, .timeout = 60, .seed = 1};
 
 static struct test_case *cases;
 static bool tap;
@@ -35,6 +35,7 @@ static const char help[] =
 	"  --transport NAME      test this Weft transport, and check that it\n"
 	"                        carried the traffic\n"
 	"  --provider NAME       test another provider than weft\n"
+	"  --memory KIND         put buffers in " DEVICE_NAMES " memory\n"
 	"  --expect-native LIST  which of write,read,atomic must go native\n"
 	"  --progress MODE       ask for auto or manual progress\n"
 	"  --threading LEVEL     ask for safe or domain threading\n"
@@ -89,6 +90,14 @@ static void parse_native(void)
 	}
 }
 
+static void parse_memory(void)
+{
+	test_options.device = device_find(optarg);
+	if (!test_options.device)
+		errx(EXIT_USAGE, "--memory takes " DEVICE_NAMES ", not '%s'",
+		     optarg);
+}
+
 static void parse_variable(void)
 {
 	char *end;
@@ -118,6 +127,9 @@ static void apply_option(int letter)
 		break;
 	case 'p':
 		test_options.provider = optarg;
+		break;
+	case 'm':
+		parse_memory();
 		break;
 	case 'n':
 		parse_native();
@@ -168,6 +180,7 @@ static void parse_options(int argc, char **argv)
 	static const struct option known[] = {
 		{"transport", required_argument, NULL, 't'},
 		{"provider", required_argument, NULL, 'p'},
+		{"memory", required_argument, NULL, 'm'},
 		{"expect-native", required_argument, NULL, 'n'},
 		{"progress", required_argument, NULL, 'P'},
 		{"threading", required_argument, NULL, 'H'},

@@ -4,8 +4,8 @@ harness = declare_dependency(
       'buffer.c', 'forked.c', 'job.c', 'launched.c', 'main.c', 'node.c',
       'op.c', 'post.c', 'stats.c', 'test.c',
     ),
-    dependencies: [libfabric, threads],
+    dependencies: example_common,
   ),
   include_directories: '.',
-  dependencies: [libfabric, threads],
+  dependencies: example_common,
 )

@@ -11,7 +11,7 @@ struct fi_info *node_hints(const struct node_config *config)
 
 	CHECK(hints);
 	test_own_info(hints);
-	hints->caps = config->caps;
+	hints->caps = config->caps | test_options.device->caps;
 	hints->addr_format = config->addr_format;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->tx_attr->msg_order = FI_ORDER_SAS | config->order;
@@ -62,6 +62,7 @@ static void open_domain(struct node *node)
 	test_own(&node->fabric->fid);
 	OK(fi_domain(node->fabric, node->info, &node->domain, NULL));
 	test_own(&node->domain->fid);
+	OK(device_attach(test_options.device, node->domain));
 }
 
 static struct fid_cq *open_cq(struct node *node)

@@ -16,7 +16,7 @@ struct holding {
 	SLIST_ENTRY(holding) link;
 	struct fid *fid;
 	struct fi_info *info;
-	void *memory;
+	void *memory, *buffer;
 };
 
 struct worker {
@@ -140,6 +140,11 @@ void test_own(struct fid *fid)
 	hold((struct holding){.fid = fid});
 }
 
+void test_own_buffer(void *buffer)
+{
+	hold((struct holding){.buffer = buffer});
+}
+
 void test_own_info(struct fi_info *info)
 {
 	hold((struct holding){.info = info});
@@ -191,6 +196,8 @@ static void release_all(void)
 		SLIST_REMOVE_HEAD(&holdings, link);
 		fi_freeinfo(holding->info);
 		free(holding->memory);
+		if (holding->buffer)
+			test_options.device->free(holding->buffer);
 		free(holding);
 	}
 }
@@ -273,6 +280,7 @@ void test_run(const struct test_case *test)
 	test_set_variables();
 	stats_reset();
 	if (!setjmp(case_exit)) {
+		buffer_start();
 		test->body();
 		test_note("after the last step");
 		job_barrier();

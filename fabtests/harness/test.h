@@ -9,6 +9,8 @@
 
 #include <rdma/fabric.h>
 
+#include "device.h"
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
@@ -41,7 +43,8 @@ void test_register(struct test_case *test);
 
 struct test_options {
 	const char *provider;
-	const char *transport; /* NULL: the provider's choice */
+	const char *transport;	     /* NULL: the provider's choice */
+	const struct device *device; /* where buffers are */
 	bool weft;
 	unsigned int native; /* a bit for each enum stats_kind */
 	enum fi_progress progress;
@@ -78,6 +81,7 @@ void test_status(const char *text, int64_t actual, int64_t expected);
 /* Zeroed host memory, and libfabric objects, that last as long as the case. */
 void *test_alloc(size_t size);
 void test_own(struct fid *fid);
+void test_own_buffer(void *buffer);
 void test_own_info(struct fi_info *info);
 /* Closes an owned object early. */
 void test_close(struct fid *fid);
