@@ -1,0 +1,22 @@
+/* What tests can ask of the stand-in for the CUDA driver. */
+#ifndef STAND_IN_H
+#define STAND_IN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Exported as the variable `stand_in`. */
+struct stand_in {
+	size_t copies, launches;
+	size_t host_bytes;   /* moved by a stream to or from the host */
+	size_t opens;	     /* of IPC handles */
+	size_t mapped;	     /* now */
+	size_t pinned_bytes; /* now */
+	size_t objects;	     /* streams, modules and memory that exist now */
+
+	/* Set by a test. */
+	bool refuse_ipc, refuse_kernel, fail_streams;
+	bool pooled; /* memory has no context and no IPC handle */
+};
+
+#endif

@@ -1,0 +1,446 @@
+/*
+ * A libcuda.so.1 with no GPU behind it.  It checks the rules of the driver API
+ * and nothing about hardware:
+ *
+ *  - Device pointers have a bit set that makes a direct access crash.
+ *  - Queued work happens only when its stream is synchronised.
+ *  - Calls fail without a current context, and copies outside an allocation.
+ *  - The kernel is Weft's own, run thread by thread on the CPU.
+ *
+ * Device memory is ranges of one file, which another process maps for IPC.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include <cuda.h>
+
+#include "memory/cuda/kernel.h"
+#include "stand_in.h"
+
+#define DEVICE_BIT (UINT64_C(1) << 55)
+
+enum origin {
+	OWN,
+	PINNED,
+	MAPPED
+};
+
+struct range {
+	CUdeviceptr base;
+	size_t size;
+	enum origin origin;
+	struct identity {
+		int pid, fd;
+		size_t offset, size;
+	} identity;
+	LIST_ENTRY(range) link;
+};
+
+/* A copy, or with `threads` a kernel. */
+struct work {
+	CUdeviceptr to, from;
+	size_t size, threads;
+	struct weft_kernel_job job;
+	STAILQ_ENTRY(work) link;
+};
+
+struct CUstream_st {
+	STAILQ_HEAD(, work) queue;
+};
+
+struct stand_in stand_in;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, range) ranges;
+static int arena = -1;
+static size_t arena_used;
+static _Thread_local int pushed;
+static char the_only; /* context, module and function */
+
+static void unlock(const int *unused)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+/* Holds the mutex until the function returns. */
+#define LOCK()                                                                 \
+	__attribute__((cleanup(unlock), unused)) const int locked =            \
+		pthread_mutex_lock(&mutex)
+#define ENTER()                                                                \
+	LOCK();                                                                \
+	if (!pushed)                                                           \
+	return CUDA_ERROR_INVALID_CONTEXT
+
+static char *on_host(CUdeviceptr pointer)
+{
+	return (char *)(uintptr_t)(pointer & ~DEVICE_BIT);
+}
+
+static struct range *find(CUdeviceptr pointer, size_t size)
+{
+	struct range *range;
+
+	LIST_FOREACH(range, &ranges, link) {
+		if (pointer - range->base < range->size)
+			return size <= range->base + range->size - pointer
+				       ? range
+				       : NULL;
+	}
+	return NULL;
+}
+
+static CUresult map(int fd, struct identity identity, enum origin origin,
+		    CUdeviceptr *pointer)
+{
+	void *memory = mmap(NULL, identity.size, PROT_READ | PROT_WRITE,
+			    MAP_SHARED, fd, (off_t)identity.offset);
+	struct range *range;
+
+	if (memory == MAP_FAILED)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	range = malloc(sizeof(*range));
+	if (!range)
+		abort();
+	*pointer = (uintptr_t)memory | (origin == PINNED ? 0 : DEVICE_BIT);
+	*range = (struct range){*pointer, identity.size, origin, identity, {0}};
+	LIST_INSERT_HEAD(&ranges, range, link);
+	stand_in.objects++;
+	stand_in.mapped += origin == MAPPED;
+	stand_in.pinned_bytes += origin == PINNED ? range->size : 0;
+	return CUDA_SUCCESS;
+}
+
+/* Addresses are reused, but never a part of the file. */
+static CUresult allocate(size_t size, enum origin origin, CUdeviceptr *pointer)
+{
+	struct identity identity = {getpid(), arena, 0, size};
+
+	ENTER();
+	identity.offset = arena_used;
+	arena_used += (size | (size_t)(getpagesize() - 1)) + 1;
+	if (!size || ftruncate(arena, (off_t)arena_used))
+		return CUDA_ERROR_INVALID_VALUE;
+	return map(arena, identity, origin, pointer);
+}
+
+static CUresult unmap(CUdeviceptr pointer, enum origin origin)
+{
+	ENTER();
+	struct range *range = find(pointer, 1);
+
+	if (!range || range->base != pointer || range->origin != origin)
+		abort();
+	if (origin != MAPPED)
+		madvise(on_host(pointer), range->size, MADV_REMOVE);
+	munmap(on_host(pointer), range->size);
+	stand_in.objects--;
+	stand_in.mapped -= origin == MAPPED;
+	stand_in.pinned_bytes -= origin == PINNED ? range->size : 0;
+	LIST_REMOVE(range, link);
+	free(range);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned int Flags)
+{
+	LOCK();
+	if (arena < 0)
+		arena = memfd_create("stand-in-gpu", MFD_CLOEXEC);
+	return arena < 0 ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+	*pStr = "refused by the stand-in";
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+	*device = ordinal;
+	return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+	LOCK();
+	*pctx = (CUcontext)&the_only;
+	stand_in.objects++;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
+{
+	LOCK();
+	stand_in.objects--;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
+{
+	*ctxId = 1;
+	return ctx ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx)
+{
+	/* Only a caller that forgot to pop gets here with one pushed. */
+	if (ctx != (CUcontext)&the_only || pushed++)
+		abort();
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx)
+{
+	if (!pushed--)
+		abort();
+	*pctx = (CUcontext)&the_only;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+	return allocate(bytesize, OWN, dptr);
+}
+
+CUresult cuMemFree(CUdeviceptr dptr)
+{
+	return unmap(dptr, OWN);
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
+{
+	CUdeviceptr pointer = 0;
+	CUresult result = allocate(bytesize, PINNED, &pointer);
+
+	*pp = on_host(pointer);
+	return result;
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+	return unmap((uintptr_t)p, PINNED);
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize,
+			      CUdeviceptr dptr)
+{
+	ENTER();
+	const struct range *range = find(dptr, 1);
+
+	if (!range)
+		return CUDA_ERROR_NOT_FOUND;
+	*pbase = range->base;
+	*psize = range->size;
+	return CUDA_SUCCESS;
+}
+
+static void answer(const struct range *range, CUpointer_attribute attribute,
+		   void *data)
+{
+	if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+		*(unsigned int *)data = range->origin == PINNED
+						? CU_MEMORYTYPE_HOST
+						: CU_MEMORYTYPE_DEVICE;
+	else if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
+		*(CUcontext *)data =
+			stand_in.pooled ? NULL : (CUcontext)&the_only;
+	else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+		*(int *)data = 0;
+	else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
+		*(unsigned long long *)data = range->identity.offset + 1;
+	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+		*(CUdeviceptr *)data = range->base;
+	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+		*(size_t *)data = range->size;
+	else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+		*(bool *)data = !stand_in.pooled;
+	else
+		abort();
+}
+
+CUresult cuPointerGetAttributes(unsigned int numAttributes,
+				CUpointer_attribute *attributes, void **data,
+				CUdeviceptr ptr)
+{
+	LOCK();
+	const struct range *range = find(ptr, 1);
+
+	for (unsigned int i = 0; range && i < numAttributes; i++)
+		answer(range, attributes[i], data[i]);
+	return arena < 0 ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+	ENTER();
+	const struct range *range = find(dptr, 1);
+
+	if (!range || range->base != dptr || range->origin != OWN)
+		return CUDA_ERROR_INVALID_VALUE;
+	memset(pHandle, 0, sizeof(*pHandle));
+	memcpy(pHandle, &range->identity, sizeof(range->identity));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle,
+			    unsigned int Flags)
+{
+	struct identity identity;
+	char path[64];
+
+	ENTER();
+	memcpy(&identity, &handle, sizeof(identity));
+	if (stand_in.refuse_ipc || identity.pid == getpid())
+		return CUDA_ERROR_INVALID_CONTEXT;
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", identity.pid,
+		 identity.fd);
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return CUDA_ERROR_MAP_FAILED;
+	CUresult result = map(fd, identity, MAPPED, pdptr);
+
+	close(fd);
+	stand_in.opens++;
+	return result;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+	return unmap(dptr, MAPPED);
+}
+
+static bool usable(CUdeviceptr pointer, size_t size)
+{
+	return !(pointer & DEVICE_BIT) || find(pointer, size);
+}
+
+CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount)
+{
+	ENTER();
+	if (!usable(dst, ByteCount) || !usable(src, ByteCount))
+		return CUDA_ERROR_INVALID_VALUE;
+	memcpy(on_host(dst), on_host(src), ByteCount);
+	return CUDA_SUCCESS;
+}
+
+static CUresult queue(CUstream stream, const struct work *work)
+{
+	struct work *queued = malloc(sizeof(*queued));
+
+	if (!queued)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	*queued = *work;
+	STAILQ_INSERT_TAIL(&stream->queue, queued, link);
+	if (!(work->to & work->from & DEVICE_BIT))
+		stand_in.host_bytes += work->size;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount,
+		       CUstream hStream)
+{
+	ENTER();
+	if (!usable(dst, ByteCount) || !usable(src, ByteCount))
+		return CUDA_ERROR_INVALID_VALUE;
+	stand_in.copies++;
+	return queue(hStream,
+		     &(struct work){.to = dst, .from = src, .size = ByteCount});
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX,
+			unsigned int gridDimY, unsigned int gridDimZ,
+			unsigned int blockDimX, unsigned int blockDimY,
+			unsigned int blockDimZ, unsigned int sharedMemBytes,
+			CUstream hStream, void **kernelParams, void **extra)
+{
+	const struct weft_kernel_job *job = kernelParams[0];
+	struct work work = {.to = (uintptr_t)job->packed,
+			    .from = (uintptr_t)job->base + job->shape.low,
+			    .size = job->length,
+			    .threads = (size_t)gridDimX * blockDimX,
+			    .job = *job};
+
+	ENTER();
+	/* A kernel cannot reach pageable memory. */
+	if (!find(work.to, work.size) ||
+	    !find(work.from, job->shape.high - job->shape.low) ||
+	    (job->table && !find((uintptr_t)job->table, 1)))
+		return CUDA_ERROR_ILLEGAL_ADDRESS;
+	work.job.base = on_host(work.from) - job->shape.low;
+	work.job.packed = on_host(work.to);
+	work.job.table = (const void *)on_host((uintptr_t)job->table);
+	stand_in.launches++;
+	return queue(hStream, &work);
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
+{
+	ENTER();
+	*phStream = malloc(sizeof(**phStream));
+	if (!*phStream)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	STAILQ_INIT(&(*phStream)->queue);
+	stand_in.objects++;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+	struct work *work;
+
+	ENTER();
+	while (hStream && (work = STAILQ_FIRST(&hStream->queue))) {
+		STAILQ_REMOVE_HEAD(&hStream->queue, link);
+		if (!work->threads)
+			memcpy(on_host(work->to), on_host(work->from),
+			       work->size);
+		while (work->threads--)
+			weft_kernel_thread(&work->job, work->threads);
+		free(work);
+	}
+	return hStream && stand_in.fail_streams ? CUDA_ERROR_LAUNCH_FAILED
+						: CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream hStream)
+{
+	ENTER();
+	if (!STAILQ_EMPTY(&hStream->queue))
+		abort();
+	free(hStream);
+	stand_in.objects--;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+	ENTER();
+	if (stand_in.refuse_kernel ||
+	    !strstr(image, ".entry " WEFT_KERNEL_NAME "("))
+		return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+	*module = (CUmodule)&the_only;
+	stand_in.objects++;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+	*hfunc = (CUfunction)&the_only;
+	return strcmp(name, WEFT_KERNEL_NAME) ? CUDA_ERROR_NOT_FOUND
+					      : CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule hmod)
+{
+	ENTER();
+	stand_in.objects--;
+	return CUDA_SUCCESS;
+}
