@@ -75,13 +75,13 @@ TEST(absence, closes_with_work_waiting, 2, .weft_only = true)
 	struct work work;
 
 	scene_exercise(&scene, OTHER);
-	if (job_rank == 0)
-		work = work_post(&scene, 1);
-	job_barrier();
 	if (job_rank == 1) {
+		job_barrier();
 		test_close(&scene.node->ep->fid);
 		return;
 	}
+	work = work_post(&scene, 1);
+	job_barrier();
 	EQUAL(op_status(work.ops[0]), FI_ESHUTDOWN);
 	EQUAL(op_status(work.ops[2]), FI_ESHUTDOWN);
 	for (size_t i = 0; i < COUNT_OF(work.ops); i++)

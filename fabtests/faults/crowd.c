@@ -85,25 +85,31 @@ static void visit(struct node *node, const struct node_name *server,
 	CHECK(!memcmp(name.bytes, reply.bytes, name.length));
 }
 
-/* Some clients close and some are killed, and some of each have one name. */
+/* All but the last of these clients close, and some of each have one name. */
+static noreturn void be_clients(const struct node_name *server,
+				const char *service, bool last_named)
+{
+	struct node node = {0};
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	for (int i = 1; i < KILLED_EVERY; i++) {
+		visit(&node, server, i % NAMED_EVERY == 1 ? service : NULL);
+		OK(bare_close(&node));
+	}
+	visit(&node, server, last_named ? service : NULL);
+	raise(SIGKILL);
+	abort();
+}
+
 static void come_and_go(const struct node_name *server, const char *service,
 			long clients)
 {
-	for (long first = 0; first < clients; first += KILLED_EVERY) {
+	for (long batch = 0; batch < clients / KILLED_EVERY; batch++) {
 		pid_t child = fork();
 		int status;
 
-		for (long i = first; !child; i++) {
-			struct node node = {0};
-
-			prctl(PR_SET_PDEATHSIG, SIGKILL);
-			visit(&node, server,
-			      i % NAMED_EVERY && i % 100 != 99 ? NULL
-							       : service);
-			if (i == first + KILLED_EVERY - 1)
-				raise(SIGKILL);
-			OK(bare_close(&node));
-		}
+		if (!child)
+			be_clients(server, service, batch % 2);
 		EQUAL(waitpid(child, &status, 0), child);
 		CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 	}

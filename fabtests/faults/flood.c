@@ -150,7 +150,7 @@ static void receive_backwards(const char *limit)
 {
 	static const size_t sizes[] = {0,    SMALL, MEDIUM, 8000,
 				       8192, 70000, LARGE};
-	struct op *sends[280];
+	struct op *sends[280] = {0};
 	struct node *node;
 
 	setenv("FI_WEFT_UNEXPECTED_LIMIT", limit, 1);
