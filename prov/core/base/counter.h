@@ -9,7 +9,6 @@ struct weft_counter {
 	/* A sleeper sets this and then reads the counts; a writer changes a
 	 * count and then reads this.  All four are sequentially consistent. */
 	atomic_bool armed;
-	atomic_uint users; /* endpoints and regions bound to it */
 	struct weft_waiter waiter;
 };
 

@@ -15,7 +15,8 @@ enum {
 int weft_station_init(struct weft_station *station, char *why)
 {
 	station->unix_fd = station->tcp_fd = station->spare_fd = -1;
-	station->accept_due = station->due = WEFT_NEVER;
+	station->accept_due = WEFT_NEVER;
+	station->due = WEFT_NEVER;
 	TAILQ_INIT(&station->strangers);
 	for (size_t i = 0; i < station->selection->count; i++) {
 		station->routes[i].station = station;

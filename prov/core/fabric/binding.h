@@ -1,0 +1,91 @@
+/* How an endpoint joins and leaves the objects that it is bound to. */
+#ifndef WEFT_FABRIC_BINDING_H
+#define WEFT_FABRIC_BINDING_H
+
+#include "base/idle.h"
+#include "fabric/domain.h"
+
+/* An engine in the list of an address vector, queue or counter. */
+struct weft_member {
+	struct weft_engine *engine; /* NULL once closed, with completions left */
+	struct weft_ring ring;	    /* a queue's */
+	TAILQ_ENTRY(weft_member) link;
+};
+
+TAILQ_HEAD(weft_members, weft_member);
+
+/* What those three have in common. */
+struct weft_hub {
+	struct weft_domain *domain;
+	pthread_mutex_t mutex; /* guards the members */
+	struct weft_members members;
+	atomic_uint users;
+};
+
+void weft_hub_init(struct weft_hub *hub, struct fid_domain *domain);
+/* Returns 0 if the object is to be freed, 1 if it is a parent process's. */
+int weft_hub_close(struct weft_hub *hub, const char *object);
+/* NULL without memory. */
+struct weft_member *weft_hub_join(struct weft_hub *hub, struct weft_engine *engine,
+				  struct weft_waiter *waiter);
+void weft_hub_leave(struct weft_hub *hub, struct weft_member *member);
+/* With the mutex held. */
+void weft_hub_remove(struct weft_hub *hub, struct weft_member *member);
+
+/* Under FI_THREAD_DOMAIN the application keeps data calls apart itself. */
+static inline void weft_hub_lock(struct weft_hub *hub)
+{
+	if (!hub->domain->realm.serial)
+		pthread_mutex_lock(&hub->mutex);
+}
+
+static inline void weft_hub_unlock(struct weft_hub *hub)
+{
+	if (!hub->domain->realm.serial)
+		pthread_mutex_unlock(&hub->mutex);
+}
+
+/* How long a blocking call polls before it sleeps. */
+#define WEFT_SPIN (50 * WEFT_US)
+
+struct weft_av {
+	struct fid_av fid;
+	struct weft_hub hub;
+	struct weft_book book;
+	struct weft_eq *eq;
+	bool events;
+	uint64_t host;
+	atomic_bool preloaded;
+};
+
+struct weft_cq {
+	struct fid_cq fid;
+	struct weft_member *sole; /* if reading needs no mutex of the queue's */
+	struct weft_idle idle;
+	unsigned int unpolled; /* reads of `sole` that found entries waiting */
+	size_t entry_size;
+	struct weft_hub hub;
+	struct weft_waiter waiter;
+	atomic_uint signals;
+	atomic_bool signalled;
+	struct weft_error *last_error;
+};
+
+/* Call after an endpoint has joined or left. */
+void weft_cq_review(struct weft_cq *cq);
+
+struct weft_cntr {
+	struct fid_cntr fid;
+	struct weft_counter counter;
+	atomic_bool counts_regions; /* which any endpoint may serve */
+	struct weft_hub hub;
+	struct weft_idle idle;
+	_Atomic uint64_t value_seen, errors_seen; /* by the application */
+};
+
+/* Each is NULL unless `fid` is such an object of that domain. */
+struct weft_av *weft_av_of(struct fid *fid, const struct weft_domain *domain);
+struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain);
+struct weft_cntr *weft_cntr_of(struct fid *fid, const struct weft_domain *domain);
+
+#endif

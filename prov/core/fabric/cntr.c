@@ -1,0 +1,240 @@
+/* fi_cntr(3). */
+#include "fabric/binding.h"
+#include "protocol/progress.h"
+
+static struct weft_cntr *cntr_of(struct fid_cntr *fid)
+{
+	return weft_container(fid, struct weft_cntr, fid);
+}
+
+static int poll_engine(struct weft_engine *engine, bool hand_over)
+{
+	int found;
+
+	weft_lock_enter(&engine->lock);
+	found = weft_progress(engine);
+	if (hand_over)
+		weft_progress_hand_over(engine);
+	weft_lock_leave(&engine->lock);
+	return found;
+}
+
+static int poll_engines(struct weft_cntr *cntr, bool hand_over)
+{
+	struct weft_realm *realm = &cntr->hub.domain->realm;
+	struct weft_engine *engine;
+	struct weft_member *member;
+	int found = 0;
+
+	if (cntr->counts_regions) {
+		pthread_mutex_lock(&realm->mutex);
+		LIST_FOREACH(engine, &realm->engines, link)
+			found += poll_engine(engine, hand_over);
+		pthread_mutex_unlock(&realm->mutex);
+		return found;
+	}
+	weft_hub_lock(&cntr->hub);
+	TAILQ_FOREACH(member, &cntr->hub.members, link)
+		found += poll_engine(member->engine, hand_over);
+	weft_hub_unlock(&cntr->hub);
+	return found;
+}
+
+static uint64_t cntr_read(struct fid_cntr *fid)
+{
+	struct weft_cntr *cntr = cntr_of(fid);
+	int found = poll_engines(cntr, false);
+	uint64_t value = atomic_load(&cntr->counter.value);
+
+	if (found ||
+	    value != atomic_load_explicit(&cntr->value_seen, memory_order_relaxed))
+		weft_idle_reset(&cntr->idle);
+	else
+		weft_idle_miss(&cntr->idle);
+	atomic_store_explicit(&cntr->value_seen, value, memory_order_relaxed);
+	return value;
+}
+
+static uint64_t note_errors(struct weft_cntr *cntr)
+{
+	uint64_t errors = atomic_load(&cntr->counter.errors);
+
+	atomic_store_explicit(&cntr->errors_seen, errors, memory_order_relaxed);
+	return errors;
+}
+
+static uint64_t cntr_readerr(struct fid_cntr *fid)
+{
+	poll_engines(cntr_of(fid), false);
+	return note_errors(cntr_of(fid));
+}
+
+static int cntr_add(struct fid_cntr *fid, uint64_t value)
+{
+	atomic_fetch_add(&cntr_of(fid)->counter.value, value);
+	weft_counter_wake(&cntr_of(fid)->counter);
+	return 0;
+}
+
+static int cntr_set(struct fid_cntr *fid, uint64_t value)
+{
+	atomic_store(&cntr_of(fid)->counter.value, value);
+	weft_counter_wake(&cntr_of(fid)->counter);
+	return 0;
+}
+
+static int errors_changed(struct weft_cntr *cntr)
+{
+	note_errors(cntr);
+	weft_counter_wake(&cntr->counter);
+	return 0;
+}
+
+static int cntr_adderr(struct fid_cntr *fid, uint64_t value)
+{
+	atomic_fetch_add(&cntr_of(fid)->counter.errors, value);
+	return errors_changed(cntr_of(fid));
+}
+
+static int cntr_seterr(struct fid_cntr *fid, uint64_t value)
+{
+	atomic_store(&cntr_of(fid)->counter.errors, value);
+	return errors_changed(cntr_of(fid));
+}
+
+/* An error that the application has not seen yet ends the wait too, or the
+ * threshold would never be reached. */
+static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
+{
+	struct weft_cntr *cntr = cntr_of(fid);
+	struct weft_counter *counter = &cntr->counter;
+	uint64_t errors = atomic_load(&cntr->errors_seen);
+	uint64_t deadline = 0, spin_until = 0;
+
+	if (atomic_load(&counter->value) >= threshold)
+		return 0;
+	while (cntr_read(fid) < threshold) {
+		uint32_t ticket = weft_waiter_ticket(&counter->waiter);
+		uint64_t now = weft_now();
+
+		if (!spin_until) {
+			deadline = weft_deadline(timeout);
+			spin_until = now + WEFT_SPIN;
+		}
+		if (atomic_load(&counter->errors) != errors) {
+			note_errors(cntr);
+			return -FI_EAVAIL;
+		}
+		if (now >= deadline)
+			return -FI_ETIMEDOUT;
+		if (now < spin_until)
+			continue;
+		atomic_store(&counter->armed, true);
+		poll_engines(cntr, true);
+		/* A tethered endpoint wakes only the counters bound to it. */
+		if (atomic_load(&counter->value) < threshold &&
+		    atomic_load(&counter->errors) == errors)
+			weft_waiter_sleep(
+				&counter->waiter, ticket,
+				cntr->hub.domain->realm.selection.manual
+					? weft_min(deadline, now + 8 * WEFT_MS)
+					: deadline);
+	}
+	return 0;
+}
+
+static int cntr_close(struct fid *fid)
+{
+	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
+	int ret = weft_hub_close(&cntr->hub, "counter");
+
+	if (ret)
+		return ret < 0 ? ret : 0;
+	weft_waiter_destroy(&cntr->counter.waiter);
+	free(cntr);
+	return 0;
+}
+
+static int cntr_control(struct fid *fid, int command, void *argument)
+{
+	return weft_waiter_control(
+		&weft_container(fid, struct weft_cntr, fid)->counter.waiter, command,
+		argument);
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = cntr_close,
+	.bind = weft_absent_bind,
+	.control = cntr_control,
+	.ops_open = weft_absent_ops_open,
+	.tostr = weft_absent_tostr,
+	.ops_set = weft_absent_ops_set,
+};
+
+static struct fi_ops_cntr cntr_ops = {
+	.size = sizeof(struct fi_ops_cntr),
+	.read = cntr_read,
+	.readerr = cntr_readerr,
+	.add = cntr_add,
+	.set = cntr_set,
+	.wait = cntr_wait,
+	.adderr = cntr_adderr,
+	.seterr = cntr_seterr,
+};
+
+struct weft_cntr *weft_cntr_of(struct fid *fid, const struct weft_domain *domain)
+{
+	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
+
+	return fid->ops == &fid_ops && cntr->hub.domain == domain ? cntr : NULL;
+}
+
+int weft_cntr_trywait(struct fid *fid)
+{
+	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
+	struct weft_counter *counter = &cntr->counter;
+	uint64_t value, errors;
+
+	if (fid->ops != &fid_ops || counter->waiter.fd < 0)
+		return -FI_EINVAL;
+	weft_waiter_clear(&counter->waiter);
+	atomic_store(&counter->armed, true);
+	poll_engines(cntr, true);
+	value = atomic_load(&counter->value);
+	errors = atomic_load(&counter->errors);
+	value ^= atomic_exchange(&cntr->value_seen, value);
+	errors ^= atomic_exchange(&cntr->errors_seen, errors);
+	return value || errors ? -FI_EAGAIN : 0;
+}
+
+int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
+		   struct fid_cntr **result, void *context)
+{
+	struct weft_cntr *cntr;
+	int ret;
+
+	if (!attr || !result)
+		return -FI_EINVAL;
+	if (attr->events != FI_CNTR_EVENTS_COMP) {
+		weft_warn("counters count completions, not bytes");
+		return -FI_ENOSYS;
+	}
+	ret = weft_check_flags(attr->flags, 0, "fi_cntr_open");
+	if (ret)
+		return ret;
+	cntr = calloc(1, sizeof(*cntr));
+	ret = cntr ? weft_waiter_init(&cntr->counter.waiter, attr->wait_obj)
+		   : -FI_ENOMEM;
+	if (ret) {
+		free(cntr);
+		return ret;
+	}
+	cntr->fid = (struct fid_cntr){
+		.fid = {.fclass = FI_CLASS_CNTR, .context = context, .ops = &fid_ops},
+		.ops = &cntr_ops};
+	weft_hub_init(&cntr->hub, domain);
+	weft_idle_init(&cntr->idle, cntr->hub.domain->realm.settings.yield);
+	*result = &cntr->fid;
+	return 0;
+}

@@ -1,0 +1,392 @@
+/* fi_cq(3).  A queue reads the rings of the endpoints bound to it. */
+#include "fabric/binding.h"
+#include "protocol/progress.h"
+
+/* A reader that always finds entries waiting still polls this often. */
+enum { POLL_EVERY = 16 };
+
+static struct weft_cq *cq_of(struct fid_cq *fid)
+{
+	return weft_container(fid, struct weft_cq, fid);
+}
+
+void weft_cq_review(struct weft_cq *cq)
+{
+	struct weft_member *first;
+
+	if (!cq->hub.domain->realm.serial)
+		return;
+	first = TAILQ_FIRST(&cq->hub.members);
+	cq->sole = first && first->engine && !TAILQ_NEXT(first, link) ? first : NULL;
+}
+
+/* Stops at an error entry. */
+WEFT_INLINE size_t take(struct weft_ring *ring, char *out, size_t count,
+			fi_addr_t *sources, size_t entry_size)
+{
+	const struct weft_entry *entry = &ring->entries[ring->head];
+	size_t taken = 0;
+
+	count = weft_min(count, ring->tail - ring->head);
+	for (; taken < count && likely(!entry->error); taken++, entry++) {
+		memcpy(out + taken * entry_size, &entry->cq, entry_size);
+		if (sources)
+			sources[taken] = entry->source;
+	}
+	weft_ring_consume(ring, taken);
+	return taken;
+}
+
+static bool has_error(const struct weft_ring *ring)
+{
+	return !weft_ring_empty(ring) && ring->entries[ring->head].error;
+}
+
+static void enter(struct weft_member *member)
+{
+	if (member->engine)
+		weft_lock_enter(&member->engine->lock);
+}
+
+/* May free the member. */
+static void leave(struct weft_cq *cq, struct weft_member *member)
+{
+	if (member->engine) {
+		weft_lock_leave(&member->engine->lock);
+	} else if (weft_ring_empty(&member->ring)) {
+		weft_hub_remove(&cq->hub, member);
+		weft_cq_review(cq);
+	}
+}
+
+/* With a count of 0, this only drives progress. */
+static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
+			fi_addr_t *sources)
+{
+	struct weft_members *members = &cq->hub.members;
+	bool error = false, waiting = false;
+	struct weft_member *member;
+	size_t taken = 0;
+	int found = 0;
+
+	weft_hub_lock(&cq->hub);
+	member = TAILQ_FIRST(members);
+	for (struct weft_member *next; member; member = next) {
+		next = TAILQ_NEXT(member, link);
+		enter(member);
+		if (member->engine)
+			found += weft_progress(member->engine);
+		if (taken < count)
+			taken += take(&member->ring, out + taken * cq->entry_size,
+				      count - taken, sources ? sources + taken : NULL,
+				      cq->entry_size);
+		error |= has_error(&member->ring);
+		waiting |= !weft_ring_empty(&member->ring);
+		leave(cq, member);
+	}
+	/* No endpoint may keep the others' completions waiting. */
+	member = TAILQ_FIRST(members);
+	if (waiting && member && TAILQ_NEXT(member, link)) {
+		TAILQ_REMOVE(members, member, link);
+		TAILQ_INSERT_TAIL(members, member, link);
+	}
+	weft_hub_unlock(&cq->hub);
+	if (taken || found)
+		weft_idle_reset(&cq->idle);
+	else
+		weft_idle_miss(&cq->idle);
+	if (taken || (waiting && !error))
+		return (ssize_t)taken;
+	return error ? -FI_EAVAIL : -FI_EAGAIN;
+}
+
+WEFT_INLINE ssize_t read_quickly(struct weft_cq *cq, void *out, size_t count,
+				 fi_addr_t *sources, size_t entry_size)
+{
+	struct weft_member *member = cq->sole;
+	struct weft_engine *engine;
+	struct weft_ring *ring;
+	size_t taken;
+
+	if (unlikely(!member || !count) ||
+	    unlikely(!weft_lock_enter_quickly(&member->engine->lock)))
+		return read_all(cq, out, count, sources);
+	engine = member->engine;
+	ring = &member->ring;
+	if (weft_ring_empty(ring) || unlikely(!(++cq->unpolled % POLL_EVERY))) {
+		int found = weft_progress(engine);
+
+		if (weft_ring_empty(ring)) {
+			weft_lock_leave_quickly(&engine->lock);
+			if (found)
+				weft_idle_reset(&cq->idle);
+			else
+				weft_idle_miss(&cq->idle);
+			return -FI_EAGAIN;
+		}
+		weft_idle_reset(&cq->idle);
+	}
+	taken = take(ring, out, count, sources, entry_size);
+	weft_lock_leave_quickly(&engine->lock);
+	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
+}
+
+/* Each format gets its own copy of the loop. */
+#define READER(format, entry)                                                  \
+	static ssize_t read_##format(struct fid_cq *fid, void *out, size_t count) \
+	{                                                                      \
+		return read_quickly(cq_of(fid), out, count, NULL,              \
+				    sizeof(struct entry));                     \
+	}
+READER(context, fi_cq_entry)
+READER(msg, fi_cq_msg_entry)
+READER(data, fi_cq_data_entry)
+READER(tagged, fi_cq_tagged_entry)
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
+			   fi_addr_t *sources)
+{
+	return read_quickly(cq_of(fid), out, count, sources, cq_of(fid)->entry_size);
+}
+
+static void describe(struct weft_cq *cq, const struct weft_entry *entry,
+		     struct fi_cq_err_entry *out)
+{
+	struct weft_error *error = entry->error;
+	bool sized = FI_VERSION_GE(cq->hub.domain->fabric->fid.api_version,
+				   FI_VERSION(1, 5));
+
+	memcpy(out, &entry->cq, sizeof(entry->cq));
+	out->olen = error->overflow;
+	out->err = error->code;
+	/* For fi_cq_strerror: only a nonzero one comes with a text. */
+	out->prov_errno = error->code == FI_EADDRNOTAVAIL ? 0 : error->code;
+	if (sized && out->err_data_size && out->err_data) {
+		size_t room = out->err_data_size;
+
+		out->err_data_size = weft_min(room, error->size);
+		memcpy(out->err_data, error->data, out->err_data_size);
+		if (out->prov_errno)
+			((char *)out->err_data)[weft_max(out->err_data_size, 1) - 1] =
+				'\0';
+		weft_error_free(error);
+		return;
+	}
+	out->err_data = error->size ? error->data : NULL;
+	if (sized)
+		out->err_data_size = error->size;
+	weft_error_free(cq->last_error);
+	cq->last_error = error;
+}
+
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
+			  uint64_t flags)
+{
+	struct weft_cq *cq = cq_of(fid);
+	struct weft_member *member;
+	bool found = false;
+
+	if (!out)
+		return -FI_EINVAL;
+	weft_hub_lock(&cq->hub);
+	member = TAILQ_FIRST(&cq->hub.members);
+	for (struct weft_member *next; member && !found; member = next) {
+		struct weft_ring *ring = &member->ring;
+
+		next = TAILQ_NEXT(member, link);
+		enter(member);
+		found = has_error(ring);
+		if (found) {
+			/* An entry that we filled last time offers no buffer. */
+			if (cq->last_error && out->err_data == cq->last_error->data)
+				out->err_data = NULL;
+			describe(cq, &ring->entries[ring->head], out);
+			weft_ring_consume(ring, 1);
+		}
+		leave(cq, member);
+	}
+	weft_hub_unlock(&cq->hub);
+	return found ? 1 : -FI_EAGAIN;
+}
+
+/* Returns whether all is empty, and the next entry will wake the waiter. */
+static bool arm(struct weft_cq *cq)
+{
+	struct weft_member *member;
+	bool empty = true;
+
+	weft_hub_lock(&cq->hub);
+	TAILQ_FOREACH(member, &cq->hub.members, link) {
+		struct weft_engine *engine = member->engine;
+
+		empty = engine;
+		if (!empty)
+			break;
+		weft_lock_enter(&engine->lock);
+		weft_progress(engine);
+		empty = weft_ring_empty(&member->ring);
+		if (empty) {
+			weft_ring_arm(&member->ring);
+			weft_progress_hand_over(engine);
+		}
+		weft_lock_leave(&engine->lock);
+		if (!empty)
+			break;
+	}
+	weft_hub_unlock(&cq->hub);
+	return empty;
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
+			    fi_addr_t *sources, const void *condition, int timeout)
+{
+	struct weft_cq *cq = cq_of(fid);
+	unsigned int signals = atomic_load(&cq->signals);
+	ssize_t ret = cq_readfrom(fid, out, count, sources);
+	uint64_t deadline, spin_until;
+
+	if (ret != -FI_EAGAIN)
+		return ret;
+	deadline = weft_deadline(timeout);
+	spin_until = weft_now() + WEFT_SPIN;
+	do {
+		uint32_t ticket = weft_waiter_ticket(&cq->waiter);
+		uint64_t now = weft_now();
+
+		if ((atomic_load(&cq->signalled) &&
+		     atomic_exchange(&cq->signalled, false)) ||
+		    atomic_load(&cq->signals) != signals || now >= deadline)
+			break;
+		if (now > spin_until && arm(cq))
+			weft_waiter_sleep(&cq->waiter, ticket, deadline);
+		ret = cq_readfrom(fid, out, count, sources);
+	} while (ret == -FI_EAGAIN);
+	return ret;
+}
+
+static ssize_t cq_sread(struct fid_cq *fid, void *out, size_t count,
+			const void *condition, int timeout)
+{
+	return cq_sreadfrom(fid, out, count, NULL, condition, timeout);
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	struct weft_cq *cq = cq_of(fid);
+
+	atomic_store(&cq->signalled, true);
+	atomic_fetch_add(&cq->signals, 1);
+	weft_waiter_wake(&cq->waiter);
+	return 0;
+}
+
+static const char *cq_strerror(struct fid_cq *fid, int code, const void *data,
+			       char *buffer, size_t size)
+{
+	const char *text = code && data && *(const char *)data ? data
+							       : fi_strerror(code);
+
+	if (!buffer || !size)
+		return text;
+	snprintf(buffer, size, "%s", text);
+	return buffer;
+}
+
+static int cq_close(struct fid *fid)
+{
+	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
+	int ret = weft_hub_close(&cq->hub, "completion queue");
+
+	if (ret)
+		return ret < 0 ? ret : 0;
+	weft_error_free(cq->last_error);
+	weft_waiter_destroy(&cq->waiter);
+	free(cq);
+	return 0;
+}
+
+static int cq_control(struct fid *fid, int command, void *argument)
+{
+	return weft_waiter_control(
+		&weft_container(fid, struct weft_cq, fid)->waiter, command, argument);
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = cq_close,
+	.bind = weft_absent_bind,
+	.control = cq_control,
+	.ops_open = weft_absent_ops_open,
+	.tostr = weft_absent_tostr,
+	.ops_set = weft_absent_ops_set,
+};
+
+#define FORMAT(format, entry)                                                  \
+	{                                                                      \
+		sizeof(struct entry),                                          \
+		{                                                              \
+			.size = sizeof(struct fi_ops_cq), .read = read_##format, \
+			.readfrom = cq_readfrom, .readerr = cq_readerr,        \
+			.sread = cq_sread, .sreadfrom = cq_sreadfrom,          \
+			.signal = cq_signal, .strerror = cq_strerror           \
+		}                                                              \
+	}
+
+static struct {
+	size_t entry_size;
+	struct fi_ops_cq ops;
+} formats[] = {
+	[FI_CQ_FORMAT_CONTEXT] = FORMAT(context, fi_cq_entry),
+	[FI_CQ_FORMAT_MSG] = FORMAT(msg, fi_cq_msg_entry),
+	[FI_CQ_FORMAT_DATA] = FORMAT(data, fi_cq_data_entry),
+	[FI_CQ_FORMAT_TAGGED] = FORMAT(tagged, fi_cq_tagged_entry),
+};
+
+struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain)
+{
+	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
+
+	return fid->ops == &fid_ops && cq->hub.domain == domain ? cq : NULL;
+}
+
+int weft_cq_trywait(struct fid *fid)
+{
+	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
+
+	if (fid->ops != &fid_ops || cq->waiter.fd < 0)
+		return -FI_EINVAL;
+	weft_waiter_clear(&cq->waiter);
+	if (atomic_exchange(&cq->signalled, false))
+		return -FI_EAGAIN;
+	return arm(cq) ? 0 : -FI_EAGAIN;
+}
+
+int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
+		 struct fid_cq **result, void *context)
+{
+	struct weft_cq *cq;
+	int ret;
+
+	if (!attr || !result || (size_t)attr->format >= weft_count(formats) ||
+	    (unsigned int)attr->wait_cond > FI_CQ_COND_THRESHOLD)
+		return -FI_EINVAL;
+	ret = weft_check_flags(attr->flags, FI_AFFINITY, "fi_cq_open");
+	if (ret)
+		return ret;
+	cq = calloc(1, sizeof(*cq));
+	ret = cq ? weft_waiter_init(&cq->waiter, attr->wait_obj) : -FI_ENOMEM;
+	if (ret) {
+		free(cq);
+		return ret;
+	}
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		attr->format = FI_CQ_FORMAT_CONTEXT;
+	cq->fid = (struct fid_cq){
+		.fid = {.fclass = FI_CLASS_CQ, .context = context, .ops = &fid_ops},
+		.ops = &formats[attr->format].ops};
+	cq->entry_size = formats[attr->format].entry_size;
+	weft_hub_init(&cq->hub, domain);
+	weft_idle_init(&cq->idle, cq->hub.domain->realm.settings.yield);
+	*result = &cq->fid;
+	return 0;
+}

@@ -1,0 +1,198 @@
+/* fi_domain(3). */
+#include "fabric/domain.h"
+
+#include <inttypes.h>
+
+#include "fabric/extension.h"
+#include "fabric/info.h"
+
+int weft_check_unused(const atomic_uint *users, const char *object,
+		      const char *by)
+{
+	if (!atomic_load(users))
+		return 0;
+	weft_warn("cannot close the %s: %s", object, by);
+	return -FI_EBUSY;
+}
+
+int weft_check_flags(uint64_t flags, uint64_t known, const char *call)
+{
+	if (!(flags & ~known))
+		return 0;
+	weft_warn("%s does not take flags 0x%" PRIx64, call, flags & ~known);
+	return -FI_EBADFLAGS;
+}
+
+static int domain_close(struct fid *fid)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	int ret;
+
+	if (weft_realm_is_inherited(&domain->realm)) {
+		domain->fabric->users--;
+		return 0;
+	}
+	ret = weft_check_unused(&domain->users, "domain",
+				"objects opened on it are still open");
+	if (ret)
+		return ret;
+	weft_realm_destroy(&domain->realm);
+	weft_eq_drop(domain->eq);
+	domain->fabric->users--;
+	free(domain);
+	return 0;
+}
+
+static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	int ret = weft_check_flags(flags, FI_REG_MR, "fi_domain_bind");
+
+	if (ret)
+		return ret;
+	if (domain->eq || !(domain->eq = weft_eq_hold(other)))
+		return -FI_EINVAL;
+	domain->reports_registrations = flags;
+	return 0;
+}
+
+static int domain_control(struct fid *fid, int command, void *argument)
+{
+	struct fi_mr_map_raw *map = argument;
+
+	if (command == FI_UNMAP_KEY)
+		return 0;
+	if (command != FI_MAP_RAW_MR)
+		return -FI_ENOSYS;
+	if (map->key_size != sizeof(*map->key))
+		return -FI_EINVAL;
+	memcpy(map->key, map->raw_key, sizeof(*map->key));
+	return 0;
+}
+
+static int no_scalable_ep(struct fid_domain *domain, struct fi_info *info,
+			  struct fid_ep **ep, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_poll_set(struct fid_domain *domain, struct fi_poll_attr *attr,
+		       struct fid_poll **set)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_shared_tx(struct fid_domain *domain, struct fi_tx_attr *attr,
+			struct fid_stx **stx, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_shared_rx(struct fid_domain *domain, struct fi_rx_attr *attr,
+			struct fid_ep **ep, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_collective(struct fid_domain *domain, enum fi_collective_op op,
+			 struct fi_collective_attr *attr, uint64_t flags)
+{
+	return -FI_ENOSYS;
+}
+
+static int domain_endpoint2(struct fid_domain *domain, struct fi_info *info,
+			    struct fid_ep **ep, uint64_t flags, void *context)
+{
+	int ret = weft_check_flags(flags, 0, "fi_endpoint2");
+
+	return ret ? ret : weft_ep_open(domain, info, ep, context);
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = domain_close,
+	.bind = domain_bind,
+	.control = domain_control,
+	.ops_open = weft_extension_open,
+	.tostr = weft_absent_tostr,
+	.ops_set = weft_absent_ops_set,
+};
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = weft_av_open,
+	.cq_open = weft_cq_open,
+	.endpoint = weft_ep_open,
+	.scalable_ep = no_scalable_ep,
+	.cntr_open = weft_cntr_open,
+	.poll_open = no_poll_set,
+	.stx_ctx = no_shared_tx,
+	.srx_ctx = no_shared_rx,
+	.query_atomic = weft_atomic_query,
+	.query_collective = no_collective,
+	.endpoint2 = domain_endpoint2,
+};
+
+static void take_attributes(struct weft_domain *domain, const struct fi_info *info)
+{
+	const struct fi_domain_attr *attr = info->domain_attr;
+	bool basic = attr->mr_mode == FI_MR_BASIC;
+
+	domain->format = info->addr_format;
+	domain->virtual_addresses = basic || attr->mr_mode & FI_MR_VIRT_ADDR;
+	domain->own_keys = basic || attr->mr_mode & FI_MR_PROV_KEY;
+	if (attr->auth_key) {
+		domain->auth_key_size = attr->auth_key_size;
+		memcpy(domain->auth_key, attr->auth_key, attr->auth_key_size);
+	}
+	domain->realm.serial = attr->threading == FI_THREAD_DOMAIN;
+	domain->realm.manual = attr->data_progress > FI_PROGRESS_AUTO;
+}
+
+int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		     struct fid_domain **result, void *context)
+{
+	struct weft_domain *domain;
+	int ret;
+
+	if (!info || !info->domain_attr || !result ||
+	    !weft_hint_name("domain_attr->name", info->domain_attr->name) ||
+	    !weft_hint_limit("domain_attr->auth_key_size",
+			     info->domain_attr->auth_key_size, WEFT_AUTH_KEY_MAX))
+		return -FI_EINVAL;
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return -FI_ENOMEM;
+	ret = weft_configure(&domain->realm.settings, &domain->realm.selection);
+	if (ret) {
+		free(domain);
+		return ret;
+	}
+	take_attributes(domain, info);
+	domain->fid = (struct fid_domain){
+		.fid = {.fclass = FI_CLASS_DOMAIN, .context = context, .ops = &fid_ops},
+		.ops = &domain_ops,
+		.mr = &weft_mr_ops,
+	};
+	domain->fabric = weft_container(fabric, struct weft_fabric, fid);
+	domain->fabric->users++;
+	weft_realm_init(&domain->realm, info->caps & FI_HMEM);
+	*result = &domain->fid;
+	return 0;
+}
+
+struct fid_domain *weft_domain_find(const struct fid_domain *wanted)
+{
+	/* `wanted` may be anything, so only its address is used. */
+	struct weft_realm *realm = weft_realms_find(
+		wanted ? (const void *)((const char *)wanted +
+					offsetof(struct weft_domain, realm))
+		       : NULL);
+
+	return realm ? &weft_container(realm, struct weft_domain, realm)->fid : NULL;
+}
+
+void weft_domains_stop(void)
+{
+	weft_realms_stop();
+}

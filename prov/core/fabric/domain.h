@@ -1,0 +1,54 @@
+/* A domain, and the objects opened on it. */
+#ifndef WEFT_FABRIC_DOMAIN_H
+#define WEFT_FABRIC_DOMAIN_H
+
+#include <rdma/fi_atomic.h>
+
+#include "dispatch/note.h"
+#include "fabric/absent.h"
+#include "fabric/provider.h"
+#include "protocol/engine.h"
+
+struct weft_domain {
+	struct fid_domain fid;
+	struct weft_fabric *fabric;
+	atomic_uint users;
+	uint32_t format;
+	bool virtual_addresses, own_keys;
+	struct weft_eq *eq;
+	bool reports_registrations;
+	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
+	size_t auth_key_size;
+	struct weft_realm realm;
+};
+
+static inline struct weft_domain *weft_domain_of(struct fid_domain *fid)
+{
+	return weft_container(fid, struct weft_domain, fid);
+}
+
+/* Logs why, and returns -FI_EBUSY, if an object still has users. */
+int weft_check_unused(const atomic_uint *users, const char *object,
+		      const char *by);
+/* Logs why, and returns -FI_EBADFLAGS, if there are others than `known`. */
+int weft_check_flags(uint64_t flags, uint64_t known, const char *call);
+
+int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
+		 struct fid_av **av, void *context);
+int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
+		 struct fid_cq **cq, void *context);
+int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
+		   struct fid_cntr **cntr, void *context);
+int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
+		 struct fid_ep **ep, void *context);
+int weft_atomic_query(struct fid_domain *domain, enum fi_datatype datatype,
+		      enum fi_op op, struct fi_atomic_attr *attr, uint64_t flags);
+
+extern struct fi_ops_mr weft_mr_ops;
+
+/* Registers under exactly attr->requested_key.  Peers call the first byte
+ * `start`. */
+int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		   uint64_t start, struct fid_mr **mr);
+
+#endif

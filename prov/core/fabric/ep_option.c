@@ -1,0 +1,133 @@
+/* struct fi_ops_ep: options and cancelling. */
+#include "fabric/ep.h"
+#include "memory/arithmetic.h"
+#include "protocol/receive.h"
+
+/* Options that libfabric has gained since the headers that we need. */
+enum {
+	OPT_CUDA_API_PERMITTED = 10,
+	OPT_SHARED_MEMORY_PERMITTED,
+	OPT_MAX_MSG_SIZE,
+	OPT_MAX_TAGGED_SIZE,
+	OPT_MAX_RMA_SIZE,
+	OPT_MAX_ATOMIC_SIZE,
+	OPT_INJECT_MSG_SIZE,
+	OPT_INJECT_TAGGED_SIZE,
+	OPT_INJECT_RMA_SIZE,
+	OPT_INJECT_ATOMIC_SIZE,
+};
+
+static struct weft_engine *engine_of(struct fid *fid)
+{
+	return &weft_container(fid, struct weft_ep, fid)->engine;
+}
+
+/* Only receives can be called back.  Other operations run to their end. */
+static ssize_t ep_cancel(struct fid *fid, void *context)
+{
+	struct weft_engine *engine = engine_of(fid);
+
+	if (!context)
+		return -FI_EINVAL;
+	weft_lock_enter(&engine->lock);
+	weft_receive_cancel(engine, context);
+	weft_lock_leave(&engine->lock);
+	return 0;
+}
+
+/* 0 if the option is not a limit. */
+static size_t limit_of(int name)
+{
+	if (name == OPT_MAX_ATOMIC_SIZE || name == OPT_INJECT_ATOMIC_SIZE)
+		return WEFT_ATOMIC_BYTES;
+	if (name >= OPT_MAX_MSG_SIZE && name <= OPT_MAX_RMA_SIZE)
+		return WEFT_MESSAGE_MAX;
+	if (name >= OPT_INJECT_MSG_SIZE && name <= OPT_INJECT_RMA_SIZE)
+		return WEFT_INJECT_SIZE;
+	return 0;
+}
+
+static int ep_getopt(struct fid *fid, int level, int name, void *value,
+		     size_t *size)
+{
+	size_t number = limit_of(name), room;
+
+	if (level != FI_OPT_ENDPOINT || (!number && name != FI_OPT_MIN_MULTI_RECV))
+		return -FI_ENOPROTOOPT;
+	if (!size)
+		return -FI_EINVAL;
+	room = *size;
+	*size = sizeof(number);
+	if (!value || room < sizeof(number))
+		return -FI_ETOOSMALL;
+	if (!number)
+		number = engine_of(fid)->min_multi_recv;
+	memcpy(value, &number, sizeof(number));
+	return 0;
+}
+
+/* A permission can be withheld only if it would not be used. */
+static int permit(const struct weft_engine *engine, int name, const void *value,
+		  size_t size)
+{
+	const struct weft_selection *selection = &engine->realm->selection;
+	bool used = name == OPT_CUDA_API_PERMITTED && engine->realm->kinds.cuda;
+
+	if (!value || size != sizeof(bool))
+		return -FI_EINVAL;
+	for (size_t i = 0; name != OPT_CUDA_API_PERMITTED && i < selection->count; i++)
+		used |= !strcmp(selection->choices[i].name, "shm");
+	return used && !*(const bool *)value ? -FI_EOPNOTSUPP : 0;
+}
+
+static int ep_setopt(struct fid *fid, int level, int name, const void *value,
+		     size_t size)
+{
+	struct weft_engine *engine = engine_of(fid);
+	size_t number;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (name == OPT_CUDA_API_PERMITTED || name == OPT_SHARED_MEMORY_PERMITTED)
+		return permit(engine, name, value, size);
+	if (!limit_of(name) && name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (!value || size != sizeof(number))
+		return -FI_EINVAL;
+	memcpy(&number, value, sizeof(number));
+	/* A lower limit is a promise by the application. */
+	if (limit_of(name))
+		return number <= limit_of(name) ? 0 : -FI_EINVAL;
+	weft_lock_seize(&engine->lock);
+	engine->min_multi_recv = number;
+	weft_lock_release(&engine->lock);
+	return 0;
+}
+
+static int no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr,
+			 struct fid_ep **result, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static int no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr,
+			 struct fid_ep **result, void *context)
+{
+	return -FI_ENOSYS;
+}
+
+static ssize_t no_size_left(struct fid_ep *ep)
+{
+	return -FI_ENOSYS;
+}
+
+struct fi_ops_ep weft_option_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = ep_cancel,
+	.getopt = ep_getopt,
+	.setopt = ep_setopt,
+	.tx_ctx = no_tx_context,
+	.rx_ctx = no_rx_context,
+	.rx_size_left = no_size_left,
+	.tx_size_left = no_size_left,
+};

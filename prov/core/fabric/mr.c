@@ -1,0 +1,243 @@
+/* fi_mr(3). */
+#include <inttypes.h>
+
+#include "fabric/binding.h"
+#include "protocol/await.h"
+
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+struct weft_mr {
+	struct fid_mr fid;
+	struct weft_domain *domain;
+	struct weft_region region;
+};
+
+static struct weft_mr *mr_of(struct fid *fid)
+{
+	return weft_container(fid, struct weft_mr, fid);
+}
+
+static void unbind(struct weft_counter *counter)
+{
+	if (counter)
+		weft_container(counter, struct weft_cntr, counter)->hub.users--;
+}
+
+static int mr_close(struct fid *fid)
+{
+	struct weft_mr *mr = mr_of(fid);
+	struct weft_realm *realm = &mr->domain->realm;
+
+	if (weft_realm_is_inherited(realm))
+		return 0;
+	if (weft_regions_remove(&realm->regions, &mr->region))
+		weft_await_withdrawal(realm, &mr->region);
+	unbind(mr->region.write_counter);
+	unbind(mr->region.read_counter);
+	weft_buffer_finish(&mr->region.memory);
+	mr->domain->users--;
+	free(mr);
+	return 0;
+}
+
+/* Has peers ask again for their keys. */
+static void renew(struct weft_mr *mr)
+{
+	weft_await_withdrawal(&mr->domain->realm, &mr->region);
+}
+
+static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct weft_mr *mr = mr_of(fid);
+	struct weft_region *region = &mr->region;
+	struct weft_cntr *cntr = other ? weft_cntr_of(other, mr->domain) : NULL;
+	int ret = weft_check_flags(flags, REMOTE_ACCESS, "fi_mr_bind");
+
+	/* A region serves every endpoint of its domain. */
+	if (ret || (other && other->fclass == FI_CLASS_EP))
+		return ret;
+	if (!cntr || !flags || (flags & FI_REMOTE_WRITE && region->write_counter) ||
+	    (flags & FI_REMOTE_READ && region->read_counter))
+		return -FI_EINVAL;
+	cntr->counts_regions = true;
+	cntr->hub.users += (unsigned int)__builtin_popcountll(flags);
+	if (flags & FI_REMOTE_WRITE)
+		region->write_counter = &cntr->counter;
+	if (flags & FI_REMOTE_READ)
+		region->read_counter = &cntr->counter;
+	renew(mr);
+	region->mechanism = WEFT_MECHANISM_CPU;
+	return 0;
+}
+
+static int get_raw(const struct weft_mr *mr, struct fi_mr_raw_attr *attr)
+{
+	size_t room = *attr->key_size;
+
+	*attr->key_size = sizeof(mr->fid.key);
+	if (room < sizeof(mr->fid.key))
+		return -FI_ETOOSMALL;
+	*attr->base_addr = mr->region.bounds.start;
+	memcpy(attr->raw_key, &mr->fid.key, sizeof(mr->fid.key));
+	return 0;
+}
+
+static int mr_control(struct fid *fid, int command, void *argument)
+{
+	if (command == FI_GET_RAW_MR)
+		return get_raw(mr_of(fid), argument);
+	if (command == FI_REFRESH)
+		renew(mr_of(fid));
+	return command == FI_REFRESH || command == FI_ENABLE ? 0 : -FI_ENOSYS;
+}
+
+static struct fi_ops fid_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = mr_close,
+	.bind = mr_bind,
+	.control = mr_control,
+	.ops_open = weft_absent_ops_open,
+	.tostr = weft_absent_tostr,
+	.ops_set = weft_absent_ops_set,
+};
+
+int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		   uint64_t start, struct fid_mr **result)
+{
+	struct weft_realm *realm = &domain->realm;
+	struct weft_mr *mr = calloc(1, sizeof(*mr));
+	struct weft_region *region;
+	int ret;
+
+	if (!mr)
+		return -FI_ENOMEM;
+	region = &mr->region;
+	region->key = attr->requested_key;
+	region->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
+					      attr->access & REMOTE_ACCESS};
+	weft_buffer_set(&region->memory, attr->mr_iov->iov_base,
+			attr->mr_iov->iov_len);
+	weft_kinds_close(&realm->kinds);
+	ret = weft_buffer_classify(&region->memory, &realm->kinds);
+	/* The key of memory for local use means nothing, and may be any. */
+	if (!ret && region->bounds.rights)
+		ret = weft_regions_add(&realm->regions, region);
+	if (ret) {
+		weft_buffer_finish(&region->memory);
+		free(mr);
+		return ret;
+	}
+	mr->fid = (struct fid_mr){.fid = {.fclass = FI_CLASS_MR,
+					  .context = attr->context,
+					  .ops = &fid_ops},
+				  .mem_desc = mr,
+				  .key = region->key};
+	mr->domain = domain;
+	domain->users++;
+	*result = &mr->fid;
+	return 0;
+}
+
+static int check(const struct fi_mr_attr *attr,
+		 uint64_t flags)
+{
+	const char *fault = NULL;
+	int ret = weft_check_flags(
+		flags, FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC,
+		"fi_mr_reg");
+
+	if (ret)
+		return ret;
+	if (attr->iov_count != 1 || !attr->mr_iov)
+		fault = "a region is one piece of memory (mr_iov_limit is 1)";
+	else if (attr->mr_iov->iov_len >
+		 UINTPTR_MAX - (uintptr_t)attr->mr_iov->iov_base)
+		fault = "the region runs past the end of the address space";
+	else if (attr->offset)
+		fault = "the offset is reserved and must be 0";
+	if (!fault)
+		return 0;
+	weft_warn("cannot register: %s", fault);
+	return -FI_EINVAL;
+}
+
+static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
+		 struct fid_mr **result)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	int ret = result ? check(&attr, flags) : -FI_EINVAL;
+
+	if (ret)
+		return ret;
+	if (domain->own_keys)
+		attr.requested_key = weft_regions_choose_key(&domain->realm.regions);
+	if (attr.requested_key == FI_KEY_NOTAVAIL && attr.access & REMOTE_ACCESS)
+		return -FI_EKEYREJECTED;
+	ret = weft_mr_create(domain, &attr,
+			     domain->virtual_addresses
+				     ? (uintptr_t)attr.mr_iov->iov_base
+				     : 0,
+			     result);
+	if (ret == -FI_ENOKEY)
+		weft_warn("cannot register: key 0x%" PRIx64 " is in use",
+			  attr.requested_key);
+	if (ret || !domain->reports_registrations)
+		return ret;
+	ret = weft_eq_post(domain->eq, FI_MR_COMPLETE,
+			   &(struct fi_eq_entry){.fid = &(*result)->fid,
+						 .context = attr.context});
+	if (ret)
+		mr_close(&(*result)->fid);
+	return ret;
+}
+
+static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count,
+		   uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
+		   struct fid_mr **mr, void *context)
+{
+	return enrol(fid,
+		     (struct fi_mr_attr){.mr_iov = iov,
+					 .iov_count = count,
+					 .access = access,
+					 .offset = offset,
+					 .requested_key = key,
+					 .context = context},
+		     flags, mr);
+}
+
+static int mr_reg(struct fid *fid, const void *base, size_t length,
+		  uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
+		  struct fid_mr **mr, void *context)
+{
+	return mr_regv(fid, &(struct iovec){(void *)base, length}, 1, access,
+		       offset, key, flags, mr, context);
+}
+
+/* The structure has grown with the API, so only what the caller has is read. */
+static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
+		      uint64_t flags, struct fid_mr **mr)
+{
+	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	int ret = attr ? 0 : -FI_EINVAL;
+
+	if (!ret && domain->realm.kinds.hmem)
+		ret = weft_kinds_check(&domain->realm.kinds, attr->iface);
+	if (ret)
+		return ret;
+	if (FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&
+	    attr->auth_key_size &&
+	    (attr->auth_key_size != domain->auth_key_size || !attr->auth_key ||
+	     memcmp(attr->auth_key, domain->auth_key, attr->auth_key_size) != 0)) {
+		weft_warn("a region's auth_key must be its domain's");
+		return -FI_EINVAL;
+	}
+	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access,
+		       attr->offset, attr->requested_key, flags, mr, attr->context);
+}
+
+struct fi_ops_mr weft_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

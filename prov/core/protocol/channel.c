@@ -1,0 +1,223 @@
+#include "protocol/channel.h"
+
+#include "protocol/native.h"
+#include "protocol/progress.h"
+#include "protocol/rma.h"
+#include "protocol/send.h"
+#include "protocol/transfer.h"
+
+enum { START_BATCH = 256 };
+
+void weft_channel_update(struct weft_channel *channel)
+{
+	channel->quick_below =
+		weft_channel_is_clear(channel) && !channel->engine->exotic
+			? channel->eager_limit + 1
+			: 0;
+}
+
+void weft_channel_stir(struct weft_channel *channel)
+{
+	struct weft_engine *engine = channel->engine;
+
+	if (channel->busy || !channel->peer.conn)
+		return;
+	channel->busy = true;
+	TAILQ_INSERT_TAIL(&engine->busy, channel, busy_link);
+	engine->busy_count++;
+	engine->chores |= WEFT_CHORE_BUSY;
+	weft_progress_unpark(engine);
+}
+
+int weft_channel_ping(struct weft_channel *channel)
+{
+	struct weft_op *ping;
+
+	if (channel->pinged == channel->spent)
+		return WEFT_DONE;
+	if (!weft_reply_has_room(channel, 0))
+		return WEFT_WAIT;
+	ping = weft_op_new(channel, WEFT_OP_PING);
+	if (!ping)
+		return WEFT_RETRY;
+	channel->pinged = channel->spent;
+	weft_emit_control(channel, weft_frame(WEFT_FRAME_PING, 0, 0, 0, 0), NULL,
+			  0);
+	weft_reply_await(ping, WEFT_WAY_MESSAGE);
+	return WEFT_DONE;
+}
+
+static bool has_one_sided_started(const struct weft_channel *channel)
+{
+	return channel->started[WEFT_WAY_FRAMES] ||
+	       channel->started[WEFT_WAY_NATIVE];
+}
+
+static int pass_fence(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+	/* A native call could overtake messages that have completed here. */
+	int ret = weft_op_is_one_sided(op) ? weft_channel_ping(channel) : 0;
+
+	if (ret)
+		return ret;
+	if (channel->started[WEFT_WAY_MESSAGE] || has_one_sided_started(channel))
+		return WEFT_WAIT;
+	op->flags &= ~FI_FENCE;
+	return WEFT_DONE;
+}
+
+static int start(struct weft_op *op)
+{
+	int ret = unlikely(op->flags & FI_FENCE) ? pass_fence(op) : WEFT_DONE;
+
+	if (unlikely(ret))
+		return ret;
+	if (weft_op_is_one_sided(op))
+		return weft_rma_start(op);
+	if (op->kind == WEFT_OP_SEND)
+		return weft_send_start(op);
+	if (has_one_sided_started(op->channel))
+		return WEFT_WAIT;
+	weft_op_finish(op, 0);
+	return WEFT_DONE;
+}
+
+/* These two return whether to come back without being told to. */
+static bool push_posted(struct weft_channel *channel, int *moved)
+{
+	for (int n = 0; n < START_BATCH; n++) {
+		struct weft_op *op = TAILQ_FIRST(&channel->posted);
+		int ret;
+
+		if (!op || !STAILQ_EMPTY(&channel->deferred))
+			return false;
+		ret = start(op);
+		if (ret)
+			return ret == WEFT_RETRY;
+		++*moved;
+	}
+	return true;
+}
+
+static bool push_streams(struct weft_channel *channel, int *moved)
+{
+	for (int n = 0; n < START_BATCH; n++) {
+		struct weft_op *op = TAILQ_FIRST(&channel->streams);
+
+		if (!op || !STAILQ_EMPTY(&channel->deferred))
+			return false;
+		if (op->kind == WEFT_OP_ATOMIC ? weft_native_atomic_step(op)
+					       : weft_transfer_step(op, moved))
+			break;
+	}
+	return true;
+}
+
+int weft_channel_push(struct weft_channel *channel)
+{
+	bool again = false;
+	int moved = 0;
+
+	if (channel->peer.state >= WEFT_PEER_DYING)
+		return 0;
+	if (unlikely(!STAILQ_EMPTY(&channel->deferred)))
+		moved = weft_emit_deferred(channel);
+	weft_reply_flush(channel);
+	if (weft_channel_is_ready(channel)) {
+		again |= push_posted(channel, &moved);
+		again |= push_streams(channel, &moved);
+		if (!TAILQ_EMPTY(&channel->unflushed))
+			again |= weft_native_flush(channel) == WEFT_RETRY;
+	}
+	weft_channel_update(channel);
+	if (again || !STAILQ_EMPTY(&channel->deferred))
+		weft_channel_stir(channel);
+	return moved;
+}
+
+int weft_channel_admit(struct weft_channel *channel)
+{
+	struct weft_engine *engine = channel->engine;
+
+	if (unlikely(channel->pending >= engine->queue_size)) {
+		weft_progress(engine);
+		return -FI_EAGAIN;
+	}
+	if (likely(weft_channel_is_ready(channel)))
+		return 0;
+	if (channel->peer.state >= WEFT_PEER_DYING)
+		return channel->peer.error;
+	if (engine->chores & WEFT_CHORE_COLLECTIVE)
+		weft_engine_open_collective(engine);
+	/* If this fails, the operation still gets a completion that says why. */
+	if (channel->peer.state == WEFT_PEER_IDLE)
+		weft_peer_dial(&channel->peer);
+	return 0;
+}
+
+void weft_channel_post(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+
+	op->counted = true;
+	channel->pending++;
+	channel->copies += !!(op->flags & FI_INJECT);
+	if (weft_op_is_one_sided(op)) {
+		channel->one_sided++;
+		channel->engine->one_sided++;
+	}
+	if (likely(weft_channel_is_clear(channel)) && start(op) == WEFT_DONE)
+		return;
+	weft_op_move(op, &channel->posted);
+	channel->quick_below = 0;
+	weft_channel_stir(channel);
+}
+
+void weft_channel_begin(struct weft_op *op, enum weft_way way,
+			struct weft_ops *queue)
+{
+	op->way = way;
+	op->channel->started[way]++;
+	weft_op_move(op, queue);
+}
+
+void weft_channel_restart(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+
+	channel->started[op->way]--;
+	op->way = WEFT_WAY_NONE;
+	weft_op_move(op, NULL);
+	op->queue = &channel->posted;
+	TAILQ_INSERT_HEAD(&channel->posted, op, link);
+	channel->quick_below = 0;
+	weft_channel_stir(channel);
+}
+
+void weft_channel_abandon(struct weft_channel *channel, int status)
+{
+	struct weft_ops *queues[] = {&channel->awaiting, &channel->flushing,
+				     &channel->unflushed, &channel->inflight,
+				     &channel->streams, &channel->posted};
+
+	for (size_t i = 0; i < weft_count(queues); i++)
+		while (!TAILQ_EMPTY(queues[i]))
+			weft_op_finish(TAILQ_FIRST(queues[i]), status);
+	channel->awaiting_count = channel->awaiting_bytes = 0;
+	channel->atomics = 0;
+	channel->serial = false;
+}
+
+void weft_channel_reject(struct weft_channel *channel, const char *what)
+{
+	channel->hearing = false;
+	weft_peer_fail(&channel->peer, -FI_ECONNABORTED, "it sent %s", what);
+}
+
+void weft_channel_out_of_memory(struct weft_channel *channel)
+{
+	channel->hearing = false;
+	weft_peer_fail(&channel->peer, -FI_ENOMEM,
+		       "we ran out of memory while serving it");
+}

@@ -1,0 +1,137 @@
+/* All that an endpoint has under way with one peer. */
+#ifndef WEFT_PROTOCOL_CHANNEL_H
+#define WEFT_PROTOCOL_CHANNEL_H
+
+#include "dispatch/peer.h"
+#include "protocol/op.h"
+#include "protocol/stats.h"
+
+enum {
+	/* Besides WEFT_DONE and WEFT_RETRY: only news from the peer can help. */
+	WEFT_WAIT = 2,
+	WEFT_AWAITING_MAX = 1024,
+	WEFT_AWAITING_BYTES = 1 << 20,
+	WEFT_RECENT_KEYS = 8,
+};
+
+struct weft_channel {
+	/* Shorter messages may go straight to the transport; 0 while anything
+	 * else must go first. */
+	size_t quick_below;
+	uint64_t spent, allowed; /* credit, since the connection was made */
+	int64_t until_credit;	 /* what may arrive before we return some */
+	struct weft_engine *engine;
+	fi_addr_t address; /* or FI_ADDR_NOTAVAIL if not known yet */
+	bool hearing;	   /* the peer has opened, and kept to the protocol */
+	size_t started[WEFT_WAYS];
+	struct weft_grant *last_grant;
+	struct weft_gate *gate; /* the peer's */
+	uint64_t revocations;	/* those that we have acted on */
+	struct weft_tally tally;
+	struct weft_peer peer;
+
+	struct weft_ops posted;	   /* not started; strictly in order */
+	struct weft_ops awaiting;  /* requests, in the order of their replies */
+	struct weft_ops inflight;  /* waiting for the peer or the transport */
+	struct weft_ops streams;   /* started, with more for the transport */
+	struct weft_ops unflushed; /* puts that may not be visible yet */
+	struct weft_ops flushing;
+	STAILQ_HEAD(, weft_deferred) deferred; /* frames that need no credit */
+	size_t deferred_bytes;
+	size_t pending, one_sided, copies; /* posted or started */
+	size_t awaiting_count, awaiting_bytes;
+	size_t atomics; /* native ones under way */
+	bool serial;	/* one of them must end before the next starts */
+	uint32_t owed;	/* plain successes not yet replied to */
+	uint64_t pinged; /* `spent` at the last ping */
+	int one_sided_error;
+
+	size_t eager_limit, max_frame;
+	bool native_atomics, greeted, said_bye;
+	uint32_t life; /* counts connections */
+	uint64_t book_generation;
+
+	bool peer_full, told_full;
+	int64_t window, withheld, credit_step;
+	size_t offers; /* the peer's, waiting for a receive or being served */
+
+	struct weft_grant *grants;
+	struct {
+		uint64_t key;
+		unsigned int uses;
+	} recent[WEFT_RECENT_KEYS];
+	struct weft_gate *own_gate;
+	LIST_HEAD(, weft_holder) holders;
+	size_t holder_count;
+	char *shape; /* the encoding received so far */
+	size_t shape_length, shape_size, shape_count;
+
+	bool busy, starved;
+	TAILQ_ENTRY(weft_channel) busy_link;
+	LIST_ENTRY(weft_channel) starved_link;
+};
+
+static inline struct weft_channel *weft_channel_of(struct weft_peer *peer)
+{
+	return weft_container(peer, struct weft_channel, peer);
+}
+
+static inline bool weft_channel_is_ready(const struct weft_channel *channel)
+{
+	return channel->peer.state == WEFT_PEER_READY;
+}
+
+static inline const struct weft_transport_ops *
+weft_channel_ops(const struct weft_channel *channel)
+{
+	return &channel->peer.route->ops;
+}
+
+static inline bool weft_channel_has(const struct weft_channel *channel,
+				    enum weft_transport_flag flag)
+{
+	return channel->peer.route->info.flags & flag;
+}
+
+/* Whether the next operation posted may start at once. */
+static inline bool weft_channel_is_clear(const struct weft_channel *channel)
+{
+	return weft_channel_is_ready(channel) &&
+	       TAILQ_EMPTY(&channel->posted) &&
+	       STAILQ_EMPTY(&channel->deferred);
+}
+
+/* Recomputes quick_below. */
+void weft_channel_update(struct weft_channel *channel);
+/* Has weft_channel_push called by the end of the next poll. */
+void weft_channel_stir(struct weft_channel *channel);
+/* Hands the transport whatever can go.  Returns how much went. */
+int weft_channel_push(struct weft_channel *channel);
+
+/* Something has happened that a posted operation may have waited for. */
+static inline void weft_channel_resume(struct weft_channel *channel)
+{
+	if (unlikely(!TAILQ_EMPTY(&channel->posted)))
+		weft_channel_stir(channel);
+}
+
+/* Makes sure that the peer is connected or being met, and that there is room
+ * for another operation. */
+int weft_channel_admit(struct weft_channel *channel);
+/* Starts an operation or queues it. */
+void weft_channel_post(struct weft_op *op);
+/* Counts it as started, and moves it to `queue`. */
+void weft_channel_begin(struct weft_op *op, enum weft_way way,
+			struct weft_ops *queue);
+/* Puts a started operation back at the front of `posted`. */
+void weft_channel_restart(struct weft_op *op);
+/* Asks for a reply to the messages sent since the last time. */
+int weft_channel_ping(struct weft_channel *channel);
+/* Ends every operation that the channel holds. */
+void weft_channel_abandon(struct weft_channel *channel, int status);
+
+/* The peer has broken the protocol. */
+void weft_channel_reject(struct weft_channel *channel, const char *what);
+void weft_channel_out_of_memory(struct weft_channel *channel);
+
+#endif

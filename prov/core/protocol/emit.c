@@ -1,0 +1,180 @@
+#include "protocol/emit.h"
+
+/* Far more than a peer that keeps to its windows can cause. */
+enum { DEFERRED_MAX = 64 << 20 };
+
+struct weft_deferred {
+	STAILQ_ENTRY(weft_deferred) link;
+	struct weft_header header;
+	size_t length;
+	char payload[];
+};
+
+int weft_emit_load(struct weft_channel *channel, struct weft_header header,
+		   struct weft_load *load)
+{
+	const struct weft_transport_ops *ops = weft_channel_ops(channel);
+	size_t lead = load->event ? sizeof(*load->event) : 0;
+	size_t length = lead + load->length;
+	bool plain = weft_buffer_is_plain(load->buffer);
+	char *room = channel->engine->bounce;
+	bool in_place;
+	int ret;
+
+	if (plain && !lead && (load->least == length || !ops->reserve))
+		return weft_emit(channel, header,
+				 length ? weft_buffer_base(load->buffer) +
+						  load->offset
+					: NULL,
+				 length);
+	/* Reserved room cannot be given back, so only a stream, which can say
+	 * afterwards that it failed, reads device memory straight into it. */
+	in_place = ops->reserve &&
+		   (plain || weft_frame_type(&header) == WEFT_FRAME_DATA);
+	if (in_place)
+		room = ops->reserve(channel->peer.conn, lead + load->least,
+				    &length);
+	else
+		length = weft_min(length, WEFT_EAGER_MAX);
+	if (!room)
+		return WEFT_RETRY;
+	if (lead)
+		memcpy(room, load->event, lead);
+	load->length = length - lead;
+	ret = weft_buffer_read(load->buffer, load->offset, room + lead,
+			       load->length);
+	if (in_place)
+		ops->commit(channel->peer.conn, &header, ret ? 0 : length);
+	return ret || in_place ? ret : weft_emit(channel, header, room, length);
+}
+
+void weft_emit_control(struct weft_channel *channel, struct weft_header header,
+		       const void *payload, size_t length)
+{
+	struct weft_deferred *frame;
+
+	if (!channel->peer.conn || channel->peer.state >= WEFT_PEER_DYING)
+		return;
+	if (likely(STAILQ_EMPTY(&channel->deferred)) &&
+	    weft_emit(channel, header, payload, length) == WEFT_DONE)
+		return;
+	channel->deferred_bytes += sizeof(*frame) + length;
+	if (channel->deferred_bytes > DEFERRED_MAX) {
+		weft_channel_reject(channel, "requests without reading replies");
+		return;
+	}
+	frame = malloc(sizeof(*frame) + length);
+	if (!frame) {
+		weft_channel_out_of_memory(channel);
+		return;
+	}
+	frame->header = header;
+	frame->length = length;
+	if (length)
+		memcpy(frame->payload, payload, length);
+	STAILQ_INSERT_TAIL(&channel->deferred, frame, link);
+	weft_channel_update(channel);
+	weft_channel_stir(channel);
+}
+
+static void drop_first(struct weft_channel *channel)
+{
+	struct weft_deferred *frame = STAILQ_FIRST(&channel->deferred);
+
+	STAILQ_REMOVE_HEAD(&channel->deferred, link);
+	channel->deferred_bytes -= sizeof(*frame) + frame->length;
+	free(frame);
+}
+
+int weft_emit_deferred(struct weft_channel *channel)
+{
+	struct weft_deferred *frame;
+	int sent = 0;
+
+	while ((frame = STAILQ_FIRST(&channel->deferred)) &&
+	       weft_emit(channel, frame->header, frame->payload,
+			 frame->length) == WEFT_DONE) {
+		drop_first(channel);
+		sent++;
+	}
+	return sent;
+}
+
+void weft_emit_discard(struct weft_channel *channel)
+{
+	while (!STAILQ_EMPTY(&channel->deferred))
+		drop_first(channel);
+	channel->deferred_bytes = 0;
+}
+
+static size_t reply_length(const struct weft_op *op)
+{
+	return op->flags & FI_READ ? op->buffer.length : 0;
+}
+
+void weft_reply_await(struct weft_op *op, enum weft_way way)
+{
+	op->channel->awaiting_count++;
+	op->channel->awaiting_bytes += reply_length(op);
+	weft_channel_begin(op, way, &op->channel->awaiting);
+}
+
+/* Returns false if the reply does not fit the oldest request. */
+static bool answer(struct weft_channel *channel, int status,
+		   const void *payload, size_t length)
+{
+	struct weft_op *op = TAILQ_FIRST(&channel->awaiting);
+
+	if (!op || (!status && length != reply_length(op)))
+		return false;
+	channel->awaiting_count--;
+	channel->awaiting_bytes -= reply_length(op);
+	if (!status && length && likely(weft_buffer_is_plain(&op->buffer)))
+		weft_copy(weft_buffer_base(&op->buffer), payload, length);
+	else if (!status && length)
+		status = weft_buffer_write(&op->buffer, 0, payload, length);
+	weft_op_finish(op, status);
+	return true;
+}
+
+void weft_reply_on_frame(struct weft_channel *channel,
+			 const struct weft_frame *frame)
+{
+	bool fits = true;
+
+	for (uint32_t n = weft_frame_id(frame->header); n && fits; n--)
+		fits = answer(channel, 0, NULL, 0);
+	if (fits && weft_frame_flags(frame->header) & WEFT_WIRE_OWN)
+		fits = answer(channel, weft_wire_status(frame->header->word[1]),
+			      frame->payload, frame->length);
+	if (!fits)
+		weft_channel_reject(channel, "a reply that fits no request");
+}
+
+void weft_reply(struct weft_channel *channel, int status, const void *payload,
+		size_t length)
+{
+	uint32_t owed = channel->owed;
+
+	if (!status && !length) {
+		channel->owed++;
+		weft_channel_stir(channel);
+		return;
+	}
+	channel->owed = 0;
+	weft_emit_control(channel,
+			  weft_frame(WEFT_FRAME_REPLY, WEFT_WIRE_OWN, owed,
+				     (uint64_t)-status, 0),
+			  payload, status ? 0 : length);
+}
+
+void weft_reply_flush(struct weft_channel *channel)
+{
+	uint32_t owed = channel->owed;
+
+	channel->owed = 0;
+	if (owed)
+		weft_emit_control(channel,
+				  weft_frame(WEFT_FRAME_REPLY, 0, owed, 0, 0),
+				  NULL, 0);
+}

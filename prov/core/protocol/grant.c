@@ -1,0 +1,225 @@
+#include "protocol/grant.h"
+
+#include "protocol/emit.h"
+
+enum { USES_BEFORE_ASKING = 2 };
+
+struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key)
+{
+	struct weft_grant *grant;
+
+	HASH_FIND(hh, channel->grants, &key, sizeof(key), grant);
+	return grant;
+}
+
+static void free_grant(struct weft_grant *grant)
+{
+	if (grant->mapped && !grant->borrowed)
+		weft_shared_unmap(grant->mapped, grant->bounds.length);
+	free(grant);
+}
+
+static void release(struct weft_channel *channel, struct weft_grant *grant)
+{
+	const struct weft_route *route = channel->peer.route;
+
+	weft_emit_control(channel,
+			  weft_frame(WEFT_FRAME_RELEASED, 0, 0, grant->key, 0),
+			  NULL, 0);
+	if (grant->native)
+		route->ops.release(route->iface, grant->native);
+	if (grant->pointed_at)
+		LIST_INSERT_HEAD(&channel->engine->kept, grant, kept);
+	else
+		free_grant(grant);
+}
+
+static void give_up(struct weft_channel *channel, struct weft_grant *grant)
+{
+	HASH_DEL(channel->grants, grant);
+	channel->last_grant = NULL;
+	grant->revoked = true;
+	if (!grant->users)
+		release(channel, grant);
+}
+
+void weft_grant_drop(struct weft_channel *channel, struct weft_grant *grant)
+{
+	if (!--grant->users && grant->revoked)
+		release(channel, grant);
+}
+
+/* Gives up the oldest that can be spared. */
+static bool make_room(struct weft_channel *channel)
+{
+	struct weft_grant *grant = channel->grants;
+
+	if (HASH_COUNT(channel->grants) < WEFT_GRANTS_MAX)
+		return true;
+	while (grant && (grant->asked || grant->users))
+		grant = grant->hh.next;
+	if (grant)
+		give_up(channel, grant);
+	return grant;
+}
+
+static struct weft_grant *ask(struct weft_channel *channel, uint64_t key)
+{
+	struct weft_grant *grant =
+		make_room(channel) ? calloc(1, sizeof(*grant)) : NULL;
+
+	if (!grant)
+		return NULL;
+	grant->key = key;
+	grant->asked = true;
+	HASH_ADD(hh, channel->grants, key, sizeof(key), grant);
+	if (!grant->hh.tbl) {
+		free(grant);
+		return NULL;
+	}
+	weft_emit_control(channel,
+			  weft_frame(WEFT_FRAME_ASK,
+				     channel->engine->realm->host_barrier
+					     ? WEFT_WIRE_BARRIER
+					     : 0,
+				     0, key, 0),
+			  NULL, 0);
+	return grant;
+}
+
+static bool is_worth_asking(struct weft_channel *channel, uint64_t key)
+{
+	size_t i = weft_hash(key) % WEFT_RECENT_KEYS;
+
+	if (!weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
+	    !weft_channel_has(channel, WEFT_TRANSPORT_GRANTS))
+		return false;
+	if (channel->recent[i].key != key)
+		channel->recent[i].uses = 0;
+	channel->recent[i].key = key;
+	if (channel->recent[i].uses++ < USES_BEFORE_ASKING)
+		return false;
+	channel->recent[i].uses = 0;
+	return true;
+}
+
+struct weft_grant *weft_grant_seek(struct weft_channel *channel, uint64_t key,
+				   bool insist)
+{
+	struct weft_grant *grant = weft_grant_find(channel, key);
+
+	if (!grant && (insist || is_worth_asking(channel, key)))
+		grant = ask(channel, key);
+	if (grant)
+		channel->last_grant = grant;
+	return grant;
+}
+
+static void map(struct weft_channel *channel, struct weft_grant *grant)
+{
+	struct weft_parcel parcel;
+
+	if (weft_channel_is_self(channel)) {
+		channel->gate = channel->own_gate;
+		grant->mapped = (char *)(uintptr_t)grant->remote;
+		grant->borrowed = true;
+		return;
+	}
+	if (!weft_peer_take_parcel(&channel->peer, &parcel))
+		return;
+	if (parcel.count > 1 && !channel->gate)
+		channel->gate = weft_shared_map(parcel.fds[1], 0,
+						sizeof(*channel->gate), NULL);
+	if (parcel.count && channel->gate)
+		grant->mapped = weft_shared_map(parcel.fds[0], grant->remote,
+						grant->bounds.length, NULL);
+	weft_parcel_close(&parcel);
+}
+
+static void take(struct weft_channel *channel, struct weft_grant *grant,
+		 const struct weft_frame *frame)
+{
+	const struct weft_transport_ops *ops = weft_channel_ops(channel);
+	unsigned int flags = weft_frame_flags(frame->header);
+	struct weft_wire_grant terms;
+
+	memcpy(&terms, frame->payload, WEFT_GRANT_FIXED);
+	grant->bounds =
+		(struct weft_bounds){terms.start, terms.length, terms.rights};
+	grant->remote = terms.address;
+	if (flags & WEFT_WIRE_MAPPED) {
+		map(channel, grant);
+		return;
+	}
+	if (!ops->unpack ||
+	    ops->unpack(channel->peer.conn,
+			(const char *)frame->payload + WEFT_GRANT_FIXED,
+			frame->length - WEFT_GRANT_FIXED, &grant->native))
+		grant->native = NULL;
+	grant->atomics = flags & WEFT_WIRE_ATOMICS;
+	if (grant->atomics && !grant->native)
+		grant->refusal = -FI_EIO;
+}
+
+void weft_grant_on_answer(struct weft_channel *channel,
+			  const struct weft_frame *frame)
+{
+	const struct weft_header *header = frame->header;
+	struct weft_grant *grant = weft_grant_find(channel, header->word[1]);
+	bool granted = weft_frame_type(header) == WEFT_FRAME_GRANT;
+	struct weft_op *first = TAILQ_FIRST(&channel->posted);
+
+	if (!grant || !grant->asked ||
+	    (granted && (frame->length < WEFT_GRANT_FIXED ||
+			 frame->length > sizeof(struct weft_wire_grant)))) {
+		weft_channel_reject(channel, "a key that was not asked for");
+		return;
+	}
+	grant->asked = false;
+	if (granted) {
+		take(channel, grant, frame);
+	} else if (weft_frame_flags(header) & WEFT_WIRE_UNKNOWN) {
+		/* The operation that waits will get the target's verdict. */
+		if (first && weft_op_is_one_sided(first) &&
+		    first->key == grant->key)
+			first->framed = true;
+		give_up(channel, grant);
+	} else {
+		grant->refusal = weft_wire_status(header->word[2]);
+	}
+	weft_channel_resume(channel);
+}
+
+void weft_grant_on_revoke(struct weft_channel *channel,
+			  const struct weft_frame *frame)
+{
+	struct weft_grant *grant =
+		weft_grant_find(channel, frame->header->word[1]);
+
+	/* If we gave it up meanwhile, that was our answer. */
+	if (grant && !grant->asked)
+		give_up(channel, grant);
+	if (weft_frame_flags(frame->header) & WEFT_WIRE_MAPPED)
+		channel->revocations++;
+}
+
+void weft_grant_abandon(struct weft_channel *channel)
+{
+	while (channel->grants)
+		give_up(channel, channel->grants);
+	if (channel->gate && channel->gate != channel->own_gate)
+		weft_shared_unmap(channel->gate, sizeof(*channel->gate));
+	channel->gate = NULL;
+	channel->revocations = 0;
+}
+
+void weft_grant_clear(struct weft_engine *engine)
+{
+	struct weft_grant *grant = LIST_FIRST(&engine->kept);
+
+	for (struct weft_grant *next; grant; grant = next) {
+		next = LIST_NEXT(grant, kept);
+		free_grant(grant);
+	}
+	LIST_INIT(&engine->kept);
+}

@@ -1,0 +1,106 @@
+/*
+ * The initiator's keys to a peer's regions.  A key in repeated use is asked for.
+ * The answer lets us use the transport's one-sided calls, or maps the memory, or
+ * says that frames must go on doing the work.  See use.h for the other side.
+ */
+#ifndef WEFT_PROTOCOL_GRANT_H
+#define WEFT_PROTOCOL_GRANT_H
+
+#include "protocol/engine.h"
+
+enum { WEFT_GRANTS_MAX = 256 }; /* for one peer */
+
+/*
+ * A page that the owner of mapped regions shares with one holder.  The holder
+ * sets `busy` and then reads `revocations`; the owner adds to `revocations`,
+ * runs a heavy barrier, and waits for `busy` to clear.  A holder that is behind
+ * with revocations uses frames.
+ */
+struct weft_gate {
+	_Atomic uint64_t revocations;
+	_Atomic uint32_t busy;
+};
+
+struct weft_grant {
+	uint64_t key;
+	char *mapped;
+	struct weft_bounds bounds;
+	struct weft_key *native;
+	uint64_t remote; /* the address of the first byte in the peer */
+	bool asked;	 /* and not answered yet */
+	bool atomics;
+	bool revoked, pointed_at, borrowed;
+	int refusal; /* of atomics, for good */
+	size_t users;
+	LIST_ENTRY(weft_grant) kept;
+	UT_hash_handle hh;
+};
+
+static inline uint64_t weft_grant_address(const struct weft_grant *grant,
+					  uint64_t address)
+{
+	return grant->remote + (address - grant->bounds.start);
+}
+
+/* Returns the mapped bytes, or NULL if the access must go by frame. */
+WEFT_INLINE char *weft_gate_enter(struct weft_channel *channel,
+				  const struct weft_grant *grant,
+				  uint64_t address, size_t length,
+				  uint64_t rights)
+{
+	struct weft_gate *gate = channel->gate;
+
+	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length, rights)))
+		return NULL;
+	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
+	weft_barrier_light();
+	if (likely(atomic_load_explicit(&gate->revocations,
+					memory_order_acquire) ==
+		   channel->revocations))
+		return grant->mapped + (address - grant->bounds.start);
+	atomic_store_explicit(&gate->busy, 0, memory_order_relaxed);
+	return NULL;
+}
+
+WEFT_INLINE void weft_gate_leave(struct weft_channel *channel)
+{
+	/* Release: pairs with the owner's acquire in use.c. */
+	atomic_store_explicit(&channel->gate->busy, 0, memory_order_release);
+}
+
+struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key);
+struct weft_grant *weft_grant_seek(struct weft_channel *channel, uint64_t key,
+				   bool insist);
+
+/* Counts a use of the key, and asks for it if that is worthwhile or `insist`.
+ * NULL if it has not been asked for. */
+WEFT_INLINE struct weft_grant *weft_grant_use(struct weft_channel *channel,
+					      uint64_t key, bool insist)
+{
+	struct weft_grant *grant = channel->last_grant;
+
+	return grant && grant->key == key ? grant
+					  : weft_grant_seek(channel, key, insist);
+}
+
+/* An operation is through with it. */
+void weft_grant_drop(struct weft_channel *channel, struct weft_grant *grant);
+/* GRANT or DENY. */
+void weft_grant_on_answer(struct weft_channel *channel,
+			  const struct weft_frame *frame);
+void weft_grant_on_revoke(struct weft_channel *channel,
+			  const struct weft_frame *frame);
+void weft_grant_abandon(struct weft_channel *channel);
+/* Unmaps what the application was given pointers to. */
+void weft_grant_clear(struct weft_engine *engine);
+
+/* Whether the peer is this very endpoint, on a route that maps memory. */
+static inline bool weft_channel_is_self(const struct weft_channel *channel)
+{
+	return !channel->peer.link &&
+	       weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
+	       !weft_channel_ops(channel)->dial &&
+	       channel->peer.state == WEFT_PEER_READY;
+}
+
+#endif

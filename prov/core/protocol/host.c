@@ -1,0 +1,98 @@
+#include "protocol/host.h"
+
+#include "protocol/emit.h"
+#include "protocol/grant.h"
+#include "protocol/life.h"
+#include "protocol/native.h"
+#include "protocol/progress.h"
+#include "protocol/receive.h"
+#include "protocol/target.h"
+#include "protocol/transfer.h"
+#include "protocol/use.h"
+
+static void on_ping(struct weft_channel *channel, const struct weft_frame *frame)
+{
+	weft_reply(channel, 0, NULL, 0);
+}
+
+static void (*const handlers[WEFT_FRAME_TYPES])(
+	struct weft_channel *channel, const struct weft_frame *frame) = {
+	[WEFT_FRAME_MESSAGE] = weft_receive_on_frame,
+	[WEFT_FRAME_OPEN] = weft_life_on_open,
+	[WEFT_FRAME_BYE] = weft_life_on_bye,
+	[WEFT_FRAME_CREDIT] = weft_credit_on_frame,
+	[WEFT_FRAME_WRITE] = weft_target_on_write,
+	[WEFT_FRAME_READ] = weft_target_on_read,
+	[WEFT_FRAME_ATOMIC] = weft_target_on_atomic,
+	[WEFT_FRAME_PING] = on_ping,
+	[WEFT_FRAME_REPLY] = weft_reply_on_frame,
+	[WEFT_FRAME_OFFER] = weft_receive_on_frame,
+	[WEFT_FRAME_LONG_WRITE] = weft_target_on_long,
+	[WEFT_FRAME_LONG_READ] = weft_target_on_long,
+	[WEFT_FRAME_SUPPLY] = weft_transfer_on_frame,
+	[WEFT_FRAME_CLEAR] = weft_transfer_on_frame,
+	[WEFT_FRAME_DATA] = weft_transfer_on_frame,
+	[WEFT_FRAME_MOVED] = weft_transfer_on_frame,
+	[WEFT_FRAME_DONE] = weft_transfer_on_frame,
+	[WEFT_FRAME_SHAPE] = weft_target_on_shape,
+	[WEFT_FRAME_ASK] = weft_use_on_ask,
+	[WEFT_FRAME_GRANT] = weft_grant_on_answer,
+	[WEFT_FRAME_DENY] = weft_grant_on_answer,
+	[WEFT_FRAME_REVOKE] = weft_grant_on_revoke,
+	[WEFT_FRAME_RELEASED] = weft_use_on_released,
+};
+
+static __attribute__((noinline)) void
+dispatch(struct weft_peer *peer, const struct weft_header *header,
+	 const void *payload, size_t length)
+{
+	struct weft_channel *channel = weft_channel_of(peer);
+	struct weft_frame frame = {header, payload, length};
+	unsigned int type = weft_frame_type(header);
+
+	if (likely(channel->hearing)) {
+		if (likely(type < WEFT_FRAME_TYPES && handlers[type]))
+			handlers[type](channel, &frame);
+		else
+			weft_channel_reject(channel, "a frame of unknown type");
+	} else if (peer->state == WEFT_PEER_MEETING && channel->engine->enabled) {
+		if (type == WEFT_FRAME_OPEN)
+			weft_life_on_open(channel, &frame);
+		else
+			weft_channel_reject(channel, "a frame before opening");
+	}
+}
+
+static void deliver(struct weft_peer *peer, const struct weft_header *header,
+		    const void *payload, size_t length)
+{
+	struct weft_channel *channel = weft_channel_of(peer);
+	const uint16_t optional = (WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) << 8;
+
+	if (((uint16_t)header->word[0] & ~optional) != WEFT_FRAME_MESSAGE ||
+	    unlikely(!channel->hearing) ||
+	    !weft_receive_quickly(channel, header, payload, length))
+		dispatch(peer, header, payload, length);
+}
+
+static void need_poll(struct weft_route *route)
+{
+	weft_progress_unpark(weft_engine_of(route->station));
+}
+
+const struct weft_host weft_host = {
+	.size = sizeof(weft_host),
+	.deliver = deliver,
+	.complete = weft_native_complete,
+	.fail = weft_peer_route_failed,
+	.accept = weft_station_accept,
+	.watch = weft_route_watch,
+	.unwatch = weft_route_unwatch,
+	.need_poll = need_poll,
+	.doorbell = weft_peer_doorbell,
+	.log = weft_log,
+	.setting_text = weft_setting_text,
+	.setting_number = weft_setting_number,
+	.setting_switch = weft_setting_switch,
+	.setting_duration = weft_setting_duration,
+};

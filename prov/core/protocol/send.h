@@ -1,0 +1,70 @@
+/* Sending messages. */
+#ifndef WEFT_PROTOCOL_SEND_H
+#define WEFT_PROTOCOL_SEND_H
+
+#include "protocol/complete.h"
+#include "protocol/credit.h"
+#include "protocol/emit.h"
+
+/* A send with one of these may need more than a frame. */
+#define WEFT_SEND_SLOW_FLAGS                                                   \
+	(FI_FENCE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+struct weft_send {
+	fi_addr_t to;
+	uint64_t flags; /* libfabric's, with FI_MSG or FI_TAGGED */
+	uint64_t tag, data;
+	void *context;
+};
+
+WEFT_INLINE unsigned int weft_send_wire_flags(uint64_t flags)
+{
+	return (flags & FI_TAGGED ? WEFT_WIRE_TAGGED : 0) |
+	       (flags & FI_REMOTE_CQ_DATA ? WEFT_WIRE_DATA : 0);
+}
+
+WEFT_INLINE bool weft_send_needs_ack(const struct weft_channel *channel,
+				     uint64_t flags)
+{
+	return flags & FI_DELIVERY_COMPLETE ||
+	       (flags & FI_TRANSMIT_COMPLETE &&
+		!weft_channel_has(channel, WEFT_TRANSPORT_SEND_DELIVERS));
+}
+
+/* Sends and completes a message that needs only a frame, or returns false with
+ * nothing changed.  `kind` repeats the constant part of the flags. */
+WEFT_INLINE bool weft_send_quickly(struct weft_engine *engine, uint64_t kind,
+				   const struct weft_send *send,
+				   const void *bytes, size_t length)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, send->to);
+
+	if (unlikely(!channel || length >= channel->quick_below ||
+		     weft_pointer_is_foreign(bytes) ||
+		     !weft_credit_covers(channel, length, false)))
+		return false;
+	if (unlikely(send->flags &
+		     (WEFT_SEND_SLOW_FLAGS | FI_TRANSMIT_COMPLETE)) &&
+	    (send->flags & WEFT_SEND_SLOW_FLAGS ||
+	     weft_send_needs_ack(channel, send->flags)))
+		return false;
+	if (unlikely(weft_emit(channel,
+			       weft_frame(WEFT_FRAME_MESSAGE,
+					  weft_send_wire_flags(kind), 0,
+					  send->tag, send->data),
+			       bytes, length)))
+		return false;
+	channel->spent += weft_credit_cost(length);
+	weft_tally(&channel->tally.sends, length);
+	weft_complete_tx(engine, FI_SEND | (kind & (FI_MSG | FI_TAGGED)),
+			 send->flags & FI_COMPLETION, send->context);
+	return true;
+}
+
+/* Takes over the buffer, whatever the result. */
+int weft_send_post(struct weft_engine *engine, const struct weft_send *send,
+		   struct weft_buffer *buffer);
+/* WEFT_DONE, WEFT_RETRY or WEFT_WAIT. */
+int weft_send_start(struct weft_op *op);
+
+#endif

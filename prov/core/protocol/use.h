@@ -1,0 +1,58 @@
+/*
+ * What one endpoint does with one of its domain's regions: the transfers under
+ * way, and the peers that hold a key.  It also spares the data path the domain's
+ * mutex.
+ */
+#ifndef WEFT_PROTOCOL_USE_H
+#define WEFT_PROTOCOL_USE_H
+
+#include "protocol/engine.h"
+
+struct weft_use {
+	uint64_t key;
+	struct weft_region *region;
+	size_t users; /* transfers */
+	bool closing;
+	LIST_HEAD(, weft_holder) holders;
+	struct weft_exposure *exposures[WEFT_ROUTE_MAX];
+	LIST_ENTRY(weft_use) link; /* while closing */
+	UT_hash_handle hh;
+};
+
+int weft_use_look_up(struct weft_engine *engine, uint64_t key);
+
+/* Leaves it in engine->last_use. */
+WEFT_INLINE int weft_use_find(struct weft_engine *engine, uint64_t key)
+{
+	return likely(engine->last_use && engine->last_use->key == key)
+		       ? 0
+		       : weft_use_look_up(engine, key);
+}
+
+/* Whether the peer must leave to the transport the atomics that it can do. */
+bool weft_use_native_atomics(const struct weft_channel *channel);
+
+void weft_use_on_ask(struct weft_channel *channel,
+		     const struct weft_frame *frame);
+void weft_use_on_released(struct weft_channel *channel,
+			  const struct weft_frame *frame);
+/* Forgets what a lost peer held. */
+void weft_use_abandon(struct weft_channel *channel);
+/* Every peer is lost by now, and the transports are still open. */
+void weft_use_clear(struct weft_engine *engine);
+
+/* Stops new accesses to the region through this endpoint, and calls in its keys.
+ * Returns whether mapped ones are among them. */
+bool weft_use_revoke(struct weft_engine *engine, struct weft_region *region);
+
+enum weft_patience {
+	WEFT_AWAIT_ANSWERS,
+	WEFT_AWAIT_GATES, /* a heavy barrier has run since the revocation */
+	WEFT_AWAIT_NOBODY,
+};
+
+/* Returns whether no access can land any more. */
+bool weft_use_settle(struct weft_engine *engine, struct weft_region *region,
+		     enum weft_patience patience);
+
+#endif

@@ -1,0 +1,148 @@
+/*
+ * The frames that endpoints exchange.  A header's first word holds a type,
+ * flags, `aux` and `id`; `a` and `b` are the other two.
+ *
+ * A request (MESSAGE with ACK, WRITE, READ, ATOMIC, PING) is answered by REPLY,
+ * in order.  A payload too long for a frame moves as a transfer:
+ *
+ *     source                         sink
+ *                          <-        LONG_READ
+ *     OFFER, LONG_WRITE
+ *     or SUPPLY            ->
+ *                          <-        CLEAR, for what it does not get itself
+ *     DATA, or MOVED
+ *     after a put          ->
+ *                          <-        DONE
+ */
+#ifndef WEFT_PROTOCOL_WIRE_H
+#define WEFT_PROTOCOL_WIRE_H
+
+#include "base/common.h"
+
+enum weft_frame_type {
+	WEFT_FRAME_MESSAGE = 1, /* a: tag; b: CQ data */
+	WEFT_FRAME_OPEN,	/* a: window; b: largest frame */
+	WEFT_FRAME_BYE,
+	WEFT_FRAME_CREDIT, /* a: bytes */
+
+	WEFT_FRAME_WRITE,  /* a: key; b: address */
+	WEFT_FRAME_READ,   /* the same; id: length */
+	WEFT_FRAME_ATOMIC, /* the same; aux: datatype, op << 8; id: count */
+	WEFT_FRAME_PING,
+	WEFT_FRAME_REPLY, /* id: plain successes; then with OWN, a: error */
+
+	/* These carry a weft_wire_range.  id: the sender's operation. */
+	WEFT_FRAME_OFFER,      /* a: tag; b: CQ data */
+	WEFT_FRAME_LONG_WRITE, /* a: key; b: address */
+	WEFT_FRAME_LONG_READ,  /* the same */
+	WEFT_FRAME_SUPPLY,     /* a: the reader's operation */
+	WEFT_FRAME_CLEAR,      /* a: the source's operation; b: offset */
+	/* id: the receiver's operation. */
+	WEFT_FRAME_DATA,  /* a: offset */
+	WEFT_FRAME_MOVED, /* a: error; b: length */
+	WEFT_FRAME_DONE,  /* a: error; b: bytes that no frame carried */
+	/* A piece of the layout of the next LONG_WRITE or LONG_READ. */
+	WEFT_FRAME_SHAPE, /* a: whole length; b: count */
+
+	/* a: key. */
+	WEFT_FRAME_ASK,
+	WEFT_FRAME_GRANT, /* carries a weft_wire_grant */
+	WEFT_FRAME_DENY,  /* b: error, if atomics cannot go by frame either */
+	WEFT_FRAME_REVOKE,
+	WEFT_FRAME_RELEASED,
+
+	WEFT_FRAME_TYPES,
+};
+
+enum weft_frame_flag {
+	/* Messages and one-sided requests. */
+	WEFT_WIRE_TAGGED = 1 << 0,
+	WEFT_WIRE_DATA = 1 << 1, /* WRITE, ATOMIC: a weft_wire_event leads */
+	WEFT_WIRE_ACK = 1 << 2,
+	WEFT_WIRE_FETCH = 1 << 3,
+	WEFT_WIRE_PART = 1 << 4,   /* a later piece counts at the endpoint */
+	WEFT_WIRE_REPEAT = 1 << 5, /* and at the region */
+	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
+
+	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
+	WEFT_WIRE_FULL = 1 << 0, /* CREDIT: do not wait for more */
+
+	/* OPEN and GRANT: the transport does the atomics that it can. */
+	WEFT_WIRE_ATOMICS = 1 << 0,
+	WEFT_WIRE_MAPPED = 1 << 1,  /* GRANT, REVOKE */
+	WEFT_WIRE_BARRIER = 1 << 2, /* ASK: a host-wide barrier reaches us */
+	WEFT_WIRE_UNKNOWN = 1 << 3, /* DENY: no region has that key */
+};
+
+struct weft_wire_event {
+	uint64_t data;
+	uint64_t length; /* of the whole operation */
+};
+
+struct weft_wire_range {
+	uint64_t length;
+	uint64_t address;
+	struct weft_wire_event event; /* LONG_WRITE with DATA */
+	uint32_t exported; /* the key is of device memory, not the transport's */
+	uint32_t key_length;
+	uint8_t key[WEFT_KEY_SIZE]; /* only key_length of it is sent */
+};
+
+struct weft_wire_grant {
+	uint64_t start, length, rights;
+	uint64_t address; /* of the first byte; if mapped, its place in the file */
+	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
+};
+
+enum {
+	WEFT_RANGE_FIXED = offsetof(struct weft_wire_range, key),
+	WEFT_GRANT_FIXED = offsetof(struct weft_wire_grant, key),
+};
+
+_Static_assert(WEFT_RANGE_FIXED == 40 && WEFT_GRANT_FIXED == 32, "wire layout");
+
+WEFT_INLINE struct weft_header weft_frame(enum weft_frame_type type,
+					  unsigned int flags, uint32_t id,
+					  uint64_t a, uint64_t b)
+{
+	return (struct weft_header){
+		{type | (uint64_t)flags << 8 | (uint64_t)id << 32, a, b}};
+}
+
+WEFT_INLINE unsigned int weft_frame_type(const struct weft_header *frame)
+{
+	return (uint8_t)frame->word[0];
+}
+
+WEFT_INLINE unsigned int weft_frame_flags(const struct weft_header *frame)
+{
+	return (uint8_t)(frame->word[0] >> 8);
+}
+
+/* `aux` travels as the upper bits of weft_frame's flags. */
+WEFT_INLINE unsigned int weft_frame_aux(const struct weft_header *frame)
+{
+	return (uint16_t)(frame->word[0] >> 16);
+}
+
+WEFT_INLINE uint32_t weft_frame_id(const struct weft_header *frame)
+{
+	return (uint32_t)(frame->word[0] >> 32);
+}
+
+/* Errors travel as positive codes. */
+static inline int weft_wire_status(uint64_t error)
+{
+	if (error == FI_EAGAIN || error > 4096)
+		return -FI_EIO;
+	return -(int)error;
+}
+
+/* A frame that has arrived. */
+struct weft_frame {
+	const struct weft_header *header;
+	const void *payload;
+	size_t length;
+};
+
+#endif
