@@ -1,7 +1,11 @@
 /* fi_atomic(3). */
 #include "fabric/transfer.h"
 
-enum family { BASE, FETCH, COMPARE };
+enum family {
+	BASE,
+	FETCH,
+	COMPARE
+};
 
 /* Elements in pieces. */
 struct vector {
@@ -39,8 +43,8 @@ static int begin(struct weft_request *request, enum family family,
 	request->flags |= FI_ATOMIC | (family == BASE ? FI_WRITE : FI_READ);
 	if (likely(request->size))
 		return 0;
-	weft_warn("this atomic call does not take operation %d on datatype %d", op,
-		  type);
+	weft_warn("this atomic call does not take operation %d on datatype %d",
+		  op, type);
 	return -FI_EOPNOTSUPP;
 }
 
@@ -67,7 +71,8 @@ post(struct weft_ep *ep, enum family family, const struct call *call)
 
 	if (unlikely(ret))
 		return ret;
-	if (piece.len > WEFT_ATOMIC_BYTES || piece.len * request.size > WEFT_ATOMIC_BYTES)
+	if (piece.len > WEFT_ATOMIC_BYTES ||
+	    piece.len * request.size > WEFT_ATOMIC_BYTES)
 		return refuse_count();
 	request.length = piece.len *= request.size;
 	weft_buffer_set(&operand, call->operand, piece.len);
@@ -81,9 +86,9 @@ WEFT_INLINE bool apply_mapped(struct weft_engine *engine, enum family family,
 			      const struct call *call)
 {
 	struct weft_channel *channel = weft_engine_slot(engine, call->to);
-	char *place = weft_rma_enter(channel, call->target.key, call->target.addr,
-				     sizeof(uint64_t),
-				     weft_atomic_rights(call->op, family != BASE));
+	char *place = weft_rma_enter(
+		channel, call->target.key, call->target.addr, sizeof(uint64_t),
+		weft_atomic_rights(call->op, family != BASE));
 
 	if (!place)
 		return false;
@@ -94,18 +99,21 @@ WEFT_INLINE bool apply_mapped(struct weft_engine *engine, enum family family,
 		return false;
 	}
 	weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(uint64_t));
-	weft_complete_tx(engine, FI_ATOMIC | (family == BASE ? FI_WRITE : FI_READ),
+	weft_complete_tx(engine,
+			 FI_ATOMIC | (family == BASE ? FI_WRITE : FI_READ),
 			 call->flags & FI_COMPLETION, call->context);
 	return true;
 }
 
-WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family, struct call call)
+WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
+			struct call call)
 {
 	uintptr_t pointers = (uintptr_t)call.operand | (uintptr_t)call.compare |
 			     (uintptr_t)call.result;
 	bool done = false;
 
-	if (call.target.len == 1 && (call.type == FI_UINT64 || call.type == FI_INT64) &&
+	if (call.target.len == 1 &&
+	    (call.type == FI_UINT64 || call.type == FI_INT64) &&
 	    (family == COMPARE) == (call.op == FI_CSWAP) &&
 	    (family != BASE || call.op != FI_ATOMIC_READ) &&
 	    likely(!weft_pointer_is_foreign((void *)pointers))) {
@@ -116,8 +124,9 @@ WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family, struct call call
 	if (done)
 		return 0;
 	return post(ep, family,
-		    &(struct call){call.to, call.flags, call.context, call.target, call.type,
-				   call.op, call.operand, call.compare, call.result});
+		    &(struct call){call.to, call.flags, call.context,
+				   call.target, call.type, call.op,
+				   call.operand, call.compare, call.result});
 }
 
 static int gather(struct weft_buffer *buffer, struct vector vector, size_t size)
@@ -161,7 +170,8 @@ static int gather_all(struct weft_request *request, enum family family,
 		return refuse_count();
 	if ((family != BASE && result.length < request->length) ||
 	    (family == COMPARE && buffers->compare.length < request->length)) {
-		weft_warn("an atomic has fewer results or comparands than operands");
+		weft_warn("an atomic has fewer results or comparands than "
+			  "operands");
 		return -FI_EINVAL;
 	}
 	weft_buffer_slice(&result, 0, family == BASE ? 0 : request->length,
@@ -173,72 +183,113 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 		       const struct fi_msg_atomic *msg, struct vector compare,
 		       struct vector result, uint64_t flags)
 {
-	struct vector vectors[] = {{msg->msg_iov, msg->iov_count}, compare, result};
-	struct weft_request request = {
-		.to = msg->addr, .flags = flags, .context = msg->context, .data = msg->data};
+	struct vector vectors[] = {
+		{msg->msg_iov, msg->iov_count}, compare, result};
+	struct weft_request request = {.to = msg->addr,
+				       .flags = flags,
+				       .context = msg->context,
+				       .data = msg->data};
 	struct fi_rma_iov given[WEFT_IOV_LIMIT], pieces[WEFT_IOV_LIMIT];
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct buffers buffers;
 	int ret = weft_ep_flags(ep, WEFT_TX, &request.flags);
 
-	for (size_t i = 0; msg->rma_iov && i < weft_min(msg->rma_iov_count, WEFT_IOV_LIMIT); i++)
-		given[i] = (struct fi_rma_iov){msg->rma_iov[i].addr, msg->rma_iov[i].count,
+	for (size_t i = 0;
+	     msg->rma_iov && i < weft_min(msg->rma_iov_count, WEFT_IOV_LIMIT);
+	     i++)
+		given[i] = (struct fi_rma_iov){msg->rma_iov[i].addr,
+					       msg->rma_iov[i].count,
 					       msg->rma_iov[i].key};
 	if (!ret)
 		ret = begin(&request, family, msg->datatype, msg->op);
 	if (!ret)
 		ret = gather_all(&request, family, vectors, &buffers);
 	if (!ret)
-		ret = weft_request_set_pieces(&request, msg->rma_iov ? given : NULL,
-					      msg->rma_iov_count, request.size, pieces);
+		ret = weft_request_set_pieces(
+			&request, msg->rma_iov ? given : NULL,
+			msg->rma_iov_count, request.size, pieces);
 	return ret ? ret : weft_ep_rma_buffer(ep, &request, &buffers.result);
 }
 
 static ssize_t base_one(struct fid_ep *fid, const void *operand, size_t count,
-			void *desc, fi_addr_t to, uint64_t address, uint64_t key,
-			enum fi_datatype type, enum fi_op op, void *context)
+			void *desc, fi_addr_t to, uint64_t address,
+			uint64_t key, enum fi_datatype type, enum fi_op op,
+			void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
 	return run(ep, BASE,
-		   (struct call){to, ep->flags[WEFT_TX], context, {address, count, key}, type, op, operand, NULL, NULL});
+		   (struct call){to,
+				 ep->flags[WEFT_TX],
+				 context,
+				 {address, count, key},
+				 type,
+				 op,
+				 operand,
+				 NULL,
+				 NULL});
 }
 
-static ssize_t base_inject(struct fid_ep *fid, const void *operand, size_t count,
-			   fi_addr_t to, uint64_t address, uint64_t key,
-			   enum fi_datatype type, enum fi_op op)
+static ssize_t base_inject(struct fid_ep *fid, const void *operand,
+			   size_t count, fi_addr_t to, uint64_t address,
+			   uint64_t key, enum fi_datatype type, enum fi_op op)
 {
 	return run(weft_ep_of(fid), BASE,
-		   (struct call){to, FI_INJECT, NULL, {address, count, key}, type, op, operand, NULL, NULL});
+		   (struct call){to,
+				 FI_INJECT,
+				 NULL,
+				 {address, count, key},
+				 type,
+				 op,
+				 operand,
+				 NULL,
+				 NULL});
 }
 
 static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
-			 void *desc, void *result, void *result_desc, fi_addr_t to,
-			 uint64_t address, uint64_t key, enum fi_datatype type,
-			 enum fi_op op, void *context)
+			 void *desc, void *result, void *result_desc,
+			 fi_addr_t to, uint64_t address, uint64_t key,
+			 enum fi_datatype type, enum fi_op op, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
 	return run(ep, FETCH,
-		   (struct call){to, ep->flags[WEFT_TX], context, {address, count, key}, type, op, operand, NULL, result});
+		   (struct call){to,
+				 ep->flags[WEFT_TX],
+				 context,
+				 {address, count, key},
+				 type,
+				 op,
+				 operand,
+				 NULL,
+				 result});
 }
 
-static ssize_t compare_one(struct fid_ep *fid, const void *operand, size_t count,
-			   void *desc, const void *compare, void *compare_desc,
-			   void *result, void *result_desc, fi_addr_t to,
-			   uint64_t address, uint64_t key, enum fi_datatype type,
-			   enum fi_op op, void *context)
+static ssize_t compare_one(struct fid_ep *fid, const void *operand,
+			   size_t count, void *desc, const void *compare,
+			   void *compare_desc, void *result, void *result_desc,
+			   fi_addr_t to, uint64_t address, uint64_t key,
+			   enum fi_datatype type, enum fi_op op, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
 	return run(ep, COMPARE,
-		   (struct call){to, ep->flags[WEFT_TX], context, {address, count, key}, type, op, operand, compare, result});
+		   (struct call){to,
+				 ep->flags[WEFT_TX],
+				 context,
+				 {address, count, key},
+				 type,
+				 op,
+				 operand,
+				 compare,
+				 result});
 }
 
 static ssize_t base_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			uint64_t flags)
 {
-	return run_msg(fid, BASE, msg, (struct vector){0}, (struct vector){0}, flags);
+	return run_msg(fid, BASE, msg, (struct vector){0}, (struct vector){0},
+		       flags);
 }
 
 static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
@@ -252,9 +303,11 @@ static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			   const struct fi_ioc *compares, void **compare_desc,
 			   size_t compare_count, struct fi_ioc *results,
-			   void **result_desc, size_t result_count, uint64_t flags)
+			   void **result_desc, size_t result_count,
+			   uint64_t flags)
 {
-	return run_msg(fid, COMPARE, msg, (struct vector){compares, compare_count},
+	return run_msg(fid, COMPARE, msg,
+		       (struct vector){compares, compare_count},
 		       (struct vector){results, result_count}, flags);
 }
 
@@ -264,33 +317,34 @@ static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 				 &(struct fi_rma_ioc){address, SIZE_MAX, key}, \
 				 1, type, op, context, 0})
 
-static ssize_t base_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
-			   size_t count, fi_addr_t to, uint64_t address, uint64_t key,
+static ssize_t base_vector(struct fid_ep *fid, const struct fi_ioc *iov,
+			   void **desc, size_t count, fi_addr_t to,
+			   uint64_t address, uint64_t key,
 			   enum fi_datatype type, enum fi_op op, void *context)
 {
 	return base_msg(fid, VECTOR_MSG, weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
-static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
-			    size_t count, struct fi_ioc *results, void **result_desc,
-			    size_t result_count, fi_addr_t to, uint64_t address,
-			    uint64_t key, enum fi_datatype type, enum fi_op op,
-			    void *context)
+static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov,
+			    void **desc, size_t count, struct fi_ioc *results,
+			    void **result_desc, size_t result_count,
+			    fi_addr_t to, uint64_t address, uint64_t key,
+			    enum fi_datatype type, enum fi_op op, void *context)
 {
 	return fetch_msg(fid, VECTOR_MSG, results, result_desc, result_count,
 			 weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
-static ssize_t compare_vector(struct fid_ep *fid, const struct fi_ioc *iov,
-			      void **desc, size_t count, const struct fi_ioc *compares,
-			      void **compare_desc, size_t compare_count,
-			      struct fi_ioc *results, void **result_desc,
-			      size_t result_count, fi_addr_t to, uint64_t address,
-			      uint64_t key, enum fi_datatype type, enum fi_op op,
-			      void *context)
+static ssize_t
+compare_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
+	       size_t count, const struct fi_ioc *compares, void **compare_desc,
+	       size_t compare_count, struct fi_ioc *results, void **result_desc,
+	       size_t result_count, fi_addr_t to, uint64_t address,
+	       uint64_t key, enum fi_datatype type, enum fi_op op,
+	       void *context)
 {
-	return compare_msg(fid, VECTOR_MSG, compares, compare_desc, compare_count,
-			   results, result_desc, result_count,
+	return compare_msg(fid, VECTOR_MSG, compares, compare_desc,
+			   compare_count, results, result_desc, result_count,
 			   weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
@@ -318,16 +372,19 @@ static int fetch_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
 	return valid(FETCH, type, op, count);
 }
 
-static int compare_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
-			 size_t *count)
+static int compare_valid(struct fid_ep *fid, enum fi_datatype type,
+			 enum fi_op op, size_t *count)
 {
 	return valid(COMPARE, type, op, count);
 }
 
 int weft_atomic_query(struct fid_domain *domain, enum fi_datatype type,
-		      enum fi_op op, struct fi_atomic_attr *attr, uint64_t flags)
+		      enum fi_op op, struct fi_atomic_attr *attr,
+		      uint64_t flags)
 {
-	enum family family = flags == FI_COMPARE_ATOMIC ? COMPARE : flags ? FETCH : BASE;
+	enum family family = flags == FI_COMPARE_ATOMIC ? COMPARE
+			     : flags			? FETCH
+							: BASE;
 	int ret;
 
 	if (flags & FI_TAGGED)

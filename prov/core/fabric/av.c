@@ -60,16 +60,16 @@ static void add(struct batch *batch, const struct weft_name *name, int status)
 				  : fi_strerror(-status));
 	}
 	if (batch->numbers)
-		batch->numbers[batch->index] = status ? FI_ADDR_NOTAVAIL : number;
+		batch->numbers[batch->index] =
+			status ? FI_ADDR_NOTAVAIL : number;
 	if (batch->errors)
 		batch->errors[batch->index] = -status;
 	if (status && av->events)
-		weft_eq_post_error(av->eq,
-				   &(struct fi_eq_err_entry){
-					   .fid = &av->fid.fid,
-					   .context = batch->context,
-					   .data = batch->index,
-					   .err = -status});
+		weft_eq_post_error(av->eq, &(struct fi_eq_err_entry){
+						   .fid = &av->fid.fid,
+						   .context = batch->context,
+						   .data = batch->index,
+						   .err = -status});
 	batch->index++;
 }
 
@@ -79,7 +79,8 @@ static void prepare_transports(struct weft_av *av, bool remote)
 	struct weft_member *member;
 
 	if (remote && !atomic_exchange(&av->preloaded, true))
-		weft_selection_preload(&av->hub.domain->realm.selection, &weft_host);
+		weft_selection_preload(&av->hub.domain->realm.selection,
+				       &weft_host);
 	pthread_mutex_lock(&av->hub.mutex);
 	TAILQ_FOREACH(member, &av->hub.members, link) {
 		struct weft_engine *engine = member->engine;
@@ -135,7 +136,8 @@ static int av_insert(struct fid_av *fid, const void *addresses, size_t count,
 	return end(&batch);
 }
 
-/* The node `step` after `node`: a numeric address or a name ending in digits. */
+/* The node `step` after `node`: a numeric address or a name ending in digits.
+ */
 static int resolve_nth(int family, const char *node, size_t step,
 		       const char *service, struct weft_name *name, char *why)
 {
@@ -143,7 +145,8 @@ static int resolve_nth(int family, const char *node, size_t step,
 	char text[256];
 
 	if (!step)
-		return weft_name_resolve(node, service, family, false, name, why);
+		return weft_name_resolve(node, service, family, false, name,
+					 why);
 	if (!weft_name_resolve(node, service, family, true, name, why)) {
 		name->ip.s6_addr32[3] =
 			htonl(ntohl(name->ip.s6_addr32[3]) + (uint32_t)step);
@@ -155,7 +158,8 @@ static int resolve_nth(int family, const char *node, size_t step,
 		return weft_explain(why, -FI_EINVAL,
 				    "\"%s\" does not end in a number", node);
 	snprintf(text, sizeof(text), "%.*s%0*llu", (int)stem, node,
-		 (int)strlen(node + stem), strtoull(node + stem, NULL, 10) + step);
+		 (int)strlen(node + stem),
+		 strtoull(node + stem, NULL, 10) + step);
 	return weft_name_resolve(text, service, family, false, name, why);
 }
 
@@ -186,8 +190,9 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 	return end(&batch);
 }
 
-static int av_insertsvc(struct fid_av *fid, const char *node, const char *service,
-			fi_addr_t *number, uint64_t flags, void *context)
+static int av_insertsvc(struct fid_av *fid, const char *node,
+			const char *service, fi_addr_t *number, uint64_t flags,
+			void *context)
 {
 	return av_insertsym(fid, node, 1, service, 1, number, flags, context);
 }
@@ -199,7 +204,8 @@ static int remove_one(struct weft_av *av, fi_addr_t number)
 
 	if (weft_book_lookup(&av->book, number, &name))
 		return -FI_EINVAL;
-	/* No engine may look the number up again until all have let go of it. */
+	/* No engine may look the number up again until all have let go of it.
+	 */
 	TAILQ_FOREACH(member, &av->hub.members, link) {
 		weft_lock_seize(&member->engine->lock);
 		weft_engine_clear_slot(member->engine, number, &name);
@@ -325,7 +331,8 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 			  "offered");
 		return -FI_ENOSYS;
 	}
-	ret = weft_check_flags(attr->flags, FI_EVENT | FI_SYMMETRIC, "fi_av_open");
+	ret = weft_check_flags(attr->flags, FI_EVENT | FI_SYMMETRIC,
+			       "fi_av_open");
 	if (ret)
 		return ret;
 	av = calloc(1, sizeof(*av));
@@ -333,9 +340,10 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 		return -FI_ENOMEM;
 	if (attr->type == FI_AV_UNSPEC)
 		attr->type = FI_AV_TABLE;
-	av->fid = (struct fid_av){
-		.fid = {.fclass = FI_CLASS_AV, .context = context, .ops = &fid_ops},
-		.ops = &av_ops};
+	av->fid = (struct fid_av){.fid = {.fclass = FI_CLASS_AV,
+					  .context = context,
+					  .ops = &fid_ops},
+				  .ops = &av_ops};
 	av->events = attr->flags & FI_EVENT;
 	av->host = weft_network_host();
 	weft_book_init(&av->book);

@@ -28,7 +28,8 @@ int weft_hub_close(struct weft_hub *hub, const char *object)
 	return 0;
 }
 
-struct weft_member *weft_hub_join(struct weft_hub *hub, struct weft_engine *engine,
+struct weft_member *weft_hub_join(struct weft_hub *hub,
+				  struct weft_engine *engine,
 				  struct weft_waiter *waiter)
 {
 	struct weft_member *member = calloc(1, sizeof(*member));

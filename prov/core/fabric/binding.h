@@ -7,8 +7,9 @@
 
 /* An engine in the list of an address vector, queue or counter. */
 struct weft_member {
-	struct weft_engine *engine; /* NULL once closed, with completions left */
-	struct weft_ring ring;	    /* a queue's */
+	struct weft_engine
+		*engine;       /* NULL once closed, with completions left */
+	struct weft_ring ring; /* a queue's */
 	TAILQ_ENTRY(weft_member) link;
 };
 
@@ -26,7 +27,8 @@ void weft_hub_init(struct weft_hub *hub, struct fid_domain *domain);
 /* Returns 0 if the object is to be freed, 1 if it is a parent process's. */
 int weft_hub_close(struct weft_hub *hub, const char *object);
 /* NULL without memory. */
-struct weft_member *weft_hub_join(struct weft_hub *hub, struct weft_engine *engine,
+struct weft_member *weft_hub_join(struct weft_hub *hub,
+				  struct weft_engine *engine,
 				  struct weft_waiter *waiter);
 void weft_hub_leave(struct weft_hub *hub, struct weft_member *member);
 /* With the mutex held. */
@@ -86,6 +88,7 @@ struct weft_cntr {
 /* Each is NULL unless `fid` is such an object of that domain. */
 struct weft_av *weft_av_of(struct fid *fid, const struct weft_domain *domain);
 struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain);
-struct weft_cntr *weft_cntr_of(struct fid *fid, const struct weft_domain *domain);
+struct weft_cntr *weft_cntr_of(struct fid *fid,
+			       const struct weft_domain *domain);
 
 #endif

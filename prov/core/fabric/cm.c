@@ -7,7 +7,8 @@ static int cm_setname(struct fid *fid, void *address, size_t size)
 	struct weft_name name;
 	int ret = 0;
 
-	if (!address || !weft_name_import(ep->domain->format, address, size, &name) ||
+	if (!address ||
+	    !weft_name_import(ep->domain->format, address, size, &name) ||
 	    !name.chosen) {
 		weft_warn("fi_setname takes a socket address, or one that "
 			  "fi_getinfo made from a node and service");

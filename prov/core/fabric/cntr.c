@@ -46,8 +46,8 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 	int found = poll_engines(cntr, false);
 	uint64_t value = atomic_load(&cntr->counter.value);
 
-	if (found ||
-	    value != atomic_load_explicit(&cntr->value_seen, memory_order_relaxed))
+	if (found || value != atomic_load_explicit(&cntr->value_seen,
+						   memory_order_relaxed))
 		weft_idle_reset(&cntr->idle);
 	else
 		weft_idle_miss(&cntr->idle);
@@ -158,8 +158,8 @@ static int cntr_close(struct fid *fid)
 static int cntr_control(struct fid *fid, int command, void *argument)
 {
 	return weft_waiter_control(
-		&weft_container(fid, struct weft_cntr, fid)->counter.waiter, command,
-		argument);
+		&weft_container(fid, struct weft_cntr, fid)->counter.waiter,
+		command, argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -183,7 +183,8 @@ static struct fi_ops_cntr cntr_ops = {
 	.seterr = cntr_seterr,
 };
 
-struct weft_cntr *weft_cntr_of(struct fid *fid, const struct weft_domain *domain)
+struct weft_cntr *weft_cntr_of(struct fid *fid,
+			       const struct weft_domain *domain)
 {
 	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
 
@@ -230,9 +231,10 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		free(cntr);
 		return ret;
 	}
-	cntr->fid = (struct fid_cntr){
-		.fid = {.fclass = FI_CLASS_CNTR, .context = context, .ops = &fid_ops},
-		.ops = &cntr_ops};
+	cntr->fid = (struct fid_cntr){.fid = {.fclass = FI_CLASS_CNTR,
+					      .context = context,
+					      .ops = &fid_ops},
+				      .ops = &cntr_ops};
 	weft_hub_init(&cntr->hub, domain);
 	weft_idle_init(&cntr->idle, cntr->hub.domain->realm.settings.yield);
 	*result = &cntr->fid;

@@ -6,37 +6,55 @@ static ssize_t no_barrier(struct fid_ep *ep, fi_addr_t group, void *context)
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_barrier2(struct fid_ep *ep, fi_addr_t group, uint64_t flags, void *context)
+static ssize_t no_barrier2(struct fid_ep *ep, fi_addr_t group, uint64_t flags,
+			   void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_broadcast(struct fid_ep *ep, void *buffer, size_t count, void *desc, fi_addr_t group, fi_addr_t root, enum fi_datatype type, uint64_t flags, void *context)
+static ssize_t no_broadcast(struct fid_ep *ep, void *buffer, size_t count,
+			    void *desc, fi_addr_t group, fi_addr_t root,
+			    enum fi_datatype type, uint64_t flags,
+			    void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_exchange(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result, void *result_desc, fi_addr_t group, enum fi_datatype type, uint64_t flags, void *context)
+static ssize_t no_exchange(struct fid_ep *ep, const void *buffer, size_t count,
+			   void *desc, void *result, void *result_desc,
+			   fi_addr_t group, enum fi_datatype type,
+			   uint64_t flags, void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_allreduce(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result, void *result_desc, fi_addr_t group, enum fi_datatype type, enum fi_op op, uint64_t flags, void *context)
+static ssize_t no_allreduce(struct fid_ep *ep, const void *buffer, size_t count,
+			    void *desc, void *result, void *result_desc,
+			    fi_addr_t group, enum fi_datatype type,
+			    enum fi_op op, uint64_t flags, void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_reduce(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result, void *result_desc, fi_addr_t group, fi_addr_t root, enum fi_datatype type, enum fi_op op, uint64_t flags, void *context)
+static ssize_t no_reduce(struct fid_ep *ep, const void *buffer, size_t count,
+			 void *desc, void *result, void *result_desc,
+			 fi_addr_t group, fi_addr_t root, enum fi_datatype type,
+			 enum fi_op op, uint64_t flags, void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_rooted(struct fid_ep *ep, const void *buffer, size_t count, void *desc, void *result, void *result_desc, fi_addr_t group, fi_addr_t root, enum fi_datatype type, uint64_t flags, void *context)
+static ssize_t no_rooted(struct fid_ep *ep, const void *buffer, size_t count,
+			 void *desc, void *result, void *result_desc,
+			 fi_addr_t group, fi_addr_t root, enum fi_datatype type,
+			 uint64_t flags, void *context)
 {
 	return -FI_ENOSYS;
 }
 
-static ssize_t no_msg(struct fid_ep *ep, const struct fi_msg_collective *msg, struct fi_ioc *results, void **result_desc, size_t count, uint64_t flags)
+static ssize_t no_msg(struct fid_ep *ep, const struct fi_msg_collective *msg,
+		      struct fi_ioc *results, void **result_desc, size_t count,
+		      uint64_t flags)
 {
 	return -FI_ENOSYS;
 }

@@ -3,7 +3,9 @@
 #include "protocol/progress.h"
 
 /* A reader that always finds entries waiting still polls this often. */
-enum { POLL_EVERY = 16 };
+enum {
+	POLL_EVERY = 16
+};
 
 static struct weft_cq *cq_of(struct fid_cq *fid)
 {
@@ -17,7 +19,8 @@ void weft_cq_review(struct weft_cq *cq)
 	if (!cq->hub.domain->realm.serial)
 		return;
 	first = TAILQ_FIRST(&cq->hub.members);
-	cq->sole = first && first->engine && !TAILQ_NEXT(first, link) ? first : NULL;
+	cq->sole = first && first->engine && !TAILQ_NEXT(first, link) ? first
+								      : NULL;
 }
 
 /* Stops at an error entry. */
@@ -77,9 +80,10 @@ static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 		if (member->engine)
 			found += weft_progress(member->engine);
 		if (taken < count)
-			taken += take(&member->ring, out + taken * cq->entry_size,
-				      count - taken, sources ? sources + taken : NULL,
-				      cq->entry_size);
+			taken += take(
+				&member->ring, out + taken * cq->entry_size,
+				count - taken, sources ? sources + taken : NULL,
+				cq->entry_size);
 		error |= has_error(&member->ring);
 		waiting |= !weft_ring_empty(&member->ring);
 		leave(cq, member);
@@ -133,7 +137,8 @@ WEFT_INLINE ssize_t read_quickly(struct weft_cq *cq, void *out, size_t count,
 
 /* Each format gets its own copy of the loop. */
 #define READER(format, entry)                                                  \
-	static ssize_t read_##format(struct fid_cq *fid, void *out, size_t count) \
+	static ssize_t read_##format(struct fid_cq *fid, void *out,            \
+				     size_t count)                             \
 	{                                                                      \
 		return read_quickly(cq_of(fid), out, count, NULL,              \
 				    sizeof(struct entry));                     \
@@ -146,7 +151,8 @@ READER(tagged, fi_cq_tagged_entry)
 static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 			   fi_addr_t *sources)
 {
-	return read_quickly(cq_of(fid), out, count, sources, cq_of(fid)->entry_size);
+	return read_quickly(cq_of(fid), out, count, sources,
+			    cq_of(fid)->entry_size);
 }
 
 static void describe(struct weft_cq *cq, const struct weft_entry *entry,
@@ -167,8 +173,9 @@ static void describe(struct weft_cq *cq, const struct weft_entry *entry,
 		out->err_data_size = weft_min(room, error->size);
 		memcpy(out->err_data, error->data, out->err_data_size);
 		if (out->prov_errno)
-			((char *)out->err_data)[weft_max(out->err_data_size, 1) - 1] =
-				'\0';
+			((char *)out
+				 ->err_data)[weft_max(out->err_data_size, 1) -
+					     1] = '\0';
 		weft_error_free(error);
 		return;
 	}
@@ -197,8 +204,10 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 		enter(member);
 		found = has_error(ring);
 		if (found) {
-			/* An entry that we filled last time offers no buffer. */
-			if (cq->last_error && out->err_data == cq->last_error->data)
+			/* An entry that we filled last time offers no buffer.
+			 */
+			if (cq->last_error &&
+			    out->err_data == cq->last_error->data)
 				out->err_data = NULL;
 			describe(cq, &ring->entries[ring->head], out);
 			weft_ring_consume(ring, 1);
@@ -238,7 +247,8 @@ static bool arm(struct weft_cq *cq)
 }
 
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
-			    fi_addr_t *sources, const void *condition, int timeout)
+			    fi_addr_t *sources, const void *condition,
+			    int timeout)
 {
 	struct weft_cq *cq = cq_of(fid);
 	unsigned int signals = atomic_load(&cq->signals);
@@ -283,8 +293,8 @@ static int cq_signal(struct fid_cq *fid)
 static const char *cq_strerror(struct fid_cq *fid, int code, const void *data,
 			       char *buffer, size_t size)
 {
-	const char *text = code && data && *(const char *)data ? data
-							       : fi_strerror(code);
+	const char *text =
+		code && data && *(const char *)data ? data : fi_strerror(code);
 
 	if (!buffer || !size)
 		return text;
@@ -308,7 +318,8 @@ static int cq_close(struct fid *fid)
 static int cq_control(struct fid *fid, int command, void *argument)
 {
 	return weft_waiter_control(
-		&weft_container(fid, struct weft_cq, fid)->waiter, command, argument);
+		&weft_container(fid, struct weft_cq, fid)->waiter, command,
+		argument);
 }
 
 static struct fi_ops fid_ops = {
@@ -325,10 +336,11 @@ static struct fi_ops fid_ops = {
 	{                                                                      \
 		sizeof(struct entry),                                          \
 		{                                                              \
-			.size = sizeof(struct fi_ops_cq), .read = read_##format, \
-			.readfrom = cq_readfrom, .readerr = cq_readerr,        \
-			.sread = cq_sread, .sreadfrom = cq_sreadfrom,          \
-			.signal = cq_signal, .strerror = cq_strerror           \
+			.size = sizeof(struct fi_ops_cq),                      \
+			.read = read_##format, .readfrom = cq_readfrom,        \
+			.readerr = cq_readerr, .sread = cq_sread,              \
+			.sreadfrom = cq_sreadfrom, .signal = cq_signal,        \
+			.strerror = cq_strerror                                \
 		}                                                              \
 	}
 
@@ -381,9 +393,10 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	}
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
-	cq->fid = (struct fid_cq){
-		.fid = {.fclass = FI_CLASS_CQ, .context = context, .ops = &fid_ops},
-		.ops = &formats[attr->format].ops};
+	cq->fid = (struct fid_cq){.fid = {.fclass = FI_CLASS_CQ,
+					  .context = context,
+					  .ops = &fid_ops},
+				  .ops = &formats[attr->format].ops};
 	cq->entry_size = formats[attr->format].entry_size;
 	weft_hub_init(&cq->hub, domain);
 	weft_idle_init(&cq->idle, cq->hub.domain->realm.settings.yield);

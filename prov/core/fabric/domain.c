@@ -25,7 +25,8 @@ int weft_check_flags(uint64_t flags, uint64_t known, const char *call)
 
 static int domain_close(struct fid *fid)
 {
-	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	struct weft_domain *domain =
+		weft_container(fid, struct weft_domain, fid);
 	int ret;
 
 	if (weft_realm_is_inherited(&domain->realm)) {
@@ -45,7 +46,8 @@ static int domain_close(struct fid *fid)
 
 static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	struct weft_domain *domain =
+		weft_container(fid, struct weft_domain, fid);
 	int ret = weft_check_flags(flags, FI_REG_MR, "fi_domain_bind");
 
 	if (ret)
@@ -133,7 +135,8 @@ static struct fi_ops_domain domain_ops = {
 	.endpoint2 = domain_endpoint2,
 };
 
-static void take_attributes(struct weft_domain *domain, const struct fi_info *info)
+static void take_attributes(struct weft_domain *domain,
+			    const struct fi_info *info)
 {
 	const struct fi_domain_attr *attr = info->domain_attr;
 	bool basic = attr->mr_mode == FI_MR_BASIC;
@@ -158,7 +161,8 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	if (!info || !info->domain_attr || !result ||
 	    !weft_hint_name("domain_attr->name", info->domain_attr->name) ||
 	    !weft_hint_limit("domain_attr->auth_key_size",
-			     info->domain_attr->auth_key_size, WEFT_AUTH_KEY_MAX))
+			     info->domain_attr->auth_key_size,
+			     WEFT_AUTH_KEY_MAX))
 		return -FI_EINVAL;
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
@@ -170,7 +174,9 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	}
 	take_attributes(domain, info);
 	domain->fid = (struct fid_domain){
-		.fid = {.fclass = FI_CLASS_DOMAIN, .context = context, .ops = &fid_ops},
+		.fid = {.fclass = FI_CLASS_DOMAIN,
+			.context = context,
+			.ops = &fid_ops},
 		.ops = &domain_ops,
 		.mr = &weft_mr_ops,
 	};
@@ -189,7 +195,8 @@ struct fid_domain *weft_domain_find(const struct fid_domain *wanted)
 					offsetof(struct weft_domain, realm))
 		       : NULL);
 
-	return realm ? &weft_container(realm, struct weft_domain, realm)->fid : NULL;
+	return realm ? &weft_container(realm, struct weft_domain, realm)->fid
+		     : NULL;
 }
 
 void weft_domains_stop(void)

@@ -42,7 +42,8 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 		 struct fid_ep **ep, void *context);
 int weft_atomic_query(struct fid_domain *domain, enum fi_datatype datatype,
-		      enum fi_op op, struct fi_atomic_attr *attr, uint64_t flags);
+		      enum fi_op op, struct fi_atomic_attr *attr,
+		      uint64_t flags);
 
 extern struct fi_ops_mr weft_mr_ops;
 

@@ -4,7 +4,10 @@
 #include "fabric/extension.h"
 #include "fabric/info.h"
 
-enum { MIN_MULTI_RECV = 64, QUEUE_SIZE_MAX = 1 << 24 };
+enum {
+	MIN_MULTI_RECV = 64,
+	QUEUE_SIZE_MAX = 1 << 24
+};
 
 static bool can_report(const struct weft_ep *ep, int side, int first, int last)
 {
@@ -19,16 +22,19 @@ static int check_bindings(const struct weft_ep *ep)
 {
 	uint64_t caps = ep->engine.caps;
 	bool messages = caps & (FI_MSG | FI_TAGGED);
-	bool starts = caps & (FI_READ | FI_WRITE) || (messages && caps & FI_SEND);
+	bool starts =
+		caps & (FI_READ | FI_WRITE) || (messages && caps & FI_SEND);
 
 	if (!ep->av.hub) {
 		weft_warn("cannot enable: no address vector is bound");
 		return -FI_ENOAV;
 	}
-	if ((starts && !can_report(ep, WEFT_TX, WEFT_COUNT_SEND, WEFT_COUNT_READ)) ||
+	if ((starts &&
+	     !can_report(ep, WEFT_TX, WEFT_COUNT_SEND, WEFT_COUNT_READ)) ||
 	    (messages && caps & FI_RECV &&
 	     !can_report(ep, WEFT_RX, WEFT_COUNT_RECV, WEFT_COUNT_RECV))) {
-		weft_warn("cannot enable: each direction in use needs a completion "
+		weft_warn("cannot enable: each direction in use needs a "
+			  "completion "
 			  "queue or a counter");
 		return -FI_ENOCQ;
 	}
@@ -43,8 +49,8 @@ int weft_ep_listen(struct weft_ep *ep)
 
 	if (station->listening)
 		return 0;
-	ret = weft_station_listen(station, ep->chosen.chosen ? &ep->chosen : NULL,
-				  why);
+	ret = weft_station_listen(station,
+				  ep->chosen.chosen ? &ep->chosen : NULL, why);
 	if (ret == -FI_EINVAL)
 		weft_complain(why);
 	else if (ret)
@@ -82,7 +88,8 @@ static int control_flags(struct weft_ep *ep, int command, uint64_t *flags)
 		return 0;
 	}
 	ret = weft_check_flags(
-		*flags, direction | (side == WEFT_RX ? WEFT_RX_FLAGS : WEFT_TX_FLAGS),
+		*flags,
+		direction | (side == WEFT_RX ? WEFT_RX_FLAGS : WEFT_TX_FLAGS),
 		"FI_SETOPSFLAG");
 	if (ret)
 		return ret;
@@ -135,10 +142,12 @@ static bool is_offered(const struct fi_info *info)
 	if (attr && attr->type != FI_EP_RDM && attr->type != FI_EP_UNSPEC)
 		return weft_hint_refuse_value("ep_attr->type", FI_TYPE_EP_TYPE,
 					      attr->type, "FI_EP_RDM");
-	return (!attr || weft_hint_limit("ep_attr->auth_key_size",
-					 attr->auth_key_size, WEFT_AUTH_KEY_MAX)) &&
-	       (!info->tx_attr || weft_hint_limit("tx_attr->size",
-						  info->tx_attr->size, QUEUE_SIZE_MAX));
+	return (!attr ||
+		weft_hint_limit("ep_attr->auth_key_size", attr->auth_key_size,
+				WEFT_AUTH_KEY_MAX)) &&
+	       (!info->tx_attr ||
+		weft_hint_limit("tx_attr->size", info->tx_attr->size,
+				QUEUE_SIZE_MAX));
 }
 
 static int take_name(struct weft_ep *ep, const struct fi_info *info)
@@ -149,10 +158,11 @@ static int take_name(struct weft_ep *ep, const struct fi_info *info)
 	if (!info->src_addr)
 		return weft_format_is_socket(format)
 			       ? weft_name_resolve(NULL, NULL,
-						   weft_format_family(format), true,
-						   &ep->chosen, why)
+						   weft_format_family(format),
+						   true, &ep->chosen, why)
 			       : 0;
-	if (weft_name_import(format, info->src_addr, info->src_addrlen, &ep->chosen))
+	if (weft_name_import(format, info->src_addr, info->src_addrlen,
+			     &ep->chosen))
 		return 0;
 	weft_warn("src_addr is not in the domain's address format");
 	return -FI_EINVAL;
@@ -178,7 +188,8 @@ static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 	ep->any_source = info->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
 	station->auth_key_size =
 		own_key ? attr->auth_key_size : ep->domain->auth_key_size;
-	memcpy(station->auth_key, own_key ? attr->auth_key : ep->domain->auth_key,
+	memcpy(station->auth_key,
+	       own_key ? attr->auth_key : ep->domain->auth_key,
 	       station->auth_key_size);
 }
 
@@ -197,14 +208,17 @@ int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 	ep->domain = weft_domain_of(domain);
 	take_attributes(ep, info);
 	ret = take_name(ep, info);
-	if (!ret && (ret = weft_engine_init(&ep->engine, &ep->domain->realm, why)))
+	if (!ret &&
+	    (ret = weft_engine_init(&ep->engine, &ep->domain->realm, why)))
 		weft_warn("%s", why);
 	if (ret) {
 		free(ep);
 		return ret;
 	}
 	ep->fid = (struct fid_ep){
-		.fid = {.fclass = FI_CLASS_EP, .context = context, .ops = &fid_ops},
+		.fid = {.fclass = FI_CLASS_EP,
+			.context = context,
+			.ops = &fid_ops},
 		.ops = &weft_option_ops,
 		.cm = &weft_cm_ops,
 		.msg = &weft_msg_ops,

@@ -9,10 +9,13 @@
 
 #include "fabric/binding.h"
 
-enum { WEFT_TX, WEFT_RX };
+enum {
+	WEFT_TX,
+	WEFT_RX
+};
 
 struct weft_bond {
-	struct weft_hub *hub; /* NULL: not bound */
+	struct weft_hub *hub;	    /* NULL: not bound */
 	struct weft_member *member; /* NULL if another bond has it */
 };
 
@@ -20,8 +23,9 @@ struct weft_ep {
 	struct fid_ep fid;
 	/* For calls without flags: op_flags and `always`. */
 	uint64_t flags[2];
-	uint64_t always[2];   /* FI_COMPLETION, unless completion is selective */
-	fi_addr_t any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, or 0 */
+	uint64_t always[2]; /* FI_COMPLETION, unless completion is selective */
+	fi_addr_t
+		any_source; /* FI_ADDR_UNSPEC without FI_DIRECTED_RECV, or 0 */
 	struct weft_engine engine;
 
 	uint64_t op_flags[2];

@@ -14,9 +14,10 @@ static const uint64_t counted[WEFT_COUNTED] = {
 
 /* Ties each bond whose flag is given to the hub.  They share one member, which
  * is returned. */
-static int tie(struct weft_ep *ep, struct weft_bond *bonds, const uint64_t *names,
-	       size_t count, uint64_t flags, struct weft_hub *hub,
-	       struct weft_waiter *waiter, struct weft_member **member)
+static int tie(struct weft_ep *ep, struct weft_bond *bonds,
+	       const uint64_t *names, size_t count, uint64_t flags,
+	       struct weft_hub *hub, struct weft_waiter *waiter,
+	       struct weft_member **member)
 {
 	bool fresh;
 
@@ -34,7 +35,8 @@ static int tie(struct weft_ep *ep, struct weft_bond *bonds, const uint64_t *name
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < count; i++) {
 		if (flags & names[i]) {
-			bonds[i] = (struct weft_bond){hub, fresh ? *member : NULL};
+			bonds[i] =
+				(struct weft_bond){hub, fresh ? *member : NULL};
 			fresh = false;
 		}
 	}
@@ -55,9 +57,9 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 {
 	struct weft_member *member;
-	int ret = weft_check_flags(flags,
-				   FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION,
-				   "binding a completion queue");
+	int ret = weft_check_flags(
+		flags, FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION,
+		"binding a completion queue");
 
 	if (ret || !(flags & (FI_TRANSMIT | FI_RECV)))
 		return -FI_EBADFLAGS;
@@ -70,14 +72,17 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
 		if (!(flags & sides[side]))
 			continue;
-		*(side == WEFT_TX ? &ep->engine.tx : &ep->engine.rx) = &member->ring;
-		ep->always[side] = flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+		*(side == WEFT_TX ? &ep->engine.tx : &ep->engine.rx) =
+			&member->ring;
+		ep->always[side] =
+			flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 	}
 	weft_lock_release(&ep->engine.lock);
 	return 0;
 }
 
-static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t flags)
+static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
+			uint64_t flags)
 {
 	struct weft_member *member;
 	int ret = weft_check_flags(flags,
@@ -87,8 +92,8 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr, uint64_t fla
 
 	if (ret || !flags)
 		return -FI_EBADFLAGS;
-	ret = tie(ep, ep->counters, counted, WEFT_COUNTED, flags, &cntr->hub, NULL,
-		  &member);
+	ret = tie(ep, ep->counters, counted, WEFT_COUNTED, flags, &cntr->hub,
+		  NULL, &member);
 	weft_lock_seize(&ep->engine.lock);
 	for (int i = 0; !ret && i < WEFT_COUNTED; i++)
 		if (flags & counted[i])
@@ -118,7 +123,8 @@ int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return bind_counter(ep, cntr, flags);
 	if (!ep->eq && (ep->eq = weft_eq_hold(other)))
 		return 0;
-	weft_warn("an endpoint is bound to an address vector, queues and counters "
+	weft_warn("an endpoint is bound to an address vector, queues and "
+		  "counters "
 		  "of its own domain, and one event queue");
 	return -FI_EINVAL;
 }
@@ -141,8 +147,8 @@ void weft_ep_unbind(struct weft_ep *ep)
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
 		untie(&ep->cqs[side]);
 		if (ep->cqs[side].hub)
-			weft_cq_review(
-				weft_container(ep->cqs[side].hub, struct weft_cq, hub));
+			weft_cq_review(weft_container(ep->cqs[side].hub,
+						      struct weft_cq, hub));
 	}
 	for (int i = 0; i < WEFT_COUNTED; i++)
 		untie(&ep->counters[i]);

@@ -52,7 +52,8 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 {
 	size_t number = limit_of(name), room;
 
-	if (level != FI_OPT_ENDPOINT || (!number && name != FI_OPT_MIN_MULTI_RECV))
+	if (level != FI_OPT_ENDPOINT ||
+	    (!number && name != FI_OPT_MIN_MULTI_RECV))
 		return -FI_ENOPROTOOPT;
 	if (!size)
 		return -FI_EINVAL;
@@ -75,7 +76,8 @@ static int permit(const struct weft_engine *engine, int name, const void *value,
 
 	if (!value || size != sizeof(bool))
 		return -FI_EINVAL;
-	for (size_t i = 0; name != OPT_CUDA_API_PERMITTED && i < selection->count; i++)
+	for (size_t i = 0;
+	     name != OPT_CUDA_API_PERMITTED && i < selection->count; i++)
 		used |= !strcmp(selection->choices[i].name, "shm");
 	return used && !*(const bool *)value ? -FI_EOPNOTSUPP : 0;
 }
@@ -88,7 +90,8 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
-	if (name == OPT_CUDA_API_PERMITTED || name == OPT_SHARED_MEMORY_PERMITTED)
+	if (name == OPT_CUDA_API_PERMITTED ||
+	    name == OPT_SHARED_MEMORY_PERMITTED)
 		return permit(engine, name, value, size);
 	if (!limit_of(name) && name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;

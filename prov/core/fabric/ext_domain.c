@@ -5,7 +5,9 @@
 #include "fabric/domain.h"
 #include "fabric/extension.h"
 
-enum { ATTEMPTS = 16 };
+enum {
+	ATTEMPTS = 16
+};
 
 static int domain_alloc(struct fid_domain *domain, size_t size, void **memory)
 {
@@ -14,8 +16,8 @@ static int domain_alloc(struct fid_domain *domain, size_t size, void **memory)
 
 	if (!memory)
 		return -FI_EINVAL;
-	ret = weft_heap_alloc(&weft_domain_of(domain)->realm.heap, size, NULL, memory,
-			      why);
+	ret = weft_heap_alloc(&weft_domain_of(domain)->realm.heap, size, NULL,
+			      memory, why);
 	if (ret)
 		weft_warn("%s", why);
 	return ret;
@@ -23,7 +25,9 @@ static int domain_alloc(struct fid_domain *domain, size_t size, void **memory)
 
 static int domain_free(struct fid_domain *domain, void *memory)
 {
-	return memory ? weft_heap_free(&weft_domain_of(domain)->realm.heap, memory) : 0;
+	return memory ? weft_heap_free(&weft_domain_of(domain)->realm.heap,
+				       memory)
+		      : 0;
 }
 
 /* What a process tells the others, twice in each attempt. */
@@ -53,13 +57,15 @@ static int hold_vote(struct election *election, const struct vote *mine)
 	const struct fi_weft_group *group = election->group;
 	int64_t status = 0;
 
-	if (group->allgather(mine, election->votes, sizeof(*mine), group->context)) {
+	if (group->allgather(mine, election->votes, sizeof(*mine),
+			     group->context)) {
 		weft_warn("the caller's all-gather failed");
 		return -FI_EIO;
 	}
 	for (size_t i = 0; i < group->count; i++) {
 		if (election->votes[i].size != mine->size) {
-			weft_warn("symmetric memory needs one size in every process");
+			weft_warn("symmetric memory needs one size in every "
+				  "process");
 			return -FI_EINVAL;
 		}
 		if (election->votes[i].status && (!status || may_retry(status)))
@@ -74,7 +80,8 @@ static uint64_t propose(size_t size, int attempt)
 	for (; attempt >= 0; attempt--) {
 		size_t span = size + ((size_t)1 << (22 + attempt));
 		void *probe = mmap(NULL, span, PROT_NONE,
-				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+				   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+				   -1, 0);
 
 		if (probe != MAP_FAILED) {
 			munmap(probe, span);
@@ -99,14 +106,15 @@ static int adopt(struct election *election, const struct vote *choice)
 		weft_warn("%s", why);
 	if (ret)
 		return ret;
-	return weft_mr_create(domain,
-			      &(struct fi_mr_attr){.mr_iov = memory,
-						   .access = election->access,
-						   .requested_key = choice->key},
-			      election->allocate && domain->virtual_addresses
-				      ? choice->address
-				      : 0,
-			      &election->mr);
+	return weft_mr_create(
+		domain,
+		&(struct fi_mr_attr){.mr_iov = memory,
+				     .access = election->access,
+				     .requested_key = choice->key},
+		election->allocate && domain->virtual_addresses
+			? choice->address
+			: 0,
+		&election->mr);
 }
 
 static void undo(struct election *election)
@@ -128,7 +136,8 @@ static int try_once(struct election *election, int attempt, int status)
 
 	if (election->allocate) {
 		mine.size = election->memory.iov_len;
-		mine.address = propose(weft_min(mine.size, WEFT_MESSAGE_MAX), attempt);
+		mine.address =
+			propose(weft_min(mine.size, WEFT_MESSAGE_MAX), attempt);
 		if (!mine.address)
 			mine.status = -FI_ENOMEM;
 	}
@@ -138,8 +147,9 @@ static int try_once(struct election *election, int attempt, int status)
 	ret = hold_vote(election, &mine);
 	if (ret)
 		return ret;
-	mine.status = adopt(election,
-			    &election->votes[(size_t)attempt % election->group->count]);
+	mine.status = adopt(
+		election,
+		&election->votes[(size_t)attempt % election->group->count]);
 	ret = hold_vote(election, &mine);
 	if (ret)
 		undo(election);
@@ -161,8 +171,9 @@ static int elect(struct election *election, int status)
 		ret = try_once(election, attempt, status);
 	free(election->votes);
 	if (ret)
-		weft_warn("the processes could not agree on symmetric memory: %s",
-			  fi_strerror(-ret));
+		weft_warn(
+			"the processes could not agree on symmetric memory: %s",
+			fi_strerror(-ret));
 	return ret;
 }
 

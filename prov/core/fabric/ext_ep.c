@@ -16,14 +16,16 @@ static int ep_connect(struct fid_ep *ep, fi_addr_t peer)
 static int ep_pointer(struct fid_ep *ep, fi_addr_t peer, uint64_t address,
 		      size_t length, uint64_t key, void **pointer)
 {
-	int ret = pointer ? weft_await_pointer(&weft_ep_of(ep)->engine, peer,
-					       &(struct fi_rma_iov){address, length, key},
-					       pointer)
+	int ret = pointer ? weft_await_pointer(
+				    &weft_ep_of(ep)->engine, peer,
+				    &(struct fi_rma_iov){address, length, key},
+				    pointer)
 			  : -FI_EINVAL;
 
 	if (ret == -FI_EOPNOTSUPP)
-		weft_inform("no pointer: it takes a local peer, memory from alloc, "
-			    "and no counter of remote accesses");
+		weft_inform(
+			"no pointer: it takes a local peer, memory from alloc, "
+			"and no counter of remote accesses");
 	else if (ret)
 		weft_warn("no pointer: %s", fi_strerror(-ret));
 	return ret;
@@ -47,7 +49,8 @@ static int ep_route(struct fid_ep *ep, fi_addr_t peer, const char **transport)
 	return ret;
 }
 
-static int ep_stats(struct fid_ep *ep, size_t index, struct fi_weft_stats *stats)
+static int ep_stats(struct fid_ep *ep, size_t index,
+		    struct fi_weft_stats *stats)
 {
 	struct weft_engine *engine = &weft_ep_of(ep)->engine;
 	struct fi_weft_stats all;

@@ -17,7 +17,8 @@ int weft_extension_open(struct fid *fid, const char *name, uint64_t flags,
 	if (!name || !ops)
 		return -FI_EINVAL;
 	for (size_t i = 0; i < weft_count(tables); i++) {
-		if (tables[i].class != fid->fclass || strcmp(tables[i].name, name) != 0)
+		if (tables[i].class != fid->fclass ||
+		    strcmp(tables[i].name, name) != 0)
 			continue;
 		if (!flags)
 			*ops = (void *)tables[i].ops;

@@ -56,7 +56,8 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	/* A region serves every endpoint of its domain. */
 	if (ret || (other && other->fclass == FI_CLASS_EP))
 		return ret;
-	if (!cntr || !flags || (flags & FI_REMOTE_WRITE && region->write_counter) ||
+	if (!cntr || !flags ||
+	    (flags & FI_REMOTE_WRITE && region->write_counter) ||
 	    (flags & FI_REMOTE_READ && region->read_counter))
 		return -FI_EINVAL;
 	cntr->counts_regions = true;
@@ -138,8 +139,7 @@ int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	return 0;
 }
 
-static int check(const struct fi_mr_attr *attr,
-		 uint64_t flags)
+static int check(const struct fi_mr_attr *attr, uint64_t flags)
 {
 	const char *fault = NULL;
 	int ret = weft_check_flags(
@@ -164,14 +164,17 @@ static int check(const struct fi_mr_attr *attr,
 static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
 		 struct fid_mr **result)
 {
-	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	struct weft_domain *domain =
+		weft_container(fid, struct weft_domain, fid);
 	int ret = result ? check(&attr, flags) : -FI_EINVAL;
 
 	if (ret)
 		return ret;
 	if (domain->own_keys)
-		attr.requested_key = weft_regions_choose_key(&domain->realm.regions);
-	if (attr.requested_key == FI_KEY_NOTAVAIL && attr.access & REMOTE_ACCESS)
+		attr.requested_key =
+			weft_regions_choose_key(&domain->realm.regions);
+	if (attr.requested_key == FI_KEY_NOTAVAIL &&
+	    attr.access & REMOTE_ACCESS)
 		return -FI_EKEYREJECTED;
 	ret = weft_mr_create(domain, &attr,
 			     domain->virtual_addresses
@@ -192,8 +195,8 @@ static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
 }
 
 static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count,
-		   uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-		   struct fid_mr **mr, void *context)
+		   uint64_t access, uint64_t offset, uint64_t key,
+		   uint64_t flags, struct fid_mr **mr, void *context)
 {
 	return enrol(fid,
 		     (struct fi_mr_attr){.mr_iov = iov,
@@ -206,8 +209,8 @@ static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count,
 }
 
 static int mr_reg(struct fid *fid, const void *base, size_t length,
-		  uint64_t access, uint64_t offset, uint64_t key, uint64_t flags,
-		  struct fid_mr **mr, void *context)
+		  uint64_t access, uint64_t offset, uint64_t key,
+		  uint64_t flags, struct fid_mr **mr, void *context)
 {
 	return mr_regv(fid, &(struct iovec){(void *)base, length}, 1, access,
 		       offset, key, flags, mr, context);
@@ -217,7 +220,8 @@ static int mr_reg(struct fid *fid, const void *base, size_t length,
 static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 		      uint64_t flags, struct fid_mr **mr)
 {
-	struct weft_domain *domain = weft_container(fid, struct weft_domain, fid);
+	struct weft_domain *domain =
+		weft_container(fid, struct weft_domain, fid);
 	int ret = attr ? 0 : -FI_EINVAL;
 
 	if (!ret && domain->realm.kinds.hmem)
@@ -227,12 +231,14 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 	if (FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&
 	    attr->auth_key_size &&
 	    (attr->auth_key_size != domain->auth_key_size || !attr->auth_key ||
-	     memcmp(attr->auth_key, domain->auth_key, attr->auth_key_size) != 0)) {
+	     memcmp(attr->auth_key, domain->auth_key, attr->auth_key_size) !=
+		     0)) {
 		weft_warn("a region's auth_key must be its domain's");
 		return -FI_EINVAL;
 	}
 	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access,
-		       attr->offset, attr->requested_key, flags, mr, attr->context);
+		       attr->offset, attr->requested_key, flags, mr,
+		       attr->context);
 }
 
 struct fi_ops_mr weft_mr_ops = {

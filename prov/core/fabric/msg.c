@@ -1,18 +1,20 @@
 /* fi_msg(3). */
 #include "fabric/transfer.h"
 
-static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length, void *desc,
-			fi_addr_t from, void *context)
+static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
+			void *desc, fi_addr_t from, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_recv(ep, FI_MSG,
-			    (struct weft_receive){from, ep->flags[WEFT_RX], 0, 0, context},
-			    bytes, length);
+	return weft_ep_recv(
+		ep, FI_MSG,
+		(struct weft_receive){from, ep->flags[WEFT_RX], 0, 0, context},
+		bytes, length);
 }
 
-static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			 size_t count, fi_addr_t from, void *context)
+static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
+			 void **desc, size_t count, fi_addr_t from,
+			 void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_receive receive = {from, ep->flags[WEFT_RX], 0, 0, context};
@@ -34,23 +36,26 @@ static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(ep, FI_MSG,
-			    (struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
-			    bytes, length);
+	return weft_ep_send(
+		ep, FI_MSG,
+		(struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
+		bytes, length);
 }
 
-static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes, size_t length,
-			    void *desc, uint64_t data, fi_addr_t to, void *context)
+static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
+			    size_t length, void *desc, uint64_t data,
+			    fi_addr_t to, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(ep, FI_MSG | FI_REMOTE_CQ_DATA,
-			    (struct weft_send){to, ep->flags[WEFT_TX], 0, data, context},
-			    bytes, length);
+	return weft_ep_send(
+		ep, FI_MSG | FI_REMOTE_CQ_DATA,
+		(struct weft_send){to, ep->flags[WEFT_TX], 0, data, context},
+		bytes, length);
 }
 
-static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			 size_t count, fi_addr_t to, void *context)
+static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
+			 void **desc, size_t count, fi_addr_t to, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_send send = {to, ep->flags[WEFT_TX], 0, 0, context};
@@ -74,11 +79,12 @@ static ssize_t msg_inject(struct fid_ep *fid, const void *bytes, size_t length,
 			    (struct weft_send){.to = to}, bytes, length);
 }
 
-static ssize_t msg_injectdata(struct fid_ep *fid, const void *bytes, size_t length,
-			      uint64_t data, fi_addr_t to)
+static ssize_t msg_injectdata(struct fid_ep *fid, const void *bytes,
+			      size_t length, uint64_t data, fi_addr_t to)
 {
-	return weft_ep_send(weft_ep_of(fid), FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA,
-			    (struct weft_send){.to = to, .data = data}, bytes, length);
+	return weft_ep_send(
+		weft_ep_of(fid), FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA,
+		(struct weft_send){.to = to, .data = data}, bytes, length);
 }
 
 struct fi_ops_msg weft_msg_ops = {

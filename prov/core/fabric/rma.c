@@ -2,9 +2,10 @@
 #include "fabric/transfer.h"
 
 /* A read or write of one piece.  `flags` has FI_READ or FI_WRITE. */
-static __attribute__((noinline)) ssize_t
-post(struct weft_ep *ep, const struct weft_send *call,
-     const struct fi_rma_iov *piece, const void *bytes)
+static __attribute__((noinline)) ssize_t post(struct weft_ep *ep,
+					      const struct weft_send *call,
+					      const struct fi_rma_iov *piece,
+					      const void *bytes)
 {
 	struct weft_request request = {.to = call->to,
 				       .flags = call->flags | FI_RMA,
@@ -22,8 +23,9 @@ post(struct weft_ep *ep, const struct weft_send *call,
 }
 
 /* Memory that we have mapped is a copy away. */
-WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind, struct weft_send call,
-			 struct fi_rma_iov piece, const void *bytes)
+WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
+			 struct weft_send call, struct fi_rma_iov piece,
+			 const void *bytes)
 {
 	struct weft_engine *engine = &ep->engine;
 	struct weft_channel *channel;
@@ -34,12 +36,14 @@ WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind, struct weft_send cal
 	channel = weft_engine_slot(engine, call.to);
 	if (likely(!weft_pointer_is_foreign(bytes) &&
 		   (!(kind & FI_INJECT) || piece.len <= WEFT_INJECT_SIZE)))
-		place = weft_rma_enter(channel, piece.key, piece.addr, piece.len,
-				       write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
+		place = weft_rma_enter(
+			channel, piece.key, piece.addr, piece.len,
+			write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
 	if (place) {
 		weft_copy(write ? place : (void *)bytes, write ? bytes : place,
 			  piece.len);
-		weft_rma_leave(channel, write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ,
+		weft_rma_leave(channel,
+			       write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ,
 			       piece.len);
 		weft_complete_tx(engine, FI_RMA | (write ? FI_WRITE : FI_READ),
 				 call.flags & FI_COMPLETION, call.context);
@@ -47,12 +51,13 @@ WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind, struct weft_send cal
 	weft_lock_leave(&engine->lock);
 	if (place)
 		return 0;
-	return post(ep,
-		    &(struct weft_send){.to = call.to,
-					.flags = (call.flags | kind) &
-						 (write ? UINT64_MAX : ~FI_INJECT),
-					.context = call.context},
-		    &(struct fi_rma_iov){piece.addr, piece.len, piece.key}, bytes);
+	return post(
+		ep,
+		&(struct weft_send){.to = call.to,
+				    .flags = (call.flags | kind) &
+					     (write ? UINT64_MAX : ~FI_INJECT),
+				    .context = call.context},
+		&(struct fi_rma_iov){piece.addr, piece.len, piece.key}, bytes);
 }
 
 static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
@@ -69,8 +74,8 @@ static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 	if (ret)
 		return ret;
 	request.length = whole.length;
-	ret = weft_request_set_pieces(&request, msg->rma_iov, msg->rma_iov_count, 1,
-				      pieces);
+	ret = weft_request_set_pieces(&request, msg->rma_iov,
+				      msg->rma_iov_count, 1, pieces);
 	if (ret)
 		return ret;
 	weft_buffer_slice(&whole, 0, request.length, &buffer);
@@ -91,7 +96,9 @@ WEFT_INLINE ssize_t move_msg(struct weft_ep *ep, uint64_t kind,
 	    flags & (FI_FENCE | FI_REMOTE_CQ_DATA))
 		return post_msg(ep, msg, flags | kind);
 	return move(ep, kind | (flags & FI_INJECT),
-		    (struct weft_send){.to = msg->addr, .flags = flags, .context = msg->context},
+		    (struct weft_send){.to = msg->addr,
+				       .flags = flags,
+				       .context = msg->context},
 		    *msg->rma_iov, msg->msg_iov->iov_base);
 }
 
@@ -107,55 +114,64 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
 	return move_msg(weft_ep_of(fid), FI_WRITE, msg, flags);
 }
 
-static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length, void *desc,
-			fi_addr_t from, uint64_t address, uint64_t key, void *context)
+static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
+			void *desc, fi_addr_t from, uint64_t address,
+			uint64_t key, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return move(ep, FI_READ, (struct weft_send){from, ep->flags[WEFT_TX], 0, 0, context},
+	return move(ep, FI_READ,
+		    (struct weft_send){from, ep->flags[WEFT_TX], 0, 0, context},
 		    (struct fi_rma_iov){address, length, key}, bytes);
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
-			 void *desc, fi_addr_t to, uint64_t address, uint64_t key,
-			 void *context)
+			 void *desc, fi_addr_t to, uint64_t address,
+			 uint64_t key, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return move(ep, FI_WRITE, (struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
+	return move(ep, FI_WRITE,
+		    (struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
 		    (struct fi_rma_iov){address, length, key}, bytes);
 }
 
 static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
 			  fi_addr_t to, uint64_t address, uint64_t key)
 {
-	return move(weft_ep_of(fid), FI_WRITE | FI_INJECT, (struct weft_send){.to = to},
+	return move(weft_ep_of(fid), FI_WRITE | FI_INJECT,
+		    (struct weft_send){.to = to},
 		    (struct fi_rma_iov){address, length, key}, bytes);
 }
 
-static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			 size_t count, fi_addr_t from, uint64_t address, uint64_t key,
-			 void *context)
+static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
+			 void **desc, size_t count, fi_addr_t from,
+			 uint64_t address, uint64_t key, void *context)
 {
 	struct fi_rma_iov piece = {address, SIZE_MAX, key};
 
-	return rma_readmsg(fid, &(struct fi_msg_rma){iov, desc, count, from, &piece, 1, context, 0},
+	return rma_readmsg(fid,
+			   &(struct fi_msg_rma){iov, desc, count, from, &piece,
+						1, context, 0},
 			   weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
-static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			  size_t count, fi_addr_t to, uint64_t address, uint64_t key,
-			  void *context)
+static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov,
+			  void **desc, size_t count, fi_addr_t to,
+			  uint64_t address, uint64_t key, void *context)
 {
 	struct fi_rma_iov piece = {address, SIZE_MAX, key};
 
-	return rma_writemsg(fid, &(struct fi_msg_rma){iov, desc, count, to, &piece, 1, context, 0},
+	return rma_writemsg(fid,
+			    &(struct fi_msg_rma){iov, desc, count, to, &piece,
+						 1, context, 0},
 			    weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
-static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes, size_t length,
-			     void *desc, uint64_t data, fi_addr_t to, uint64_t address,
-			     uint64_t key, void *context)
+static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes,
+			     size_t length, void *desc, uint64_t data,
+			     fi_addr_t to, uint64_t address, uint64_t key,
+			     void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	uint64_t flags = ep->flags[WEFT_TX] | FI_WRITE | FI_REMOTE_CQ_DATA;
@@ -164,13 +180,14 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes, size_t lengt
 		    &(struct fi_rma_iov){address, length, key}, bytes);
 }
 
-static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes, size_t length,
-			      uint64_t data, fi_addr_t to, uint64_t address,
-			      uint64_t key)
+static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes,
+			      size_t length, uint64_t data, fi_addr_t to,
+			      uint64_t address, uint64_t key)
 {
 	uint64_t flags = FI_WRITE | FI_INJECT | FI_REMOTE_CQ_DATA;
 
-	return post(weft_ep_of(fid), &(struct weft_send){to, flags, 0, data, NULL},
+	return post(weft_ep_of(fid),
+		    &(struct weft_send){to, flags, 0, data, NULL},
 		    &(struct fi_rma_iov){address, length, key}, bytes);
 }
 

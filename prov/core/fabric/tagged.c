@@ -1,56 +1,66 @@
 /* fi_tagged(3). */
 #include "fabric/transfer.h"
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length, void *desc,
-			fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
+static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
+			   void *desc, fi_addr_t from, uint64_t tag,
+			   uint64_t ignore, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
 	return weft_ep_recv(ep, FI_TAGGED,
-			    (struct weft_receive){from, ep->flags[WEFT_RX], tag, ignore, context},
+			    (struct weft_receive){from, ep->flags[WEFT_RX], tag,
+						  ignore, context},
 			    bytes, length);
 }
 
-static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			 size_t count, fi_addr_t from, uint64_t tag, uint64_t ignore, void *context)
+static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
+			    void **desc, size_t count, fi_addr_t from,
+			    uint64_t tag, uint64_t ignore, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_receive receive = {from, ep->flags[WEFT_RX], tag, ignore, context};
+	struct weft_receive receive = {from, ep->flags[WEFT_RX], tag, ignore,
+				       context};
 
 	return weft_ep_recvmsg(ep, FI_TAGGED, &receive, iov, count);
 }
 
-static ssize_t tagged_recvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg,
-			   uint64_t flags)
+static ssize_t tagged_recvmsg(struct fid_ep *fid,
+			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct weft_receive receive = {msg->addr, flags, msg->tag, msg->ignore, msg->context};
+	struct weft_receive receive = {msg->addr, flags, msg->tag, msg->ignore,
+				       msg->context};
 
-	return weft_ep_recvmsg(weft_ep_of(fid), FI_TAGGED, &receive, msg->msg_iov,
-			       msg->iov_count);
+	return weft_ep_recvmsg(weft_ep_of(fid), FI_TAGGED, &receive,
+			       msg->msg_iov, msg->iov_count);
 }
 
 static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
-			void *desc, fi_addr_t to, uint64_t tag, void *context)
+			   void *desc, fi_addr_t to, uint64_t tag,
+			   void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(ep, FI_TAGGED,
-			    (struct weft_send){to, ep->flags[WEFT_TX], tag, 0, context},
-			    bytes, length);
+	return weft_ep_send(
+		ep, FI_TAGGED,
+		(struct weft_send){to, ep->flags[WEFT_TX], tag, 0, context},
+		bytes, length);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes, size_t length,
-			    void *desc, uint64_t data, fi_addr_t to, uint64_t tag, void *context)
+static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
+			       size_t length, void *desc, uint64_t data,
+			       fi_addr_t to, uint64_t tag, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(ep, FI_TAGGED | FI_REMOTE_CQ_DATA,
-			    (struct weft_send){to, ep->flags[WEFT_TX], tag, data, context},
-			    bytes, length);
+	return weft_ep_send(
+		ep, FI_TAGGED | FI_REMOTE_CQ_DATA,
+		(struct weft_send){to, ep->flags[WEFT_TX], tag, data, context},
+		bytes, length);
 }
 
-static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-			 size_t count, fi_addr_t to, uint64_t tag, void *context)
+static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
+			    void **desc, size_t count, fi_addr_t to,
+			    uint64_t tag, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_send send = {to, ep->flags[WEFT_TX], tag, 0, context};
@@ -58,27 +68,32 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov, void **
 	return weft_ep_sendmsg(ep, FI_TAGGED, &send, iov, count);
 }
 
-static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg,
-			   uint64_t flags)
+static ssize_t tagged_sendmsg(struct fid_ep *fid,
+			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct weft_send send = {msg->addr, flags, msg->tag, msg->data, msg->context};
+	struct weft_send send = {msg->addr, flags, msg->tag, msg->data,
+				 msg->context};
 
 	return weft_ep_sendmsg(weft_ep_of(fid), FI_TAGGED, &send, msg->msg_iov,
 			       msg->iov_count);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			  fi_addr_t to, uint64_t tag)
+static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
+			     size_t length, fi_addr_t to, uint64_t tag)
 {
 	return weft_ep_send(weft_ep_of(fid), FI_TAGGED | FI_INJECT,
-			    (struct weft_send){.to = to, .tag = tag}, bytes, length);
+			    (struct weft_send){.to = to, .tag = tag}, bytes,
+			    length);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes, size_t length,
-			      uint64_t data, fi_addr_t to, uint64_t tag)
+static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
+				 size_t length, uint64_t data, fi_addr_t to,
+				 uint64_t tag)
 {
-	return weft_ep_send(weft_ep_of(fid), FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
-			    (struct weft_send){.to = to, .tag = tag, .data = data}, bytes, length);
+	return weft_ep_send(
+		weft_ep_of(fid), FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
+		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
+		length);
 }
 
 struct fi_ops_tagged weft_tagged_ops = {

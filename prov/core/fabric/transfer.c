@@ -65,8 +65,9 @@ int weft_ep_recv_iov(struct weft_ep *ep, const struct weft_receive *receive,
 	return ret ? ret : weft_ep_recv_buffer(ep, receive, &buffer);
 }
 
-ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind, struct weft_send *send,
-			const struct iovec *iov, size_t count)
+ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
+			struct weft_send *send, const struct iovec *iov,
+			size_t count)
 {
 	int ret = weft_ep_flags(ep, WEFT_TX, &send->flags);
 
@@ -76,7 +77,8 @@ ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind, struct weft_send *sen
 	if (!(kind & FI_REMOTE_CQ_DATA))
 		send->data = 0;
 	if (likely(count == 1 && iov))
-		return weft_ep_send(ep, kind, *send, iov->iov_base, iov->iov_len);
+		return weft_ep_send(ep, kind, *send, iov->iov_base,
+				    iov->iov_len);
 	send->flags |= kind;
 	return weft_ep_send_iov(ep, send, iov, count);
 }
@@ -91,7 +93,8 @@ ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 	if (unlikely(ret))
 		return ret;
 	if (likely(count == 1 && iov && !probe))
-		return weft_ep_recv(ep, kind, *receive, iov->iov_base, iov->iov_len);
+		return weft_ep_recv(ep, kind, *receive, iov->iov_base,
+				    iov->iov_len);
 	if (probe == FI_DISCARD) {
 		weft_warn("FI_DISCARD goes with FI_PEEK or FI_CLAIM");
 		return -FI_EBADFLAGS;
@@ -102,14 +105,14 @@ ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 }
 
 int weft_request_set_pieces(struct weft_request *request,
-			    const struct fi_rma_iov *given, size_t count, size_t size,
-			    struct fi_rma_iov *pieces)
+			    const struct fi_rma_iov *given, size_t count,
+			    size_t size, struct fi_rma_iov *pieces)
 {
 	size_t left = request->length;
 
 	if (!given || !count || count > WEFT_IOV_LIMIT) {
-		weft_warn("the target has 1 to %d pieces, not %zu", WEFT_IOV_LIMIT,
-			  count);
+		weft_warn("the target has 1 to %d pieces, not %zu",
+			  WEFT_IOV_LIMIT, count);
 		return -FI_EINVAL;
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -122,6 +125,7 @@ int weft_request_set_pieces(struct weft_request *request,
 	request->length -= left;
 	if (!left || (request->flags & FI_RMA && request->flags & FI_READ))
 		return 0;
-	weft_warn("the target's pieces are %zu bytes shorter than the data", left);
+	weft_warn("the target's pieces are %zu bytes shorter than the data",
+		  left);
 	return -FI_EINVAL;
 }

@@ -14,10 +14,12 @@
 #define WEFT_REFUSED_FLAGS (FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)
 
 /* Turns a caller's flags into those of an operation. */
-WEFT_INLINE int weft_ep_flags(const struct weft_ep *ep, int side, uint64_t *flags)
+WEFT_INLINE int weft_ep_flags(const struct weft_ep *ep, int side,
+			      uint64_t *flags)
 {
 	if (unlikely(*flags & WEFT_REFUSED_FLAGS))
-		return weft_check_flags(*flags, ~WEFT_REFUSED_FLAGS, "a data call");
+		return weft_check_flags(*flags, ~WEFT_REFUSED_FLAGS,
+					"a data call");
 	*flags &= side == WEFT_TX ? WEFT_TX_CALL_FLAGS : WEFT_RX_CALL_FLAGS;
 	*flags |= ep->always[side];
 	return 0;
@@ -37,11 +39,11 @@ int weft_ep_send_iov(struct weft_ep *ep, const struct weft_send *send,
 int weft_ep_recv_iov(struct weft_ep *ep, const struct weft_receive *receive,
 		     const struct iovec *iov, size_t count);
 
-/* Cuts `given`, in units of `size` bytes, down to request->length.  A read takes
- * what there is; for anything else it must all fit. */
+/* Cuts `given`, in units of `size` bytes, down to request->length.  A read
+ * takes what there is; for anything else it must all fit. */
 int weft_request_set_pieces(struct weft_request *request,
-			    const struct fi_rma_iov *given, size_t count, size_t size,
-			    struct fi_rma_iov *pieces);
+			    const struct fi_rma_iov *given, size_t count,
+			    size_t size, struct fi_rma_iov *pieces);
 
 static inline struct weft_kinds *weft_domain_kinds(struct fid_domain *domain)
 {
@@ -65,8 +67,9 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 	if (likely(sent))
 		return 0;
 	return weft_ep_send_iov(ep,
-				&(struct weft_send){send.to, send.flags | kind, send.tag,
-						    send.data, send.context},
+				&(struct weft_send){send.to, send.flags | kind,
+						    send.tag, send.data,
+						    send.context},
 				&(struct iovec){(void *)bytes, length}, 1);
 }
 
@@ -80,20 +83,22 @@ WEFT_INLINE ssize_t weft_ep_recv(struct weft_ep *ep, uint64_t kind,
 	receive.from |= ep->any_source;
 	receive.flags |= kind;
 	weft_lock_enter(&engine->lock);
-	posted = weft_receive_post_quickly(engine, kind, &receive, bytes, length);
+	posted = weft_receive_post_quickly(engine, kind, &receive, bytes,
+					   length);
 	weft_lock_leave(&engine->lock);
 	if (likely(posted))
 		return 0;
-	return weft_ep_recv_iov(ep,
-				&(struct weft_receive){receive.from, receive.flags,
-						       receive.tag, receive.ignore,
-						       receive.context},
-				&(struct iovec){bytes, length}, 1);
+	return weft_ep_recv_iov(
+		ep,
+		&(struct weft_receive){receive.from, receive.flags, receive.tag,
+				       receive.ignore, receive.context},
+		&(struct iovec){bytes, length}, 1);
 }
 
 /* For the calls with flags.  `kind` is FI_MSG or FI_TAGGED. */
-ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind, struct weft_send *send,
-			const struct iovec *iov, size_t count);
+ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
+			struct weft_send *send, const struct iovec *iov,
+			size_t count);
 ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 			struct weft_receive *receive, const struct iovec *iov,
 			size_t count);

@@ -43,7 +43,8 @@ void weft_arrival_keep(struct weft_channel *channel,
 	if (!weft_frame_is_offer(frame->header))
 		weft_credit_hold(channel, frame->length);
 	else if (++channel->offers > WEFT_OFFERS_MAX)
-		weft_channel_reject(channel, "more offers than any window allows");
+		weft_channel_reject(channel,
+				    "more offers than any window allows");
 }
 
 void weft_arrival_free(struct weft_arrival *arrival)
@@ -64,9 +65,10 @@ static void report(const struct weft_arrival *arrival, void *context)
 	unsigned int flags = weft_frame_flags(frame.header);
 	struct weft_receipt receipt = {
 		.cq = {.op_context = context,
-		       .flags = FI_RECV |
-				(flags & WEFT_WIRE_TAGGED ? FI_TAGGED : FI_MSG) |
-				(flags & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA : 0),
+		       .flags =
+			       FI_RECV |
+			       (flags & WEFT_WIRE_TAGGED ? FI_TAGGED : FI_MSG) |
+			       (flags & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA : 0),
 		       .len = weft_message_length(&frame),
 		       .data = frame.header->word[2],
 		       .tag = frame.header->word[1]},

@@ -41,7 +41,8 @@ static int mark(struct weft_channel *channel, size_t *markers)
 /* With no channel, flushes all. */
 static int flush(struct weft_engine *engine, struct weft_channel *channel)
 {
-	int *error = channel ? &channel->one_sided_error : &engine->one_sided_error;
+	int *error =
+		channel ? &channel->one_sided_error : &engine->one_sided_error;
 	struct weft_peer *peer;
 	uint64_t since = 0;
 	size_t markers = 0;
@@ -52,7 +53,8 @@ static int flush(struct weft_engine *engine, struct weft_channel *channel)
 			ret = ret ? ret : mark(weft_channel_of(peer), &markers);
 	while (markers)
 		turn(engine, &since);
-	/* Stores to mapped memory must be out before the caller tells anybody. */
+	/* Stores to mapped memory must be out before the caller tells anybody.
+	 */
 	atomic_thread_fence(memory_order_seq_cst);
 	if (ret || likely(!*error))
 		return ret;
@@ -226,10 +228,12 @@ void weft_await_withdrawal(struct weft_realm *realm, struct weft_region *region)
 		weft_lock_release(&engine->lock);
 	}
 	pthread_mutex_unlock(&realm->mutex);
-	if (mapped && realm->host_barrier && weft_barrier_heavy(WEFT_BARRIER_HOST))
+	if (mapped && realm->host_barrier &&
+	    weft_barrier_heavy(WEFT_BARRIER_HOST))
 		patience = WEFT_AWAIT_GATES;
 	while (!settle_all(realm, region,
-			   weft_now() < deadline ? patience : WEFT_AWAIT_NOBODY))
+			   weft_now() < deadline ? patience
+						 : WEFT_AWAIT_NOBODY))
 		weft_progress_rest(&since, weft_realm_poll(realm));
 }
 
@@ -260,12 +264,13 @@ static bool linger(struct weft_channel *channel, bool bye)
 void weft_await_departure(struct weft_engine *engine, bool bye)
 {
 	uint64_t since = 0,
-		 deadline = weft_now() + weft_min(engine->realm->settings.timeout,
-						  bye ? CLOSE_LINGER : EXIT_LINGER);
+		 deadline = weft_now() +
+			    weft_min(engine->realm->settings.timeout,
+				     bye ? CLOSE_LINGER : EXIT_LINGER);
 
 	/* At exit, a signal handler may have interrupted the lock's holder. */
-	while (weft_lock_seize_by(&engine->lock,
-				  bye ? WEFT_NEVER : weft_now() + LOCK_PATIENCE)) {
+	while (weft_lock_seize_by(
+		&engine->lock, bye ? WEFT_NEVER : weft_now() + LOCK_PATIENCE)) {
 		struct weft_peer *peer;
 		bool waiting = false;
 		int found = 0;

@@ -14,10 +14,11 @@ int weft_await_pointer(struct weft_engine *engine, fi_addr_t address,
 
 /* Calls in every key to a region, and returns once no access that began before
  * can land. */
-void weft_await_withdrawal(struct weft_realm *realm, struct weft_region *region);
+void weft_await_withdrawal(struct weft_realm *realm,
+			   struct weft_region *region);
 
-/* Gives what was posted a moment to arrive.  With `bye`, tells the peers that we
- * are closing. */
+/* Gives what was posted a moment to arrive.  With `bye`, tells the peers that
+ * we are closing. */
 void weft_await_departure(struct weft_engine *engine, bool bye);
 
 #endif

@@ -6,7 +6,9 @@
 #include "protocol/send.h"
 #include "protocol/transfer.h"
 
-enum { START_BATCH = 256 };
+enum {
+	START_BATCH = 256
+};
 
 void weft_channel_update(struct weft_channel *channel)
 {
@@ -41,8 +43,8 @@ int weft_channel_ping(struct weft_channel *channel)
 	if (!ping)
 		return WEFT_RETRY;
 	channel->pinged = channel->spent;
-	weft_emit_control(channel, weft_frame(WEFT_FRAME_PING, 0, 0, 0, 0), NULL,
-			  0);
+	weft_emit_control(channel, weft_frame(WEFT_FRAME_PING, 0, 0, 0, 0),
+			  NULL, 0);
 	weft_reply_await(ping, WEFT_WAY_MESSAGE);
 	return WEFT_DONE;
 }
@@ -61,7 +63,8 @@ static int pass_fence(struct weft_op *op)
 
 	if (ret)
 		return ret;
-	if (channel->started[WEFT_WAY_MESSAGE] || has_one_sided_started(channel))
+	if (channel->started[WEFT_WAY_MESSAGE] ||
+	    has_one_sided_started(channel))
 		return WEFT_WAIT;
 	op->flags &= ~FI_FENCE;
 	return WEFT_DONE;
@@ -150,7 +153,8 @@ int weft_channel_admit(struct weft_channel *channel)
 		return channel->peer.error;
 	if (engine->chores & WEFT_CHORE_COLLECTIVE)
 		weft_engine_open_collective(engine);
-	/* If this fails, the operation still gets a completion that says why. */
+	/* If this fails, the operation still gets a completion that says why.
+	 */
 	if (channel->peer.state == WEFT_PEER_IDLE)
 		weft_peer_dial(&channel->peer);
 	return 0;
@@ -197,9 +201,9 @@ void weft_channel_restart(struct weft_op *op)
 
 void weft_channel_abandon(struct weft_channel *channel, int status)
 {
-	struct weft_ops *queues[] = {&channel->awaiting, &channel->flushing,
+	struct weft_ops *queues[] = {&channel->awaiting,  &channel->flushing,
 				     &channel->unflushed, &channel->inflight,
-				     &channel->streams, &channel->posted};
+				     &channel->streams,	  &channel->posted};
 
 	for (size_t i = 0; i < weft_count(queues); i++)
 		while (!TAILQ_EMPTY(queues[i]))

@@ -7,7 +7,8 @@
 #include "protocol/stats.h"
 
 enum {
-	/* Besides WEFT_DONE and WEFT_RETRY: only news from the peer can help. */
+	/* Besides WEFT_DONE and WEFT_RETRY: only news from the peer can help.
+	 */
 	WEFT_WAIT = 2,
 	WEFT_AWAITING_MAX = 1024,
 	WEFT_AWAITING_BYTES = 1 << 20,
@@ -40,9 +41,9 @@ struct weft_channel {
 	size_t deferred_bytes;
 	size_t pending, one_sided, copies; /* posted or started */
 	size_t awaiting_count, awaiting_bytes;
-	size_t atomics; /* native ones under way */
-	bool serial;	/* one of them must end before the next starts */
-	uint32_t owed;	/* plain successes not yet replied to */
+	size_t atomics;	 /* native ones under way */
+	bool serial;	 /* one of them must end before the next starts */
+	uint32_t owed;	 /* plain successes not yet replied to */
 	uint64_t pinged; /* `spent` at the last ping */
 	int one_sided_error;
 

@@ -35,7 +35,8 @@ void weft_complete_tx_error(const struct weft_op *op, int status)
 	char why[WEFT_REASON_SIZE];
 
 	if (!text && !(op->flags & FI_SEND)) {
-		weft_explain(why, 0, "key 0x%" PRIx64 ", address 0x%" PRIx64 ": %s",
+		weft_explain(why, 0,
+			     "key 0x%" PRIx64 ", address 0x%" PRIx64 ": %s",
 			     op->key, op->address, refusal(op, status));
 		weft_warn("%s", why);
 		text = why;
@@ -73,7 +74,8 @@ void weft_complete_rx(struct weft_engine *engine,
 		size_t size = weft_name_export(engine->format,
 					       &source->peer.name, &address);
 
-		entry.error = weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);
+		entry.error =
+			weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);
 	}
 	*weft_ring_push(engine->rx) = entry;
 }

@@ -96,7 +96,8 @@ void weft_credit_hold(struct weft_channel *channel, size_t length)
 	set_starved(channel, true);
 	if (channel->withheld > channel->window)
 		weft_channel_reject(channel, "more than its credit");
-	else if (!channel->told_full && channel->withheld >= channel->window / 2)
+	else if (!channel->told_full &&
+		 channel->withheld >= channel->window / 2)
 		weft_credit_settle(channel);
 }
 

@@ -3,8 +3,8 @@
  *
  * A sender may have a window of such bytes unanswered.  The receiver returns
  * credit as messages arrive, and withholds it for those that it must keep while
- * it is over FI_WEFT_UNEXPECTED_LIMIT.  A sender that lacks credit waits, unless
- * the receiver has said that it is full: then it sends only headers.
+ * it is over FI_WEFT_UNEXPECTED_LIMIT.  A sender that lacks credit waits,
+ * unless the receiver has said that it is full: then it sends only headers.
  */
 #ifndef WEFT_PROTOCOL_CREDIT_H
 #define WEFT_PROTOCOL_CREDIT_H

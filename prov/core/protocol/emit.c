@@ -1,7 +1,9 @@
 #include "protocol/emit.h"
 
 /* Far more than a peer that keeps to its windows can cause. */
-enum { DEFERRED_MAX = 64 << 20 };
+enum {
+	DEFERRED_MAX = 64 << 20
+};
 
 struct weft_deferred {
 	STAILQ_ENTRY(weft_deferred) link;
@@ -60,7 +62,8 @@ void weft_emit_control(struct weft_channel *channel, struct weft_header header,
 		return;
 	channel->deferred_bytes += sizeof(*frame) + length;
 	if (channel->deferred_bytes > DEFERRED_MAX) {
-		weft_channel_reject(channel, "requests without reading replies");
+		weft_channel_reject(channel,
+				    "requests without reading replies");
 		return;
 	}
 	frame = malloc(sizeof(*frame) + length);

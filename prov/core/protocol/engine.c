@@ -8,7 +8,9 @@
 #include "protocol/receive.h"
 #include "protocol/use.h"
 
-enum { FIRST_SLOTS = 64 };
+enum {
+	FIRST_SLOTS = 64
+};
 
 static int poll_nothing(struct weft_iface *iface)
 {
@@ -146,7 +148,8 @@ static int grow_slots(struct weft_engine *engine, fi_addr_t address)
 
 	if (!slots)
 		return -FI_ENOMEM;
-	memset(slots + engine->slot_count, 0, (count - engine->slot_count) * size);
+	memset(slots + engine->slot_count, 0,
+	       (count - engine->slot_count) * size);
 	engine->slots = slots;
 	engine->slot_count = count;
 	return 0;

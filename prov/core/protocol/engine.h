@@ -14,8 +14,8 @@ enum weft_chore {
 	WEFT_CHORE_BUSY = 1 << 0,   /* channels have something to push */
 	WEFT_CHORE_ROUTES = 1 << 1, /* other transports are open */
 	WEFT_CHORE_PARKED = 1 << 2, /* the service thread has taken over */
-	/* Only the application's threads may call the transports, so they do the
-	 * service thread's work. */
+	/* Only the application's threads may call the transports, so they do
+	 * the service thread's work. */
 	WEFT_CHORE_TETHERED = 1 << 3,
 	WEFT_CHORE_COLLECTIVE = 1 << 4, /* a transport is still to be opened */
 };
@@ -50,7 +50,8 @@ struct weft_engine {
 	size_t busy_count;
 	struct weft_use *uses, *last_use;
 	LIST_HEAD(, weft_use) closing_uses;
-	LIST_HEAD(, weft_grant) kept; /* mappings that the application points at */
+	LIST_HEAD(, weft_grant)
+	kept; /* mappings that the application points at */
 	size_t one_sided;
 	int one_sided_error;
 	size_t queue_size, min_multi_recv;
@@ -103,15 +104,16 @@ int weft_engine_bind_slot(struct weft_engine *engine, fi_addr_t address,
 			  struct weft_channel **channel);
 /* The address, which had this name, has left the book. */
 void weft_engine_clear_slot(struct weft_engine *engine, fi_addr_t address,
-const struct weft_name *name);
+			    const struct weft_name *name);
 
 WEFT_INLINE int weft_engine_channel(struct weft_engine *engine,
 				    fi_addr_t address,
 				    struct weft_channel **channel)
 {
 	*channel = weft_engine_slot(engine, address);
-	return likely(*channel) ? 0
-				: weft_engine_bind_slot(engine, address, channel);
+	return likely(*channel)
+		       ? 0
+		       : weft_engine_bind_slot(engine, address, channel);
 }
 
 /* The peer's place in the address vector, or FI_ADDR_NOTAVAIL. */

@@ -2,7 +2,9 @@
 
 #include "protocol/emit.h"
 
-enum { USES_BEFORE_ASKING = 2 };
+enum {
+	USES_BEFORE_ASKING = 2
+};
 
 struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key)
 {

@@ -1,14 +1,17 @@
 /*
- * The initiator's keys to a peer's regions.  A key in repeated use is asked for.
- * The answer lets us use the transport's one-sided calls, or maps the memory, or
- * says that frames must go on doing the work.  See use.h for the other side.
+ * The initiator's keys to a peer's regions.  A key in repeated use is asked
+ * for. The answer lets us use the transport's one-sided calls, or maps the
+ * memory, or says that frames must go on doing the work.  See use.h for the
+ * other side.
  */
 #ifndef WEFT_PROTOCOL_GRANT_H
 #define WEFT_PROTOCOL_GRANT_H
 
 #include "protocol/engine.h"
 
-enum { WEFT_GRANTS_MAX = 256 }; /* for one peer */
+enum {
+	WEFT_GRANTS_MAX = 256
+}; /* for one peer */
 
 /*
  * A page that the owner of mapped regions shares with one holder.  The holder
@@ -50,7 +53,8 @@ WEFT_INLINE char *weft_gate_enter(struct weft_channel *channel,
 {
 	struct weft_gate *gate = channel->gate;
 
-	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length, rights)))
+	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length,
+					rights)))
 		return NULL;
 	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
 	weft_barrier_light();
@@ -79,8 +83,9 @@ WEFT_INLINE struct weft_grant *weft_grant_use(struct weft_channel *channel,
 {
 	struct weft_grant *grant = channel->last_grant;
 
-	return grant && grant->key == key ? grant
-					  : weft_grant_seek(channel, key, insist);
+	return grant && grant->key == key
+		       ? grant
+		       : weft_grant_seek(channel, key, insist);
 }
 
 /* An operation is through with it. */

@@ -10,7 +10,8 @@
 #include "protocol/transfer.h"
 #include "protocol/use.h"
 
-static void on_ping(struct weft_channel *channel, const struct weft_frame *frame)
+static void on_ping(struct weft_channel *channel,
+		    const struct weft_frame *frame)
 {
 	weft_reply(channel, 0, NULL, 0);
 }
@@ -42,9 +43,10 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_RELEASED] = weft_use_on_released,
 };
 
-static __attribute__((noinline)) void
-dispatch(struct weft_peer *peer, const struct weft_header *header,
-	 const void *payload, size_t length)
+static __attribute__((noinline)) void dispatch(struct weft_peer *peer,
+					       const struct weft_header *header,
+					       const void *payload,
+					       size_t length)
 {
 	struct weft_channel *channel = weft_channel_of(peer);
 	struct weft_frame frame = {header, payload, length};
@@ -55,7 +57,8 @@ dispatch(struct weft_peer *peer, const struct weft_header *header,
 			handlers[type](channel, &frame);
 		else
 			weft_channel_reject(channel, "a frame of unknown type");
-	} else if (peer->state == WEFT_PEER_MEETING && channel->engine->enabled) {
+	} else if (peer->state == WEFT_PEER_MEETING &&
+		   channel->engine->enabled) {
 		if (type == WEFT_FRAME_OPEN)
 			weft_life_on_open(channel, &frame);
 		else

@@ -74,8 +74,8 @@ void weft_life_on_open(struct weft_channel *channel,
 		return;
 	}
 	channel->max_frame = weft_min(route->info.max_frame, header->word[2]);
-	channel->native_atomics =
-		route->ops.atomic && weft_frame_flags(header) & WEFT_WIRE_ATOMICS;
+	channel->native_atomics = route->ops.atomic &&
+				  weft_frame_flags(header) & WEFT_WIRE_ATOMICS;
 	channel->hearing = true;
 	channel->engine->used[route->index] = true;
 	weft_peer_proved(&channel->peer);

@@ -7,9 +7,9 @@
 extern const struct weft_station_hooks weft_life_hooks;
 
 void weft_life_on_open(struct weft_channel *channel,
-			  const struct weft_frame *frame);
+		       const struct weft_frame *frame);
 void weft_life_on_bye(struct weft_channel *channel,
-			 const struct weft_frame *frame);
+		      const struct weft_frame *frame);
 void weft_life_say_bye(struct weft_channel *channel);
 
 #endif

@@ -1,6 +1,9 @@
 #include "protocol/match.h"
 
-enum { FIRST_BITS = 6, UNHASHED_BITS = 4 };
+enum {
+	FIRST_BITS = 6,
+	UNHASHED_BITS = 4
+};
 
 static size_t bucket_count(const struct weft_table *table)
 {
@@ -126,14 +129,17 @@ struct weft_match *weft_matcher_find_receive(struct weft_matcher *matcher,
 }
 
 bool weft_matcher_visit(struct weft_matcher *matcher,
-			bool (*visit)(struct weft_match *receive, void *context),
+			bool (*visit)(struct weft_match *receive,
+				      void *context),
 			void *context)
 {
-	size_t count = matcher->posted.count ? bucket_count(&matcher->posted) : 0;
+	size_t count =
+		matcher->posted.count ? bucket_count(&matcher->posted) : 0;
 
 	for (size_t i = 0; i <= count; i++) {
-		struct weft_match *match = TAILQ_FIRST(
-			i < count ? &matcher->posted.buckets[i] : &matcher->wild);
+		struct weft_match *match =
+			TAILQ_FIRST(i < count ? &matcher->posted.buckets[i]
+					      : &matcher->wild);
 
 		for (struct weft_match *next; match; match = next) {
 			next = TAILQ_NEXT(match, link);
@@ -175,6 +181,7 @@ struct weft_arrival *weft_matcher_find_arrival(struct weft_matcher *matcher,
 	TAILQ_FOREACH(match, weft_table_bucket(&matcher->early, receive->tag),
 		      link)
 		if (weft_match_takes(receive, match->tag, match->source))
-			return weft_container(match, struct weft_arrival, match);
+			return weft_container(match, struct weft_arrival,
+					      match);
 	return NULL;
 }

@@ -3,8 +3,8 @@
  * receive that ignores bits waits in a list beside its table, and the older of
  * the two candidates wins.
  *
- * MPI libraries ignore a few protocol bits in every receive, so the tables learn
- * to leave up to four bits out of the hash.
+ * MPI libraries ignore a few protocol bits in every receive, so the tables
+ * learn to leave up to four bits out of the hash.
  */
 #ifndef WEFT_PROTOCOL_MATCH_H
 #define WEFT_PROTOCOL_MATCH_H
@@ -105,7 +105,8 @@ struct weft_match *weft_matcher_find_receive(struct weft_matcher *matcher,
 					     const struct weft_channel *source);
 /* Calls `visit`, which may unpost its argument, until it returns true. */
 bool weft_matcher_visit(struct weft_matcher *matcher,
-			bool (*visit)(struct weft_match *receive, void *context),
+			bool (*visit)(struct weft_match *receive,
+				      void *context),
 			void *context);
 
 void weft_matcher_keep(struct weft_matcher *matcher,
@@ -113,7 +114,8 @@ void weft_matcher_keep(struct weft_matcher *matcher,
 void weft_matcher_remove(struct weft_matcher *matcher,
 			 struct weft_arrival *arrival);
 /* The oldest message that the receive takes.  It stays kept. */
-struct weft_arrival *weft_matcher_find_arrival(struct weft_matcher *matcher,
-					       const struct weft_match *receive);
+struct weft_arrival *
+weft_matcher_find_arrival(struct weft_matcher *matcher,
+			  const struct weft_match *receive);
 
 #endif

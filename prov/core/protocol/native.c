@@ -87,7 +87,8 @@ int weft_native_flush(struct weft_channel *channel)
 	}
 	weft_op_move(flush, &channel->inflight);
 	while (!TAILQ_EMPTY(&channel->unflushed))
-		weft_op_move(TAILQ_FIRST(&channel->unflushed), &channel->flushing);
+		weft_op_move(TAILQ_FIRST(&channel->unflushed),
+			     &channel->flushing);
 	if (ret != WEFT_POSTED)
 		end_flush(flush, ret);
 	return WEFT_DONE;

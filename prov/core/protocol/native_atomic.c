@@ -7,7 +7,9 @@
 #include "protocol/grant.h"
 #include "protocol/native.h"
 
-enum { NO_KIND = -1 };
+enum {
+	NO_KIND = -1
+};
 
 static size_t width_of(const struct weft_op *op)
 {
@@ -79,7 +81,8 @@ static int issue(struct weft_op *op)
 		.kind = kind == NO_KIND ? WEFT_ATOMIC_CSWAP : (uint32_t)kind,
 		.width = (uint32_t)width,
 		.result = &op->answer,
-		.remote = weft_grant_address(op->grant, op->address) + op->offset,
+		.remote =
+			weft_grant_address(op->grant, op->address) + op->offset,
 		.key = op->grant->native,
 		.op = op};
 
@@ -87,8 +90,10 @@ static int issue(struct weft_op *op)
 		atomic.compare = op->seen;
 		atomic.operand = outcome(op, op->seen);
 	} else {
-		atomic.compare = compare_of(op) ? load(compare_of(op), width) : 0;
-		atomic.operand = operand_of(op) ? load(operand_of(op), width) : 0;
+		atomic.compare =
+			compare_of(op) ? load(compare_of(op), width) : 0;
+		atomic.operand =
+			operand_of(op) ? load(operand_of(op), width) : 0;
 	}
 	return weft_channel_ops(op->channel)
 		->atomic(op->channel->peer.conn, &atomic);
@@ -170,7 +175,8 @@ bool weft_native_takes_atomic(const struct weft_op *op)
 int weft_native_atomic_start(struct weft_op *op, struct weft_grant *grant)
 {
 	struct weft_channel *channel = op->channel;
-	bool ordered = weft_channel_has(channel, WEFT_TRANSPORT_ORDERED_ATOMICS);
+	bool ordered =
+		weft_channel_has(channel, WEFT_TRANSPORT_ORDERED_ATOMICS);
 
 	if (channel->serial)
 		return WEFT_WAIT;

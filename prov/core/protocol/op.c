@@ -6,7 +6,8 @@
 #include "protocol/target.h"
 #include "protocol/use.h"
 
-struct weft_op *weft_op_new(struct weft_channel *channel, enum weft_op_kind kind)
+struct weft_op *weft_op_new(struct weft_channel *channel,
+			    enum weft_op_kind kind)
 {
 	struct weft_op *op = weft_pool_get(&channel->engine->ops);
 
@@ -75,7 +76,8 @@ void weft_op_free(struct weft_engine *engine, struct weft_op *op)
 	if (unlikely(op->exposed || op->unpacked || op->grant || op->use ||
 		     op->shape))
 		release_holdings(op);
-	memset(&op->channel, 0, sizeof(*op) - offsetof(struct weft_op, channel));
+	memset(&op->channel, 0,
+	       sizeof(*op) - offsetof(struct weft_op, channel));
 	weft_pool_put(&engine->ops, &op->pooled);
 }
 

@@ -18,7 +18,8 @@ enum weft_op_kind {
 	WEFT_OP_PING,	/* ends when all earlier frames have arrived */
 	WEFT_OP_MARKER, /* ends when all earlier one-sided operations have */
 	WEFT_OP_SERVE,	/* the target's side of a long write or read */
-	WEFT_OP_STREAM, /* these three move a range of their parent's transfer */
+	WEFT_OP_STREAM, /* these three move a range of their parent's transfer
+			 */
 	WEFT_OP_PUT,
 	WEFT_OP_GET,
 	WEFT_OP_FLUSH,

@@ -159,7 +159,8 @@ uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
 	struct weft_engine *engine =
 		weft_container(client, struct weft_engine, client);
 	uint64_t now = weft_now(), due = watch(engine, causes, now);
-	bool control = causes & WEFT_CAUSE_CONTROL || engine->station.due <= now;
+	bool control =
+		causes & WEFT_CAUSE_CONTROL || engine->station.due <= now;
 
 	if (due && !control && now < engine->age_due)
 		return weft_min(due, engine->station.due);

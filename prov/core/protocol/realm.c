@@ -25,7 +25,8 @@ static void watch_fork(void)
 void weft_realm_init(struct weft_realm *realm, bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
-	realm->biased = realm->serial && weft_barrier_enable(WEFT_BARRIER_PROCESS);
+	realm->biased =
+		realm->serial && weft_barrier_enable(WEFT_BARRIER_PROCESS);
 	realm->host_barrier = weft_barrier_enable(WEFT_BARRIER_HOST);
 	realm->generation = weft_fork_generation();
 	weft_regions_init(&realm->regions);
@@ -84,7 +85,8 @@ static void depart(struct weft_realm *realm)
 		if (!engine->exiting)
 			weft_await_departure(engine, false);
 	LIST_FOREACH(engine, &realm->engines, link) {
-		if (!weft_lock_seize_by(&engine->lock, weft_now() + LOCK_PATIENCE))
+		if (!weft_lock_seize_by(&engine->lock,
+					weft_now() + LOCK_PATIENCE))
 			continue;
 		engine->exiting = true;
 		weft_progress_tether(engine);

@@ -42,7 +42,8 @@ bool weft_realm_is_inherited(const struct weft_realm *realm);
 int weft_realm_poll(struct weft_realm *realm);
 
 /* Makes sure that what was posted leaves if the process exits without closing.
- * Exit handlers run in reverse, so call it after a transport has set its own. */
+ * Exit handlers run in reverse, so call it after a transport has set its own.
+ */
 void weft_realms_watch_exit(bool collective);
 /* `wanted` if it is open, or for NULL the oldest that is. */
 struct weft_realm *weft_realms_find(const struct weft_realm *wanted);

@@ -56,8 +56,8 @@ static void withdraw(struct weft_engine *engine, struct weft_op *op, int status)
 }
 
 /* Cuts a receive for one message out of a multi-receive. */
-static struct weft_op *carve(struct weft_channel *channel, struct weft_op *whole,
-			     size_t length)
+static struct weft_op *carve(struct weft_channel *channel,
+			     struct weft_op *whole, size_t length)
 {
 	struct weft_op *op = weft_op_new(channel, WEFT_OP_RECEIVE);
 	size_t left = whole->buffer.length - whole->offset;
@@ -168,11 +168,11 @@ static void post(struct weft_engine *engine, struct weft_op *receive)
 	bool used_up = false;
 
 	weft_matcher_learn(matcher, receive->match.ignore);
-	while (!used_up &&
-	       (arrival = weft_matcher_find_arrival(matcher, &receive->match))) {
+	while (!used_up && (arrival = weft_matcher_find_arrival(
+				    matcher, &receive->match))) {
 		struct weft_frame frame = weft_arrival_frame(arrival);
-		struct weft_op *op =
-			assign(arrival->match.source, receive, &frame, &used_up);
+		struct weft_op *op = assign(arrival->match.source, receive,
+					    &frame, &used_up);
 
 		if (!op) {
 			withdraw(engine, receive, -FI_ENOMEM);
@@ -205,9 +205,10 @@ static int claim(struct weft_engine *engine, struct weft_op *op)
 	if (arrival)
 		weft_arrival_discard(arrival, op->context);
 	else
-		weft_warn("FI_CLAIM: no peek has claimed a message with context "
-			  "%p",
-			  op->context);
+		weft_warn(
+			"FI_CLAIM: no peek has claimed a message with context "
+			"%p",
+			op->context);
 	weft_op_free(engine, op);
 	return arrival ? 0 : -FI_EINVAL;
 }
@@ -281,7 +282,8 @@ static bool sweep_one(struct weft_match *match, void *argument)
 static void run_sweep(struct sweep *sweep)
 {
 	if (!weft_matcher_visit(&sweep->engine->matchers[0], sweep_one, sweep))
-		weft_matcher_visit(&sweep->engine->matchers[1], sweep_one, sweep);
+		weft_matcher_visit(&sweep->engine->matchers[1], sweep_one,
+				   sweep);
 }
 
 void weft_receive_cancel(struct weft_engine *engine, void *context)
@@ -293,8 +295,9 @@ void weft_receive_cancel(struct weft_engine *engine, void *context)
 void weft_receive_abandon(struct weft_channel *channel, int status)
 {
 	weft_arrival_abandon(channel);
-	run_sweep(&(struct sweep){
-		.engine = channel->engine, .source = channel, .status = status});
+	run_sweep(&(struct sweep){.engine = channel->engine,
+				  .source = channel,
+				  .status = status});
 }
 
 void weft_receive_clear(struct weft_engine *engine)

@@ -15,8 +15,8 @@ struct weft_receive {
 /* Marks a posted receive that weft_receive_quickly may complete. */
 #define WEFT_RECEIVE_SIMPLE (UINT64_C(1) << 62)
 
-WEFT_INLINE struct weft_matcher *weft_receive_matcher(struct weft_engine *engine,
-						      uint64_t flags)
+WEFT_INLINE struct weft_matcher *
+weft_receive_matcher(struct weft_engine *engine, uint64_t flags)
 {
 	return &engine->matchers[!!(flags & FI_TAGGED)];
 }

@@ -32,7 +32,8 @@ struct weft_request {
 
 /* `buffer` is the source of a write, or gets the result of a read or atomic.
  * Takes over all of the request's buffers, whatever the result. */
-int weft_rma_post(struct weft_engine *engine, const struct weft_request *request,
+int weft_rma_post(struct weft_engine *engine,
+		  const struct weft_request *request,
 		  struct weft_buffer *buffer);
 /* WEFT_DONE, WEFT_RETRY or WEFT_WAIT. */
 int weft_rma_start(struct weft_op *op);
@@ -40,7 +41,8 @@ int weft_rma_start(struct weft_op *op);
 /* Where the peer's bytes are mapped, if they may be used at once.  Then call
  * weft_rma_leave. */
 WEFT_INLINE char *weft_rma_enter(struct weft_channel *channel, uint64_t key,
-				 uint64_t address, size_t length, uint64_t rights)
+				 uint64_t address, size_t length,
+				 uint64_t rights)
 {
 	const struct weft_grant *grant;
 

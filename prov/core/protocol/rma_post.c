@@ -3,7 +3,9 @@
 #include "protocol/rma.h"
 
 /* The last may be an empty write that reports a native atomic. */
-enum { OPS_MAX = WEFT_IOV_LIMIT + 1 };
+enum {
+	OPS_MAX = WEFT_IOV_LIMIT + 1
+};
 
 static enum weft_op_kind kind_of(uint64_t flags)
 {
@@ -26,13 +28,15 @@ static struct weft_op *new_op(struct weft_channel *channel,
 	op->key = piece->key;
 	op->address = piece->addr;
 	op->event.data = request->data;
-	op->event.length = kind == WEFT_OP_ATOMIC ? piece->len : request->length;
-	op->wire_flags = request->flags & FI_REMOTE_CQ_DATA ? WEFT_WIRE_DATA : 0;
+	op->event.length =
+		kind == WEFT_OP_ATOMIC ? piece->len : request->length;
+	op->wire_flags =
+		request->flags & FI_REMOTE_CQ_DATA ? WEFT_WIRE_DATA : 0;
 	return op;
 }
 
-WEFT_INLINE int read_operand(struct weft_buffer *buffer, size_t offset, char *to,
-			     size_t length)
+WEFT_INLINE int read_operand(struct weft_buffer *buffer, size_t offset,
+			     char *to, size_t length)
 {
 	if (unlikely(!weft_buffer_is_plain(buffer)))
 		return weft_buffer_read(buffer, offset, to, length);
@@ -69,8 +73,8 @@ static int post_whole(struct weft_channel *channel,
 		      const struct weft_request *request,
 		      struct weft_buffer *buffer)
 {
-	struct weft_op *op =
-		new_op(channel, request, kind_of(request->flags), request->pieces);
+	struct weft_op *op = new_op(channel, request, kind_of(request->flags),
+				    request->pieces);
 	int ret;
 
 	if (unlikely(!op))
@@ -114,7 +118,8 @@ static int make_pieces(struct weft_channel *channel,
 	for (size_t i = 0; !ret && i < request->piece_count; i++) {
 		const struct fi_rma_iov *piece = &request->pieces[i];
 
-		ops[i] = new_op(channel, request, kind_of(request->flags), piece);
+		ops[i] = new_op(channel, request, kind_of(request->flags),
+				piece);
 		if (!ops[i])
 			return -FI_ENOMEM;
 		if (buffer->length)
@@ -150,7 +155,8 @@ static int post_pieces(struct weft_channel *channel,
 		new_op(channel, request, WEFT_OP_GROUP, request->pieces);
 	struct weft_op *ops[OPS_MAX] = {NULL};
 	size_t count = request->piece_count + notice;
-	int ret = group ? make_pieces(channel, request, buffer, ops) : -FI_ENOMEM;
+	int ret =
+		group ? make_pieces(channel, request, buffer, ops) : -FI_ENOMEM;
 
 	if (!ret && notice && !(ops[count - 1] = make_notice(channel, request)))
 		ret = -FI_ENOMEM;
@@ -175,7 +181,8 @@ static int post_pieces(struct weft_channel *channel,
 	return 0;
 }
 
-int weft_rma_post(struct weft_engine *engine, const struct weft_request *request,
+int weft_rma_post(struct weft_engine *engine,
+		  const struct weft_request *request,
 		  struct weft_buffer *buffer)
 {
 	bool notice = request->flags & FI_ATOMIC &&

@@ -16,7 +16,8 @@ static enum weft_tallied tallied_as(const struct weft_op *op)
 
 static size_t length_of(const struct weft_op *op)
 {
-	return op->kind == WEFT_OP_ATOMIC ? op->event.length : op->buffer.length;
+	return op->kind == WEFT_OP_ATOMIC ? op->event.length
+					  : op->buffer.length;
 }
 
 static uint64_t rights_of(const struct weft_op *op)
@@ -62,13 +63,15 @@ static int start_transfer(struct weft_op *op)
 
 	if (!ret && op->kind == WEFT_OP_WRITE) {
 		ret = weft_transfer_offer(
-			op, header_of(op, WEFT_FRAME_LONG_WRITE, op->pooled.id));
+			op,
+			header_of(op, WEFT_FRAME_LONG_WRITE, op->pooled.id));
 	} else if (!ret) {
 		uint64_t range[WEFT_RANGE_FIXED / 8] = {op->buffer.length};
 
-		ret = weft_emit(channel,
-				header_of(op, WEFT_FRAME_LONG_READ, op->pooled.id),
-				range, sizeof(range));
+		ret = weft_emit(
+			channel,
+			header_of(op, WEFT_FRAME_LONG_READ, op->pooled.id),
+			range, sizeof(range));
 		op->role = ret ? WEFT_ROLE_NONE : WEFT_ROLE_READER;
 	}
 	if (!ret)
@@ -87,12 +90,13 @@ static int send_request(struct weft_op *op)
 		.length = length};
 
 	if (op->kind == WEFT_OP_WRITE)
-		return weft_emit_load(channel, header_of(op, WEFT_FRAME_WRITE, 0),
-				      &load);
+		return weft_emit_load(
+			channel, header_of(op, WEFT_FRAME_WRITE, 0), &load);
 	if (op->kind == WEFT_OP_READ)
-		return weft_emit(channel,
-				 header_of(op, WEFT_FRAME_READ, (uint32_t)length),
-				 NULL, 0);
+		return weft_emit(
+			channel,
+			header_of(op, WEFT_FRAME_READ, (uint32_t)length), NULL,
+			0);
 	if (op->operation == FI_ATOMIC_READ)
 		length = 0;
 	return weft_emit(channel, header_of(op, WEFT_FRAME_ATOMIC, op->count),
@@ -151,8 +155,8 @@ static int access_mapped(struct weft_op *op, char *place)
 static int start_mapped(struct weft_op *op, const struct weft_grant *grant)
 {
 	struct weft_channel *channel = op->channel;
-	char *place = weft_gate_enter(channel, grant, op->address, length_of(op),
-				      rights_of(op));
+	char *place = weft_gate_enter(channel, grant, op->address,
+				      length_of(op), rights_of(op));
 	int ret;
 
 	if (!place)
@@ -189,7 +193,8 @@ static bool is_covered(const struct weft_op *op, const struct weft_grant *grant,
 	size_t length = length_of(op);
 	uint64_t place = weft_grant_address(grant, op->address);
 
-	if (!weft_bounds_allow(&grant->bounds, op->address, length, rights_of(op)))
+	if (!weft_bounds_allow(&grant->bounds, op->address, length,
+			       rights_of(op)))
 		return false;
 	if (op->kind != WEFT_OP_ATOMIC)
 		return grant->mapped ||
@@ -232,5 +237,6 @@ int weft_rma_start(struct weft_op *op)
 		return start_by_frame(op);
 	if (channel->started[WEFT_WAY_FRAMES])
 		return WEFT_WAIT;
-	return grant->mapped ? start_mapped(op, grant) : start_native(op, grant);
+	return grant->mapped ? start_mapped(op, grant)
+			     : start_native(op, grant);
 }

@@ -69,7 +69,8 @@ static bool may_queue(const struct weft_op *op)
 
 	return !weft_channel_is_ready(op->channel) ||
 	       op->flags & (FI_FENCE | FI_MATCH_COMPLETE) ||
-	       (first && (first->kind != WEFT_OP_SEND || first->flags & FI_FENCE));
+	       (first &&
+		(first->kind != WEFT_OP_SEND || first->flags & FI_FENCE));
 }
 
 static int inject(struct weft_op *op)

@@ -1,7 +1,9 @@
 #include "protocol/stall.h"
 
 /* Operations note their age of birth, which is cheaper than the time. */
-enum { AGES = 4 };
+enum {
+	AGES = 4
+};
 
 static const char *const kind_names[] = {
 	[WEFT_OP_RECEIVE] = "a receive", [WEFT_OP_SEND] = "a send",
@@ -29,7 +31,8 @@ static const char *awaited(const struct weft_op *op)
 }
 
 /* One line for the oldest in a queue, and one for each flush. */
-static void check_queue(const struct weft_engine *engine, struct weft_ops *queue)
+static void check_queue(const struct weft_engine *engine,
+			struct weft_ops *queue)
 {
 	char text[WEFT_NAME_TEXT];
 	struct weft_op *op;

@@ -58,7 +58,9 @@ int weft_stats_read(struct weft_engine *engine, size_t index,
 	return 0;
 }
 
-enum { LINE_SIZE = 1024 };
+enum {
+	LINE_SIZE = 1024
+};
 
 static void print_count(char *line, const char *way, const char *kind,
 			const struct fi_weft_count *count)

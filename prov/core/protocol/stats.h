@@ -13,7 +13,11 @@ struct weft_tally {
 	uint64_t zero_copy_bytes;
 };
 
-enum weft_tallied { WEFT_TALLY_WRITE, WEFT_TALLY_READ, WEFT_TALLY_ATOMIC };
+enum weft_tallied {
+	WEFT_TALLY_WRITE,
+	WEFT_TALLY_READ,
+	WEFT_TALLY_ATOMIC
+};
 
 WEFT_INLINE void weft_tally(struct fi_weft_count *count, size_t bytes)
 {

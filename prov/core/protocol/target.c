@@ -13,8 +13,9 @@ struct access {
 	size_t offset;
 };
 
-WEFT_INLINE int check(struct weft_engine *engine, uint64_t key, uint64_t address,
-		      uint64_t length, uint64_t rights, struct access *access)
+WEFT_INLINE int check(struct weft_engine *engine, uint64_t key,
+		      uint64_t address, uint64_t length, uint64_t rights,
+		      struct access *access)
 {
 	int ret = weft_use_find(engine, key);
 
@@ -22,8 +23,8 @@ WEFT_INLINE int check(struct weft_engine *engine, uint64_t key, uint64_t address
 		return ret;
 	access->region = engine->last_use->region;
 	access->offset = address - access->region->bounds.start;
-	return likely(weft_bounds_allow(&access->region->bounds, address, length,
-					rights))
+	return likely(weft_bounds_allow(&access->region->bounds, address,
+					length, rights))
 		       ? 0
 		       : -FI_EACCES;
 }
@@ -42,7 +43,8 @@ static int copy_slice(const struct access *access, void *bytes, size_t length,
 	struct weft_buffer slice;
 	int ret, finished;
 
-	weft_buffer_slice(&access->region->memory, access->offset, length, &slice);
+	weft_buffer_slice(&access->region->memory, access->offset, length,
+			  &slice);
 	ret = write ? weft_buffer_write(&slice, 0, bytes, length)
 		    : weft_buffer_read(&slice, 0, bytes, length);
 	finished = weft_buffer_finish(&slice);
@@ -59,21 +61,23 @@ WEFT_INLINE void announce(struct weft_channel *channel,
 	struct weft_engine *engine = channel->engine;
 
 	if (unlikely(flags & WEFT_WIRE_DATA))
-		weft_complete_rx(engine,
-				 &(struct weft_receipt){
-					 .cq = {.flags = kind | FI_REMOTE_CQ_DATA,
-						.len = event->length,
-						.data = event->data},
-					 .source = channel});
+		weft_complete_rx(
+			engine,
+			&(struct weft_receipt){
+				.cq = {.flags = kind | FI_REMOTE_CQ_DATA,
+				       .len = event->length,
+				       .data = event->data},
+				.source = channel});
 	if (!(flags & WEFT_WIRE_REPEAT))
 		weft_counter_tick(modified ? region->write_counter
 					   : region->read_counter,
 				  0);
 	if (!(flags & WEFT_WIRE_PART))
-		weft_counter_tick(engine->counters[kind & FI_REMOTE_WRITE
-							   ? WEFT_COUNT_REMOTE_WRITE
-							   : WEFT_COUNT_REMOTE_READ],
-				  0);
+		weft_counter_tick(
+			engine->counters[kind & FI_REMOTE_WRITE
+						 ? WEFT_COUNT_REMOTE_WRITE
+						 : WEFT_COUNT_REMOTE_READ],
+			0);
 }
 
 /* Takes the event, if any, off the front of the payload. */
@@ -105,12 +109,11 @@ void weft_target_on_write(struct weft_channel *channel,
 
 	if (!take_event(channel, &frame, &event))
 		return;
-	ret = check(channel->engine, header->word[1], header->word[2],
-		    frame.length,
-		    flags & WEFT_WIRE_OF_ATOMIC && !frame.length
-			    ? 0
-			    : FI_REMOTE_WRITE,
-		    &access);
+	ret = check(
+		channel->engine, header->word[1], header->word[2], frame.length,
+		flags & WEFT_WIRE_OF_ATOMIC && !frame.length ? 0
+							     : FI_REMOTE_WRITE,
+		&access);
 	if (!ret && likely(weft_buffer_is_plain(&access.region->memory)))
 		weft_copy(place_of(&access), frame.payload, frame.length);
 	else if (!ret)
@@ -152,7 +155,8 @@ void weft_target_on_read(struct weft_channel *channel,
 }
 
 /* The CPU cannot touch the memory, so a lock makes the change atomic. */
-static int apply_to_device(struct weft_realm *realm, const struct access *access,
+static int apply_to_device(struct weft_realm *realm,
+			   const struct access *access,
 			   const struct weft_update *update, size_t length)
 {
 	_Alignas(WEFT_ELEMENT_MAX) char values[WEFT_ATOMIC_BYTES];
@@ -173,13 +177,15 @@ static int apply(struct weft_realm *realm, const struct access *access,
 {
 	char *target = place_of(access);
 
-	if (unlikely((uintptr_t)target & (weft_type_alignment(update->type) - 1)))
+	if (unlikely((uintptr_t)target &
+		     (weft_type_alignment(update->type) - 1)))
 		return -FI_EINVAL;
 	if (unlikely(!weft_buffer_is_plain(&access->region->memory)))
 		return apply_to_device(realm, access, update, length);
-	if (length != 8 || (update->type != FI_UINT64 && update->type != FI_INT64) ||
-	    !weft_apply_word(target, update->op, update->operand, update->compare,
-			     update->result))
+	if (length != 8 ||
+	    (update->type != FI_UINT64 && update->type != FI_INT64) ||
+	    !weft_apply_word(target, update->op, update->operand,
+			     update->compare, update->result))
 		weft_apply(target, update);
 	return 0;
 }
@@ -194,7 +200,7 @@ void weft_target_on_atomic(struct weft_channel *channel,
 	size_t size = weft_pairing_size(type, operation);
 	size_t length = size * weft_frame_id(header);
 	bool fetch = flags & WEFT_WIRE_FETCH;
-	size_t operands = operation == FI_ATOMIC_READ ? 0
+	size_t operands = operation == FI_ATOMIC_READ	? 0
 			  : weft_op_compares(operation) ? 2
 							: 1;
 	struct weft_wire_event event = {0};
@@ -212,19 +218,21 @@ void weft_target_on_atomic(struct weft_channel *channel,
 	ret = check(channel->engine, header->word[1], header->word[2], length,
 		    weft_atomic_rights(operation, fetch), &access);
 	if (!ret)
-		ret = apply(channel->engine->realm, &access,
-			    &(struct weft_update){
-				    .type = type,
-				    .op = operation,
-				    .count = weft_frame_id(header),
-				    .operand = operands ? frame.payload : NULL,
-				    .compare = operands == 2
-						       ? (const char *)frame.payload +
-								 length
-						       : NULL,
-				    .result = fetch ? channel->engine->bounce
-						    : NULL},
-			    length);
+		ret = apply(
+			channel->engine->realm, &access,
+			&(struct weft_update){
+				.type = type,
+				.op = operation,
+				.count = weft_frame_id(header),
+				.operand = operands ? frame.payload : NULL,
+				.compare =
+					operands == 2
+						? (const char *)frame.payload +
+							  length
+						: NULL,
+				.result =
+					fetch ? channel->engine->bounce : NULL},
+			length);
 	if (!ret)
 		announce(channel, access.region, flags,
 			 FI_ATOMIC | (fetch ? FI_REMOTE_READ : FI_REMOTE_WRITE),
@@ -279,17 +287,17 @@ static int open_shaped(struct weft_op *op, uint64_t length, uint64_t rights)
 	if (ret)
 		weft_warn("refused a peer's layout: %s", why);
 	if (!ret)
-		ret = weft_layout_span(layout, channel->shape_count, &low, &span,
-				       &bytes);
+		ret = weft_layout_span(layout, channel->shape_count, &low,
+				       &span, &bytes);
 	if (!ret && bytes != length)
 		ret = -FI_EINVAL;
 	if (!ret)
-		ret = check(channel->engine, op->key, op->address + (uint64_t)low,
-			    span, rights, &access);
+		ret = check(channel->engine, op->key,
+			    op->address + (uint64_t)low, span, rights, &access);
 	if (!ret) {
 		access.offset -= (uint64_t)low;
-		ret = weft_buffer_set_layout(&op->buffer, place_of(&access), layout,
-					     channel->shape_count);
+		ret = weft_buffer_set_layout(&op->buffer, place_of(&access),
+					     layout, channel->shape_count);
 	}
 	if (!ret)
 		ret = weft_engine_classify(channel->engine, &op->buffer);
@@ -300,8 +308,8 @@ static int open_shaped(struct weft_op *op, uint64_t length, uint64_t rights)
 static int open_range(struct weft_op *op, uint64_t length, uint64_t rights)
 {
 	struct access access;
-	int ret = check(op->channel->engine, op->key, op->address, length, rights,
-			&access);
+	int ret = check(op->channel->engine, op->key, op->address, length,
+			rights, &access);
 
 	if (!ret)
 		weft_buffer_slice(&access.region->memory, access.offset, length,
@@ -316,7 +324,8 @@ static void serve(struct weft_op *op, const struct weft_frame *frame)
 	op->use = channel->engine->last_use;
 	op->use->users++;
 	if (++channel->offers > WEFT_OFFERS_MAX)
-		weft_channel_reject(channel, "more requests than any window allows");
+		weft_channel_reject(channel,
+				    "more requests than any window allows");
 	if (op->flags & FI_REMOTE_WRITE) {
 		weft_transfer_accept(op, frame);
 		return;
@@ -347,8 +356,8 @@ void weft_target_on_long(struct weft_channel *channel,
 		op->key = header->word[1];
 		op->address = header->word[2];
 		op->event = range.event;
-		ret = (channel->shape ? open_shaped : open_range)(op, range.length,
-								  op->flags);
+		ret = (channel->shape ? open_shaped : open_range)(
+			op, range.length, op->flags);
 	}
 	weft_target_forget_shape(channel);
 	if (!ret) {

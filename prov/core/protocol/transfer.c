@@ -4,7 +4,7 @@
 #include "protocol/native.h"
 
 enum {
-	STREAM_BATCH = 16,  /* frames before polling again */
+	STREAM_BATCH = 16,   /* frames before polling again */
 	STREAM_LEAST = 2048, /* the shortest piece worth a frame */
 	PARTS_MAX = 2,
 };
@@ -101,11 +101,13 @@ bool weft_transfer_check(struct weft_channel *channel,
 	return false;
 }
 
-void weft_transfer_decline(struct weft_channel *channel, uint32_t id, int status)
+void weft_transfer_decline(struct weft_channel *channel, uint32_t id,
+			   int status)
 {
 	weft_emit_control(
-		channel, weft_frame(WEFT_FRAME_DONE, 0, id, (uint64_t)-status, 0),
-		NULL, 0);
+		channel,
+		weft_frame(WEFT_FRAME_DONE, 0, id, (uint64_t)-status, 0), NULL,
+		0);
 }
 
 /* op->offset counts the bytes that no frame carried. */
@@ -116,10 +118,11 @@ static void conclude(struct weft_op *op, int status)
 	if (op->kind == WEFT_OP_SEND || op->kind == WEFT_OP_RECEIVE)
 		tally->zero_copy_bytes += op->offset;
 	else if (op->kind != WEFT_OP_SERVE && !status)
-		weft_tally(&(op->offset ? tally->native : tally->emulated)
-				   [op->kind == WEFT_OP_READ ? WEFT_TALLY_READ
-							     : WEFT_TALLY_WRITE],
-			   op->buffer.length);
+		weft_tally(
+			&(op->offset ? tally->native : tally->emulated)
+				[op->kind == WEFT_OP_READ ? WEFT_TALLY_READ
+							  : WEFT_TALLY_WRITE],
+			op->buffer.length);
 	weft_op_finish(op, status);
 }
 
@@ -174,7 +177,8 @@ static struct weft_op *add_part(struct weft_op *op, enum weft_op_kind kind,
 				struct weft_key *key, uint64_t address)
 {
 	struct weft_channel *channel = op->channel;
-	struct weft_op *part = weft_op_new(channel, key ? kind : WEFT_OP_STREAM);
+	struct weft_op *part =
+		weft_op_new(channel, key ? kind : WEFT_OP_STREAM);
 
 	if (!part) {
 		if (key)
@@ -262,12 +266,14 @@ static bool on_supply(struct weft_channel *channel,
 static bool on_clear(struct weft_channel *channel,
 		     const struct weft_frame *frame)
 {
-	struct weft_op *part, *op = weft_op_find(channel, frame->header->word[1],
-						 WEFT_ROLE_SOURCE);
+	struct weft_op *part,
+		*op = weft_op_find(channel, frame->header->word[1],
+				   WEFT_ROLE_SOURCE);
 	uint64_t offset = frame->header->word[2];
 	struct weft_wire_range range;
 
-	if (!op || op->parts == PARTS_MAX || !weft_transfer_check(channel, frame))
+	if (!op || op->parts == PARTS_MAX ||
+	    !weft_transfer_check(channel, frame))
 		return false;
 	weft_transfer_range(frame, &range);
 	if (!range.length || offset > op->buffer.length ||
@@ -307,7 +313,8 @@ static bool on_progress(struct weft_channel *channel,
 	return true;
 }
 
-static bool on_done(struct weft_channel *channel, const struct weft_frame *frame)
+static bool on_done(struct weft_channel *channel,
+		    const struct weft_frame *frame)
 {
 	uint32_t id = weft_frame_id(frame->header);
 	struct weft_op *op = weft_op_find(channel, id, WEFT_ROLE_SOURCE);
@@ -366,7 +373,8 @@ static int stream(struct weft_op *part, int *moved)
 			weft_min(part->end - part->offset, channel->max_frame);
 		struct weft_load load = {.buffer = &op->buffer,
 					 .offset = part->offset,
-					 .least = weft_min(length, STREAM_LEAST),
+					 .least =
+						 weft_min(length, STREAM_LEAST),
 					 .length = length};
 
 		if (n == STREAM_BATCH)

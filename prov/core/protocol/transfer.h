@@ -9,7 +9,9 @@
 #include "protocol/engine.h"
 
 /* The most that a peer may have open: the largest window that it can choose. */
-enum { WEFT_OFFERS_MAX = 1 << 26 };
+enum {
+	WEFT_OFFERS_MAX = 1 << 26
+};
 
 /* Makes `op` a source, and sends `header` with its range: WEFT_DONE or
  * WEFT_RETRY.  The target's side of a read is never asked to retry. */

@@ -103,7 +103,8 @@ static bool send_mapping(struct weft_channel *channel, int heap_fd)
 	}
 	if (gate || channel->own_gate)
 		sent = weft_channel_is_self(channel) ||
-		       !weft_peer_send_parcel(&channel->peer, fds, gate ? 2 : 1);
+		       !weft_peer_send_parcel(&channel->peer, fds,
+					      gate ? 2 : 1);
 	if (gate && sent)
 		channel->own_gate = gate;
 	else if (gate)
@@ -191,9 +192,11 @@ static void answer(struct weft_holder *holder)
 	bool allowed = may_grant(channel->engine, region), atomics;
 	const struct weft_exposure *exposure = NULL;
 	struct weft_wire_grant terms = {
-		region->bounds.start, region->bounds.length,
+		region->bounds.start,
+		region->bounds.length,
 		region->bounds.rights,
-		(uintptr_t)weft_buffer_base(&region->memory), {0}};
+		(uintptr_t)weft_buffer_base(&region->memory),
+		{0}};
 
 	holder->mapped = allowed && grant_mapping(channel, region, &terms);
 	if (allowed && !holder->mapped)
@@ -209,16 +212,18 @@ static void answer(struct weft_holder *holder)
 	}
 	if (exposure)
 		memcpy(terms.key, exposure->key.data, exposure->key.length);
-	weft_emit_control(
-		channel,
-		weft_frame(WEFT_FRAME_GRANT,
-			   (holder->mapped ? WEFT_WIRE_MAPPED : 0) |
-				   (atomics ? WEFT_WIRE_ATOMICS : 0),
-			   0, region->key, 0),
-		&terms, WEFT_GRANT_FIXED + (exposure ? exposure->key.length : 0));
+	weft_emit_control(channel,
+			  weft_frame(WEFT_FRAME_GRANT,
+				     (holder->mapped ? WEFT_WIRE_MAPPED : 0) |
+					     (atomics ? WEFT_WIRE_ATOMICS : 0),
+				     0, region->key, 0),
+			  &terms,
+			  WEFT_GRANT_FIXED +
+				  (exposure ? exposure->key.length : 0));
 }
 
-void weft_use_on_ask(struct weft_channel *channel, const struct weft_frame *frame)
+void weft_use_on_ask(struct weft_channel *channel,
+		     const struct weft_frame *frame)
 {
 	uint64_t key = frame->header->word[1];
 	int ret = weft_use_find(channel->engine, key);
@@ -324,15 +329,15 @@ bool weft_use_revoke(struct weft_engine *engine, struct weft_region *region)
 	retire(engine, use);
 	LIST_FOREACH(holder, &use->holders, of_use) {
 		if (holder->mapped)
-			atomic_fetch_add(&holder->channel->own_gate->revocations,
-					 1);
+			atomic_fetch_add(
+				&holder->channel->own_gate->revocations, 1);
 		mapped |= holder->mapped;
-		weft_emit_control(holder->channel,
-				  weft_frame(WEFT_FRAME_REVOKE,
-					     holder->mapped ? WEFT_WIRE_MAPPED
-							    : 0,
-					     0, use->key, 0),
-				  NULL, 0);
+		weft_emit_control(
+			holder->channel,
+			weft_frame(WEFT_FRAME_REVOKE,
+				   holder->mapped ? WEFT_WIRE_MAPPED : 0, 0,
+				   use->key, 0),
+			NULL, 0);
 	}
 	return mapped;
 }
@@ -353,7 +358,8 @@ static void cut(struct weft_channel *channel)
 		       "FI_WEFT_TIMEOUT");
 }
 
-static void cut_transfers(struct weft_engine *engine, const struct weft_use *use)
+static void cut_transfers(struct weft_engine *engine,
+			  const struct weft_use *use)
 {
 	struct weft_peer *peer;
 	struct weft_op *op;

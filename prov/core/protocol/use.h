@@ -1,7 +1,7 @@
 /*
  * What one endpoint does with one of its domain's regions: the transfers under
- * way, and the peers that hold a key.  It also spares the data path the domain's
- * mutex.
+ * way, and the peers that hold a key.  It also spares the data path the
+ * domain's mutex.
  */
 #ifndef WEFT_PROTOCOL_USE_H
 #define WEFT_PROTOCOL_USE_H
@@ -41,8 +41,8 @@ void weft_use_abandon(struct weft_channel *channel);
 /* Every peer is lost by now, and the transports are still open. */
 void weft_use_clear(struct weft_engine *engine);
 
-/* Stops new accesses to the region through this endpoint, and calls in its keys.
- * Returns whether mapped ones are among them. */
+/* Stops new accesses to the region through this endpoint, and calls in its
+ * keys. Returns whether mapped ones are among them. */
 bool weft_use_revoke(struct weft_engine *engine, struct weft_region *region);
 
 enum weft_patience {

@@ -60,8 +60,8 @@ enum weft_frame_flag {
 	WEFT_WIRE_DATA = 1 << 1, /* WRITE, ATOMIC: a weft_wire_event leads */
 	WEFT_WIRE_ACK = 1 << 2,
 	WEFT_WIRE_FETCH = 1 << 3,
-	WEFT_WIRE_PART = 1 << 4,   /* a later piece counts at the endpoint */
-	WEFT_WIRE_REPEAT = 1 << 5, /* and at the region */
+	WEFT_WIRE_PART = 1 << 4,      /* a later piece counts at the endpoint */
+	WEFT_WIRE_REPEAT = 1 << 5,    /* and at the region */
 	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
 
 	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
@@ -83,14 +83,16 @@ struct weft_wire_range {
 	uint64_t length;
 	uint64_t address;
 	struct weft_wire_event event; /* LONG_WRITE with DATA */
-	uint32_t exported; /* the key is of device memory, not the transport's */
+	uint32_t
+		exported; /* the key is of device memory, not the transport's */
 	uint32_t key_length;
 	uint8_t key[WEFT_KEY_SIZE]; /* only key_length of it is sent */
 };
 
 struct weft_wire_grant {
 	uint64_t start, length, rights;
-	uint64_t address; /* of the first byte; if mapped, its place in the file */
+	uint64_t address; /* of the first byte; if mapped, its place in the file
+			   */
 	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
 };
 
