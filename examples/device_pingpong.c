@@ -83,8 +83,7 @@ int main(int argc, char **argv)
 	pair_compare(&pair, sink, numbers, size);
 	pair_close(&pair);
 	if (meet_rank == 0)
-		printf("%zu integers in %s memory: correct, %.2f GB/s\n", count,
-		       device->name, (double)size / each_way / 1e9);
+		pair_report(&pair, size, each_way);
 	device->free(source);
 	device->free(sink);
 	free(numbers);

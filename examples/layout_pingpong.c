@@ -212,12 +212,11 @@ static void run(const struct matrix_pairing *pairing)
 	}
 	CHECK(ops->query(layout[0], &attr));
 	double each_way = exchange_and_check(layout, &matrix[meet_rank]);
-	size_t bytes = attr.bytes * size.count;
 
-	if (meet_rank == 0)
-		printf("%-19s %10zu bytes in %s memory: correct, %.2f GB/s\n",
-		       pairing->name, bytes, device->name,
-		       (double)bytes / each_way / 1e9);
+	if (meet_rank == 0) {
+		printf("%s: ", pairing->name);
+		pair_report(&pair, attr.bytes * size.count, each_way);
+	}
 	ops->release(layout[0]);
 	ops->release(layout[1]);
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <err.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -135,6 +136,29 @@ void pair_compare(const struct pair *pair, const void *memory,
 		     meet_rank, at, size);
 	}
 	free(found);
+}
+
+void pair_report(const struct pair *pair, size_t size, double duration)
+{
+	enum {
+		COPIES = 4
+	};
+	void *zeros = allocate(size);
+	void *from = pair_upload(pair, zeros, size);
+	void *to = pair_upload(pair, zeros, size);
+	double start = seconds();
+
+	for (int i = 0; i < COPIES; i++) {
+		if (pair->device->copy(to, from, size))
+			errx(EXIT_FAILURE, "cannot copy %s memory",
+			     pair->device->name);
+	}
+	printf("%zu bytes of %s memory correct, %.2f GB/s (plain copy %.2f)\n",
+	       size, pair->device->name, (double)size / duration / 1e9,
+	       COPIES * (double)size / (seconds() - start) / 1e9);
+	pair->device->free(from);
+	pair->device->free(to);
+	free(zeros);
 }
 
 void *allocate(size_t size)

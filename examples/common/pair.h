@@ -51,6 +51,9 @@ void *pair_upload(const struct pair *pair, const void *host, size_t size);
 void pair_compare(const struct pair *pair, const void *memory,
 		  const void *expected, size_t size);
 
+/* Prints the rate of a transfer, beside that of a copy within the device. */
+void pair_report(const struct pair *pair, size_t size, double duration);
+
 void *allocate(size_t size);
 double seconds(void);
 size_t parse_number(const char *option, const char *text, size_t most);

@@ -1,0 +1,200 @@
+/* CUDA memory: run with --memory cuda.  What only the stand-in can show or
+ * cause is skipped on a real driver. */
+#include <dlfcn.h>
+
+#include "post.h"
+#include "stand_in.h"
+
+#define CUDA_TEST(name) TEST(cuda, name, 2, .weft_only = true)
+#define SIZE (2 * MIB)
+
+enum {
+	MAPPINGS_MAX = 64
+};
+
+/* NULL on a real driver. */
+static struct stand_in *driver;
+
+static struct node *start(bool needs_stand_in)
+{
+	if (test_options.device != &device_cuda)
+		test_skip("it needs --memory cuda");
+	driver = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in");
+	if (needs_stand_in && !driver)
+		test_skip("it needs the stand-in for the driver");
+	return START(.caps = FI_MSG | FI_RMA,
+		     .tx_op_flags = FI_DELIVERY_COMPLETE);
+}
+
+static void pass(struct node *node, char *memory, size_t size, uint64_t seed)
+{
+	if (job_rank == 0)
+		buffer_fill(memory, size, seed);
+	RUN(node, OP_SEND + job_rank, .peer = !job_rank, .buf = memory,
+	    .len = size);
+	buffer_check(memory, size, seed);
+}
+
+/* All of the memory, in blocks from the last to the first. */
+static void pass_layout(struct node *node, size_t block)
+{
+	char *memory = job_rank ? buffer_new(SIZE) : buffer_filled(SIZE, block);
+	struct fi_weft_pattern pattern = {.type = FI_WEFT_BYTE_VECTOR,
+					  .item_size = block,
+					  .count = SIZE / block,
+					  .block = 1,
+					  .stride = -(ptrdiff_t)block};
+	struct fi_weft_data data = {memory + SIZE - block,
+				    layout_commit(node, &pattern), 1};
+
+	WAIT(layout_post(node, OP(OP_SEND + job_rank, .peer = !job_rank), data,
+			 NOWHERE));
+	layout_ops(node)->release(data.layout);
+	buffer_check(memory, SIZE, block);
+}
+
+CUDA_TEST(local_transfers_stay_on_the_device)
+{
+	struct node *node = start(true);
+	char *memory = buffer_new(SIZE);
+
+	for (size_t skip = 0; skip < 5; skip++)
+		pass(node, memory + skip, SIZE - skip, skip);
+	EQUAL(driver->opens, job_rank);
+	pass_layout(node, 8);
+	EQUAL(driver->host_bytes, 0);
+	EQUAL(driver->launches, 2 * job_rank);
+}
+
+CUDA_TEST(local_rma_stays_on_the_device)
+{
+	struct node *node = start(true);
+	char *memory = buffer_filled(SIZE, 1), *back = buffer_new(SIZE);
+	struct fi_mr_attr attr = {.mr_iov = &(struct iovec){back, SIZE},
+				  .iov_count = 1,
+				  .access = FI_READ,
+				  .iface = FI_HMEM_CUDA};
+	struct region *region = region_start(node, SIZE);
+	struct fid_mr *mr;
+
+	OK(fi_mr_regattr(node->domain, &attr, 0, &mr));
+	test_own(&mr->fid);
+	RUN(node, OP_WRITE, .peer = !job_rank, .region = region, .buf = memory,
+	    .len = SIZE);
+	RUN(node, OP_READ, .peer = !job_rank, .region = region, .buf = back,
+	    .len = SIZE);
+	buffer_check(back, SIZE, 1);
+	job_barrier();
+	EQUAL(driver->host_bytes, 0);
+}
+
+/* The allocator gives the same address again. */
+CUDA_TEST(freed_memory_is_never_served)
+{
+	struct node *node = start(false);
+	char *sink = buffer_new(SIZE);
+
+	for (int round = 0; round < 8; round++) {
+		char *source = device_cuda.alloc(SIZE);
+
+		pass(node, job_rank ? sink : source, SIZE, round);
+		device_cuda.free(source);
+	}
+	if (driver && job_rank) {
+		EQUAL(driver->opens, 8);
+		CHECK(driver->mapped < 8);
+	}
+}
+
+CUDA_TEST(mappings_are_bounded)
+{
+	struct node *node = start(false);
+
+	for (int round = 0; round < MAPPINGS_MAX + 10; round++)
+		pass(node, buffer_new(128 * KIB), 128 * KIB, round);
+	if (driver && job_rank)
+		EQUAL(driver->mapped, MAPPINGS_MAX);
+}
+
+CUDA_TEST(staging_is_bounded)
+{
+	struct node *node = start(true);
+	struct op *ops[40];
+
+	driver->refuse_ipc = true;
+	for (size_t i = 0; i < COUNT_OF(ops); i++)
+		ops[i] = POST(node, OP_SEND + job_rank, .peer = !job_rank,
+			      .buf = job_rank ? buffer_new(MIB / 2)
+					      : buffer_filled(MIB / 2, i),
+			      .len = MIB / 2);
+	for (size_t i = 0; i < COUNT_OF(ops); i++)
+		buffer_check(WAIT(ops[i])->buf, MIB / 2, i);
+	CHECK(driver->host_bytes >= COUNT_OF(ops) * MIB / 2);
+	CHECK(driver->pinned_bytes <= 17 * MIB);
+}
+
+CUDA_TEST(kernels_pack_for_staging)
+{
+	struct node *node = start(true);
+
+	driver->refuse_ipc = true;
+	pass_layout(node, 4);
+	EQUAL(driver->copies, 0);
+	CHECK(driver->launches > 1 && driver->launches < 32);
+}
+
+CUDA_TEST(without_the_kernel)
+{
+	struct node *node = start(true);
+
+	driver->refuse_kernel = true;
+	pass_layout(node, 4096);
+	EQUAL(driver->launches, 0);
+}
+
+CUDA_TEST(failing_device)
+{
+	struct node *node = start(true);
+	char *memory = buffer_new(SIZE);
+
+	driver->fail_streams = job_rank;
+	int error = op_status(POST(node, OP_SEND + job_rank, .peer = !job_rank,
+				   .buf = memory, .len = SIZE));
+
+	if (job_rank)
+		EQUAL(error, FI_EIO);
+	driver->fail_streams = false;
+	pass(node, memory, SIZE, 1);
+}
+
+/* With memory that has no context at the end, which retains the primary one. */
+CUDA_TEST(closing_frees_everything)
+{
+	struct node *node = start(true);
+	size_t before = driver->objects;
+
+	pass_layout(node, 16);
+	driver->pooled = true;
+	pass(node, buffer_new(SIZE), SIZE, 2);
+	CHECK(driver->host_bytes >= SIZE);
+	job_barrier();
+	test_close(&node->ep->fid);
+	test_close(&node->tx->fid);
+	test_close(&node->rx->fid);
+	test_close(&node->av->fid);
+	test_close(&node->domain->fid);
+	EQUAL(driver->objects, before + 2);
+}
+
+CUDA_TEST(host_memory_is_left_alone)
+{
+	struct node *node = start(true);
+	size_t before = driver->objects;
+	char *memory = test_alloc(SIZE);
+
+	memory[SIZE - 1] = (char)!job_rank;
+	RUN(node, OP_SEND + job_rank, .peer = !job_rank, .buf = memory,
+	    .len = SIZE);
+	EQUAL(memory[SIZE - 1], 1);
+	EQUAL(driver->objects, before);
+}
