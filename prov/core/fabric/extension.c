@@ -8,7 +8,10 @@ static const struct {
 	const void *ops;
 } tables[] = {
 	{FI_CLASS_DOMAIN, FI_WEFT_DOMAIN_OPS, &weft_ext_domain_ops},
+	{FI_CLASS_DOMAIN, FI_WEFT_KIND_OPS, &weft_ext_kind_ops},
+	{FI_CLASS_DOMAIN, FI_WEFT_LAYOUT_OPS, &weft_ext_layout_ops},
 	{FI_CLASS_EP, FI_WEFT_EP_OPS, &weft_ext_ep_ops},
+	{FI_CLASS_EP, FI_WEFT_LAYOUT_OPS, &weft_ext_layout_ops},
 };
 
 int weft_extension_open(struct fid *fid, const char *name, uint64_t flags,

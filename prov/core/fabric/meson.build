@@ -13,6 +13,8 @@ provider_sources += files(
   'eq.c',
   'ext_domain.c',
   'ext_ep.c',
+  'ext_kind.c',
+  'ext_layout.c',
   'extension.c',
   'fabric.c',
   'info.c',

@@ -1,0 +1,13 @@
+/* FI_WEFT_KIND_OPS. */
+#include "fabric/extension.h"
+#include "fabric/transfer.h"
+
+static int kind_add(struct fid_domain *domain, const struct fi_weft_kind *kind)
+{
+	return weft_kinds_add(weft_domain_kinds(domain), kind);
+}
+
+const struct fi_weft_kind_ops weft_ext_kind_ops = {
+	.size = sizeof(struct fi_weft_kind_ops),
+	.add = kind_add,
+};
