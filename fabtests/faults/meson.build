@@ -3,7 +3,8 @@ faults = executable('weft-faults',
   'flood.c', 'guest.c', 'limits.c', 'misuse.c', 'process.c', 'scene.c',
   'strangers.c', '../conformance/common.c',
   c_args: '-DSANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int()),
-  dependencies: harness,
+  include_directories: public_include,
+  dependencies: [harness, cc.find_library('dl')],
   # The provider must find the program's allocator and sendmsg.
   export_dynamic: true,
 )

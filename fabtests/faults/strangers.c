@@ -1,9 +1,16 @@
-/* Callers that have no business with an endpoint, on its own sockets. */
+/* Callers that have no business with an endpoint, and peers that talk nonsense.
+ */
+#include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include <weft/transport.h>
 
 #include "scene.h"
 
@@ -121,4 +128,64 @@ STRANGERS(auth_key)
 	}
 	insert_service(node, 1, service);
 	pass_message(node, 1, SMALL);
+}
+
+static struct weft_transport_ops honest;
+static atomic_bool garbling;
+
+static int send_garbled(struct weft_conn *conn,
+			const struct weft_header *header, const void *payload,
+			size_t length)
+{
+	static const struct weft_header garbage = {
+		{UINT64_MAX, UINT64_MAX, UINT64_MAX}};
+
+	return honest.send(conn, garbling ? &garbage : header, payload, length);
+}
+
+/* Changes this process's copy of the transport's table, before Weft reads it.
+ */
+static void tap_transport(void)
+{
+	struct weft_transport_ops *table;
+	char path[PATH_MAX];
+	size_t into_page;
+	void *library;
+
+	snprintf(path, sizeof(path), "%s/libweft-%s.so",
+		 getenv("FI_PROVIDER_PATH") ?: ".",
+		 test_options.transport ?: "shm");
+	library = dlopen(path, RTLD_NOW);
+	if (!library)
+		test_skip("%s", dlerror());
+	table = dlsym(library, "weft_transport");
+	into_page = (uintptr_t)table % getpagesize();
+	OK(mprotect((char *)table - into_page, into_page + sizeof(*table),
+		    PROT_READ | PROT_WRITE));
+	honest = *table;
+	table->send = send_garbled;
+	table->reserve = NULL;
+	table->commit = NULL;
+}
+
+/* fabtests/fuzz tries the frames that are only slightly wrong. */
+TEST(strangers, malformed_frame, 3, .weft_only = true, .fatal = true)
+{
+	struct scene scene;
+	struct work work;
+
+	if (job_rank == VICTIM)
+		tap_transport();
+	scene = scene_start();
+	if (job_rank != BYSTANDER) {
+		scene_exercise(&scene, OTHER);
+		job_barrier();
+		garbling = true;
+		work = work_post(&scene, OTHER);
+		work_fails(&work, PROMPTLY, true);
+	} else {
+		job_barrier();
+	}
+	if (job_rank != VICTIM)
+		scene_exercise(&scene, SURVIVOR + BYSTANDER - job_rank);
 }

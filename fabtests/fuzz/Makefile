@@ -14,7 +14,7 @@ objects = $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
 
 address: address.o $(call objects,base dispatch)
 layout: layout.o $(call objects,base memory)
-handshake: handshake.o $(call objects,base dispatch)
+handshake: handshake.o moody.o $(call objects,base dispatch)
 handshake: LDFLAGS += \
 	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp
 

@@ -4,32 +4,18 @@
  * moves only when the script says so.  The linker's --wrap puts them in place.
  */
 #include <fcntl.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fork.h"
 #include "dispatch/handshake.h"
 #include "dispatch/network.h"
-#include "input.h"
+#include "moody.h"
 
 enum {
 	FAR_ENDS = 4,
 	NAMES = 4,
 	STEPS_MAX = 64
-};
-
-struct weft_iface {
-	struct weft_route *route;
-	LIST_HEAD(, weft_conn) conns;
-	bool polling;
-};
-
-struct weft_conn {
-	struct weft_iface *iface;
-	struct weft_peer *peer;
-	bool connected;
-	LIST_ENTRY(weft_conn) link;
 };
 
 static const struct weft_selection selection = {
@@ -40,20 +26,13 @@ static const struct weft_selection selection = {
 	.needs_socket = true};
 
 static struct rig {
-	struct input input;
 	struct weft_station station;
-	struct weft_iface ifaces[3];
 	struct weft_peer *held[NAMES];
 	int far[FAR_ENDS], newest;
 	int peers;
 	bool secret_told;
 	uint64_t now;
 } rig;
-
-static bool one_in(unsigned int chances)
-{
-	return choose(&rig.input, chances) == chances - 1;
-}
 
 static int add_far_end(int fd)
 {
@@ -77,7 +56,7 @@ int __wrap_weft_connect_unix(const struct weft_name *name, char *why)
 	int ends[2];
 
 	if (one_in(4))
-		return weft_explain(why, -errors[choose(&rig.input, 3)], "no");
+		return weft_explain(why, -errors[choose(&script, 3)], "no");
 	REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
 	add_far_end(ends[1]);
 	return weft_fd_adopt(ends[0]);
@@ -102,129 +81,17 @@ static struct weft_name name_number(unsigned int number)
 	return name;
 }
 
-static struct weft_hello some_hello(void)
+struct weft_hello some_hello(void)
 {
 	struct weft_hello hello = {.to = rig.station.name};
 
-	hello.from = name_number(choose(&rig.input, NAMES));
-	hello.incarnation = rig.station.incarnation + choose(&rig.input, 4) - 1;
+	hello.from = name_number(choose(&script, NAMES));
+	hello.incarnation = rig.station.incarnation + choose(&script, 4) - 1;
 	if (one_in(8))
-		((uint8_t *)&hello)[choose(&rig.input, sizeof(hello))] ^=
-			choose(&rig.input, 256);
+		((uint8_t *)&hello)[choose(&script, sizeof(hello))] ^=
+			choose(&script, 256);
 	rig.secret_told |= hello.to.secret == rig.station.name.secret;
 	return hello;
-}
-
-/* The transports. */
-
-static int mock_open(struct weft_route *route, uint64_t endpoint,
-		     struct weft_transport_info *info,
-		     struct weft_iface **iface, char *why)
-{
-	*iface = &rig.ifaces[route->index];
-	(*iface)->route = route;
-	return 0;
-}
-
-static void mock_close(struct weft_iface *iface)
-{
-	REQUIRE(LIST_EMPTY(&iface->conns));
-}
-
-static struct weft_conn *new_conn(struct weft_iface *iface,
-				  struct weft_peer *peer, bool connected)
-{
-	struct weft_conn *conn = malloc(sizeof(*conn));
-
-	*conn = (struct weft_conn){
-		.iface = iface, .peer = peer, .connected = connected};
-	LIST_INSERT_HEAD(&iface->conns, conn, link);
-	return conn;
-}
-
-static void free_conn(struct weft_conn *conn)
-{
-	LIST_REMOVE(conn, link);
-	free(conn);
-}
-
-static void maybe_fail(struct weft_peer *peer)
-{
-	if (one_in(16))
-		weft_peer_route_failed(peer, -FI_EIO, "broken");
-}
-
-static int mock_prepare(struct weft_iface *iface, struct weft_peer *peer,
-			struct weft_offer *offer, struct weft_conn **conn,
-			char *why)
-{
-	if (one_in(8))
-		return weft_explain(why, -FI_ENOMEM, "no");
-	*conn = new_conn(iface, peer, false);
-	offer->fds[offer->fd_count++] = eventfd(0, 0);
-	maybe_fail(peer);
-	return 0;
-}
-
-static int mock_connect(struct weft_conn *conn, const struct weft_offer *offer,
-			char *why)
-{
-	REQUIRE(!conn->connected && offer->length <= WEFT_OFFER_SIZE);
-	for (int i = 0; i < offer->fd_count; i++)
-		REQUIRE(fcntl(offer->fds[i], F_GETFD) >= 0);
-	maybe_fail(conn->peer);
-	conn->connected = !one_in(8);
-	return conn->connected ? 0 : weft_explain(why, -FI_EIO, "no");
-}
-
-static int mock_dial(struct weft_iface *iface, struct weft_peer *peer,
-		     const struct weft_location *location, const void *greeting,
-		     size_t length, struct weft_conn **conn, char *why)
-{
-	if (one_in(4))
-		return weft_explain(why, -FI_EHOSTUNREACH, "no");
-	*conn = new_conn(iface, peer, true);
-	return 0;
-}
-
-static void mock_disconnect(struct weft_conn *conn)
-{
-	REQUIRE(!conn->iface->polling);
-	maybe_fail(conn->peer);
-	free_conn(conn);
-}
-
-static void take_call(struct weft_iface *iface)
-{
-	struct weft_hello hello = some_hello();
-	struct weft_conn *conn = new_conn(iface, NULL, true);
-
-	conn->peer =
-		weft_station_accept(iface->route, conn, &hello, sizeof(hello));
-	if (!conn->peer)
-		free_conn(conn);
-}
-
-static int mock_poll(struct weft_iface *iface)
-{
-	struct weft_parcel parcel;
-	struct weft_conn *conn;
-
-	REQUIRE(!iface->polling);
-	iface->polling = true;
-	if (iface->route->ops.dial && one_in(8))
-		take_call(iface);
-	LIST_FOREACH(conn, &iface->conns, link) {
-		maybe_fail(conn->peer);
-		if (!conn->connected || !one_in(2))
-			continue;
-		if (conn->peer->state == WEFT_PEER_MEETING)
-			weft_peer_proved(conn->peer);
-		else if (weft_peer_take_parcel(conn->peer, &parcel))
-			weft_parcel_close(&parcel);
-	}
-	iface->polling = false;
-	return 0;
 }
 
 /* The layer above. */
@@ -253,7 +120,7 @@ static void opened(struct weft_route *route)
 
 static void connected(struct weft_peer *peer)
 {
-	REQUIRE(peer->conn->connected);
+	REQUIRE(peer->conn);
 	maybe_fail(peer);
 }
 
@@ -281,7 +148,7 @@ static void call_in(void)
 
 static void call_out(void)
 {
-	unsigned int number = choose(&rig.input, NAMES);
+	unsigned int number = choose(&script, NAMES);
 	struct weft_name name = name_number(number);
 	struct weft_peer *peer = rig.held[number];
 
@@ -304,22 +171,24 @@ static void call_out(void)
 
 static int some_far_end(void)
 {
-	return rig.far[(rig.newest + choose(&rig.input, FAR_ENDS)) % FAR_ENDS];
+	unsigned int step = one_in(2) ? choose(&script, FAR_ENDS) : 0;
+
+	return rig.far[(rig.newest + step) % FAR_ENDS];
 }
 
 static void say_note(void)
 {
 	const int fds[] = {STDERR_FILENO, STDERR_FILENO};
 	struct weft_link link = {.fd = some_far_end()};
-	enum weft_note_type type = choose(&rig.input, 16);
+	enum weft_note_type type = choose(&script, 16);
 	static char body[WEFT_NOTE_MAX + 1];
 	size_t length = 0;
 
-	link.round = (uint8_t)choose(&rig.input, 4);
+	link.round = (uint8_t)choose(&script, 4);
 	if (one_in(8)) {
-		length = (WEFT_NOTE_MAX >> choose(&rig.input, 16));
+		length = (WEFT_NOTE_MAX >> choose(&script, 16));
 		length += one_in(2);
-		take(&rig.input, body, weft_min(length, 40));
+		take(&script, body, weft_min(length, 40));
 	} else if (type == WEFT_NOTE_HELLO) {
 		struct weft_hello hello = some_hello();
 
@@ -329,19 +198,47 @@ static void say_note(void)
 
 		memcpy(body, &incarnation, length = sizeof(incarnation));
 	} else if (type == WEFT_NOTE_OFFER || type == WEFT_NOTE_ANSWER) {
-		memcpy(body, selection.choices[choose(&rig.input, 3)].name,
+		memcpy(body, selection.choices[choose(&script, 3)].name,
 		       length = WEFT_TRANSPORT_NAME);
 	}
-	weft_link_send(&link, type, body, length, fds, choose(&rig.input, 3));
+	weft_link_send(&link, type, body, length, fds, choose(&script, 3));
+}
+
+/* What a true peer would say next, which takes the script deep quickly. */
+static void say_the_right_thing(void)
+{
+	struct weft_link link = {.fd = some_far_end()};
+	struct weft_hello hello = some_hello();
+	char why[WEFT_REASON_SIZE];
+
+	if (weft_link_read(&link, why)) {
+		weft_link_send(&link, WEFT_NOTE_HELLO, &hello, sizeof(hello),
+			       NULL, 0);
+	} else if (link.note.type == WEFT_NOTE_HELLO) {
+		weft_link_send(&link, WEFT_NOTE_WELCOME, &hello.incarnation,
+			       sizeof(hello.incarnation), NULL, 0);
+	} else if (link.note.type == WEFT_NOTE_OFFER) {
+		link.round = link.note.round;
+		weft_link_send(&link,
+			       one_in(4) ? WEFT_NOTE_DECLINE : WEFT_NOTE_ANSWER,
+			       link.body, link.note.length, NULL, 0);
+	} else if (link.note.type == WEFT_NOTE_PING) {
+		weft_link_send_text(&link, WEFT_NOTE_PONG, "");
+	} else {
+		weft_link_send(&link, WEFT_NOTE_OFFER,
+			       selection.choices[choose(&script, 3)].name,
+			       WEFT_TRANSPORT_NAME, NULL, 0);
+	}
+	free(link.body);
 }
 
 static void say_bytes(void)
 {
 	int fd = some_far_end();
-	size_t length = choose(&rig.input, 32);
+	size_t length = choose(&script, 32);
 	uint8_t bytes[32];
 
-	take(&rig.input, bytes, length);
+	take(&script, bytes, length);
 	send(fd, bytes, length, MSG_NOSIGNAL);
 }
 
@@ -352,7 +249,7 @@ static void hang_up(void)
 
 static void pass_time(void)
 {
-	rig.now += WEFT_MS << choose(&rig.input, 17);
+	rig.now += WEFT_MS << choose(&script, 17);
 }
 
 static void poll_routes(void)
@@ -407,14 +304,7 @@ static void start(void)
 	for (size_t i = 0; i < selection.count; i++) {
 		station->routes[i].loaded = true;
 		station->routes[i].info.max_frame = WEFT_FRAME_MIN;
-		station->routes[i].ops = (struct weft_transport_ops){
-			.open = mock_open,
-			.close = mock_close,
-			.prepare = mock_prepare,
-			.connect = mock_connect,
-			.disconnect = mock_disconnect,
-			.poll = mock_poll,
-			.dial = i == 2 ? mock_dial : NULL};
+		station->routes[i].ops = moody_transport(i == 2);
 	}
 	REQUIRE(!weft_station_listen(station, NULL, why));
 	REQUIRE(!weft_station_open_routes(station, true, why));
@@ -433,15 +323,23 @@ static int open_descriptors(void)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static void (*const steps[])(void) = {control,	call_in,   call_out,
-					      say_note, say_note,  say_bytes,
-					      hang_up,	pass_time, poll_routes};
+	static void (*const steps[])(void) = {say_the_right_thing,
+					      say_the_right_thing,
+					      say_the_right_thing,
+					      call_in,
+					      call_out,
+					      say_note,
+					      say_bytes,
+					      hang_up,
+					      pass_time,
+					      poll_routes};
 	int descriptors = open_descriptors();
 
-	rig = (struct rig){.input = {data, size}, .now = WEFT_SECOND};
+	script = (struct input){data, size};
+	rig = (struct rig){.now = WEFT_SECOND};
 	start();
-	for (int i = 0; i < STEPS_MAX && rig.input.size; i++) {
-		steps[choose(&rig.input, weft_count(steps))]();
+	for (int i = 0; i < STEPS_MAX && script.size; i++) {
+		steps[choose(&script, weft_count(steps))]();
 		if (!one_in(4))
 			control();
 		check_peers();

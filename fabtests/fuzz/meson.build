@@ -1,5 +1,5 @@
 # Only for the compiler's warnings: `run` builds the fuzzers.
-static_library('fuzzers', 'address.c', 'handshake.c', 'layout.c', dependencies: core)
+static_library('fuzzers', 'address.c', 'handshake.c', 'layout.c', 'moody.c', dependencies: core)
 
 foreach target, runs : {'address': 100000, 'handshake': 10000, 'layout': 50000}
   test(target, find_program('run'),

@@ -51,15 +51,17 @@ static bool make_room(size_t fd)
 	return true;
 }
 
-int weft_fd_adopt(int fd)
+void weft_fd_expect(void)
 {
-	if (fd < 0)
-		return -1;
 	pthread_once(&once, install);
 	lock();
-	if (make_room((size_t)fd)) {
+}
+
+int weft_fd_arrived(int fd)
+{
+	if (fd >= 0 && make_room((size_t)fd)) {
 		adopted[fd] = true;
-	} else {
+	} else if (fd >= 0) {
 		close(fd);
 		fd = -1;
 		errno = ENOMEM;

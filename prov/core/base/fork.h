@@ -7,9 +7,12 @@
 
 #include "base/common.h"
 
-/* Has `fd` closed in forked children.  Returns it, or -1 with errno set if it
- * was -1 or had to be closed for want of memory. */
-int weft_fd_adopt(int fd);
+/* Has the descriptor that `call` makes closed in forked children.  Returns it,
+ * or -1 with errno set if it was -1 or had to be closed for want of memory.
+ * No thread forks in between, so the call must not block. */
+#define weft_fd_adopt(call) (weft_fd_expect(), weft_fd_arrived(call))
+void weft_fd_expect(void);
+int weft_fd_arrived(int fd);
 /* Closes an adopted descriptor, if it is not -1. */
 void weft_fd_close(int fd);
 

@@ -186,10 +186,11 @@ static void clear(struct weft_peer *peer)
 		weft_peer_fail(peer, -FI_ECONNRESET, "it restarted");
 	if (peer->state == WEFT_PEER_DYING)
 		weft_peer_bury(peer);
+	peer->given_up = peer->state == WEFT_PEER_FAILED;
 	weft_peer_revive(peer);
 	peer->state = WEFT_PEER_MEETING;
-	weft_peer_end_attempt(peer);
 	weft_peer_detach(peer);
+	weft_peer_end_attempt(peer);
 	weft_peer_drop_link(peer);
 	weft_peer_drop(peer);
 }
@@ -271,12 +272,16 @@ static void handle_offer(struct weft_peer *peer)
 }
 
 /* The caller hung up.  It may be trying a transport that needs no socket, and
- * what we have queued for it deserves a call of our own. */
+ * what we have queued for it deserves a call of our own.  Two that have given
+ * up on each other would call back for ever. */
 static void hung_up(struct weft_peer *peer, int status, const char *why)
 {
+	bool same_job =
+		peer->name.job && peer->name.job == peer->station->name.job;
+
 	weft_peer_drop_link(peer);
 	if (peer->references && status == -FI_ECONNRESET &&
-	    !peer->name.chosen) {
+	    !peer->name.chosen && (!peer->given_up || same_job)) {
 		weft_peer_detach(peer);
 		weft_peer_dial(peer);
 	} else {
@@ -288,14 +293,19 @@ void weft_answer_read(struct weft_station *station, struct weft_link *link)
 {
 	struct weft_peer *peer = link->peer;
 	char why[WEFT_REASON_SIZE];
-	int ret = weft_link_read(link, why);
+	int ret;
 
+	if (peer && peer->route && !weft_peer_still_meeting(peer))
+		return;
+	ret = weft_link_read(link, why);
 	if (ret == -FI_EAGAIN)
 		return;
 	if (peer && ret)
 		hung_up(peer, ret, why);
 	else if (peer && link->note.type == WEFT_NOTE_OFFER)
 		handle_offer(peer);
+	else if (peer && link->note.type == WEFT_NOTE_PING)
+		weft_link_send_text(link, WEFT_NOTE_PONG, "");
 	else if (peer && !weft_peer_handle_note(peer))
 		hung_up(peer, -FI_ECONNABORTED, "it sent garbage");
 	else if (!peer && !ret)
@@ -320,7 +330,8 @@ struct weft_peer *weft_station_accept(struct weft_route *route,
 	if (fault || !station->listening)
 		return NULL;
 	peer = weft_peer_find(station, &hello.from);
-	/* This is a callback, so another connection cannot be torn down. */
+	/* This is a callback: only a handshake on another route can be torn
+	 * down. */
 	if (peer && (peer->state == WEFT_PEER_READY ||
 		     peer->state == WEFT_PEER_DYING || peer->route == route))
 		return NULL;

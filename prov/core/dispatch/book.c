@@ -5,7 +5,7 @@
 /* Chained by number rather than with uthash, whose handle alone would double
  * the cost of an idle address. */
 struct weft_page {
-	struct weft_name name; /* version 0: free */
+	struct weft_name name;
 	uint32_t next;
 };
 
@@ -18,6 +18,7 @@ void weft_book_init(struct weft_book *book)
 void weft_book_destroy(struct weft_book *book)
 {
 	free(book->pages);
+	free(book->used);
 	free(book->buckets);
 	pthread_mutex_destroy(&book->mutex);
 }
@@ -40,18 +41,26 @@ static void chain(struct weft_book *book, uint32_t number)
 
 static bool in_use(const struct weft_book *book, fi_addr_t number)
 {
-	return number < book->count && book->pages[number].name.version;
+	return number < book->count &&
+	       book->used[number / 64] >> number % 64 & 1;
 }
 
 /* Every page is in use. */
 static bool grow(struct weft_book *book)
 {
-	size_t capacity = (size_t)book->capacity * 3 / 2 + 16;
+	size_t words = book->capacity / 64 * 3 / 2 + 1, capacity = words * 64;
 	struct weft_page *pages = NULL;
 	uint32_t *buckets = NULL;
+	uint64_t *used = NULL;
 
 	if (capacity < END)
+		used = reallocarray(book->used, words, sizeof(*used));
+	if (used) {
+		book->used = used;
+		memset(used + book->capacity / 64, 0,
+		       (capacity - book->capacity) / 8);
 		buckets = malloc(capacity * sizeof(*buckets));
+	}
 	if (buckets)
 		pages = reallocarray(book->pages, capacity, sizeof(*pages));
 	if (!pages) {
@@ -67,17 +76,27 @@ static bool grow(struct weft_book *book)
 	return true;
 }
 
+/* A word at a time: a server's numbers are freed all over the book. */
+static uint32_t lowest_free(const struct weft_book *book)
+{
+	for (uint32_t word = book->first_free / 64; word < book->capacity / 64;
+	     word++)
+		if (~book->used[word])
+			return word * 64 + __builtin_ctzll(~book->used[word]);
+	return book->capacity;
+}
+
 int weft_book_insert(struct weft_book *book, const struct weft_name *name,
 		     fi_addr_t *number)
 {
 	int ret = -FI_ENOMEM;
 
 	pthread_mutex_lock(&book->mutex);
-	while (in_use(book, book->first_free))
-		book->first_free++;
+	book->first_free = lowest_free(book);
 	if (book->first_free < book->capacity || grow(book)) {
 		*number = book->first_free;
 		book->pages[*number].name = *name;
+		book->used[*number / 64] |= UINT64_C(1) << *number % 64;
 		chain(book, book->first_free++);
 		book->count = (uint32_t)weft_max(book->count, book->first_free);
 		book->generation++;
@@ -99,7 +118,7 @@ int weft_book_remove(struct weft_book *book, fi_addr_t number)
 		while (*link != number)
 			link = &book->pages[*link].next;
 		*link = page->next;
-		page->name.version = 0;
+		book->used[number / 64] &= ~(UINT64_C(1) << number % 64);
 		book->first_free = (uint32_t)weft_min(book->first_free, number);
 		book->generation++;
 		ret = 0;

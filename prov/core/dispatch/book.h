@@ -10,6 +10,7 @@ struct weft_book {
 	pthread_mutex_t mutex;
 	struct weft_page *pages; /* by number */
 	uint32_t *buckets;	 /* `capacity` of them */
+	uint64_t *used;		 /* a bit for each page */
 	uint32_t capacity, count;
 	uint32_t first_free;	     /* none below it is */
 	_Atomic uint64_t generation; /* changes with the contents; never 0 */

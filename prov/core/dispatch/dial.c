@@ -7,11 +7,14 @@
 
 #define FIRST_PAUSE (2 * WEFT_MS)
 #define LONGEST_PAUSE (250 * WEFT_MS)
+/* For the first frame, once a listener that was slow has answered a ping. */
+#define LAST_CHANCE WEFT_SECOND
 
 struct weft_attempt {
 	size_t turn; /* the route being tried */
 	bool self;
 	bool turn_over; /* its transport failed; the timer moves on */
+	bool was_there; /* it took a call, and then hung up */
 	uint64_t deadline, pause;
 	int socket_error; /* why no socket will ever reach the peer */
 	char socket_why[WEFT_REASON_SIZE];
@@ -67,8 +70,15 @@ static bool socket_failed(struct weft_peer *peer, int status, const char *why)
 	/* A server may not be up yet, but a name with a secret is never used
 	 * twice.  A full backlog says that the peer is there. */
 	bool may_come = status == -FI_ECONNRESET ||
-			(peer->name.chosen && status == -FI_ECONNREFUSED);
+			(peer->name.chosen && status == -FI_ECONNREFUSED &&
+			 !attempt->was_there);
 
+	/* Either side may have been stopped until now. */
+	if (status == -FI_ECONNRESET && !attempt->was_there) {
+		attempt->was_there = true;
+		attempt->deadline =
+			weft_now() + peer->station->settings->timeout;
+	}
 	if (status == -FI_EAGAIN ||
 	    (may_come && weft_now() < attempt->deadline)) {
 		pause_dialling(peer);
@@ -88,7 +98,8 @@ static int connect_socket(struct weft_peer *peer, bool *local, int *pid,
 	int fd = weft_connect_unix(&peer->name, why);
 
 	*local = fd >= 0 && weft_unix_is_ours(fd, pid);
-	if (*local || fd == -EAGAIN || fd == -EMFILE)
+	if (*local || fd == -EAGAIN || fd == -EMFILE || fd == -ENFILE ||
+	    fd == -ENOMEM)
 		return fd;
 	weft_fd_close(fd);
 	if (!peer->name.port)
@@ -234,8 +245,9 @@ static void greet(struct weft_peer *peer)
 	if (!ret)
 		ret = weft_link_send(peer->link, WEFT_NOTE_HELLO, &hello,
 				     sizeof(hello), NULL, 0);
-	if (ret) {
-		errno = ret == -EPIPE ? ECONNRESET : -ret;
+	/* If it has hung up, reading finds that out, and why. */
+	if (ret && ret != -EPIPE && ret != -ECONNRESET) {
+		errno = -ret;
 		link_failed(peer, weft_explain_errno(why, "connect to it"),
 			    why);
 		return;
@@ -276,6 +288,11 @@ static bool handle_answer(struct weft_peer *peer)
 	struct weft_link *link = peer->link;
 	char why[WEFT_REASON_SIZE];
 
+	if (link->note.type == WEFT_NOTE_PONG &&
+	    link->state == WEFT_LINK_PINGED && !peer->attempt->turn_over) {
+		link->state = WEFT_LINK_PONGED;
+		weft_peer_set_timer(peer, weft_now() + LAST_CHANCE);
+	}
 	if (link->note.type != WEFT_NOTE_DECLINE &&
 	    link->note.type != WEFT_NOTE_ANSWER)
 		return weft_peer_handle_note(peer);
@@ -309,12 +326,9 @@ void weft_dial_read(struct weft_peer *peer)
 		greet(peer);
 		return;
 	}
-	/* It may have sent its first frames and closed already. */
-	if (link->state == WEFT_LINK_PROVING) {
-		weft_routes_poll(peer->station);
-		if (peer->state != WEFT_PEER_MEETING)
-			return;
-	}
+	if (link->state >= WEFT_LINK_PROVING && peer->route &&
+	    !weft_peer_still_meeting(peer))
+		return;
 	ret = weft_link_read(link, why);
 	if (!ret && !(link->state == WEFT_LINK_GREETED ? handle_reception(peer)
 						       : handle_answer(peer)))
@@ -326,7 +340,21 @@ void weft_dial_read(struct weft_peer *peer)
 
 void weft_dial_timer(struct weft_peer *peer)
 {
-	if (peer->route) {
+	struct weft_link *link = peer->link;
+	bool proving = link && link->state >= WEFT_LINK_PROVING &&
+		       !peer->attempt->turn_over;
+
+	/* A frame may be waiting for a poll that the application has not made.
+	 */
+	if (proving &&
+	    (!weft_peer_still_meeting(peer) || peer->attempt->turn_over))
+		return;
+	if (proving && link->state == WEFT_LINK_PROVING) {
+		/* Only a running listener's silence is the transport's fault.
+		 */
+		link->state = WEFT_LINK_PINGED;
+		weft_link_send_text(link, WEFT_NOTE_PING, "");
+	} else if (peer->route) {
 		end_turn(peer, "it connects, but no frame came through within "
 			       "FI_WEFT_TIMEOUT");
 		advance(peer);

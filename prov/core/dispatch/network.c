@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -50,13 +51,14 @@ uint64_t weft_network_host(void)
 {
 	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 	struct stat network = {0};
-	char boot[40];
-	ssize_t length = read(fd, boot, sizeof(boot));
+	char boot[HOST_NAME_MAX + 1] = "";
 
+	if (fd < 0 || read(fd, boot, sizeof(boot) - 1) <= 0)
+		gethostname(boot, sizeof(boot) - 1);
 	if (fd >= 0)
 		close(fd);
 	stat("/proc/self/ns/net", &network);
-	return weft_hash_bytes(boot, length > 0 ? (size_t)length : 0,
+	return weft_hash_bytes(boot, strlen(boot),
 			       network.st_ino << 32 | geteuid());
 }
 

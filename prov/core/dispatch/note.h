@@ -36,6 +36,8 @@ enum weft_note_type {
 	WEFT_NOTE_DECLINE,  /* a text */
 	WEFT_NOTE_DOORBELL, /* poll now */
 	WEFT_NOTE_PARCEL,   /* descriptors for a frame that follows */
+	WEFT_NOTE_PING, /* the first frame is late: is the listener running? */
+	WEFT_NOTE_PONG,
 };
 
 struct weft_note {

@@ -81,12 +81,13 @@ void weft_peer_attach(struct weft_peer *peer, struct weft_route *route,
 void weft_peer_detach(struct weft_peer *peer)
 {
 	struct weft_route *route = peer->route;
+	struct weft_conn *conn = peer->conn;
 
+	peer->conn = NULL;
 	if (route) {
-		route->ops.disconnect(peer->conn);
+		route->ops.disconnect(conn);
 		route->connections--;
 	}
-	peer->conn = NULL;
 	peer->station->hooks->detached(peer);
 	peer->route = NULL;
 }
@@ -103,6 +104,17 @@ void weft_peer_end_attempt(struct weft_peer *peer)
 	free(peer->attempt);
 	peer->attempt = NULL;
 	weft_peer_set_timer(peer, WEFT_NEVER);
+}
+
+bool weft_peer_still_meeting(struct weft_peer *peer)
+{
+	struct weft_route *route = peer->route;
+
+	for (int i = 0; peer->state == WEFT_PEER_MEETING && i < DRAIN_POLLS;
+	     i++)
+		if (route->ops.poll(route->iface) <= 0)
+			break;
+	return peer->state == WEFT_PEER_MEETING;
 }
 
 void weft_peer_proved(struct weft_peer *peer)
@@ -148,6 +160,9 @@ void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 
 void weft_peer_route_failed(struct weft_peer *peer, int status, const char *why)
 {
+	/* From disconnect. */
+	if (peer->route && !peer->conn)
+		return;
 	if (peer->state != WEFT_PEER_MEETING)
 		weft_peer_fail(peer, status, "%s: %s",
 			       peer->route ? peer->route->name : "transport",
@@ -203,7 +218,10 @@ bool weft_peer_handle_note(struct weft_peer *peer)
 {
 	if (peer->link->note.type == WEFT_NOTE_PARCEL)
 		return !weft_link_keep_parcel(peer->link);
-	return peer->link->note.type == WEFT_NOTE_DOORBELL;
+	/* The first frame may overtake either of the last two. */
+	return peer->link->note.type == WEFT_NOTE_DOORBELL ||
+	       peer->link->note.type == WEFT_NOTE_PING ||
+	       peer->link->note.type == WEFT_NOTE_PONG;
 }
 
 void weft_peer_read_link(struct weft_peer *peer)

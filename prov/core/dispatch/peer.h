@@ -30,6 +30,7 @@ struct weft_peer {
 	uint64_t incarnation;
 	struct weft_link *link;
 	struct weft_attempt *attempt; /* while we are the dialler */
+	bool given_up;		      /* it had failed when it called us */
 
 	int error; /* negative, from WEFT_PEER_DYING on */
 	char *why;
@@ -86,6 +87,8 @@ void weft_peer_attach(struct weft_peer *peer, struct weft_route *route,
 void weft_peer_detach(struct weft_peer *peer);
 void weft_peer_drop_link(struct weft_peer *peer);
 void weft_peer_end_attempt(struct weft_peer *peer);
+/* Polls its route first: it may have sent its first frames and closed. */
+bool weft_peer_still_meeting(struct weft_peer *peer);
 /* Acts on a note that may come at any time.  Returns false for other notes. */
 bool weft_peer_handle_note(struct weft_peer *peer);
 void weft_peer_read_link(struct weft_peer *peer);

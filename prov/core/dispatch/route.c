@@ -52,10 +52,9 @@ int weft_route_open(struct weft_route *route, char *why)
 		return ret;
 	ret = route->ops.open(route, station->incarnation, &route->info,
 			      &route->iface, why);
-	if (ret)
-		return refuse(route, ret, why);
-	route->open = true;
-	ret = weft_registry_check(&route->ops, &route->info, why);
+	route->open = !ret;
+	if (!ret)
+		ret = weft_registry_check(&route->ops, &route->info, why);
 	if (ret) {
 		weft_route_close(route);
 		return refuse(route, ret, why);

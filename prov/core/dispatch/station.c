@@ -15,6 +15,7 @@ enum {
 int weft_station_init(struct weft_station *station, char *why)
 {
 	station->unix_fd = station->tcp_fd = station->spare_fd = -1;
+	station->epoll_fd = -1;
 	station->accept_due = WEFT_NEVER;
 	station->due = WEFT_NEVER;
 	TAILQ_INIT(&station->strangers);

@@ -1,0 +1,146 @@
+#include "moody.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+
+struct weft_iface {
+	struct weft_route *route;
+	LIST_HEAD(, weft_conn) conns;
+	bool polling;
+};
+
+struct weft_conn {
+	struct weft_iface *iface;
+	struct weft_peer *peer;
+	bool connected;
+	LIST_ENTRY(weft_conn) link;
+};
+
+struct input script;
+static struct weft_iface ifaces[WEFT_ROUTE_MAX];
+
+bool one_in(unsigned int chances)
+{
+	return choose(&script, chances) == chances - 1;
+}
+
+static int mock_open(struct weft_route *route, uint64_t endpoint,
+		     struct weft_transport_info *info,
+		     struct weft_iface **iface, char *why)
+{
+	*iface = &ifaces[route->index];
+	(*iface)->route = route;
+	return 0;
+}
+
+static void mock_close(struct weft_iface *iface)
+{
+	REQUIRE(LIST_EMPTY(&iface->conns));
+}
+
+static struct weft_conn *new_conn(struct weft_iface *iface,
+				  struct weft_peer *peer, bool connected)
+{
+	struct weft_conn *conn = malloc(sizeof(*conn));
+
+	*conn = (struct weft_conn){
+		.iface = iface, .peer = peer, .connected = connected};
+	LIST_INSERT_HEAD(&iface->conns, conn, link);
+	return conn;
+}
+
+static void free_conn(struct weft_conn *conn)
+{
+	LIST_REMOVE(conn, link);
+	free(conn);
+}
+
+void maybe_fail(struct weft_peer *peer)
+{
+	if (one_in(16))
+		weft_peer_route_failed(peer, -FI_EIO, "broken");
+}
+
+static int mock_prepare(struct weft_iface *iface, struct weft_peer *peer,
+			struct weft_offer *offer, struct weft_conn **conn,
+			char *why)
+{
+	if (one_in(8))
+		return weft_explain(why, -FI_ENOMEM, "no");
+	*conn = new_conn(iface, peer, false);
+	offer->fds[offer->fd_count++] = eventfd(0, 0);
+	maybe_fail(peer);
+	return 0;
+}
+
+static int mock_connect(struct weft_conn *conn, const struct weft_offer *offer,
+			char *why)
+{
+	REQUIRE(!conn->connected && offer->length <= WEFT_OFFER_SIZE);
+	for (int i = 0; i < offer->fd_count; i++)
+		REQUIRE(fcntl(offer->fds[i], F_GETFD) >= 0);
+	maybe_fail(conn->peer);
+	conn->connected = !one_in(8);
+	return conn->connected ? 0 : weft_explain(why, -FI_EIO, "no");
+}
+
+static int mock_dial(struct weft_iface *iface, struct weft_peer *peer,
+		     const struct weft_location *location, const void *greeting,
+		     size_t length, struct weft_conn **conn, char *why)
+{
+	if (one_in(4))
+		return weft_explain(why, -FI_EHOSTUNREACH, "no");
+	*conn = new_conn(iface, peer, true);
+	return 0;
+}
+
+static void mock_disconnect(struct weft_conn *conn)
+{
+	REQUIRE(!conn->iface->polling);
+	maybe_fail(conn->peer);
+	free_conn(conn);
+}
+
+static void take_call(struct weft_iface *iface)
+{
+	struct weft_hello hello = some_hello();
+	struct weft_conn *conn = new_conn(iface, NULL, true);
+
+	conn->peer =
+		weft_station_accept(iface->route, conn, &hello, sizeof(hello));
+	if (!conn->peer)
+		free_conn(conn);
+}
+
+static int mock_poll(struct weft_iface *iface)
+{
+	struct weft_parcel parcel;
+	struct weft_conn *conn;
+
+	REQUIRE(!iface->polling);
+	iface->polling = true;
+	if (iface->route->ops.dial && one_in(8))
+		take_call(iface);
+	LIST_FOREACH(conn, &iface->conns, link) {
+		maybe_fail(conn->peer);
+		if (!conn->connected || !one_in(2))
+			continue;
+		if (conn->peer->state == WEFT_PEER_MEETING)
+			weft_peer_proved(conn->peer);
+		else if (weft_peer_take_parcel(conn->peer, &parcel))
+			weft_parcel_close(&parcel);
+	}
+	iface->polling = false;
+	return 0;
+}
+
+struct weft_transport_ops moody_transport(bool dials)
+{
+	return (struct weft_transport_ops){.open = mock_open,
+					   .close = mock_close,
+					   .prepare = mock_prepare,
+					   .connect = mock_connect,
+					   .disconnect = mock_disconnect,
+					   .poll = mock_poll,
+					   .dial = dials ? mock_dial : NULL};
+}

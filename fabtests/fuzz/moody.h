@@ -1,0 +1,18 @@
+/* A transport for the handshake's fuzzer, which works or fails as the script
+ * says, and checks that it is called by the rules. */
+#ifndef FUZZ_MOODY_H
+#define FUZZ_MOODY_H
+
+#include "dispatch/station.h"
+#include "input.h"
+
+extern struct input script;
+
+bool one_in(unsigned int chances);
+void maybe_fail(struct weft_peer *peer);
+struct weft_transport_ops moody_transport(bool dials);
+
+/* The fuzzer supplies it: a greeting, right or wrong. */
+struct weft_hello some_hello(void);
+
+#endif
