@@ -163,6 +163,8 @@ static void leave_waiting(struct node *node, size_t size)
 {
 	struct op *sends[2] = {0};
 
+	/* Or a peek of the last round could find them. */
+	job_barrier();
 	for (uint64_t tag = 1; job_rank == 0 && tag <= 2; tag++)
 		sends[tag - 1] = POST(node, OP_TSEND, FORM_DATA, .peer = 1,
 				      .tag = tag, .data = 40 + tag, .len = size,

@@ -173,7 +173,8 @@ TEST(protection, local_only, 2)
 	struct node *node = start();
 	struct region *region = guarded(node, FI_READ | FI_WRITE);
 
-	refuse_all(node, region, 0, FI_EACCES);
+	/* Without remote rights it has no key. */
+	refuse_all(node, region, 0, FI_ENOKEY);
 	check_unharmed(node, region);
 }
 

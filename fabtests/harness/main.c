@@ -264,11 +264,14 @@ static void report(int number, const char *name, enum verdict verdict,
 		printf("%s %s%s%s\n", words[verdict], name, *reason ? ": " : "",
 		       reason);
 	else if (verdict == VERDICT_FAIL)
-		printf("not ok %d - %s\n# %s\n", number, name, reason);
+		printf("not ok %d - %s\n", number, name);
 	else
 		printf("ok %d - %s%s%s\n", number, name,
 		       *reason ? " # SKIP " : "", reason);
 	fflush(stdout);
+	/* Of a failed TAP test, Meson shows only standard error. */
+	if (tap && verdict == VERDICT_FAIL)
+		fprintf(stderr, "%s: %s\n", name, reason);
 }
 
 static enum verdict run_case(const struct test_case *test, int number,

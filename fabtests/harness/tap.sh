@@ -106,7 +106,8 @@ run_cases() {
 		status=$?
 		if ((status)); then
 			echo "not ok $number - $name"
-			tail -n 60 "$scratch/log" | sed 's/^/# /'
+			# Of a failed TAP test, Meson shows only standard error.
+			tail -n 60 "$scratch/log" | sed "s/^/$name: /" >&2
 			failures=$((failures + 1))
 		elif [[ -f $scratch/skipped ]]; then
 			echo "ok $number - $name # SKIP $(<"$scratch/skipped")"
