@@ -1,0 +1,280 @@
+/* The ucx transport against include/weft/transport.h, in the states that an
+ * application cannot bring about at will. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "mock_core.h"
+
+enum {
+	REGION = 4 << 20,
+	SETTLE_POLLS = 20000
+};
+
+static const size_t rma_lengths[] = {1, 4096, 20000, 100000, 300000, REGION};
+static uint8_t remote[REGION] __attribute__((aligned(8))), local[REGION];
+static struct weft_memory *memory;
+static struct weft_key *key;
+static struct weft_op op;
+
+#define COUNT(array) (sizeof(array) / sizeof(*(array)))
+
+static void settle(void)
+{
+	for (int i = 0; i < SETTLE_POLLS; i++)
+		poll_both();
+}
+
+static void drain(void)
+{
+	while (far.received < near.sent || near.received < far.sent)
+		poll_both();
+}
+
+static void stall(void)
+{
+	for (size_t bytes = 0; send_frame(&near, 4096); bytes += 4096)
+		assert_in_range(bytes, 0, 64 << 20);
+}
+
+static int expose_region(void **state)
+{
+	struct weft_packed_key packed;
+	char why[WEFT_REASON_SIZE];
+
+	connect_pair(state);
+	memset(remote, 'r', REGION);
+	memset(local, 'l', REGION);
+	assert_int_equal(ucx->expose(far.iface, remote, REGION,
+				     WEFT_ACCESS_READ | WEFT_ACCESS_WRITE |
+					     WEFT_ACCESS_ATOMIC,
+				     &memory, &packed, why),
+			 0);
+	return ucx->unpack(near.conn, packed.data, packed.length, &key);
+}
+
+static int conceal_region(void **state)
+{
+	disconnect(&near);
+	disconnect(&far);
+	ucx->release(near.iface, key);
+	if (memory)
+		ucx->conceal(far.iface, memory);
+	return close_pair(state);
+}
+
+static int post(int (*call)(struct weft_conn *, const struct weft_rma *),
+		size_t length)
+{
+	const struct weft_rma rma = {local, length, (uintptr_t)remote, key,
+				     &op};
+
+	return call(near.conn, &rma);
+}
+
+static size_t run_of(const uint8_t *bytes, uint8_t value)
+{
+	size_t length = 0;
+
+	while (length < REGION && bytes[length] == value)
+		length++;
+	return length;
+}
+
+/* More frames than their 16-bit numbers count. */
+static void frames_keep_their_order(void **state)
+{
+	const size_t lengths[] = {0, 8, 100, 8192, info.max_frame, 1, 30000};
+
+	while (near.sent < 70000) {
+		size_t length = lengths[near.sent % (near.sent < 3000 ? 7 : 3)];
+
+		if (!send_frame(&near, length) || !send_frame(&far, length))
+			poll_both();
+	}
+	drain();
+}
+
+static void a_stalled_peer_bounds_memory_and_lets_us_sleep(void **state)
+{
+	struct epoll_event event;
+	int refusals = 0;
+
+	assert_true(send_frame(&near, 8192));
+	drain();
+	stall();
+	while (poll_side(&near) || ucx->arm(near.iface))
+		assert_in_range(refusals++, 0, 1000);
+	/* The peer's return wakes us, and nothing was lost. */
+	for (int i = 0; i < SETTLE_POLLS; i++)
+		poll_side(&far);
+	assert_int_equal(epoll_wait(near.route.epoll, &event, 1, 10000), 1);
+	drain();
+}
+
+static void a_frame_wakes_an_armed_interface(void **state)
+{
+	struct epoll_event event;
+
+	for (int round = 0; round < 3; round++) {
+		assert_true(send_frame(&near, 8));
+		drain();
+		do
+			settle();
+		while (ucx->arm(far.iface));
+		assert_int_equal(epoll_wait(far.route.epoll, &event, 1, 0), 0);
+		assert_true(send_frame(&near, 8));
+		assert_int_equal(epoll_wait(far.route.epoll, &event, 1, 10000),
+				 1);
+	}
+}
+
+static void put_and_get_move_exactly_their_bytes(void **state)
+{
+	for (size_t i = 0; i < COUNT(rma_lengths); i++) {
+		size_t length = rma_lengths[i];
+
+		memset(local, (int)i, REGION);
+		assert_int_equal(finish(post(ucx->put, length), &op), 0);
+		assert_int_equal(finish(ucx->flush(near.conn, &op), &op), 0);
+		assert_int_equal(run_of(remote, i), length);
+
+		memset(remote, 'r', REGION);
+		assert_int_equal(finish(post(ucx->get, length), &op), 0);
+		assert_int_equal(run_of(local, 'r'), length);
+	}
+}
+
+static void atomics_return_the_old_value(void **state)
+{
+	static const struct {
+		enum weft_atomic_op kind;
+		uint64_t operand, compare, old;
+	} steps[] = {
+		{WEFT_ATOMIC_ADD, 5, 0, 0},   {WEFT_ATOMIC_CSWAP, 9, 4, 5},
+		{WEFT_ATOMIC_CSWAP, 9, 5, 5}, {WEFT_ATOMIC_OR, 6, 0, 9},
+		{WEFT_ATOMIC_AND, 12, 0, 15}, {WEFT_ATOMIC_XOR, 5, 0, 12},
+		{WEFT_ATOMIC_READ, 7, 0, 9},  {WEFT_ATOMIC_SWAP, 0, 0, 9},
+	};
+
+	for (uint32_t width = 4; width <= 8; width += 4) {
+		memset(remote, 0, width);
+		for (size_t i = 0; i < COUNT(steps); i++) {
+			uint64_t old = 0;
+			const struct weft_atomic atomic = {steps[i].kind,
+							   width,
+							   steps[i].operand,
+							   steps[i].compare,
+							   &old,
+							   (uintptr_t)remote,
+							   key,
+							   &op};
+
+			assert_int_equal(
+				finish(ucx->atomic(near.conn, &atomic), &op),
+				0);
+			assert_int_equal(old, steps[i].old);
+		}
+		assert_int_equal(remote[width], 'r');
+	}
+}
+
+static void a_large_transfer_needs_a_live_key(void **state)
+{
+	ucx->conceal(far.iface, memory);
+	memory = NULL;
+	assert_int_equal(finish(post(ucx->put, REGION), &op), -FI_EACCES);
+	assert_int_equal(finish(post(ucx->get, REGION), &op), -FI_EACCES);
+	assert_int_equal(run_of(remote, 'r'), REGION);
+	assert_int_equal(run_of(local, 'l'), REGION);
+}
+
+/* The peer answers only after we have given up, with its queue full. */
+static void disconnect_drops_posted_gets(void **state)
+{
+	assert_int_equal(finish(post(ucx->get, 1), &op), 0);
+	for (size_t i = 0; i < COUNT(rma_lengths); i++)
+		post(ucx->get, rma_lengths[i]);
+	stall();
+	disconnect(&near);
+	memset(local, 'l', REGION);
+	settle();
+	assert_false(op.done);
+	assert_int_equal(run_of(local, 'l'), REGION);
+}
+
+static void a_cut_peer_can_no_longer_write(void **state)
+{
+	assert_int_equal(finish(post(ucx->get, 1), &op), 0);
+	disconnect(&far);
+	ucx->conceal(far.iface, memory);
+	memory = NULL;
+	for (size_t i = 0; i < COUNT(rma_lengths); i++) {
+		static struct weft_op ops[COUNT(rma_lengths)];
+		const struct weft_rma rma = {local + 1,
+					     rma_lengths[i] - (i > 0),
+					     (uintptr_t)remote, key, &ops[i]};
+
+		ucx->put(near.conn, &rma);
+	}
+	settle();
+	assert_int_equal(run_of(remote, 'r'), REGION);
+}
+
+static void a_damaged_offer_is_refused(void **state)
+{
+	char why[WEFT_REASON_SIZE];
+
+	for (size_t i = 0; i < far.offer.length; i++) {
+		struct weft_offer offer = far.offer;
+
+		offer.data[i] ^= 0x10;
+		assert_int_equal(ucx->connect(near.conn, &offer, why),
+				 -FI_EINVAL);
+		offer = far.offer;
+		offer.length = i;
+		assert_int_equal(ucx->connect(near.conn, &offer, why),
+				 -FI_EINVAL);
+	}
+	assert_non_null(strstr(why, "offer is damaged"));
+}
+
+static uint8_t mmap_code[32];
+
+/* UCX's hooks overwrite the first instructions of the C library's functions. */
+static void mmap_is_not_patched(void **state)
+{
+	assert_memory_equal(dlsym(RTLD_NEXT, "mmap"), mmap_code,
+			    sizeof(mmap_code));
+}
+
+#define WITH_PEER(test)                                                        \
+	cmocka_unit_test_setup_teardown(test, connect_pair, close_pair)
+#define WITH_KEY(test)                                                         \
+	cmocka_unit_test_setup_teardown(test, expose_region, conceal_region)
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		WITH_PEER(frames_keep_their_order),
+		WITH_PEER(a_stalled_peer_bounds_memory_and_lets_us_sleep),
+		WITH_PEER(a_frame_wakes_an_armed_interface),
+		WITH_KEY(put_and_get_move_exactly_their_bytes),
+		WITH_KEY(atomics_return_the_old_value),
+		WITH_KEY(a_large_transfer_needs_a_live_key),
+		WITH_KEY(disconnect_drops_posted_gets),
+		WITH_KEY(a_cut_peer_can_no_longer_write),
+		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
+						prepare_pair, close_pair),
+		cmocka_unit_test(mmap_is_not_patched),
+	};
+
+	if (argc != 2) {
+		print_error("usage: %s libweft-ucx.so\n", argv[0]);
+		return 2;
+	}
+	memcpy(mmap_code, dlsym(RTLD_NEXT, "mmap"), sizeof(mmap_code));
+	load_transport(argv[1]);
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

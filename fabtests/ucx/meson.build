@@ -1,0 +1,57 @@
+if 'ucx' not in transports
+  subdir_done()
+endif
+
+with_ucx = find_program('with-ucx')
+two_hosts = find_program('two-hosts')
+libdl = cc.find_library('dl')
+ucx_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
+
+ucx_contract = executable('ucx-contract', 'contract.c', 'mock_core.c',
+  include_directories: public_include,
+  dependencies: [libfabric.partial_dependency(compile_args: true), ucx_cmocka, libdl],
+)
+# strangers.c forges the handshake, so it needs the core's wire layout.
+ucx_hosts = executable('ucx-hosts', 'common.c', 'hosts.c', 'routes.c', 'strangers.c',
+  include_directories: [public_include, '../../prov/core'],
+  dependencies: [harness, libdl],
+)
+
+foreach version : ['system', 'newer']
+  foreach lane : ['sm', 'tcp']
+    test('contract of @0@ UCX on @1@'.format(version, lane), with_ucx,
+      args: [version, lane, ucx_contract, transports['ucx']],
+      env: test_env,
+      suite: ['ucx', version == 'system' ? ['sanitize'] : []],
+      timeout: 120,
+    )
+    test('conformance of @0@ UCX on @1@'.format(version, lane), with_ucx,
+      args: [version, lane, conformance, '--tap', '--transport', 'ucx',
+        '--expect-native', 'write,read,atomic'],
+      protocol: 'tap',
+      env: test_env,
+      suite: ['ucx', 'conformance'],
+      timeout: 900,
+    )
+  endforeach
+
+  foreach network, groups : {
+    'ipv4': ['hosts', 'routes', version == 'system' ? ['strangers'] : []],
+    'ipv6': ['hosts'],
+    'decoy': ['iface'],
+  }
+    test('two hosts with @0@ UCX on @1@'.format(version, network), with_ucx,
+      args: [version, 'all', two_hosts.full_path(), network, ucx_hosts, groups],
+      env: test_env,
+      suite: 'ucx',
+      timeout: 600,
+    )
+  endforeach
+
+  test('Open MPI on two hosts with @0@ UCX'.format(version), with_ucx,
+    args: [version, 'all', two_hosts.full_path(), 'ipv4', files('open-mpi'), version],
+    env: {'FI_PROVIDER_PATH': provider_dir},
+    suite: 'ucx',
+    timeout: 180,
+  )
+endforeach
