@@ -85,10 +85,12 @@ static size_t run_of(const uint8_t *bytes, uint8_t value)
 /* More frames than their 16-bit numbers count. */
 static void frames_keep_their_order(void **state)
 {
-	const size_t lengths[] = {0, 8, 100, 8192, info.max_frame, 1, 30000};
+	const size_t lengths[] = {
+		0, 8, 13, 16, 17, 100, 7, 8192, info.max_frame, 1, 30000, 8, 8};
 
 	while (near.sent < 70000) {
-		size_t length = lengths[near.sent % (near.sent < 3000 ? 7 : 3)];
+		size_t length =
+			lengths[near.sent % (near.sent < 5000 ? 13 : 7)];
 
 		if (!send_frame(&near, length) || !send_frame(&far, length))
 			poll_both();

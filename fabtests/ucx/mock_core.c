@@ -17,7 +17,8 @@ static bool may_call_back;
 
 static struct weft_header header_of(uint64_t number, size_t length)
 {
-	return (struct weft_header){{number, length, number % 3}};
+	return (struct weft_header){
+		{number % 5 ? number : ~number, ~length, number % 11 / 8}};
 }
 
 static void deliver(struct weft_peer *peer, const struct weft_header *header,

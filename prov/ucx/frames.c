@@ -102,14 +102,25 @@ send_by_request(struct weft_conn *conn, const struct ucx_frame_header *header,
 	return WEFT_DONE;
 }
 
-int ucx_send(struct weft_conn *conn, const struct weft_header *header,
-	     const void *payload, size_t length)
+static bool send_at_once(const struct weft_conn *conn, enum ucx_message id,
+			 const void *header, size_t header_length,
+			 const void *payload, size_t length)
 {
-	static const ucp_request_param_t at_once = {
+	static const ucp_request_param_t param = {
 		.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL |
 				UCP_OP_ATTR_FIELD_MEMORY_TYPE,
 		.memory_type = UCS_MEMORY_TYPE_HOST,
 	};
+
+	return !ucp_am_send_nbx(conn->ep, id, header, header_length, payload,
+				length, &param);
+}
+
+__attribute__((noinline)) static int send_any(struct weft_conn *conn,
+					      const struct weft_header *header,
+					      const void *payload,
+					      size_t length)
+{
 	struct ucx_frame_header wire;
 
 	if (conn->blocked)
@@ -117,10 +128,41 @@ int ucx_send(struct weft_conn *conn, const struct weft_header *header,
 	wire.conn = conn->remote_id;
 	wire.number = conn->next_sent++;
 	wire.core = *header;
-	if (!ucp_am_send_nbx(conn->ep, UCX_MESSAGE_FRAME, &wire,
-			     header_length(&wire), payload, length, &at_once))
+	if (send_at_once(conn, UCX_MESSAGE_FRAME, &wire, header_length(&wire),
+			 payload, length))
 		return WEFT_DONE;
 	return send_by_request(conn, &wire, payload, length);
+}
+
+__attribute__((noinline)) static int
+send_words_later(struct weft_conn *conn, const struct ucx_words_frame *frame,
+		 size_t length)
+{
+	const struct ucx_frame_header wire = {
+		frame->conn, frame->number, {{frame->word0, frame->word1}}};
+
+	return send_by_request(conn, &wire, frame->payload, length);
+}
+
+int ucx_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length)
+{
+	const size_t word = sizeof(uint64_t), last = length - word;
+	struct ucx_words_frame frame;
+
+	if (last > word || header->word[0] >> 32 || header->word[2] ||
+	    conn->blocked)
+		return send_any(conn, header, payload, length);
+	frame.conn = conn->remote_id;
+	frame.number = conn->next_sent++;
+	frame.word0 = (uint32_t)header->word[0];
+	frame.word1 = header->word[1];
+	memcpy(frame.payload, payload, word);
+	memcpy(frame.payload + last, (const char *)payload + last, word);
+	if (send_at_once(conn, UCX_MESSAGE_WORDS, NULL, 0, &frame,
+			 UCX_WORDS_HEADER + length))
+		return WEFT_DONE;
+	return send_words_later(conn, &frame, length);
 }
 
 __attribute__((cold)) static void hold(struct weft_conn *conn, uint16_t number,
@@ -152,10 +194,19 @@ static struct ucx_early_frame *take_next(struct weft_conn *conn)
 	return frame;
 }
 
-__attribute__((cold)) static void deliver_held(struct weft_conn *conn)
+__attribute__((cold)) static void reorder(struct weft_conn *conn,
+					  uint16_t number,
+					  const struct weft_header *header,
+					  const void *payload, size_t length)
 {
 	struct ucx_early_frame *frame;
 
+	if (number != conn->next_received) {
+		hold(conn, number, header, payload, length);
+		return;
+	}
+	conn->next_received++;
+	ucx_host->deliver(conn->peer, header, payload, length);
 	while ((frame = take_next(conn))) {
 		conn->next_received++;
 		ucx_host->deliver(conn->peer, &frame->header, frame->payload,
@@ -164,32 +215,49 @@ __attribute__((cold)) static void deliver_held(struct weft_conn *conn)
 	}
 }
 
+static inline void take(struct weft_conn *conn, uint16_t number,
+			const struct weft_header *header, const void *payload,
+			size_t length)
+{
+	if (!conn)
+		return;
+	if (number != conn->next_received || conn->early) {
+		reorder(conn, number, header, payload, length);
+		return;
+	}
+	conn->next_received++;
+	ucx_host->deliver(conn->peer, header, payload, length);
+}
+
 ucs_status_t ucx_frame_arrived(void *argument, const void *header,
 			       size_t header_length, void *payload,
 			       size_t length, const ucp_am_recv_param_t *param)
 {
 	const struct ucx_frame_header *wire = header;
 	struct weft_header core;
-	struct weft_conn *conn;
 
 	if (header_length < UCX_FRAME_HEADER_MIN ||
 	    param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)
 		return UCS_OK;
-	conn = ucx_conn_find(argument, wire->conn);
-	if (!conn)
-		return UCS_OK;
-
 	core.word[0] = wire->core.word[0];
 	core.word[1] = wire->core.word[1];
 	core.word[2] = header_length == sizeof(*wire) ? wire->core.word[2] : 0;
-	if (wire->number != conn->next_received) {
-		hold(conn, wire->number, &core, payload, length);
-		return UCS_OK;
-	}
-	conn->next_received++;
-	ucx_host->deliver(conn->peer, &core, payload, length);
-	if (conn->early)
-		deliver_held(conn);
+	take(ucx_conn_find(argument, wire->conn), wire->number, &core, payload,
+	     length);
+	return UCS_OK;
+}
+
+ucs_status_t ucx_words_arrived(void *argument, const void *header,
+			       size_t header_length, void *data, size_t length,
+			       const ucp_am_recv_param_t *param)
+{
+	const struct ucx_words_frame *frame = data;
+
+	if (length >= UCX_WORDS_HEADER &&
+	    !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV))
+		take(ucx_conn_find(argument, frame->conn), frame->number,
+		     &(struct weft_header){{frame->word0, frame->word1}},
+		     frame->payload, length - UCX_WORDS_HEADER);
 	return UCS_OK;
 }
 

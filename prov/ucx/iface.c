@@ -58,6 +58,8 @@ static int set_up_messages(struct weft_iface *iface, char *why)
 	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_FRAME, ucx_frame_arrived);
 	if (status == UCS_OK)
+		status = handle(iface, UCX_MESSAGE_WORDS, ucx_words_arrived);
+	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_BULK, ucx_bulk_arrived);
 	return status == UCS_OK
 		       ? 0
@@ -154,7 +156,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 }
 
 /* Leaves for the next poll what these completions cause to finish. */
-__attribute__((noinline)) static int report_finished(struct weft_iface *iface)
+static int report_finished(struct weft_iface *iface)
 {
 	struct ucx_requests batch = TAILQ_HEAD_INITIALIZER(batch);
 	struct ucx_request *request;
@@ -170,7 +172,7 @@ __attribute__((noinline)) static int report_finished(struct weft_iface *iface)
 	return count;
 }
 
-int ucx_poll(struct weft_iface *iface)
+__attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 {
 	int count = (int)ucp_worker_progress(iface->workers[0].handle);
 
@@ -181,6 +183,13 @@ int ucx_poll(struct weft_iface *iface)
 	if (count)
 		iface->refusals = 0;
 	return count;
+}
+
+int ucx_poll(struct weft_iface *iface)
+{
+	if (iface->requests | iface->refusals | iface->poll_second)
+		return poll_everything(iface);
+	return (int)ucp_worker_progress(iface->workers[0].handle);
 }
 
 static bool arm_workers(struct weft_iface *iface)

@@ -17,6 +17,7 @@ struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op)
 		ucx_conn_fail(conn, UCS_ERR_NO_MEMORY);
 		return NULL;
 	}
+	conn->iface->requests++;
 	request->iface = conn->iface;
 	request->conn = conn;
 	request->op = op;
@@ -31,12 +32,13 @@ bool ucx_request_add_copy(struct ucx_request *request)
 	if (request->copy)
 		return true;
 	ucx_conn_fail(request->conn, UCS_ERR_NO_MEMORY);
-	free(request);
+	ucx_request_free(request);
 	return false;
 }
 
 void ucx_request_free(struct ucx_request *request)
 {
+	request->iface->requests--;
 	free(request->copy);
 	free(request);
 }

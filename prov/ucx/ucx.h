@@ -90,6 +90,7 @@ struct weft_iface {
 	struct weft_conn **conns;     /* by id */
 	size_t conn_capacity;
 	unsigned int refusals; /* to arm, since anything last happened */
+	unsigned int requests; /* that exist */
 
 	struct weft_route *route;
 	unsigned int worker_count;
@@ -200,6 +201,9 @@ int ucx_send(struct weft_conn *conn, const struct weft_header *header,
 ucs_status_t ucx_frame_arrived(void *argument, const void *header,
 			       size_t header_length, void *payload,
 			       size_t length, const ucp_am_recv_param_t *param);
+ucs_status_t ucx_words_arrived(void *argument, const void *header,
+			       size_t header_length, void *data, size_t length,
+			       const ucp_am_recv_param_t *param);
 void ucx_frames_discard(struct weft_conn *conn);
 
 /* memory.c */

@@ -2,6 +2,7 @@
 #ifndef WEFT_UCX_WIRE_H
 #define WEFT_UCX_WIRE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include <weft/transport.h>
@@ -11,6 +12,7 @@
 enum ucx_message {
 	UCX_MESSAGE_FRAME,
 	UCX_MESSAGE_BULK,
+	UCX_MESSAGE_WORDS,
 };
 
 enum {
@@ -51,6 +53,20 @@ struct __attribute__((packed)) ucx_frame_header {
 enum {
 	UCX_FRAME_HEADER_MIN =
 		sizeof(struct ucx_frame_header) - sizeof(uint64_t),
+};
+
+/* A payload of one to two words, under a header that is otherwise zero.  It
+ * goes as one piece, because UCX spends more on a piece than on copying it. */
+struct __attribute__((packed)) ucx_words_frame {
+	uint16_t conn;
+	uint16_t number;
+	uint32_t word0;
+	uint64_t word1;
+	char payload[2 * sizeof(uint64_t)];
+};
+
+enum {
+	UCX_WORDS_HEADER = offsetof(struct ucx_words_frame, payload),
 };
 
 enum ucx_bulk_step {
