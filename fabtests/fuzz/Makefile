@@ -17,6 +17,9 @@ layout: layout.o $(call objects,base memory)
 handshake: handshake.o moody.o $(call objects,base dispatch)
 handshake: LDFLAGS += \
 	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp
+frame: frame.o pipe.o $(call objects,base dispatch memory protocol fabric)
+frame: LDFLAGS += -Wl,--wrap=weft_now,--wrap=weft_nap,--wrap=weft_registry_load \
+	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
 
 %.o: %.c
 	@mkdir -p $(@D)
