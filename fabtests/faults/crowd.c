@@ -14,11 +14,13 @@
 enum {
 	REQUEST = 1,
 	REPLY,
+	CHAT,
+	FAREWELL,
 	KILLED_EVERY = 50,
 	NAMED_EVERY = 10,
 	CLIENT_PROCESSES = 8,
 	LOCAL_PEERS = 512,
-	ROUNDS = 40,
+	BURST = 280,
 	ADDRESSES = 100000,
 };
 
@@ -182,14 +184,12 @@ TEST(crowd, ten_thousand_come_and_go, 2, .weft_only = true, .fatal = true)
 
 /* Enough traffic each way to have touched all that a peer's connection holds.
  */
-static void chat(struct node *node, enum op_kind first, uint64_t tag,
-		 char *buffer)
+static void chat(struct node *node, enum op_kind kind, char *buffer)
 {
-	for (int i = 0; i < ROUNDS; i++)
+	for (int i = 0; i < BURST; i++)
 		run(node,
-		    (struct op){i % 2 ? OP_TSEND + OP_TRECV - first : first,
-				.peer = !job_rank, .tag = tag, .buf = buffer,
-				.len = i < 2 ? LARGE : 4000});
+		    (struct op){kind, .peer = !job_rank, .tag = CHAT,
+				.buf = buffer, .len = i ? 1 << i % 14 : LARGE});
 	buffer_check(buffer, LARGE, 1);
 }
 
@@ -208,11 +208,13 @@ TEST(crowd, local_peers, 1 + CLIENT_PROCESSES, .weft_only = true, .fatal = true)
 	before = process_footprint().memory;
 	for (int i = 0; job_rank && i < share; i++) {
 		visit(&clients[i], &server, NULL);
-		chat(&clients[i], OP_TRECV, 3, buffer);
+		chat(&clients[i], OP_TRECV, buffer);
+		chat(&clients[i], OP_TSEND, buffer);
 	}
 	for (int i = 0; !job_rank && i < LOCAL_PEERS; i++) {
 		serve_one(node);
-		chat(node, OP_TSEND, 3, buffer);
+		chat(node, OP_TSEND, buffer);
+		chat(node, OP_TRECV, buffer);
 	}
 	each = (process_footprint().memory - before) / LOCAL_PEERS;
 	if (!SANITIZED && !job_rank && each > (long)(64 * KIB))
@@ -220,10 +222,10 @@ TEST(crowd, local_peers, 1 + CLIENT_PROCESSES, .weft_only = true, .fatal = true)
 	/* All are still there. */
 	for (int i = 0; !job_rank && i < LOCAL_PEERS; i++) {
 		node->peer[1] = i;
-		run(node, (struct op){OP_TSEND, .peer = 1, .tag = 4});
+		run(node, (struct op){OP_TSEND, .peer = 1, .tag = FAREWELL});
 	}
 	for (int i = 0; job_rank && i < share; i++)
-		run(&clients[i], (struct op){OP_TRECV, .tag = 4});
+		run(&clients[i], (struct op){OP_TRECV, .tag = FAREWELL});
 	job_barrier();
 	for (int i = 0; job_rank && i < share; i++)
 		OK(bare_close(&clients[i]));

@@ -159,14 +159,12 @@ TEST(settings, banana_is_named, 1, .weft_only = true, .fatal = true)
 		     other++)
 			ours = transport_is(others[other]) ||
 			       strncasecmp(name + 8, others[other], 3) != 0;
-		if (!ours)
+		/* shm alone needs no interface. */
+		if (!ours || (strstr(name, "IFACE") && transport_is("shm")))
 			continue;
 		test_note("%s", name);
 		setenv(name, "banana", 1);
-		CHECK(bare_open(&node,
-				strstr(name, "IFACE") && transport_is("shm")
-					? "0"
-					: NULL));
+		CHECK(bare_open(&node, NULL));
 		OK(bare_close(&node));
 		log = log_take();
 		if (!strstr(log, name) || !strstr(log, "banana"))
@@ -175,7 +173,7 @@ TEST(settings, banana_is_named, 1, .weft_only = true, .fatal = true)
 		tried++;
 	}
 	fi_freeparams(variables);
-	CHECK(tried >= 9);
+	CHECK(tried >= 8);
 }
 
 TEST(settings, as_people_type_them, 2, .weft_only = true)

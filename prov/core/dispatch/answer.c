@@ -261,14 +261,22 @@ static int answer_offer(struct weft_peer *peer, char *why)
 
 static void handle_offer(struct weft_peer *peer)
 {
+	struct weft_link *link = peer->link;
 	char why[WEFT_REASON_SIZE];
+	int ret;
 
 	weft_peer_detach(peer);
-	peer->link->round = peer->link->note.round;
-	if (!answer_offer(peer, why))
+	link->round = link->note.round;
+	ret = answer_offer(peer, why);
+	if (!ret)
 		return;
 	weft_peer_detach(peer);
-	weft_link_send_text(peer->link, WEFT_NOTE_DECLINE, why);
+	weft_link_send_text(link, WEFT_NOTE_DECLINE, why);
+	if (ret == -FI_ENOENT || ret == -FI_EHOSTUNREACH)
+		return;
+	weft_warn("declined an offer of %.31s: %s", link->body, why);
+	if (!link->shortage)
+		link->shortage = strdup(why);
 }
 
 /* The caller hung up.  It may be trying a transport that needs no socket, and
@@ -279,9 +287,14 @@ static void hung_up(struct weft_peer *peer, int status, const char *why)
 	bool same_job =
 		peer->name.job && peer->name.job == peer->station->name.job;
 
+	if (peer->link->shortage && !same_job)
+		weft_peer_fail(peer, -FI_EHOSTUNREACH,
+			       "we declined its call: %s",
+			       peer->link->shortage);
 	weft_peer_drop_link(peer);
-	if (peer->references && status == -FI_ECONNRESET &&
-	    !peer->name.chosen && (!peer->given_up || same_job)) {
+	if (peer->state == WEFT_PEER_MEETING && peer->references &&
+	    status == -FI_ECONNRESET && !peer->name.chosen &&
+	    (!peer->given_up || same_job)) {
 		weft_peer_detach(peer);
 		weft_peer_dial(peer);
 	} else {

@@ -69,6 +69,7 @@ void weft_link_free(struct weft_link *link)
 	/* Closing is not enough while a child between vfork and exec has it. */
 	watch(link, EPOLL_CTL_DEL);
 	weft_fd_close(link->fd);
+	free(link->shortage);
 	free(link);
 }
 

@@ -30,6 +30,8 @@ struct weft_link {
 	bool local; /* a Unix socket to our own user */
 	int pid;
 	uint8_t round;
+	char *shortage; /* why the listener declined, if the fault was its own
+			 */
 	struct weft_peer *peer;
 
 	/* The note being read.  Its body ends in an extra NUL. */
