@@ -187,9 +187,9 @@ TEST(crowd, ten_thousand_come_and_go, 2, .weft_only = true, .fatal = true)
 static void chat(struct node *node, enum op_kind kind, char *buffer)
 {
 	for (int i = 0; i < BURST; i++)
-		run(node,
-		    (struct op){kind, .peer = !job_rank, .tag = CHAT,
-				.buf = buffer, .len = i ? 1 << i % 14 : LARGE});
+		run(node, (struct op){kind, .peer = !job_rank, .tag = CHAT,
+				      .buf = buffer,
+				      .len = i ? (size_t)1 << i % 14 : LARGE});
 	buffer_check(buffer, LARGE, 1);
 }
 

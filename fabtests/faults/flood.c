@@ -32,10 +32,10 @@ static size_t size_of(const struct flood *flood, uint64_t number)
 	return flood->sizes[number % flood->size_count];
 }
 
-/* Returns whether a message was accepted. */
+/* Returns whether anything moved. */
 static bool pour(struct flood *flood)
 {
-	uint64_t number = flood->posted;
+	uint64_t number = flood->posted, completed = flood->completed;
 	const char *from = flood->pattern + number % SHIFTS;
 	struct node *node = flood->node;
 	struct completion completion;
@@ -53,7 +53,7 @@ static bool pour(struct flood *flood)
 	flood->completed += !status && flood->inject;
 	for (; bare_poll(node, &completion); flood->completed++)
 		EQUAL(completion.entry.err, 0);
-	return !status;
+	return !status || flood->completed > completed;
 }
 
 static void pour_until_held_back(struct flood *flood)
@@ -67,6 +67,16 @@ static void pour_until_held_back(struct flood *flood)
 			test_pause(&turns, "the sender to be held back");
 	}
 	CHECK(flood->completed < flood->count);
+}
+
+static void pour_the_rest(struct flood *flood)
+{
+	for (unsigned int turns = 0; flood->completed < flood->count;) {
+		if (pour(flood))
+			turns = 0;
+		else
+			test_pause(&turns, "the sends to complete");
+	}
 }
 
 static void drain(struct flood *flood)
@@ -106,10 +116,8 @@ static void run(struct flood *flood)
 		test_fail("it has grown by %ld KiB", growth / (long)KIB);
 	if (job_rank == 1)
 		drain(flood);
-	for (unsigned int turns = 0;
-	     job_rank == 0 && flood->completed < flood->count;)
-		if (!pour(flood))
-			test_pause(&turns, "the sends to complete");
+	else
+		pour_the_rest(flood);
 }
 
 FLOOD(gigabytes)

@@ -71,10 +71,12 @@ GUEST(child_closes_what_it_inherits)
 	fork_and(close_everything);
 }
 
+/* UCX leaves epoll sets of its own open. */
 static int run_a_program(const struct scene *scene)
 {
 	return execlp("sh", "sh", "-c",
-		      "! ls -l /proc/$$/fd/ | grep -e weft -e eventpoll", NULL);
+		      "! ls -l /proc/$$/fd/ | grep -e weft -e $0",
+		      transport_is("shm") ? "anon_inode" : "weft", NULL);
 }
 
 GUEST(child_runs_a_program)

@@ -188,12 +188,23 @@ static void set_limit(int resource, rlim_t value)
 	OK(setrlimit(resource, &limit));
 }
 
+/* Without memory there may be none for a text, and then the code says it. */
+static void check_named(const struct life *life, const char *remedy)
+{
+	const char *log = log_take();
+
+	if (!strstr(life->text, remedy) && !strstr(log, remedy) &&
+	    (life->status != -FI_ENOMEM || strcmp(remedy, "ulimit -v") != 0))
+		test_fail("nothing says \"%s\": %s; %s; %s", remedy,
+			  fi_strerror(-life->status), life->text, log);
+}
+
 /* Returns how many lives failed.  `least` gives the limit that leaves nothing.
  */
 static int sweep(int resource, rlim_t (*least)(void), rlim_t step,
 		 const char *remedy)
 {
-	long descriptors = process_footprint().descriptors;
+	long descriptors = process_descriptors();
 	struct life life;
 	int failures = 0;
 
@@ -208,18 +219,9 @@ static int sweep(int resource, rlim_t (*least)(void), rlim_t step,
 			well = live(&life, dialler);
 			set_limit(resource, RLIM_INFINITY);
 			failures += !well;
-			if (!well && job_rank == 0 &&
-			    !strstr(life.text, remedy)) {
-				const char *log = log_take();
-
-				if (!strstr(log, remedy))
-					test_fail("nothing says \"%s\": %s; "
-						  "%s; %s",
-						  remedy,
-						  fi_strerror(-life.status),
-						  life.text, log);
-			}
-			EQUAL(process_footprint().descriptors, descriptors);
+			if (!well && job_rank == 0)
+				check_named(&life, remedy);
+			EQUAL(process_descriptors(), descriptors);
 		}
 	}
 	return failures;
@@ -291,7 +293,7 @@ static void fail_each_allocation(bool for_good)
 	long descriptors;
 
 	prepare();
-	descriptors = process_footprint().descriptors;
+	descriptors = process_descriptors();
 	for (int dialler = 0; dialler < 2; dialler++) {
 		bool failed[2] = {true};
 		long nth = 0;
@@ -308,7 +310,7 @@ static void fail_each_allocation(bool for_good)
 			job_gather(&mine, sizeof(mine), failed);
 			CHECK(well || failed[0]);
 			EQUAL(allocator_outstanding(), 0);
-			EQUAL(process_footprint().descriptors, descriptors);
+			EQUAL(process_descriptors(), descriptors);
 		}
 		CHECK(nth > 10);
 	}

@@ -116,21 +116,30 @@ long count_paths(const char *pattern)
 	return count;
 }
 
+long process_descriptors(void)
+{
+	return count_paths("/proc/self/fd/*");
+}
+
 struct footprint process_footprint(void)
 {
-	struct footprint footprint = {.descriptors =
-					      count_paths("/proc/self/fd/*")};
-	FILE *maps = fopen("/proc/self/maps", "re");
-	const char *resident;
+	struct footprint footprint = {.descriptors = process_descriptors()};
+	FILE *maps = fopen("/proc/self/smaps", "re");
+	bool pool = false;
+	char line[512];
 
 	CHECK(maps);
-	for (int letter; (letter = getc(maps)) != EOF;)
-		footprint.mappings += letter == '\n';
-	fclose(maps);
 	malloc_trim(0);
-	resident = strstr(read_file("/proc/self/smaps_rollup"), "Rss:");
-	CHECK(resident);
-	footprint.memory = strtol(resident + 4, NULL, 10) * (long)KIB;
+	while (fgets(line, sizeof(line), maps)) {
+		pool |= strstr(line, "memfd:weft-home") != NULL;
+		if (strncmp(line, "Rss:", 4) != 0)
+			continue;
+		footprint.mappings++;
+		footprint.memory +=
+			pool ? 0 : strtol(line + 4, NULL, 10) * (long)KIB;
+		pool = false;
+	}
+	fclose(maps);
 	return footprint;
 }
 

@@ -19,10 +19,13 @@ int process_notes_sent(void);
 
 struct footprint {
 	long descriptors, mappings;
-	long memory; /* resident bytes, shared ones included */
+	/* Resident bytes, shared ones included.  shm's pools are left out: each
+	 * endpoint has one of fixed size, which all its peers map. */
+	long memory;
 };
 
 struct footprint process_footprint(void);
+long process_descriptors(void);
 /* How many paths match a pattern. */
 long count_paths(const char *pattern);
 

@@ -72,10 +72,10 @@ STRANGERS(a_throng_keeps_nobody_out)
 	}
 	job_barrier();
 	scene_exercise(&scene, OTHER);
-	before = process_footprint().descriptors;
+	before = process_descriptors();
 	for (int i = 0; i < THRONG; i++)
 		await_hang_up(scene.node, calls[i]);
-	CHECK(process_footprint().descriptors <= before - THRONG);
+	CHECK(process_descriptors() <= before - THRONG);
 	scene_exercise(&scene, OTHER);
 }
 
@@ -172,20 +172,20 @@ static void tap_transport(void)
 TEST(strangers, malformed_frame, 3, .weft_only = true, .fatal = true)
 {
 	struct scene scene;
-	struct work work;
 
 	if (job_rank == VICTIM)
 		tap_transport();
 	scene = scene_start();
-	if (job_rank != BYSTANDER) {
+	if (job_rank != BYSTANDER)
 		scene_exercise(&scene, OTHER);
-		job_barrier();
-		garbling = true;
-		work = work_post(&scene, OTHER);
-		work_fails(&work, PROMPTLY, true);
-	} else {
-		job_barrier();
-	}
+	job_barrier();
+	garbling = true;
+	if (job_rank == VICTIM)
+		TRY(scene.node, OP_TSEND, FORM_INJECT, .peer = SURVIVOR);
+	if (job_rank != BYSTANDER)
+		expect_failure(TRY(scene.node, OP_TRECV, .peer = OTHER,
+				   .directed = true),
+			       job_rank == SURVIVOR ? "it sent" : "");
 	if (job_rank != VICTIM)
 		scene_exercise(&scene, SURVIVOR + BYSTANDER - job_rank);
 }

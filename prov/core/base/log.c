@@ -1,7 +1,13 @@
 #include "base/log.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
+
+enum {
+	SPARE_DESCRIPTORS = 32
+};
 
 struct fi_provider weft_provider = {.name = "weft"};
 
@@ -39,17 +45,38 @@ int weft_explain(char *why, int status, const char *format, ...)
 	return status;
 }
 
+/* Libraries that run out of them seldom say so. */
+bool weft_descriptors_are_scarce(void)
+{
+	long limit = sysconf(_SC_OPEN_MAX);
+
+	for (long fd = limit - 1; fd >= 0 && fd >= limit - SPARE_DESCRIPTORS;
+	     fd--)
+		if (fcntl((int)fd, F_GETFD) >= 0)
+			return true;
+	return false;
+}
+
+int weft_explain_limit(char *why, int status)
+{
+	if (!status || strstr(why, "ulimit"))
+		return status;
+	if (status == -FI_EMFILE || weft_descriptors_are_scarce())
+		weft_append(
+			why, WEFT_REASON_SIZE,
+			" (at or near the descriptor limit: raise ulimit -n)");
+	else if (status == -FI_ENOMEM)
+		weft_append(why, WEFT_REASON_SIZE,
+			    " (check the address-space limit, ulimit -v)");
+	return status;
+}
+
 int weft_explain_errno(char *why, const char *action)
 {
 	int error = errno;
-	const char *limit = "";
 
-	if (error == EMFILE)
-		limit = " (raise the descriptor limit, ulimit -n)";
-	else if (error == ENOMEM)
-		limit = " (check the address-space limit, ulimit -v)";
-	return weft_explain(why, -error, "cannot %s: %s%s", action,
-			    strerror(error), limit);
+	weft_explain(why, 0, "cannot %s: %s", action, strerror(error));
+	return weft_explain_limit(why, -error);
 }
 
 void weft_append(char *text, size_t size, const char *format, ...)

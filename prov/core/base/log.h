@@ -24,8 +24,10 @@ void weft_complain(const char *why);
 /* Writes a reason of up to WEFT_REASON_SIZE bytes, and returns `status`. */
 int weft_explain(char *why, int status, const char *format, ...)
 	WEFT_PRINTF(3, 4);
-/* The same for a failed system call, naming the limit that it ran into.
- * Returns -errno. */
+bool weft_descriptors_are_scarce(void);
+/* Adds the limit that `status` points to, unless `why` names one. */
+int weft_explain_limit(char *why, int status);
+/* Both, for a failed system call.  Returns -errno. */
 int weft_explain_errno(char *why, const char *action);
 /* Adds to a text in a buffer of `size` bytes. */
 void weft_append(char *text, size_t size, const char *format, ...)

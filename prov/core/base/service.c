@@ -99,8 +99,7 @@ static int start(struct weft_service *service, char *why)
 		return weft_explain(
 			why, -FI_ENOMEM,
 			"cannot start the service thread: %s (check the "
-			"process "
-			"and address-space limits, ulimit -u and -v)",
+			"process and address-space limits, ulimit -u and -v)",
 			strerror(ret));
 	pthread_setname_np(service->thread, "weft-service");
 	service->running = true;

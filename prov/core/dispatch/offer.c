@@ -22,7 +22,7 @@ int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 		offer->fd_count = 0;
 	else
 		weft_peer_attach(peer, route, conn);
-	return ret;
+	return weft_explain_limit(why, ret);
 }
 
 void weft_offer_close(struct weft_offer *offer)
@@ -68,5 +68,5 @@ int weft_offer_take(struct weft_peer *peer, char *why)
 	memcpy(offer.fds, link->parcel.fds, sizeof(offer.fds));
 	ret = peer->route->ops.connect(peer->conn, &offer, why);
 	weft_parcel_close(&link->parcel);
-	return ret;
+	return weft_explain_limit(why, ret);
 }

@@ -137,23 +137,23 @@ void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 		peer->state == WEFT_PEER_READY && status != -FI_ESHUTDOWN &&
 		!(peer->route->info.flags & WEFT_TRANSPORT_SEND_DELIVERS);
 	va_list arguments;
+	int used;
 
 	if (peer->state >= WEFT_PEER_DYING)
 		return;
+	used = snprintf(why, sizeof(why), "peer %s: ",
+			weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text));
 	va_start(arguments, format);
-	vsnprintf(why, sizeof(why), format, arguments);
+	vsnprintf(why + used, sizeof(why) - used, format, arguments);
 	va_end(arguments);
-	if (asprintf(&peer->why, "peer %s: %s",
-		     weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text),
-		     why) < 0)
-		peer->why = NULL;
+	peer->why = strdup(why);
 	/* Posts return it, so it must not ask for another try. */
 	peer->error = status < 0 && status != -FI_EAGAIN ? status : -FI_EIO;
 	peer->state = WEFT_PEER_DYING;
 	if (status == -FI_ESHUTDOWN)
-		weft_inform("%s", weft_peer_why(peer));
+		weft_inform("%s", why);
 	else
-		weft_warn("%s", weft_peer_why(peer));
+		weft_warn("%s", why);
 	weft_peer_set_timer(peer, weft_now() + (trailing ? NETWORK_GRACE : 0));
 	peer->station->hooks->dying(peer);
 }

@@ -12,10 +12,12 @@ enum {
 /* How long an idle route may be passed over. */
 #define IDLE_ROUTE_DELAY (20 * WEFT_US)
 
-static int refuse(struct weft_route *route, int status, const char *why)
+static int refuse(struct weft_route *route, int status, char *why)
 {
-	bool transient = status == -FI_ENOMEM || status == -FI_EMFILE;
+	bool transient = status == -FI_ENOMEM || status == -FI_EMFILE ||
+			 weft_descriptors_are_scarce();
 
+	weft_explain_limit(why, status);
 	if (route->station->selection->by_name || route->loaded)
 		weft_warn("cannot use transport %s: %s", route->name, why);
 	else

@@ -115,7 +115,7 @@ int weft_select(const struct weft_settings *settings,
 
 	for (size_t i = 0; i < selection->count; i++) {
 		struct weft_choice *choice = &selection->choices[i];
-		char cause[WEFT_REASON_SIZE];
+		char *cause = choice->why;
 
 		ret = examine(selection, choice, have_one, host, cause);
 		have_one |= choice->usable;

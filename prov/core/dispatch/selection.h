@@ -13,6 +13,7 @@ struct weft_choice {
 	char name[WEFT_TRANSPORT_NAME];
 	bool deferred; /* installed, and not loaded until a peer needs it */
 	bool usable;
+	char why[WEFT_REASON_SIZE]; /* if not */
 };
 
 struct weft_selection {

@@ -20,9 +20,17 @@ int weft_station_init(struct weft_station *station, char *why)
 	station->due = WEFT_NEVER;
 	TAILQ_INIT(&station->strangers);
 	for (size_t i = 0; i < station->selection->count; i++) {
-		station->routes[i].station = station;
-		station->routes[i].name = station->selection->choices[i].name;
-		station->routes[i].index = i;
+		const struct weft_choice *choice =
+			&station->selection->choices[i];
+		struct weft_route *route = &station->routes[i];
+
+		route->station = station;
+		route->name = choice->name;
+		route->index = i;
+		/* Asked again on another thread, it might answer otherwise. */
+		if (!choice->usable)
+			route->refusal = weft_explain(route->why, -FI_ENODATA,
+						      "%s", choice->why);
 	}
 	if (getentropy(&station->incarnation, sizeof(station->incarnation)))
 		return weft_explain_errno(why, "get random bytes");
