@@ -198,8 +198,8 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 ## mpi
 
 *FI_WEFT_MPI_THREADS*
-	Ask for MPI_THREAD_MULTIPLE when Weft initialises MPI. Without it progress is
-	manual (on).
+	Ask for MPI_THREAD_MULTIPLE when Weft initialises MPI, so that the application
+	may call MPI too (on if the program is linked with MPI).
 
 *FI_WEFT_MPI_WINDOW*, *FI_WEFT_MPI_ATTACHMENTS*
 	Use an MPI window for RMA, atomics and large messages, and attach at most this

@@ -3,14 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #ifdef OPEN_MPI
@@ -30,7 +28,8 @@ static struct {
 	pthread_t thread;
 	sem_t started, exiting;
 	int level, code;
-	pid_t pid;
+	_Atomic pid_t pid; /* nonzero if MPI is Weft's */
+	void (*leave)(void);
 } owner;
 
 static _Thread_local bool on_owner_thread;
@@ -61,6 +60,36 @@ uint64_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+struct timespec clock_after(uint64_t delay)
+{
+	uint64_t then = clock_now() + delay;
+
+	return (struct timespec){.tv_sec = (time_t)(then / SECOND),
+				 .tv_nsec = (long)(then % SECOND)};
+}
+
+int thread_spawn(pthread_t *thread, void *(*run)(void *))
+{
+	sigset_t all, saved;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	error = pthread_create(thread, NULL, run, NULL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return error;
+}
+
+/* Our own link to MPI is outside the program's scope. */
+static bool program_links_mpi(void)
+{
+	void *program = dlopen(NULL, RTLD_LAZY);
+	bool linked = dlsym(program, "MPI_Init");
+
+	dlclose(program);
+	return linked;
 }
 
 /* The first line of the library's version, with single spaces. */
@@ -102,7 +131,7 @@ int library_settings(struct settings *settings, char *why)
 	*settings = (struct settings){
 		.timeout = 30 * SECOND,
 		.attachments = mpich ? 256 : 31,
-		.threads = true,
+		.threads = program_links_mpi(),
 		.window = true,
 		.mixed_atomics = mpich || BUILT_FOR_OPEN_MPI == 4,
 	};
@@ -133,6 +162,15 @@ bool library_running(void)
 	return initialised && !library_finalised();
 }
 
+/* Weft's own calls never overlap, which is enough if nobody else makes any. */
+bool library_allows_thread(void)
+{
+	int level;
+
+	MPI_Query_thread(&level);
+	return level >= (owner.pid ? owner.level : MPI_THREAD_MULTIPLE);
+}
+
 static void describe_atomics(const struct settings *settings,
 			     struct weft_transport_info *info)
 {
@@ -152,12 +190,8 @@ static void describe_atomics(const struct settings *settings,
 void library_describe(const struct settings *settings,
 		      struct weft_transport_info *info)
 {
-	int level = settings->threads ? MPI_THREAD_MULTIPLE : 0;
-
-	if (library_running())
-		MPI_Query_thread(&level);
 	info->flags = WEFT_TRANSPORT_COLLECTIVE;
-	if (level != MPI_THREAD_MULTIPLE)
+	if (library_running() && !library_allows_thread())
 		info->flags |= WEFT_TRANSPORT_NO_THREAD;
 	info->bulk = settings->window ? WEFT_BULK_GET : WEFT_BULK_FRAMES;
 	info->atomic_widths = 0;
@@ -230,8 +264,10 @@ static void *owner_run(void *unused)
 	sem_post(&owner.started);
 	while (sem_wait(&owner.exiting))
 		;
-	if (library_running())
+	if (library_running()) {
+		owner.leave();
 		MPI_Finalize();
+	}
 	return NULL;
 }
 
@@ -245,26 +281,9 @@ static void finalise_at_exit(int status, void *unused)
 	pthread_join(owner.thread, NULL);
 }
 
-static int owner_spawn(void)
-{
-	sigset_t all, saved;
-	int error;
-
-	sem_init(&owner.started, 0, 0);
-	sem_init(&owner.exiting, 0, 0);
-	owner.pid = getpid();
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	error = pthread_create(&owner.thread, NULL, owner_run, NULL);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return error;
-}
-
 static bool owner_wait(uint64_t timeout)
 {
-	uint64_t deadline = clock_now() + timeout;
-	struct timespec until = {.tv_sec = (time_t)(deadline / SECOND),
-				 .tv_nsec = (long)(deadline % SECOND)};
+	struct timespec until = clock_after(timeout);
 
 	while (sem_clockwait(&owner.started, CLOCK_MONOTONIC, &until))
 		if (errno != EINTR)
@@ -272,7 +291,8 @@ static bool owner_wait(uint64_t timeout)
 	return true;
 }
 
-int library_start(const struct settings *settings, char *why)
+int library_start(const struct settings *settings, void (*leave)(void),
+		  char *why)
 {
 	int error;
 
@@ -280,7 +300,11 @@ int library_start(const struct settings *settings, char *why)
 		return 0;
 	owner.level =
 		settings->threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
-	error = owner_spawn();
+	owner.leave = leave;
+	owner.pid = getpid();
+	sem_init(&owner.started, 0, 0);
+	sem_init(&owner.exiting, 0, 0);
+	error = thread_spawn(&owner.thread, owner_run);
 	if (error)
 		return explain(why, -error,
 			       "no thread to initialise MPI on: %s",

@@ -2,7 +2,9 @@
 #ifndef WEFT_MPI_LIBRARY_H
 #define WEFT_MPI_LIBRARY_H
 
+#include <pthread.h>
 #include <stdbool.h>
+#include <time.h>
 
 #include <mpi.h>
 #include <weft/transport.h>
@@ -24,6 +26,9 @@ int explain(char *why, int status, const char *format, ...)
 int explain_mpi(char *why, const char *call, int code);
 
 uint64_t clock_now(void);
+struct timespec clock_after(uint64_t delay);
+/* Starts a thread that takes no signals.  Returns an errno. */
+int thread_spawn(pthread_t *thread, void *(*run)(void *));
 
 int library_settings(struct settings *settings, char *why);
 /* Fills what follows from the library and the settings.  Starts nothing. */
@@ -32,8 +37,12 @@ void library_describe(const struct settings *settings,
 /* Fails if using MPI from this call would abort or hang the process. */
 int library_check(char *why);
 bool library_running(void);
-/* Initialises MPI unless the application has, and then finalises it at exit.
- * Call it once. */
-int library_start(const struct settings *settings, char *why);
+/* Whether threads of Weft's may call the running MPI, under the world's lock.
+ */
+bool library_allows_thread(void);
+/* Initialises MPI unless the application has, and then at exit calls `leave`
+ * and finalises.  Call it once. */
+int library_start(const struct settings *settings, void (*leave)(void),
+		  char *why);
 
 #endif

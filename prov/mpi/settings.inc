@@ -1,7 +1,7 @@
 /* This transport's settings, as rows of {name, help}, for fi_info -e. */
 {"mpi_threads", "Whether Weft, when it initialises MPI, asks for "
-		"MPI_THREAD_MULTIPLE. Without it progress is manual and MPI "
-		"takes fewer locks (default: yes)"},
+		"MPI_THREAD_MULTIPLE, so that the application may call MPI "
+		"too (default: yes if the program is linked with MPI)"},
 {"mpi_window", "Whether to use an MPI window for RMA, atomics and large "
 	       "messages (default: yes)"},
 {"mpi_attachments", "How many ranges the MPI window may hold at once "

@@ -6,13 +6,14 @@
 #include "conn.h"
 #include "frame.h"
 #include "job.h"
+#include "porter.h"
 #include "transfer.h"
 #include "window.h"
 
 enum {
 	/* A frame is copied once more on each side than a get, which costs a
 	 * round trip, an attachment and a probe. */
-	EAGER_LIMIT = 16384,
+	EAGER_LIMIT = 32768,
 	BULK_MIN = 32768,
 	LINGER_MILLISECONDS = 200,
 };
@@ -77,6 +78,7 @@ static int open_locked(struct weft_route *route, uint64_t endpoint,
 		return explain(why, -FI_ENOMEM, "out of memory");
 	iface->route = route;
 	open_count++;
+	porter_dismiss();
 	*result = iface;
 	return 0;
 }
@@ -119,6 +121,8 @@ static void mpi_close(struct weft_iface *iface)
 	iface_destroy(iface);
 	if (!--open_count)
 		linger();
+	if (!open_count)
+		porter_start();
 	world_unlock();
 }
 

@@ -108,10 +108,8 @@ static void outlast_ranks(void)
 	stream_drain();
 }
 
-/* MPI_Finalize, whoever calls it, first deletes MPI_COMM_SELF's attributes. */
-static int world_leave(MPI_Comm self, int keyval, void *value, void *extra)
+static void close_locked(void)
 {
-	world_lock();
 	conn_end_all();
 	world.active = false;
 	outlast_ranks();
@@ -119,7 +117,20 @@ static int world_leave(MPI_Comm self, int keyval, void *value, void *extra)
 	window_close();
 	MPI_Comm_free(&world.bodies);
 	MPI_Comm_free(&world.stream);
+}
+
+static void world_leave(void)
+{
+	world_lock();
+	if (world.active)
+		close_locked();
 	world_unlock();
+}
+
+/* MPI_Finalize, whoever calls it, first deletes MPI_COMM_SELF's attributes. */
+static int on_finalise(MPI_Comm self, int keyval, void *value, void *extra)
+{
+	world_leave();
 	return MPI_SUCCESS;
 }
 
@@ -127,7 +138,7 @@ static void leave_at_finalise(void)
 {
 	int keyval;
 
-	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, world_leave, &keyval,
+	MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalise, &keyval,
 			       NULL);
 	MPI_Comm_set_attr(MPI_COMM_SELF, keyval, NULL);
 	MPI_Comm_free_keyval(&keyval);
@@ -139,7 +150,7 @@ static int world_open(char *why)
 
 	status = library_settings(&world.settings, why);
 	if (!status)
-		status = library_start(&world.settings, why);
+		status = library_start(&world.settings, world_leave, why);
 	if (!status)
 		status = duplicate_world(why);
 	if (!status)
