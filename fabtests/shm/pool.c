@@ -1,4 +1,5 @@
 /* Chunks are shared fairly, and come back. */
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -70,6 +71,39 @@ static void stopped_peers_starve_nobody(void **state)
 	for (size_t i = 0; i < COUNT(stopped); i++)
 		pair_close(&stopped[i]);
 	pair_close(&live);
+	shm_iface_close(hub);
+}
+
+static bool is_mapped_in(const void *address)
+{
+	off_t page = (off_t)((uintptr_t)address / (size_t)getpagesize());
+	int fd = open("/proc/self/pagemap", O_RDONLY);
+	uint64_t entry = 0;
+
+	assert_int_equal(pread(fd, &entry, 8, 8 * page), 8);
+	close(fd);
+	return entry >> 63;
+}
+
+static void only_the_pools_of_regulars_stay_resident(void **state)
+{
+	struct weft_iface *hub = mock_open();
+	struct pair pairs[2 * SHM_VISITORS];
+
+	for (size_t i = 0; i < COUNT(pairs); i++)
+		pair_open(&pairs[i], hub);
+	for (int round = 0; round < 2; round++) {
+		for (size_t i = 0; i < COUNT(pairs); i++) {
+			mock_flood(&pairs[i].b, 4096);
+			mock_drain(&pairs[i].a);
+		}
+		for (size_t i = 0; i < COUNT(pairs); i++)
+			assert_int_equal(
+				is_mapped_in(pairs[i].a.conn->home->pool),
+				round || i >= SHM_VISITORS);
+	}
+	for (size_t i = 0; i < COUNT(pairs); i++)
+		pair_close(&pairs[i]);
 	shm_iface_close(hub);
 }
 
@@ -147,6 +181,7 @@ int run_pool_tests(void)
 	const struct CMUnitTest pool[] = {
 		cmocka_unit_test(short_frames_leave_the_pool_untouched),
 		cmocka_unit_test(stopped_peers_starve_nobody),
+		cmocka_unit_test(only_the_pools_of_regulars_stay_resident),
 		cmocka_unit_test(a_dead_peers_chunks_come_back),
 		cmocka_unit_test(a_dropped_peer_still_reads_what_was_sent),
 		cmocka_unit_test(

@@ -5,6 +5,8 @@
  * after we disconnect, so the connection lives on as an orphan until the peer
  * has returned them, closed or died.
  */
+#include <sys/mman.h>
+
 #include "shm.h"
 
 /* How long an orphan waits for a peer whose process we cannot see. */
@@ -77,6 +79,24 @@ void shm_pool_collect_all(struct weft_iface *iface)
 		shm_pool_bury_orphans(iface);
 }
 
+/*
+ * The pages that we read of a peer's pool count as resident here too, which
+ * adds up in a server.  So each new peer has us unmap those of an earlier one.
+ * That happens to a peer only once: a regular must not keep faulting them in.
+ */
+void shm_pool_note_visit(struct weft_conn *conn)
+{
+	struct weft_iface *iface = conn->iface;
+	struct weft_conn **seat =
+		&iface->visitors[iface->next_visitor++ % SHM_VISITORS];
+
+	if (*seat)
+		madvise((*seat)->home->pool, sizeof(conn->home->pool),
+			MADV_DONTNEED);
+	*seat = conn;
+	conn->has_visited = true;
+}
+
 static void revoke(struct weft_conn *conn)
 {
 	shm_set_state(conn, conn->state | SHM_REVOKED);
@@ -115,6 +135,9 @@ void shm_pool_bury_orphans(struct weft_iface *iface)
 /* Takes over a disconnected connection, and destroys it as soon as may be. */
 void shm_pool_adopt(struct weft_conn *conn)
 {
+	for (size_t i = 0; i < SHM_VISITORS; i++)
+		if (conn->iface->visitors[i] == conn)
+			conn->iface->visitors[i] = NULL;
 	conn->closed_at = shm_now();
 	LIST_INSERT_HEAD(&conn->iface->orphans, conn, orphaned);
 	shm_pool_bury_orphans(conn->iface);

@@ -75,6 +75,8 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 		return reject(conn, "a payload lies outside the pool");
 	if (!still_lent(conn))
 		return false;
+	if (unlikely(!conn->has_visited))
+		shm_pool_note_visit(conn);
 	fetch(conn->home->pool[chunk], length);
 	shm_host->deliver(conn->peer, &slot->header, conn->home->pool[chunk],
 			  length);

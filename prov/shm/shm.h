@@ -19,6 +19,7 @@ enum {
 	SHM_EAGER_LIMIT = 8 << 10,
 	SHM_BULK_MIN = 32 << 10,
 	SHM_CONN_CHUNKS = 32,
+	SHM_VISITORS = 16,
 	SHM_CHORE_POLLS = 256,
 	SHM_SIZE_CLASSES = 10,
 };
@@ -72,6 +73,7 @@ struct weft_conn {
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
 	uint64_t filling_since;		 /* 0 unless this chunk is timed */
 	LIST_ENTRY(weft_conn) borrowing;
+	bool has_visited; /* we have read from its pool */
 
 	uint32_t state; /* our copy of in->state */
 	enum shm_watch watch;
@@ -116,6 +118,8 @@ struct weft_iface {
 	struct shm_conns borrowers;
 	struct shm_conns orphans; /* disconnected, and still borrowing */
 	uint64_t orphans_due;
+	uint32_t next_visitor;
+	struct weft_conn *visitors[SHM_VISITORS];
 };
 
 #pragma GCC visibility push(hidden)
@@ -179,6 +183,7 @@ char *shm_pool_peek(struct weft_conn *conn);
 uint32_t shm_pool_lend(struct weft_conn *conn);
 bool shm_pool_collect(struct weft_conn *conn);
 void shm_pool_collect_all(struct weft_iface *iface);
+void shm_pool_note_visit(struct weft_conn *conn);
 void shm_pool_adopt(struct weft_conn *conn);
 void shm_pool_bury_orphans(struct weft_iface *iface);
 void shm_pool_close(struct weft_iface *iface);
