@@ -31,7 +31,10 @@ import('pkgconfig').generate(
   description: 'Headers for extensions and transports of the Weft libfabric provider',
   requires: 'libfabric',
   subdirs: '.',
-  variables: {'transportdir': '${prefix}' / transport_dir},
+  variables: {
+    'providerdir': '${prefix}' / get_option('libdir') / 'libfabric',
+    'transportdir': '${prefix}' / transport_dir,
+  },
 )
 
 subdir('prov')
