@@ -6,6 +6,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
+#include <weft/fi_ext_weft.h>
 
 #include "guard.h"
 #include "link.h"
@@ -72,6 +73,22 @@ struct fi_info *provider_find(const char *provider, uint64_t caps,
 	return NULL;
 }
 
+/* The memory goes when the domain closes. */
+static void use_allocator(struct site *site)
+{
+	struct fi_weft_domain_ops *ops;
+	void *memory;
+
+	if (strcmp(site->info->fabric_attr->prov_name, "weft") != 0)
+		return;
+	require("opening Weft's extensions",
+		fi_open_ops(&site->domain->fid, FI_WEFT_DOMAIN_OPS, 0,
+			    (void **)&ops, NULL));
+	require("Weft's allocator",
+		ops->alloc(site->domain, 2 * site->buffers.size, &memory));
+	site->buffers = buffers_init(memory, site->buffers.size);
+}
+
 void site_open(struct site *site, const struct fi_info *info,
 	       const struct buffers *buffers)
 {
@@ -84,6 +101,8 @@ void site_open(struct site *site, const struct fi_info *info,
 		fi_domain(site->fabric, site->info, &site->domain, NULL));
 	if (buffers)
 		site->buffers = *buffers;
+	if (buffers && options.weft_memory)
+		use_allocator(site);
 }
 
 void site_close(struct site *site)

@@ -14,7 +14,6 @@ struct site {
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
 	struct buffers buffers;
-	struct weft_ops *allocator; /* if the buffers came from it */
 	uint64_t next_key;
 };
 

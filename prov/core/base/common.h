@@ -24,6 +24,7 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define WEFT_INLINE static inline __attribute__((always_inline))
+#define WEFT_NOINLINE __attribute__((noinline))
 #define WEFT_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
 /* Times are nanoseconds on the monotonic clock. */

@@ -54,8 +54,8 @@ static int refuse_count(void)
 	return -FI_EMSGSIZE;
 }
 
-static __attribute__((noinline)) ssize_t
-post(struct weft_ep *ep, enum family family, const struct call *call)
+static WEFT_NOINLINE ssize_t post(struct weft_ep *ep, enum family family,
+				  const struct call *call)
 {
 	struct weft_buffer operand, compare, result;
 	struct fi_rma_iov piece = call->target;
@@ -105,6 +105,40 @@ WEFT_INLINE bool apply_mapped(struct weft_engine *engine, enum family family,
 	return true;
 }
 
+/* Or one frame, if the operation is one that integers have. */
+WEFT_INLINE bool send_word(struct weft_engine *engine, enum family family,
+			   const struct call *call)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, call->to);
+	const size_t size = sizeof(uint64_t);
+	unsigned int flags = (family == BASE ? 0 : WEFT_WIRE_FETCH) |
+			     call->type << 8 | call->op << 16;
+	size_t length = call->op == FI_ATOMIC_READ ? 0 : size;
+	uint64_t operands[2];
+
+	if ((unsigned int)call->op > FI_CSWAP ||
+	    !weft_rma_may_send(channel, call->target.key, size))
+		return false;
+	if (length)
+		memcpy(operands, call->operand, size);
+	if (family == COMPARE)
+		memcpy(operands + 1, call->compare, size);
+	if (!weft_rma_send(
+		    channel,
+		    weft_frame(WEFT_FRAME_ATOMIC, flags, 1, call->target.key,
+			       call->target.addr),
+		    operands, family == COMPARE ? 2 * size : length,
+		    (struct weft_light){
+			    call->flags | FI_ATOMIC |
+				    (family == BASE ? FI_WRITE : FI_READ),
+			    call->context, call->result,
+			    family == BASE ? 0 : size, call->target.key,
+			    call->target.addr}))
+		return false;
+	weft_tally(&channel->tally.emulated[WEFT_TALLY_ATOMIC], size);
+	return true;
+}
+
 WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
 			struct call call)
 {
@@ -118,7 +152,8 @@ WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
 	    (family != BASE || call.op != FI_ATOMIC_READ) &&
 	    likely(!weft_pointer_is_foreign((void *)pointers))) {
 		weft_lock_enter(&ep->engine.lock);
-		done = apply_mapped(&ep->engine, family, &call);
+		done = apply_mapped(&ep->engine, family, &call) ||
+		       send_word(&ep->engine, family, &call);
 		weft_lock_leave(&ep->engine.lock);
 	}
 	if (done)

@@ -140,8 +140,7 @@ void weft_ep_unbind(struct weft_ep *ep)
 	struct weft_engine *engine = &ep->engine;
 
 	weft_lock_seize(&engine->lock);
-	engine->tx = engine->rx = NULL;
-	memset(engine->counters, 0, sizeof(engine->counters));
+	weft_engine_fall_silent(engine);
 	weft_lock_release(&engine->lock);
 
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {

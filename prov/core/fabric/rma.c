@@ -2,10 +2,10 @@
 #include "fabric/transfer.h"
 
 /* A read or write of one piece.  `flags` has FI_READ or FI_WRITE. */
-static __attribute__((noinline)) ssize_t post(struct weft_ep *ep,
-					      const struct weft_send *call,
-					      const struct fi_rma_iov *piece,
-					      const void *bytes)
+static WEFT_NOINLINE ssize_t post(struct weft_ep *ep,
+				  const struct weft_send *call,
+				  const struct fi_rma_iov *piece,
+				  const void *bytes)
 {
 	struct weft_request request = {.to = call->to,
 				       .flags = call->flags | FI_RMA,
@@ -22,42 +22,62 @@ static __attribute__((noinline)) ssize_t post(struct weft_ep *ep,
 	return weft_ep_rma_buffer(ep, &request, &buffer);
 }
 
-/* Memory that we have mapped is a copy away. */
+/* Memory that we have mapped is a copy away, and a short request one frame. */
+WEFT_INLINE bool move_quickly(struct weft_engine *engine, bool write,
+			      const struct weft_send *call,
+			      struct fi_rma_iov piece, void *bytes)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, call->to);
+	enum weft_tallied tallied = write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ;
+	char *place = weft_rma_enter(channel, piece.key, piece.addr, piece.len,
+				     write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
+
+	if (place) {
+		weft_copy(write ? place : bytes, write ? bytes : place,
+			  piece.len);
+		weft_rma_leave(channel, tallied, piece.len);
+		weft_complete_tx(engine, FI_RMA | (write ? FI_WRITE : FI_READ),
+				 call->flags & FI_COMPLETION, call->context);
+		return true;
+	}
+	if (!weft_rma_may_send(channel, piece.key, piece.len) ||
+	    !weft_rma_send(
+		    channel,
+		    weft_frame(write ? WEFT_FRAME_WRITE : WEFT_FRAME_READ, 0,
+			       write ? 0 : (uint32_t)piece.len, piece.key,
+			       piece.addr),
+		    bytes, write ? piece.len : 0,
+		    (struct weft_light){call->flags | FI_RMA, call->context,
+					bytes, write ? 0 : piece.len, piece.key,
+					piece.addr}))
+		return false;
+	weft_tally(&channel->tally.emulated[tallied], piece.len);
+	return true;
+}
+
 WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
 			 struct weft_send call, struct fi_rma_iov piece,
 			 const void *bytes)
 {
-	struct weft_engine *engine = &ep->engine;
-	struct weft_channel *channel;
-	bool write = kind & FI_WRITE;
-	char *place = NULL;
+	bool done = false;
 
-	weft_lock_enter(&engine->lock);
-	channel = weft_engine_slot(engine, call.to);
+	call.flags = (call.flags | kind) &
+		     (kind & FI_WRITE ? UINT64_MAX : ~FI_INJECT);
 	if (likely(!weft_pointer_is_foreign(bytes) &&
-		   (!(kind & FI_INJECT) || piece.len <= WEFT_INJECT_SIZE)))
-		place = weft_rma_enter(
-			channel, piece.key, piece.addr, piece.len,
-			write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
-	if (place) {
-		weft_copy(write ? place : (void *)bytes, write ? bytes : place,
-			  piece.len);
-		weft_rma_leave(channel,
-			       write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ,
-			       piece.len);
-		weft_complete_tx(engine, FI_RMA | (write ? FI_WRITE : FI_READ),
-				 call.flags & FI_COMPLETION, call.context);
+		   (!(kind & FI_INJECT) || piece.len <= WEFT_INJECT_SIZE))) {
+		weft_lock_enter(&ep->engine.lock);
+		done = move_quickly(&ep->engine, kind & FI_WRITE, &call, piece,
+				    (void *)bytes);
+		weft_lock_leave(&ep->engine.lock);
 	}
-	weft_lock_leave(&engine->lock);
-	if (place)
+	if (likely(done))
 		return 0;
-	return post(
-		ep,
-		&(struct weft_send){.to = call.to,
-				    .flags = (call.flags | kind) &
-					     (write ? UINT64_MAX : ~FI_INJECT),
-				    .context = call.context},
-		&(struct fi_rma_iov){piece.addr, piece.len, piece.key}, bytes);
+	return post(ep,
+		    &(struct weft_send){.to = call.to,
+					.flags = call.flags,
+					.context = call.context},
+		    &(struct fi_rma_iov){piece.addr, piece.len, piece.key},
+		    bytes);
 }
 
 static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,

@@ -1,9 +1,10 @@
 /* fi_tagged(3). */
 #include "fabric/transfer.h"
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
-			   void *desc, fi_addr_t from, uint64_t tag,
-			   uint64_t ignore, void *context)
+static WEFT_NOINLINE ssize_t recv_generally(struct fid_ep *fid, void *bytes,
+					    size_t length, void *desc,
+					    fi_addr_t from, uint64_t tag,
+					    uint64_t ignore, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -11,6 +12,21 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
 			    (struct weft_receive){from, ep->flags[WEFT_RX], tag,
 						  ignore, context},
 			    bytes, length);
+}
+
+static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
+			   void *desc, fi_addr_t from, uint64_t tag,
+			   uint64_t ignore, void *context)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+
+	if (weft_ep_try_recv(ep, FI_TAGGED,
+			     (struct weft_receive){from, ep->flags[WEFT_RX],
+						   tag, ignore, context},
+			     bytes, length))
+		return 0;
+	return recv_generally(fid, bytes, length, desc, from, tag, ignore,
+			      context);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
@@ -78,22 +94,50 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 			       msg->iov_count);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
-			     size_t length, fi_addr_t to, uint64_t tag)
+static WEFT_NOINLINE ssize_t inject_generally(struct fid_ep *fid,
+					      const void *bytes, size_t length,
+					      fi_addr_t to, uint64_t tag)
 {
 	return weft_ep_send(weft_ep_of(fid), FI_TAGGED | FI_INJECT,
 			    (struct weft_send){.to = to, .tag = tag}, bytes,
 			    length);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
-				 size_t length, uint64_t data, fi_addr_t to,
-				 uint64_t tag)
+static WEFT_NOINLINE ssize_t injectdata_generally(struct fid_ep *fid,
+						  const void *bytes,
+						  size_t length, uint64_t data,
+						  fi_addr_t to, uint64_t tag)
 {
 	return weft_ep_send(
 		weft_ep_of(fid), FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
 		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
 		length);
+}
+
+static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
+			     size_t length, fi_addr_t to, uint64_t tag)
+{
+	ssize_t ret;
+
+	if (weft_ep_try_inject(weft_ep_of(fid), FI_TAGGED,
+			       (struct weft_send){.to = to, .tag = tag}, bytes,
+			       length, &ret))
+		return ret;
+	return inject_generally(fid, bytes, length, to, tag);
+}
+
+static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
+				 size_t length, uint64_t data, fi_addr_t to,
+				 uint64_t tag)
+{
+	ssize_t ret;
+
+	if (weft_ep_try_inject(
+		    weft_ep_of(fid), FI_TAGGED | FI_REMOTE_CQ_DATA,
+		    (struct weft_send){.to = to, .tag = tag, .data = data},
+		    bytes, length, &ret))
+		return ret;
+	return injectdata_generally(fid, bytes, length, data, to, tag);
 }
 
 struct fi_ops_tagged weft_tagged_ops = {

@@ -1,5 +1,14 @@
 #include "fabric/transfer.h"
 
+#include "protocol/progress.h"
+
+ssize_t weft_ep_inject_later(struct weft_ep *ep)
+{
+	weft_progress(&ep->engine);
+	weft_lock_leave_quickly(&ep->engine.lock);
+	return -FI_EAGAIN;
+}
+
 static int refuse_inject(struct weft_buffer *buffer)
 {
 	weft_warn("an inject holds up to %d bytes, not %zu", WEFT_INJECT_SIZE,

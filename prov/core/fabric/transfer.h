@@ -73,6 +73,47 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 				&(struct iovec){(void *)bytes, length}, 1);
 }
 
+/* Polls for a caller that will try again, and leaves the lock. */
+ssize_t weft_ep_inject_later(struct weft_ep *ep);
+
+/*
+ * The commonest calls first try these two, which need a biased lock and keep
+ * little across calls.  Failing that, they jump to their general form.
+ */
+WEFT_INLINE bool weft_ep_try_inject(struct weft_ep *ep, uint64_t kind,
+				    struct weft_send send, const void *bytes,
+				    size_t length, ssize_t *result)
+{
+	struct weft_engine *engine = &ep->engine;
+	int ret;
+
+	if (unlikely(length > WEFT_INJECT_SIZE ||
+		     !weft_lock_enter_quickly(&engine->lock)))
+		return false;
+	ret = weft_inject_quickly(engine, kind, &send, bytes, length);
+	*result = 0;
+	if (unlikely(ret == WEFT_RETRY))
+		*result = weft_ep_inject_later(ep);
+	else
+		weft_lock_leave_quickly(&engine->lock);
+	return ret != WEFT_WAIT;
+}
+
+WEFT_INLINE bool weft_ep_try_recv(struct weft_ep *ep, uint64_t kind,
+				  struct weft_receive receive, void *bytes,
+				  size_t length)
+{
+	bool posted;
+
+	if (unlikely(!weft_lock_enter_quickly(&ep->engine.lock)))
+		return false;
+	receive.from |= ep->any_source;
+	posted = weft_receive_post_quickly(&ep->engine, kind, &receive, bytes,
+					   length);
+	weft_lock_leave_quickly(&ep->engine.lock);
+	return likely(posted);
+}
+
 WEFT_INLINE ssize_t weft_ep_recv(struct weft_ep *ep, uint64_t kind,
 				 struct weft_receive receive, void *bytes,
 				 size_t length)
@@ -83,7 +124,8 @@ WEFT_INLINE ssize_t weft_ep_recv(struct weft_ep *ep, uint64_t kind,
 	receive.from |= ep->any_source;
 	receive.flags |= kind;
 	weft_lock_enter(&engine->lock);
-	posted = weft_receive_post_quickly(engine, kind, &receive, bytes,
+	posted = !engine->exotic &&
+		 weft_receive_post_quickly(engine, kind, &receive, bytes,
 					   length);
 	weft_lock_leave(&engine->lock);
 	if (likely(posted))

@@ -16,6 +16,11 @@ void weft_channel_update(struct weft_channel *channel)
 		weft_channel_is_clear(channel) && !channel->engine->exotic
 			? channel->eager_limit + 1
 			: 0;
+	channel->wary =
+		channel->hearing && (channel->address != FI_ADDR_NOTAVAIL ||
+				     !(channel->engine->caps & FI_SOURCE))
+			? 0
+			: UINT32_MAX;
 }
 
 void weft_channel_stir(struct weft_channel *channel)
@@ -213,15 +218,21 @@ void weft_channel_abandon(struct weft_channel *channel, int status)
 	channel->serial = false;
 }
 
-void weft_channel_reject(struct weft_channel *channel, const char *what)
+void weft_channel_stop_hearing(struct weft_channel *channel)
 {
 	channel->hearing = false;
+	weft_channel_update(channel);
+}
+
+void weft_channel_reject(struct weft_channel *channel, const char *what)
+{
+	weft_channel_stop_hearing(channel);
 	weft_peer_fail(&channel->peer, -FI_ECONNABORTED, "it sent %s", what);
 }
 
 void weft_channel_out_of_memory(struct weft_channel *channel)
 {
-	channel->hearing = false;
+	weft_channel_stop_hearing(channel);
 	weft_peer_fail(&channel->peer, -FI_ENOMEM,
 		       "we ran out of memory while serving it");
 }

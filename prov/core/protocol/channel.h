@@ -24,6 +24,7 @@ struct weft_channel {
 	struct weft_engine *engine;
 	fi_addr_t address; /* or FI_ADDR_NOTAVAIL if not known yet */
 	bool hearing;	   /* the peer has opened, and kept to the protocol */
+	uint32_t wary; /* all ones while no message may take the quick path */
 	size_t started[WEFT_WAYS];
 	struct weft_grant *last_grant;
 	struct weft_gate *gate; /* the peer's */
@@ -102,7 +103,7 @@ static inline bool weft_channel_is_clear(const struct weft_channel *channel)
 	       STAILQ_EMPTY(&channel->deferred);
 }
 
-/* Recomputes quick_below. */
+/* Recomputes `quick_below` and `wary`. */
 void weft_channel_update(struct weft_channel *channel);
 /* Has weft_channel_push called by the end of the next poll. */
 void weft_channel_stir(struct weft_channel *channel);
@@ -131,6 +132,8 @@ int weft_channel_ping(struct weft_channel *channel);
 /* Ends every operation that the channel holds. */
 void weft_channel_abandon(struct weft_channel *channel, int status);
 
+/* Drops whatever else the peer sends. */
+void weft_channel_stop_hearing(struct weft_channel *channel);
 /* The peer has broken the protocol. */
 void weft_channel_reject(struct weft_channel *channel, const char *what);
 void weft_channel_out_of_memory(struct weft_channel *channel);

@@ -1,5 +1,7 @@
 #include "protocol/emit.h"
 
+#include "protocol/complete.h"
+
 /* Far more than a peer that keeps to its windows can cause. */
 enum {
 	DEFERRED_MAX = 64 << 20
@@ -122,31 +124,107 @@ void weft_reply_await(struct weft_op *op, enum weft_way way)
 	weft_channel_begin(op, way, &op->channel->awaiting);
 }
 
+void weft_reply_await_lightly(struct weft_channel *channel,
+			      const struct weft_light *request)
+{
+	struct weft_engine *engine = channel->engine;
+	struct weft_op *op = weft_pool_get(&engine->ops);
+
+	op->kind = request->flags & FI_ATOMIC ? WEFT_OP_ATOMIC
+		   : request->flags & FI_READ ? WEFT_OP_READ
+					      : WEFT_OP_WRITE;
+	op->flags = request->flags;
+	op->context = request->context;
+	op->key = request->key;
+	op->address = request->address;
+	op->born = engine->age;
+	weft_buffer_set(&op->buffer, request->result, request->length);
+	op->channel = channel;
+	op->queue = &channel->awaiting;
+	op->way = WEFT_WAY_FRAMES;
+	op->counted = op->light = true;
+	TAILQ_INSERT_TAIL(&channel->awaiting, op, link);
+	channel->awaiting_count++;
+	channel->awaiting_bytes += request->length;
+	channel->started[WEFT_WAY_FRAMES]++;
+	channel->pending++;
+	channel->copies += !!(op->flags & FI_INJECT);
+	channel->one_sided++;
+	engine->one_sided++;
+}
+
+/* weft_op_finish for a light request that has succeeded. */
+static void finish_lightly(struct weft_channel *channel, struct weft_op *op)
+{
+	struct weft_engine *engine = channel->engine;
+
+	weft_complete_tx(engine, op->flags & WEFT_KIND_FLAGS,
+			 op->flags & FI_COMPLETION, op->context);
+	TAILQ_REMOVE(&channel->awaiting, op, link);
+	channel->started[WEFT_WAY_FRAMES]--;
+	channel->pending--;
+	channel->copies -= !!(op->flags & FI_INJECT);
+	channel->one_sided--;
+	engine->one_sided--;
+	op->channel = NULL;
+	op->queue = NULL;
+	op->way = WEFT_WAY_NONE;
+	op->counted = op->light = op->warned = false;
+	weft_pool_put(&engine->ops, &op->pooled);
+	weft_channel_resume(channel);
+}
+
 /* Returns false if the reply does not fit the oldest request. */
 static bool answer(struct weft_channel *channel, int status,
 		   const void *payload, size_t length)
 {
 	struct weft_op *op = TAILQ_FIRST(&channel->awaiting);
 
-	if (!op || (!status && length != reply_length(op)))
+	if (unlikely(!op || (!status && length != reply_length(op))))
 		return false;
 	channel->awaiting_count--;
 	channel->awaiting_bytes -= reply_length(op);
-	if (!status && length && likely(weft_buffer_is_plain(&op->buffer)))
+	if (!status && likely(weft_buffer_is_plain(&op->buffer)))
 		weft_copy(weft_buffer_base(&op->buffer), payload, length);
 	else if (!status && length)
 		status = weft_buffer_write(&op->buffer, 0, payload, length);
-	weft_op_finish(op, status);
+	if (unlikely(op->repeats)) {
+		op->repeats--;
+		weft_op_report(op, status);
+		weft_channel_resume(channel);
+	} else if (op->light && !status) {
+		finish_lightly(channel, op);
+	} else {
+		weft_op_finish(op, status);
+	}
 	return true;
+}
+
+/* Takes up to `count` successes off a run of injects, short of its last. */
+static uint32_t answer_run(struct weft_channel *channel, uint32_t count)
+{
+	struct weft_op *op = TAILQ_FIRST(&channel->awaiting);
+
+	if (!op || !op->repeats || channel->engine->counters[WEFT_COUNT_WRITE])
+		return 0;
+	count = (uint32_t)weft_min(count, op->repeats);
+	op->repeats -= count;
+	channel->awaiting_count -= count;
+	weft_channel_resume(channel);
+	return count;
 }
 
 void weft_reply_on_frame(struct weft_channel *channel,
 			 const struct weft_frame *frame)
 {
+	uint32_t count = weft_frame_id(frame->header);
 	bool fits = true;
 
-	for (uint32_t n = weft_frame_id(frame->header); n && fits; n--)
+	for (; fits && count; count--) {
+		if (count > 1)
+			count -= answer_run(channel, count - 1);
 		fits = answer(channel, 0, NULL, 0);
+	}
 	if (fits && weft_frame_flags(frame->header) & WEFT_WIRE_OWN)
 		fits = answer(channel, weft_wire_status(frame->header->word[1]),
 			      frame->payload, frame->length);
@@ -160,8 +238,7 @@ void weft_reply(struct weft_channel *channel, int status, const void *payload,
 	uint32_t owed = channel->owed;
 
 	if (!status && !length) {
-		channel->owed++;
-		weft_channel_stir(channel);
+		weft_reply_done(channel, 0);
 		return;
 	}
 	channel->owed = 0;

@@ -41,6 +41,19 @@ WEFT_INLINE bool weft_reply_has_room(const struct weft_channel *channel,
 
 /* The request has been sent.  A reply's payload goes into op->buffer. */
 void weft_reply_await(struct weft_op *op, enum weft_way way);
+
+/* A short one-sided request that went out before it had an operation. */
+struct weft_light {
+	uint64_t flags; /* libfabric's */
+	void *context;
+	void *result;
+	size_t length; /* of the result */
+	uint64_t key, address;
+};
+
+/* The pool has a free operation. */
+void weft_reply_await_lightly(struct weft_channel *channel,
+			      const struct weft_light *request);
 void weft_reply_on_frame(struct weft_channel *channel,
 			 const struct weft_frame *frame);
 
@@ -49,5 +62,17 @@ void weft_reply_on_frame(struct weft_channel *channel,
 void weft_reply(struct weft_channel *channel, int status, const void *payload,
 		size_t length);
 void weft_reply_flush(struct weft_channel *channel);
+
+/* The same for a success.  With WEFT_WIRE_ACK, the peer waits for nothing else.
+ */
+WEFT_INLINE void weft_reply_done(struct weft_channel *channel,
+				 unsigned int flags)
+{
+	channel->owed++;
+	if (flags & WEFT_WIRE_ACK)
+		weft_reply_flush(channel);
+	else if (!channel->busy)
+		weft_channel_stir(channel);
+}
 
 #endif

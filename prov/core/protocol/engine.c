@@ -12,6 +12,8 @@ enum {
 	FIRST_SLOTS = 64
 };
 
+static struct weft_ring no_room;
+
 static int poll_nothing(struct weft_iface *iface)
 {
 	return 0;
@@ -38,7 +40,9 @@ int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 	engine->chores = WEFT_CHORE_TETHERED;
 	weft_kinds_close(&realm->kinds);
 	engine->exotic = weft_kinds_any(&realm->kinds);
-	weft_lock_init(&engine->lock, realm->biased);
+	/* The paths that need the bias take all memory for the host's. */
+	weft_lock_init(&engine->lock, realm->biased && !engine->exotic);
+	engine->quick_rx = &no_room;
 	weft_pool_init(&engine->ops, sizeof(struct weft_op));
 	TAILQ_INIT(&engine->busy);
 	TAILQ_INIT(&engine->claimed);
@@ -85,6 +89,8 @@ int weft_engine_enable(struct weft_engine *engine, char *why)
 	if (name->chosen && !weft_name_is_loopback(name))
 		weft_selection_preload(&engine->realm->selection, &weft_host);
 	engine->chores |= ret ? WEFT_CHORE_COLLECTIVE : 0;
+	if (engine->rx && !engine->counters[WEFT_COUNT_RECV])
+		engine->quick_rx = engine->rx;
 	engine->enabled = true;
 	weft_progress_tether(engine);
 	return 0;
@@ -100,6 +106,13 @@ void weft_engine_open_collective(struct weft_engine *engine)
 	weft_progress_tether(engine);
 }
 
+void weft_engine_fall_silent(struct weft_engine *engine)
+{
+	engine->tx = engine->rx = NULL;
+	engine->quick_rx = &no_room;
+	memset(engine->counters, 0, sizeof(engine->counters));
+}
+
 /* Exposures must go after the connections and before their transport. */
 static void lose_peers(struct weft_engine *engine)
 {
@@ -109,7 +122,7 @@ static void lose_peers(struct weft_engine *engine)
 	engine->enabled = false;
 	weft_station_stop_listening(station);
 	LIST_FOREACH(peer, &station->peers, all) {
-		weft_channel_of(peer)->hearing = false;
+		weft_channel_stop_hearing(weft_channel_of(peer));
 		weft_peer_hold(peer);
 		weft_peer_fail(peer, -FI_ESHUTDOWN, "our endpoint closed");
 	}
@@ -183,6 +196,7 @@ int weft_engine_bind_slot(struct weft_engine *engine, fi_addr_t address,
 	*channel = engine->slots[address] = weft_channel_of(peer);
 	if ((*channel)->address == FI_ADDR_NOTAVAIL)
 		(*channel)->address = address;
+	weft_channel_update(*channel);
 	return 0;
 }
 
@@ -192,8 +206,10 @@ void weft_engine_clear_slot(struct weft_engine *engine, fi_addr_t address,
 	struct weft_channel *bound = weft_engine_slot(engine, address);
 	struct weft_peer *peer = weft_peer_find(&engine->station, name);
 
-	if (peer && weft_channel_of(peer)->address == address)
+	if (peer && weft_channel_of(peer)->address == address) {
 		weft_channel_of(peer)->address = FI_ADDR_NOTAVAIL;
+		weft_channel_update(weft_channel_of(peer));
+	}
 	if (!bound)
 		return;
 	engine->slots[address] = NULL;
@@ -211,5 +227,6 @@ fi_addr_t weft_engine_address(struct weft_channel *channel)
 	if (channel->book_generation != generation)
 		channel->address = weft_book_find(book, &channel->peer.name);
 	channel->book_generation = generation;
+	weft_channel_update(channel);
 	return channel->address;
 }

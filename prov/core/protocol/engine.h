@@ -42,6 +42,8 @@ struct weft_engine {
 	bool exotic; /* any buffer may be device memory */
 	uint64_t caps;
 	struct weft_ring *tx, *rx; /* either may be NULL */
+	struct weft_ring
+		*quick_rx; /* `rx` if no counter is bound, or a full ring */
 	struct weft_counter *counters[WEFT_COUNTED];
 	struct weft_pool ops;
 	struct weft_matcher matchers[2]; /* untagged, tagged */
@@ -92,6 +94,8 @@ void weft_engine_close(struct weft_engine *engine);
 /* The engine is listening, and has its book, rings and counters. */
 int weft_engine_enable(struct weft_engine *engine, char *why);
 void weft_engine_open_collective(struct weft_engine *engine);
+/* Lets go of the rings and counters. */
+void weft_engine_fall_silent(struct weft_engine *engine);
 
 WEFT_INLINE struct weft_channel *weft_engine_slot(struct weft_engine *engine,
 						  fi_addr_t address)

@@ -188,6 +188,7 @@ void weft_grant_on_answer(struct weft_channel *channel,
 		give_up(channel, grant);
 	} else {
 		grant->refusal = weft_wire_status(header->word[2]);
+		grant->framed = !grant->refusal;
 	}
 	weft_channel_resume(channel);
 }

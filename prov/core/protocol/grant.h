@@ -31,6 +31,7 @@ struct weft_grant {
 	struct weft_key *native;
 	uint64_t remote; /* the address of the first byte in the peer */
 	bool asked;	 /* and not answered yet */
+	bool framed;	 /* the answer is that frames do all the work */
 	bool atomics;
 	bool revoked, pointed_at, borrowed;
 	int refusal; /* of atomics, for good */

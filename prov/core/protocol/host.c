@@ -43,14 +43,15 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_RELEASED] = weft_use_on_released,
 };
 
-static __attribute__((noinline)) void dispatch(struct weft_peer *peer,
-					       const struct weft_header *header,
-					       const void *payload,
-					       size_t length)
+static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
+				   const struct weft_header *shared,
+				   const void *payload, size_t length)
 {
 	struct weft_channel *channel = weft_channel_of(peer);
-	struct weft_frame frame = {header, payload, length};
-	unsigned int type = weft_frame_type(header);
+	/* The peer may be able to write to it still. */
+	const struct weft_header header = *shared;
+	struct weft_frame frame = {&header, payload, length};
+	unsigned int type = weft_frame_type(&header);
 
 	if (likely(channel->hearing)) {
 		if (likely(type < WEFT_FRAME_TYPES && handlers[type]))
@@ -66,15 +67,46 @@ static __attribute__((noinline)) void dispatch(struct weft_peer *peer,
 	}
 }
 
+WEFT_INLINE void deliver_message(struct weft_peer *peer, uint64_t kind,
+				 const struct weft_header *header,
+				 const void *payload, size_t length)
+{
+	void *bytes;
+
+	if (likely(weft_receive_quickly(weft_channel_of(peer), kind, header,
+					length, &bytes)))
+		weft_copy(bytes, payload, length);
+	else
+		dispatch(peer, header, payload, length);
+}
+
+static WEFT_NOINLINE void deliver_tagged(struct weft_peer *peer,
+					 const struct weft_header *header,
+					 const void *payload, size_t length)
+{
+	deliver_message(peer, FI_TAGGED, header, payload, length);
+}
+
+static WEFT_NOINLINE void deliver_untagged(struct weft_peer *peer,
+					   const struct weft_header *header,
+					   const void *payload, size_t length)
+{
+	deliver_message(peer, FI_MSG, header, payload, length);
+}
+
 static void deliver(struct weft_peer *peer, const struct weft_header *header,
 		    const void *payload, size_t length)
 {
-	struct weft_channel *channel = weft_channel_of(peer);
-	const uint16_t optional = (WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) << 8;
+	const uint16_t data = WEFT_WIRE_DATA << 8,
+		       tagged = WEFT_WIRE_TAGGED << 8;
+	uint32_t sort = ((uint16_t)header->word[0] & ~data) |
+			weft_channel_of(peer)->wary;
 
-	if (((uint16_t)header->word[0] & ~optional) != WEFT_FRAME_MESSAGE ||
-	    unlikely(!channel->hearing) ||
-	    !weft_receive_quickly(channel, header, payload, length))
+	if (sort == (WEFT_FRAME_MESSAGE | tagged))
+		deliver_tagged(peer, header, payload, length);
+	else if (sort == WEFT_FRAME_MESSAGE)
+		deliver_untagged(peer, header, payload, length);
+	else
 		dispatch(peer, header, payload, length);
 }
 

@@ -16,6 +16,7 @@ static struct weft_peer *create(struct weft_station *station)
 		return NULL;
 	channel->engine = weft_engine_of(station);
 	channel->address = FI_ADDR_NOTAVAIL;
+	channel->wary = UINT32_MAX;
 	TAILQ_INIT(&channel->posted);
 	TAILQ_INIT(&channel->awaiting);
 	TAILQ_INIT(&channel->inflight);
@@ -103,7 +104,7 @@ void weft_life_on_bye(struct weft_channel *channel,
 	/* Otherwise the peer learns from the socket that we have heard it. */
 	if (!peer->link)
 		weft_life_say_bye(channel);
-	channel->hearing = false;
+	weft_channel_stop_hearing(channel);
 	/* The socket may have told us first, and less precisely. */
 	if (peer->state == WEFT_PEER_DYING) {
 		peer->state = WEFT_PEER_READY;

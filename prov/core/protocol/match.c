@@ -49,7 +49,7 @@ static void move_all(struct weft_table *table, struct weft_table *fresh)
 	*table = *fresh;
 }
 
-void weft_table_grow(struct weft_table *table)
+static void grow(struct weft_table *table)
 {
 	struct weft_table fresh = *table;
 
@@ -93,6 +93,22 @@ void weft_matcher_learn(struct weft_matcher *matcher, uint64_t ignore)
 	} else {
 		free(posted.buckets);
 	}
+}
+
+static void table_add(struct weft_table *table, struct weft_match *match)
+{
+	if (!weft_table_has_room(table))
+		grow(table);
+	weft_table_insert(table, match);
+}
+
+void weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
+{
+	receive->order = matcher->order++;
+	if (weft_matcher_hashes(matcher, receive->ignore))
+		table_add(&matcher->posted, receive);
+	else
+		TAILQ_INSERT_TAIL(&matcher->wild, receive, link);
 }
 
 static void table_remove(struct weft_table *table, struct weft_match *match)
@@ -154,7 +170,7 @@ void weft_matcher_keep(struct weft_matcher *matcher,
 		       struct weft_arrival *arrival)
 {
 	arrival->match.order = matcher->order++;
-	weft_table_add(&matcher->early, &arrival->match);
+	table_add(&matcher->early, &arrival->match);
 	TAILQ_INSERT_TAIL(&matcher->by_age, arrival, by_age);
 }
 

@@ -51,7 +51,6 @@ struct weft_matcher {
 
 int weft_matcher_init(struct weft_matcher *matcher);
 void weft_matcher_destroy(struct weft_matcher *matcher);
-void weft_table_grow(struct weft_table *table);
 
 WEFT_INLINE struct weft_matches *weft_table_bucket(struct weft_table *table,
 						   uint64_t tag)
@@ -60,14 +59,18 @@ WEFT_INLINE struct weft_matches *weft_table_bucket(struct weft_table *table,
 			       table->shift];
 }
 
-WEFT_INLINE void weft_table_add(struct weft_table *table,
-				struct weft_match *match)
+WEFT_INLINE bool weft_table_has_room(const struct weft_table *table)
+{
+	return table->count < table->grow_at;
+}
+
+WEFT_INLINE void weft_table_insert(struct weft_table *table,
+				   struct weft_match *match)
 {
 	struct weft_matches *bucket = weft_table_bucket(table, match->tag);
 
 	TAILQ_INSERT_TAIL(bucket, match, link);
-	if (unlikely(++table->count > table->grow_at))
-		weft_table_grow(table);
+	table->count++;
 }
 
 WEFT_INLINE bool weft_match_takes(const struct weft_match *receive,
@@ -75,7 +78,7 @@ WEFT_INLINE bool weft_match_takes(const struct weft_match *receive,
 				  const struct weft_channel *source)
 {
 	return !((receive->tag ^ tag) & ~receive->ignore) &&
-	       (!receive->source || receive->source == source);
+	       (receive->source == source || !receive->source);
 }
 
 WEFT_INLINE bool weft_matcher_hashes(const struct weft_matcher *matcher,
@@ -87,16 +90,8 @@ WEFT_INLINE bool weft_matcher_hashes(const struct weft_matcher *matcher,
 /* Leaves `ignore` out of the hash, if that is few enough bits. */
 void weft_matcher_learn(struct weft_matcher *matcher, uint64_t ignore);
 
-WEFT_INLINE void weft_matcher_post(struct weft_matcher *matcher,
-				   struct weft_match *receive)
-{
-	receive->order = matcher->order++;
-	if (likely(weft_matcher_hashes(matcher, receive->ignore)))
-		weft_table_add(&matcher->posted, receive);
-	else
-		TAILQ_INSERT_TAIL(&matcher->wild, receive, link);
-}
-
+void weft_matcher_post(struct weft_matcher *matcher,
+		       struct weft_match *receive);
 void weft_matcher_unpost(struct weft_matcher *matcher,
 			 struct weft_match *receive);
 /* The oldest receive that takes the message.  It stays posted. */

@@ -81,7 +81,7 @@ void weft_op_free(struct weft_engine *engine, struct weft_op *op)
 	weft_pool_put(&engine->ops, &op->pooled);
 }
 
-static void report(struct weft_op *op, int status)
+void weft_op_report(struct weft_op *op, int status)
 {
 	struct weft_channel *channel = op->channel;
 
@@ -102,7 +102,7 @@ static void finish_piece(struct weft_op *group, int status)
 		group->status = status;
 	if (--group->parts)
 		return;
-	report(group, group->status);
+	weft_op_report(group, group->status);
 	weft_op_free(group->channel->engine, group);
 }
 
@@ -132,8 +132,10 @@ void weft_op_finish(struct weft_op *op, int status)
 		channel->started[op->way]--;
 	if (op->counted)
 		uncount(op);
+	for (; op->repeats; op->repeats--)
+		weft_op_report(op, status);
 	if (likely(op->kind <= WEFT_OP_ATOMIC && !op->parent))
-		report(op, status);
+		weft_op_report(op, status);
 	else if (op->kind <= WEFT_OP_ATOMIC)
 		finish_piece(op->parent, status);
 	else if (op->kind == WEFT_OP_SERVE)

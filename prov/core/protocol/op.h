@@ -50,6 +50,7 @@ struct weft_op {
 	uint64_t flags;		 /* libfabric's */
 	void *context;
 	enum weft_op_kind kind;
+	ptrdiff_t quick_room; /* for weft_receive_quickly; -1: not for it */
 	struct weft_buffer buffer; /* an atomic's is for the result */
 
 	TAILQ_ENTRY(weft_op) link;
@@ -70,11 +71,13 @@ struct weft_op {
 	char *copy; /* injected bytes or operands: `small`, or allocated */
 	int status;
 	uint32_t parts;
+	uint32_t repeats; /* further injects that it stands for */
 	uint8_t way, role, wire_flags;
 	bool counted; /* against the channel's window */
 	bool framed;  /* native calls have failed it */
 	bool retired; /* a multi-receive that takes no more messages */
 	bool warned;
+	bool light; /* a request of weft_reply_await_lightly */
 	struct weft_memory *exposed;
 	struct weft_key *unpacked;
 	struct weft_grant *grant;
@@ -111,6 +114,8 @@ int weft_op_make_room(struct weft_op *op, size_t size);
 /* Makes it independent of the application's buffer. */
 int weft_op_copy_buffer(struct weft_op *op);
 void weft_op_free(struct weft_engine *engine, struct weft_op *op);
+/* Completes a send or one-sided operation of the application's. */
+void weft_op_report(struct weft_op *op, int status);
 /* Reports it to whoever waits for it, and frees it. */
 void weft_op_finish(struct weft_op *op, int status);
 

@@ -238,8 +238,12 @@ int weft_receive_post(struct weft_engine *engine,
 	}
 	op->kind = WEFT_OP_RECEIVE;
 	op->flags = receive->flags | FI_RECV;
-	if (weft_buffer_is_plain(buffer) && !(op->flags & FI_MULTI_RECV))
-		op->flags |= WEFT_RECEIVE_SIMPLE;
+	op->quick_room =
+		weft_buffer_is_plain(buffer) &&
+				(op->flags & (FI_MULTI_RECV | FI_COMPLETION)) ==
+					FI_COMPLETION
+			? (ptrdiff_t)buffer->length
+			: -1;
 	op->context = receive->context;
 	op->match = (struct weft_match){.tag = receive->tag,
 					.ignore = receive->ignore,

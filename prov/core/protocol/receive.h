@@ -12,9 +12,6 @@ struct weft_receive {
 	void *context;
 };
 
-/* Marks a posted receive that weft_receive_quickly may complete. */
-#define WEFT_RECEIVE_SIMPLE (UINT64_C(1) << 62)
-
 WEFT_INLINE struct weft_matcher *
 weft_receive_matcher(struct weft_engine *engine, uint64_t flags)
 {
@@ -26,8 +23,9 @@ WEFT_INLINE struct weft_op *weft_receive_of(struct weft_match *match)
 	return weft_container(match, struct weft_op, match);
 }
 
-/* Posts an ordinary receive that nothing can match yet, or returns false with
- * nothing changed.  `kind` is FI_MSG or FI_TAGGED. */
+/* Posts an ordinary receive into host memory that nothing can match yet, or
+ * returns false with nothing changed.  `kind` is FI_MSG or FI_TAGGED.  It calls
+ * nothing, so its callers need no stack frame. */
 WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 					   uint64_t kind,
 					   const struct weft_receive *receive,
@@ -37,9 +35,13 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 	struct weft_op *op = (struct weft_op *)engine->ops.free;
 	struct weft_channel *source = NULL;
 
-	if (unlikely(!op || engine->exotic || weft_pointer_is_foreign(bytes) ||
-		     receive->flags & FI_MULTI_RECV ||
-		     !weft_matcher_hashes(matcher, receive->ignore)))
+	if (unlikely(!op ||
+		     (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) !=
+			     FI_COMPLETION ||
+		     weft_pointer_is_foreign(bytes) ||
+		     length > WEFT_MESSAGE_MAX ||
+		     !weft_matcher_hashes(matcher, receive->ignore) ||
+		     !weft_table_has_room(&matcher->posted)))
 		return false;
 	if (unlikely(matcher->early.count) &&
 	    !TAILQ_EMPTY(weft_table_bucket(&matcher->early, receive->tag)))
@@ -51,59 +53,63 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 	}
 	engine->ops.free = op->pooled.next;
 	op->kind = WEFT_OP_RECEIVE;
-	op->flags = receive->flags | FI_RECV | WEFT_RECEIVE_SIMPLE;
+	op->flags = FI_RECV | FI_COMPLETION | kind;
 	op->context = receive->context;
 	op->match.tag = receive->tag;
 	op->match.ignore = receive->ignore;
 	op->match.source = source;
+	op->match.order = matcher->order++;
+	op->quick_room = (ptrdiff_t)length;
 	weft_buffer_set(&op->buffer, bytes, length);
-	weft_matcher_post(matcher, &op->match);
+	weft_table_insert(&matcher->posted, &op->match);
 	return true;
 }
 
-/* Delivers a message that wants no acknowledgement to the first receive in its
- * bucket, or returns false with nothing changed. */
+/* Completes the first receive in the message's bucket, and returns where the
+ * payload must be copied to.  Otherwise returns false with nothing changed.
+ * `kind` is FI_MSG or FI_TAGGED.  It calls nothing either. */
 WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
+				      uint64_t kind,
 				      const struct weft_header *header,
-				      const void *payload, size_t length)
+				      size_t length, void **bytes)
 {
 	struct weft_engine *engine = channel->engine;
-	unsigned int flags = weft_frame_flags(header);
-	struct weft_matcher *matcher =
-		&engine->matchers[flags & WEFT_WIRE_TAGGED];
+	struct weft_matcher *matcher = weft_receive_matcher(engine, kind);
+	struct weft_ring *ring = engine->quick_rx;
 	uint64_t tag = header->word[1];
 	struct weft_matches *bucket = weft_table_bucket(&matcher->posted, tag);
 	struct weft_match *match = TAILQ_FIRST(bucket);
+	int64_t until_credit =
+		channel->until_credit - (int64_t)weft_credit_cost(length);
+	struct weft_entry *entry;
 	struct weft_op *op;
 
-	if (unlikely(!match || !weft_match_takes(match, tag, channel) ||
-		     !TAILQ_EMPTY(&matcher->wild)))
+	if (unlikely(!match))
 		return false;
 	op = weft_receive_of(match);
-	if (unlikely(!(op->flags & WEFT_RECEIVE_SIMPLE) ||
-		     length > op->buffer.length || !engine->rx ||
-		     (channel->address == FI_ADDR_NOTAVAIL &&
-		      engine->caps & FI_SOURCE)))
+	if (unlikely(!weft_match_takes(match, tag, channel) ||
+		     !TAILQ_EMPTY(&matcher->wild) ||
+		     (ptrdiff_t)length > op->quick_room || until_credit <= 0 ||
+		     ring->tail >= ring->limit))
 		return false;
+	channel->until_credit = until_credit;
+	weft_tally(&channel->tally.receives, length);
 	TAILQ_REMOVE(bucket, match, link);
 	matcher->posted.count--;
-	if (likely(op->flags & FI_COMPLETION))
-		*weft_ring_push(engine->rx) = (struct weft_entry){
-			.cq = {.op_context = op->context,
-			       .flags = (op->flags & WEFT_KIND_FLAGS) |
-					(flags & WEFT_WIRE_DATA
-						 ? FI_REMOTE_CQ_DATA
-						 : 0),
-			       .len = length,
-			       .buf = weft_buffer_base(&op->buffer),
-			       .data = header->word[2],
-			       .tag = tag},
-			.source = channel->address};
+	*bytes = weft_buffer_base(&op->buffer);
+	entry = &ring->entries[ring->tail++];
+	entry->cq.op_context = op->context;
+	entry->cq.flags =
+		FI_RECV | kind |
+		(weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
+							   : 0);
+	entry->cq.len = length;
+	entry->cq.buf = *bytes;
+	entry->cq.data = header->word[2];
+	entry->cq.tag = tag;
+	entry->source = channel->address;
+	entry->error = NULL;
 	weft_pool_put(&engine->ops, &op->pooled);
-	weft_tally(&channel->tally.receives, length);
-	weft_copy(weft_buffer_base(&op->buffer), payload, length);
-	weft_counter_tick(engine->counters[WEFT_COUNT_RECV], 0);
-	weft_credit_pass(channel, length);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 
 #include "memory/arithmetic.h"
 #include "protocol/complete.h"
+#include "protocol/emit.h"
 #include "protocol/grant.h"
 #include "protocol/target.h"
 
@@ -61,6 +62,47 @@ WEFT_INLINE void weft_rma_leave(struct weft_channel *channel,
 {
 	weft_gate_leave(channel);
 	weft_tally(&channel->tally.native[tallied], length);
+}
+
+/* Whether a short request may go straight out as a frame. */
+WEFT_INLINE bool weft_rma_may_send(const struct weft_channel *channel,
+				   uint64_t key, size_t length)
+{
+	const struct weft_grant *grant = channel ? channel->last_grant : NULL;
+
+	return grant && grant->framed && grant->key == key &&
+	       length < channel->quick_below &&
+	       !channel->started[WEFT_WAY_NATIVE] &&
+	       weft_reply_has_room(channel, length) &&
+	       channel->pending < channel->engine->queue_size &&
+	       channel->engine->ops.free;
+}
+
+/* Sends first and keeps the books while the frame travels.  A run of injects
+ * shares one operation.  Returns false if the transport has no room. */
+WEFT_INLINE bool weft_rma_send(struct weft_channel *channel,
+			       struct weft_header header, const void *payload,
+			       size_t length, struct weft_light request)
+{
+	struct weft_op *last = TAILQ_LAST(&channel->awaiting, weft_ops);
+
+	if (!last && !(request.flags & FI_INJECT))
+		header.word[0] |= WEFT_WIRE_ACK << 8;
+	if (unlikely(weft_emit(channel, header, payload, length)))
+		return false;
+	if (!(request.flags & (FI_COMPLETION | FI_READ)) && last &&
+	    last->light && last->flags == request.flags &&
+	    last->key == request.key && last->context == request.context) {
+		last->repeats++;
+		channel->awaiting_count++;
+	} else {
+		weft_reply_await_lightly(
+			channel,
+			&(struct weft_light){request.flags, request.context,
+					     request.result, request.length,
+					     request.key, request.address});
+	}
+	return true;
 }
 
 #endif

@@ -73,17 +73,23 @@ static bool may_queue(const struct weft_op *op)
 		(first->kind != WEFT_OP_SEND || first->flags & FI_FENCE));
 }
 
+static bool try_inject(struct weft_op *op)
+{
+	return weft_channel_is_clear(op->channel) &&
+	       weft_credit_covers(op->channel, op->buffer.length, true) &&
+	       send_eagerly(op) == WEFT_DONE;
+}
+
 static int inject(struct weft_op *op)
 {
-	struct weft_channel *channel = op->channel;
-	struct weft_engine *engine = channel->engine;
+	struct weft_engine *engine = op->channel->engine;
 
-	if (weft_channel_is_clear(channel) &&
-	    weft_credit_covers(channel, op->buffer.length, true) &&
-	    send_eagerly(op) == WEFT_DONE)
+	if (try_inject(op))
+		return 0;
+	weft_progress(engine);
+	if (try_inject(op))
 		return 0;
 	weft_op_free(engine, op);
-	weft_progress(engine);
 	return -FI_EAGAIN;
 }
 

@@ -61,6 +61,30 @@ WEFT_INLINE bool weft_send_quickly(struct weft_engine *engine, uint64_t kind,
 	return true;
 }
 
+/* The same for an inject, with less to keep across the transport's call.
+ * Returns WEFT_WAIT if it has not tried. */
+WEFT_INLINE int weft_inject_quickly(struct weft_engine *engine, uint64_t kind,
+				    const struct weft_send *send,
+				    const void *bytes, size_t length)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, send->to);
+
+	if (unlikely(!channel || !channel->quick_below ||
+		     weft_pointer_is_foreign(bytes) ||
+		     !weft_credit_covers(channel, length, true)))
+		return WEFT_WAIT;
+	if (unlikely(weft_emit(channel,
+			       weft_frame(WEFT_FRAME_MESSAGE,
+					  weft_send_wire_flags(kind), 0,
+					  send->tag, send->data),
+			       bytes, length)))
+		return WEFT_RETRY;
+	channel->spent += weft_credit_cost(length);
+	weft_tally(&channel->tally.sends, length);
+	weft_counter_tick(engine->counters[WEFT_COUNT_SEND], 0);
+	return WEFT_DONE;
+}
+
 /* Takes over the buffer, whatever the result. */
 int weft_send_post(struct weft_engine *engine, const struct weft_send *send,
 		   struct weft_buffer *buffer);

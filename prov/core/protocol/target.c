@@ -97,8 +97,24 @@ WEFT_INLINE bool take_event(struct weft_channel *channel,
 	return true;
 }
 
-void weft_target_on_write(struct weft_channel *channel,
-			  const struct weft_frame *whole)
+/* Where a request goes that is in order and that nobody need be told of, or
+ * NULL. */
+WEFT_INLINE char *quiet_place(const struct weft_engine *engine,
+			      const struct weft_header *header, size_t length,
+			      uint64_t rights)
+{
+	const struct weft_use *use = engine->last_use;
+
+	if (unlikely(!use || use->key != header->word[1] || !use->quiet_base ||
+		     weft_frame_flags(header) & WEFT_WIRE_DATA ||
+		     !weft_bounds_allow(&use->bounds, header->word[2], length,
+					rights)))
+		return NULL;
+	return use->quiet_base + (header->word[2] - use->bounds.start);
+}
+
+static WEFT_NOINLINE void write_generally(struct weft_channel *channel,
+					  const struct weft_frame *whole)
 {
 	const struct weft_header *header = whole->header;
 	unsigned int flags = weft_frame_flags(header);
@@ -126,6 +142,20 @@ void weft_target_on_write(struct weft_channel *channel,
 							  : FI_REMOTE_WRITE),
 			 true, &event);
 	weft_reply(channel, ret, NULL, 0);
+}
+
+void weft_target_on_write(struct weft_channel *channel,
+			  const struct weft_frame *frame)
+{
+	char *place = quiet_place(channel->engine, frame->header, frame->length,
+				  FI_REMOTE_WRITE);
+
+	if (unlikely(!place)) {
+		write_generally(channel, frame);
+		return;
+	}
+	weft_copy(place, frame->payload, frame->length);
+	weft_reply_done(channel, weft_frame_flags(frame->header));
 }
 
 void weft_target_on_read(struct weft_channel *channel,
@@ -190,8 +220,8 @@ static int apply(struct weft_realm *realm, const struct access *access,
 	return 0;
 }
 
-void weft_target_on_atomic(struct weft_channel *channel,
-			   const struct weft_frame *whole)
+static WEFT_NOINLINE void apply_generally(struct weft_channel *channel,
+					  const struct weft_frame *whole)
 {
 	const struct weft_header *header = whole->header;
 	unsigned int flags = weft_frame_flags(header);
@@ -238,6 +268,33 @@ void weft_target_on_atomic(struct weft_channel *channel,
 			 FI_ATOMIC | (fetch ? FI_REMOTE_READ : FI_REMOTE_WRITE),
 			 operands, &event);
 	weft_reply(channel, ret, channel->engine->bounce, fetch ? length : 0);
+}
+
+/* Adding to one 64-bit integer is by far the commonest. */
+void weft_target_on_atomic(struct weft_channel *channel,
+			   const struct weft_frame *frame)
+{
+	const struct weft_header *header = frame->header;
+	unsigned int flags = weft_frame_flags(header),
+		     aux = weft_frame_aux(header);
+	char *place = NULL;
+	uint64_t old;
+
+	if (frame->length == sizeof(old) && weft_frame_id(header) == 1 &&
+	    (aux == (FI_UINT64 | FI_SUM << 8) ||
+	     aux == (FI_INT64 | FI_SUM << 8)))
+		place = quiet_place(
+			channel->engine, header, sizeof(old),
+			weft_atomic_rights(FI_SUM, flags & WEFT_WIRE_FETCH));
+	if (!place || (uintptr_t)place % sizeof(old)) {
+		apply_generally(channel, frame);
+		return;
+	}
+	weft_apply_word(place, FI_SUM, frame->payload, NULL, &old);
+	if (flags & WEFT_WIRE_FETCH)
+		weft_reply(channel, 0, &old, sizeof(old));
+	else
+		weft_reply_done(channel, flags);
 }
 
 void weft_target_forget_shape(struct weft_channel *channel)

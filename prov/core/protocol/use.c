@@ -20,6 +20,16 @@ struct weft_holder {
 	LIST_ENTRY(weft_holder) of_use, of_channel;
 };
 
+/* Binding a counter later withdraws the region, and with it this answer. */
+static bool is_quiet(const struct weft_engine *engine,
+		     const struct weft_region *region)
+{
+	return !region->write_counter && !region->read_counter &&
+	       !engine->counters[WEFT_COUNT_REMOTE_WRITE] &&
+	       !engine->counters[WEFT_COUNT_REMOTE_READ] &&
+	       weft_buffer_is_plain(&region->memory) && region->bounds.length;
+}
+
 int weft_use_look_up(struct weft_engine *engine, uint64_t key)
 {
 	struct weft_region *region;
@@ -35,6 +45,9 @@ int weft_use_look_up(struct weft_engine *engine, uint64_t key)
 			return -FI_ENOMEM;
 		use->key = key;
 		use->region = region;
+		use->bounds = region->bounds;
+		if (is_quiet(engine, region))
+			use->quiet_base = weft_buffer_base(&region->memory);
 		HASH_ADD(hh, engine->uses, key, sizeof(key), use);
 		if (!use->hh.tbl) {
 			free(use);
@@ -75,17 +88,6 @@ bool weft_use_native_atomics(const struct weft_channel *channel)
 	       !realm->settings.cpu_atomics &&
 	       (realm->selection.count == 1 ||
 		weft_channel_has(channel, WEFT_TRANSPORT_COHERENT_ATOMICS));
-}
-
-/* Only the target can tick a counter. */
-static bool may_grant(const struct weft_engine *engine,
-		      const struct weft_region *region)
-{
-	return !region->write_counter && !region->read_counter &&
-	       !engine->counters[WEFT_COUNT_REMOTE_WRITE] &&
-	       !engine->counters[WEFT_COUNT_REMOTE_READ] &&
-	       weft_buffer_is_plain(&region->memory) &&
-	       weft_buffer_base(&region->memory) && region->bounds.length;
 }
 
 /* Sends the heap's descriptor, and the first time that of a new gate. */
@@ -189,7 +191,7 @@ static void answer(struct weft_holder *holder)
 {
 	struct weft_channel *channel = holder->channel;
 	struct weft_region *region = holder->use->region;
-	bool allowed = may_grant(channel->engine, region), atomics;
+	bool allowed = holder->use->quiet_base, atomics;
 	const struct weft_exposure *exposure = NULL;
 	struct weft_wire_grant terms = {
 		region->bounds.start,

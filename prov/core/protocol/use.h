@@ -11,7 +11,9 @@
 struct weft_use {
 	uint64_t key;
 	struct weft_region *region;
-	size_t users; /* transfers */
+	struct weft_bounds bounds;
+	char *quiet_base; /* if it is host memory, and no counter must tick */
+	size_t users;	  /* transfers */
 	bool closing;
 	LIST_HEAD(, weft_holder) holders;
 	struct weft_exposure *exposures[WEFT_ROUTE_MAX];

@@ -58,7 +58,7 @@ enum weft_frame_flag {
 	/* Messages and one-sided requests. */
 	WEFT_WIRE_TAGGED = 1 << 0,
 	WEFT_WIRE_DATA = 1 << 1, /* WRITE, ATOMIC: a weft_wire_event leads */
-	WEFT_WIRE_ACK = 1 << 2,
+	WEFT_WIRE_ACK = 1 << 2,	 /* MESSAGE: reply; others: reply at once */
 	WEFT_WIRE_FETCH = 1 << 3,
 	WEFT_WIRE_PART = 1 << 4,      /* a later piece counts at the endpoint */
 	WEFT_WIRE_REPEAT = 1 << 5,    /* and at the region */
