@@ -113,14 +113,15 @@ TEST(eq, bound_to_endpoint, 2)
 TEST(eq, short_buffer_loses_nothing, 1, .weft_only = true)
 {
 	struct fid_eq *eq = open_eq(OPEN(.caps = FI_MSG), FI_WAIT_NONE);
-	char *sent = buffer_filled(MEDIUM, 1), *got = buffer_new(MEDIUM);
+	char *sent = test_alloc(MEDIUM), *got = test_alloc(MEDIUM);
 	uint32_t event;
 
+	buffer_load(buffer_filled(MEDIUM, 1), sent, MEDIUM);
 	RETURNS(fi_eq_write(eq, 77, sent, MEDIUM, 0), MEDIUM);
 	RETURNS(fi_eq_read(eq, &event, got, MEDIUM - 1, 0), -FI_ETOOSMALL);
 	RETURNS(fi_eq_read(eq, &event, got, MEDIUM, 0), MEDIUM);
 	EQUAL(event, 77);
-	buffer_check(got, MEDIUM, 1);
+	buffer_check(buffer_copy_of(got, MEDIUM), MEDIUM, 1);
 }
 
 TEST(eq, never_overruns, 1, .weft_only = true)

@@ -21,7 +21,7 @@ layout_harness = declare_dependency(
   include_directories: '.',
   dependencies: harness,
 )
-layout_cases = executable('layout-cases', 'transfer.c', link_with: layout_sample, dependencies: layout_harness)
+layout_cases = executable('layout-cases', 'messages.c', 'rma.c', 'side.c', link_with: layout_sample, dependencies: layout_harness)
 
 # The verbs folder runs the same programs in its guest.
 on_transport = find_program('on-transport')

@@ -57,6 +57,7 @@ ssize_t layout_try(struct node *node, struct op *op, struct fi_weft_data local,
 	ssize_t status;
 
 	op->node = node;
+	op->done = false;
 	while ((status = call(op, local, remote)) == -FI_EAGAIN) {
 		op_collect(node);
 		test_pause(&turns, "a layout call to be accepted");

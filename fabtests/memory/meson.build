@@ -12,42 +12,54 @@ endif
 stand_in_env = layout_env + {'LD_LIBRARY_PATH': meson.current_build_dir()}
 
 memory_cases = executable('memory-cases', 'cuda.c', 'kinds.c', dependencies: layout_harness)
-test('memory kinds', memory_cases,
-  args: ['--tap', '--transport', 'shm', 'kind'],
-  protocol: 'tap',
-  env: test_env,
-  suite: ['memory', 'sanitize'],
-  timeout: 300,
-)
+on_shm = ['--transport', 'shm']
+brief = ['--iterations', '1']
+on_transport_file = files('../layout/on-transport')[0]
 
-# For each kind, the groups of the conformance suite that it runs.
-memory_kinds = {'opaque': [], 've': ['msg']}
-if cuda_header.found()
-  memory_kinds += {'cuda': ['msg', 'rma', 'atomic']}
-endif
-
-foreach kind, groups : memory_kinds
-  checks = {
-    'conformance': [conformance, '--transport', 'shm', '--memory', kind, groups],
-    'layout property': [layout_property, kind, '2000'],
+# Each entry is a program, its arguments, and whether it runs under sanitizers.
+memory_checks = {
+  'kinds': [memory_cases, [on_shm, 'kind'], true],
+  'opaque conformance': [conformance, [on_shm, '--memory', 'opaque'], false],
+  'opaque layouts': [layout_cases, [on_shm, '--memory', 'opaque'], true],
+  'opaque property': [layout_property, ['opaque', '2000'], false],
+  'Vector Engine stand-in': [conformance, [on_shm, '--memory', 've', 'msg'], false],
+  'Vector Engine stand-in example': [on_transport_file, ['shm', device_pingpong, brief, '--memory', 've'], false],
+}
+foreach name : layout_transports
+  memory_checks += {
+    'opaque example on ' + name: [on_transport_file, [name, device_pingpong, brief, '--memory', 'opaque'], false],
+    'opaque layout example on ' + name: [on_transport_file, [name, layout_pingpong, brief, '--memory', 'opaque', '--rma'], false],
   }
-  if kind != 've'
-    checks += {'layouts': [layout_cases, '--transport', 'shm', '--memory', kind]}
-  endif
-  if kind == 'cuda'
-    checks += {'cases': [memory_cases, '--transport', 'shm', '--memory', kind, 'cuda']}
-  endif
-  foreach title, command : checks
-    arguments = []
-    foreach i : range(1, command.length())
-      arguments += [command[i]]
-    endforeach
-    test('@0@ memory: @1@'.format(kind, title), command[0],
-      args: arguments,
-      env: stand_in_env,
-      depends: stand_ins,
-      suite: 'memory',
-      timeout: 600,
-    )
-  endforeach
+endforeach
+
+# These run on the stand-in, and again on a GPU if there is one.
+cuda_checks = {
+  'cases': [memory_cases, [on_shm, '--memory', 'cuda', 'cuda'], true],
+  'conformance': [conformance, [on_shm, '--memory', 'cuda', 'msg.expected', 'rma.sizes', 'atomic'], false],
+  'layouts': [layout_cases, [on_shm, '--memory', 'cuda'], false],
+  'property': [layout_property, ['cuda', '2000'], true],
+  'layout example': [on_transport_file, ['shm', layout_pingpong, brief, '--memory', 'cuda'], false],
+}
+foreach name : layout_transports
+  cuda_checks += {'example on ' + name: [on_transport_file, [name, device_pingpong, brief], false]}
+endforeach
+
+foreach title, check : cuda_header.found() ? cuda_checks : {}
+  memory_checks += {'CUDA stand-in ' + title: check}
+  test('GPU ' + title, find_program('with-gpu'),
+    args: [device_pingpong, check[0], check[1]],
+    env: layout_env,
+    suite: ['memory', 'gpu'],
+    timeout: 900,
+  )
+endforeach
+
+foreach title, check : memory_checks
+  test(title, check[0],
+    args: check[1],
+    env: stand_in_env,
+    depends: stand_ins,
+    suite: ['memory', check[2] ? 'sanitize' : []],
+    timeout: 600,
+  )
 endforeach

@@ -29,16 +29,26 @@ int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 }
 
 static void slice_view(const struct weft_view *whole, size_t offset,
-		       struct weft_view *part)
+		       struct weft_buffer *part)
 {
-	*part = *whole;
-	part->lane[0] = part->lane[1] = NULL;
-	if (part->layout) {
-		weft_layout_hold(part->layout);
-		part->skip += offset;
-	} else {
-		part->base += offset;
+	struct weft_view *view = &part->view;
+
+	part->count = 0;
+	*view = *whole;
+	view->lane[0] = view->lane[1] = NULL;
+	if (view->layout) {
+		weft_layout_hold(view->layout);
+		view->skip += offset;
+		return;
 	}
+	view->base = (char *)((uintptr_t)view->base + offset);
+	/* After a failure it has no kind, and every access fails. */
+	if (!view->anywhere ||
+	    weft_kinds_find(view->anywhere, view->base, &view->kind))
+		return;
+	view->anywhere = NULL;
+	if (!view->kind)
+		weft_buffer_set(part, view->base, part->length);
 }
 
 static void slice_pieces(const struct weft_buffer *whole, size_t offset,
@@ -66,8 +76,7 @@ void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
 {
 	part->length = length;
 	if (unlikely(!whole->count)) {
-		part->count = 0;
-		slice_view(&whole->view, offset, &part->view);
+		slice_view(&whole->view, offset, part);
 		return;
 	}
 	slice_pieces(whole, offset, length, part);
@@ -101,6 +110,8 @@ static int transfer(struct weft_buffer *buffer, struct weft_move move)
 
 	if (!move.length)
 		return 0;
+	if (!buffer->count && buffer->view.anywhere)
+		return -FI_EFAULT;
 	if (!buffer->count)
 		return weft_stage_move(&buffer->view, buffer->length, move);
 	slice_pieces(buffer, move.offset, move.length, &part);

@@ -18,7 +18,10 @@ struct weft_view {
 	size_t copies;		    /* of the layout */
 	size_t skip;		    /* packed bytes before the view's first */
 	struct weft_kind *kind;	    /* NULL: the host's */
-	struct weft_lane *lane[2];  /* staging, taken on first need */
+	/* Set in place of a layout and a kind for a region from address 0,
+	 * which spans every kind: each slice finds its own. */
+	struct weft_kinds *anywhere;
+	struct weft_lane *lane[2]; /* staging, taken on first need */
 };
 
 /* Assignment moves a buffer: only one copy may be used and finished. */

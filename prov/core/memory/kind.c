@@ -106,6 +106,11 @@ int weft_buffer_classify(struct weft_buffer *buffer, struct weft_kinds *kinds)
 		return 0;
 	if (buffer->count > 1)
 		return classify_pieces(buffer, kinds);
+	if (buffer->count && !first && weft_kinds_any(kinds)) {
+		buffer->count = 0;
+		*view = (struct weft_view){.anywhere = kinds};
+		return 0;
+	}
 	/* A layout's base may lie outside the allocation. */
 	if (!buffer->count && view->layout)
 		first = (char *)((uintptr_t)first + view->layout->shape.origin);
