@@ -165,17 +165,18 @@ static void describe(struct weft_cq *cq, const struct weft_entry *entry,
 	memcpy(out, &entry->cq, sizeof(entry->cq));
 	out->olen = error->overflow;
 	out->err = error->code;
-	/* For fi_cq_strerror: only a nonzero one comes with a text. */
+	/* For fi_cq_strerror: only a positive one comes with a text. */
 	out->prov_errno = error->code == FI_EADDRNOTAVAIL ? 0 : error->code;
 	if (sized && out->err_data_size && out->err_data) {
 		size_t room = out->err_data_size;
+		char *text = out->err_data;
 
 		out->err_data_size = weft_min(room, error->size);
-		memcpy(out->err_data, error->data, out->err_data_size);
-		if (out->prov_errno)
-			((char *)out
-				 ->err_data)[weft_max(out->err_data_size, 1) -
-					     1] = '\0';
+		memcpy(text, error->data, out->err_data_size);
+		if (!error->size)
+			out->prov_errno = -error->code;
+		else if (out->prov_errno)
+			text[out->err_data_size - 1] = '\0';
 		weft_error_free(error);
 		return;
 	}
@@ -293,8 +294,7 @@ static int cq_signal(struct fid_cq *fid)
 static const char *cq_strerror(struct fid_cq *fid, int code, const void *data,
 			       char *buffer, size_t size)
 {
-	const char *text =
-		code && data && *(const char *)data ? data : fi_strerror(code);
+	const char *text = code > 0 && data ? data : fi_strerror(abs(code));
 
 	if (!buffer || !size)
 		return text;

@@ -168,7 +168,8 @@ static bool answer_models(const struct weft_query *query, struct fi_info *info)
 		     FI_PROGRESS_AUTO, last);
 	ok &= CHOICE(domain_attr->data_progress, FI_TYPE_PROGRESS,
 		     manual ? FI_PROGRESS_MANUAL : FI_PROGRESS_AUTO, last);
-	ok &= CHOICE(domain_attr->av_type, FI_TYPE_AV_TYPE, FI_AV_TABLE,
+	/* Told FI_AV_TABLE unasked, programs assume that their peer is 0. */
+	ok &= CHOICE(domain_attr->av_type, FI_TYPE_AV_TYPE, FI_AV_UNSPEC,
 		     FI_AV_TABLE);
 	ok &= weft_hint_limit("domain_attr->resource_mgmt",
 			      asked->resource_mgmt, FI_RM_ENABLED);

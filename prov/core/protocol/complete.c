@@ -65,9 +65,11 @@ void weft_complete_rx(struct weft_engine *engine,
 	if (receipt->status) {
 		const char *text = peer_fault(source, receipt->status);
 
-		entry.error = error_with_text(
-			receipt->status, receipt->overflow,
-			text ? text : fi_strerror(-receipt->status));
+		/* Programs read a missed peek or a cancellation into an entry
+		 * whose err_data is garbage, so the code alone must tell. */
+		entry.error =
+			weft_error_new(-receipt->status, receipt->overflow,
+				       text, text ? strlen(text) + 1 : 0);
 	} else if (source && entry.source == FI_ADDR_NOTAVAIL &&
 		   engine->caps & FI_SOURCE_ERR && entry.cq.flags & FI_RECV) {
 		union weft_address address;

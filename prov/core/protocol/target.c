@@ -394,16 +394,19 @@ static void serve(struct weft_op *op, const struct weft_frame *frame)
 }
 
 void weft_target_on_long(struct weft_channel *channel,
-			 const struct weft_frame *frame)
+			 const struct weft_frame *whole)
 {
-	const struct weft_header *header = frame->header;
+	const struct weft_header *header = whole->header;
+	struct weft_wire_event event = {0};
+	struct weft_frame frame = *whole;
 	struct weft_wire_range range;
 	struct weft_op *op;
 	int ret = -FI_ENOMEM;
 
-	if (!weft_transfer_check(channel, frame))
+	if (!take_event(channel, &frame, &event) ||
+	    !weft_transfer_check(channel, &frame))
 		return;
-	weft_transfer_range(frame, &range);
+	weft_transfer_range(&frame, &range);
 	op = weft_op_new(channel, WEFT_OP_SERVE);
 	if (op) {
 		op->flags = weft_frame_type(header) == WEFT_FRAME_LONG_WRITE
@@ -412,13 +415,13 @@ void weft_target_on_long(struct weft_channel *channel,
 		op->wire_flags = (uint8_t)weft_frame_flags(header);
 		op->key = header->word[1];
 		op->address = header->word[2];
-		op->event = range.event;
+		op->event = event;
 		ret = (channel->shape ? open_shaped : open_range)(
 			op, range.length, op->flags);
 	}
 	weft_target_forget_shape(channel);
 	if (!ret) {
-		serve(op, frame);
+		serve(op, &frame);
 		return;
 	}
 	if (op)

@@ -20,9 +20,10 @@ static bool suits_native(const struct weft_op *op, size_t length)
 	       weft_buffer_is_plain(&op->buffer);
 }
 
-/* Lets the peer at a range of the buffer, or leaves `range` without a key. */
-static void expose(struct weft_op *op, size_t offset, unsigned int access,
-		   struct weft_wire_range *range)
+/* Lets the peer at a range of the buffer, if it can.  Returns the key's length.
+ */
+static size_t expose(struct weft_op *op, size_t offset, unsigned int access,
+		     struct weft_wire_range *range)
 {
 	const struct weft_route *route = op->channel->peer.route;
 	char *base = weft_buffer_base(&op->buffer) + offset;
@@ -33,11 +34,11 @@ static void expose(struct weft_op *op, size_t offset, unsigned int access,
 	if (route->ops.expose(route->iface, base, range->length, access,
 			      &op->exposed, &packed, why)) {
 		op->exposed = NULL;
-		return;
+		return 0;
 	}
 	range->address = (uintptr_t)base;
-	range->key_length = (uint32_t)packed.length;
-	memcpy(range->key, packed.data, packed.length);
+	weft_copy(range->key, packed.data, packed.length);
+	return packed.length;
 }
 
 static void start_range(struct weft_wire_range *range, size_t length)
@@ -46,30 +47,44 @@ static void start_range(struct weft_wire_range *range, size_t length)
 	range->length = length;
 }
 
+/* Fills in a source's range.  Returns its size on the wire. */
+static size_t describe(struct weft_op *op, struct weft_wire_range *range)
+{
+	const struct weft_route *route = op->channel->peer.route;
+	size_t key_length = 0;
+
+	start_range(range, op->buffer.length);
+	if (suits_native(op, range->length) &&
+	    (route->ops.plan || route->info.bulk == WEFT_BULK_GET ||
+	     route->info.bulk == WEFT_BULK_SPLIT)) {
+		key_length = expose(op, 0, WEFT_ACCESS_READ, range);
+	} else if (!weft_buffer_is_plain(&op->buffer) &&
+		   weft_channel_has(op->channel, WEFT_TRANSPORT_LOCAL)) {
+		key_length = weft_buffer_export(&op->buffer, range->key);
+		range->exported = !!key_length;
+	}
+	return WEFT_RANGE_FIXED + key_length;
+}
+
 int weft_transfer_offer(struct weft_op *op, struct weft_header header)
 {
 	struct weft_channel *channel = op->channel;
 	const struct weft_route *route = channel->peer.route;
-	struct weft_wire_range range;
+	struct {
+		struct weft_wire_event event;
+		struct weft_wire_range range;
+	} offer;
+	size_t size = describe(op, &offer.range);
+	const void *payload = &offer.range;
 
-	start_range(&range, op->buffer.length);
-	if (op->kind == WEFT_OP_WRITE)
-		range.event = op->event;
-	if (suits_native(op, range.length) &&
-	    (route->ops.plan || route->info.bulk == WEFT_BULK_GET ||
-	     route->info.bulk == WEFT_BULK_SPLIT)) {
-		expose(op, 0, WEFT_ACCESS_READ, &range);
-	} else if (!weft_buffer_is_plain(&op->buffer) &&
-		   weft_channel_has(channel, WEFT_TRANSPORT_LOCAL)) {
-		range.key_length =
-			(uint32_t)weft_buffer_export(&op->buffer, range.key);
-		range.exported = !!range.key_length;
+	if (op->kind == WEFT_OP_WRITE && op->wire_flags & WEFT_WIRE_DATA) {
+		offer.event = op->event;
+		payload = &offer;
+		size += sizeof(offer.event);
 	}
 	if (op->kind == WEFT_OP_SERVE) {
-		weft_emit_control(channel, header, &range,
-				  WEFT_RANGE_FIXED + range.key_length);
-	} else if (weft_emit(channel, header, &range,
-			     WEFT_RANGE_FIXED + range.key_length)) {
+		weft_emit_control(channel, header, payload, size);
+	} else if (weft_emit(channel, header, payload, size)) {
 		if (op->exposed)
 			route->ops.conceal(route->iface, op->exposed);
 		op->exposed = NULL;
@@ -92,8 +107,7 @@ bool weft_transfer_check(struct weft_channel *channel,
 
 	if (frame->length >= WEFT_RANGE_FIXED) {
 		weft_transfer_range(frame, &range);
-		if (range.key_length == frame->length - WEFT_RANGE_FIXED &&
-		    range.key_length <= WEFT_KEY_SIZE &&
+		if (frame->length <= sizeof(range) &&
 		    range.length <= WEFT_MESSAGE_MAX)
 			return true;
 	}
@@ -146,14 +160,15 @@ static void advance_sink(struct weft_op *op, size_t length, int status)
 static void clear(struct weft_op *op, size_t offset, size_t length, bool by_put)
 {
 	struct weft_wire_range range;
+	size_t key_length = 0;
 
 	start_range(&range, length);
 	if (by_put)
-		expose(op, offset, WEFT_ACCESS_WRITE, &range);
+		key_length = expose(op, offset, WEFT_ACCESS_WRITE, &range);
 	weft_emit_control(op->channel,
 			  weft_frame(WEFT_FRAME_CLEAR, 0, op->pooled.id,
 				     op->peer_id, offset),
-			  &range, WEFT_RANGE_FIXED + range.key_length);
+			  &range, WEFT_RANGE_FIXED + key_length);
 }
 
 /* The peer's memory, or NULL. */
@@ -167,7 +182,7 @@ static struct weft_key *unpack(struct weft_op *op,
 	    weft_channel_ops(op->channel)
 		    ->unpack(op->channel->peer.conn,
 			     (const char *)frame->payload + WEFT_RANGE_FIXED,
-			     range->key_length, &key))
+			     frame->length - WEFT_RANGE_FIXED, &key))
 		return NULL;
 	return key;
 }
@@ -239,7 +254,8 @@ void weft_transfer_accept(struct weft_op *op, const struct weft_frame *frame)
 	    weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
 	    !weft_buffer_import(&channel->engine->realm->kinds,
 				(const char *)frame->payload + WEFT_RANGE_FIXED,
-				range.key_length, &op->buffer, op->end))
+				frame->length - WEFT_RANGE_FIXED, &op->buffer,
+				op->end))
 		op->offset = op->end;
 	if (op->offset == op->end)
 		advance_sink(op, op->end, 0);

@@ -57,7 +57,7 @@ enum weft_frame_type {
 enum weft_frame_flag {
 	/* Messages and one-sided requests. */
 	WEFT_WIRE_TAGGED = 1 << 0,
-	WEFT_WIRE_DATA = 1 << 1, /* WRITE, ATOMIC: a weft_wire_event leads */
+	WEFT_WIRE_DATA = 1 << 1, /* in RMA, a weft_wire_event leads */
 	WEFT_WIRE_ACK = 1 << 2,	 /* MESSAGE: reply; others: reply at once */
 	WEFT_WIRE_FETCH = 1 << 3,
 	WEFT_WIRE_PART = 1 << 4,      /* a later piece counts at the endpoint */
@@ -82,11 +82,9 @@ struct weft_wire_event {
 struct weft_wire_range {
 	uint64_t length;
 	uint64_t address;
-	struct weft_wire_event event; /* LONG_WRITE with DATA */
-	uint32_t
+	uint64_t
 		exported; /* the key is of device memory, not the transport's */
-	uint32_t key_length;
-	uint8_t key[WEFT_KEY_SIZE]; /* only key_length of it is sent */
+	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
 };
 
 struct weft_wire_grant {
@@ -101,7 +99,7 @@ enum {
 	WEFT_GRANT_FIXED = offsetof(struct weft_wire_grant, key),
 };
 
-_Static_assert(WEFT_RANGE_FIXED == 40 && WEFT_GRANT_FIXED == 32, "wire layout");
+_Static_assert(WEFT_RANGE_FIXED == 24 && WEFT_GRANT_FIXED == 32, "wire layout");
 
 WEFT_INLINE struct weft_header weft_frame(enum weft_frame_type type,
 					  unsigned int flags, uint32_t id,
