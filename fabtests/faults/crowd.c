@@ -16,13 +16,15 @@ enum {
 	REPLY,
 	CHAT,
 	FAREWELL,
-	KILLED_EVERY = 50,
 	NAMED_EVERY = 10,
 	CLIENT_PROCESSES = 8,
 	LOCAL_PEERS = 512,
 	BURST = 280,
 	ADDRESSES = 100000,
 };
+
+/* How many clients one process plays before it is killed. */
+static long batch_size;
 
 static struct completion next_completion(struct node *node)
 {
@@ -94,7 +96,7 @@ static noreturn void be_clients(const struct node_name *server,
 	struct node node = {0};
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	for (int i = 1; i < KILLED_EVERY; i++) {
+	for (int i = 1; i < batch_size; i++) {
 		visit(&node, server, i % NAMED_EVERY == 1 ? service : NULL);
 		OK(bare_close(&node));
 	}
@@ -106,7 +108,7 @@ static noreturn void be_clients(const struct node_name *server,
 static void come_and_go(const struct node_name *server, const char *service,
 			long clients)
 {
-	for (long batch = 0; batch < clients / KILLED_EVERY; batch++) {
+	for (long batch = 0; batch < clients / batch_size; batch++) {
 		pid_t child = fork();
 		int status;
 
@@ -145,14 +147,15 @@ static struct footprint serve_many(struct node *node, long clients)
 	return process_footprint();
 }
 
-static void churn(long clients)
+static void churn(long clients, long size)
 {
 	const char *service = reserve_service();
 	struct footprint before, after;
 	struct node_name server;
 	struct node *node = open_server(&server);
-	long warm_up = 2L * KILLED_EVERY;
+	long warm_up = 2 * size;
 
+	batch_size = size;
 	if (job_rank) {
 		come_and_go(&server, service, warm_up);
 		job_barrier();
@@ -172,14 +175,14 @@ static void churn(long clients)
 	CHECK(SANITIZED || after.memory <= before.memory + (long)(512 * KIB));
 }
 
-TEST(crowd, hundreds_come_and_go, 2, .weft_only = true, .fatal = true)
+TEST(crowd, dozens_come_and_go, 2, .weft_only = true, .fatal = true)
 {
-	churn(200);
+	churn(48, 8);
 }
 
 TEST(crowd, ten_thousand_come_and_go, 2, .weft_only = true, .fatal = true)
 {
-	churn(10000);
+	churn(10000, 50);
 }
 
 /* Enough traffic each way to have touched all that a peer's connection holds.

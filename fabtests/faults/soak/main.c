@@ -72,6 +72,12 @@ static void torment(uint64_t dice)
 {
 	int seat = 1 + (int)(dice % (WORKERS - 1));
 
+	for (int polls = 0; table->seats[seat].life != lives[seat]; polls++) {
+		if (polls > PATIENCE * 1000)
+			errx(EXIT_FAILURE, "a worker does not start");
+		check_all_alive();
+		usleep(1000);
+	}
 	usleep((dice >> 8) % (dice & 0x30 ? 600000 : 30000));
 	check_all_alive();
 	if (dice & 0xc0) {
@@ -96,8 +102,8 @@ static void finish(void)
 	       "which failed %llu operations\n",
 	       table->messages, table->accesses, table->bytes >> 20,
 	       (unsigned long long)last_life - WORKERS, table->errors);
-	if (!table->messages || !table->accesses)
-		errx(EXIT_FAILURE, "nothing was carried");
+	if (!table->messages || !table->accesses || !table->errors)
+		errx(EXIT_FAILURE, "that was too little to show anything");
 }
 
 static uint64_t number_for(const char *option)
@@ -139,7 +145,8 @@ int main(int argc, char **argv)
 		err(EXIT_FAILURE, "mmap");
 	for (int seat = 0; seat < WORKERS; seat++)
 		start(seat);
-	for (double end = seconds_now() + (double)seconds; seconds_now() < end;)
+	for (double end = seconds_now() + (double)seconds;
+	     seconds_now() < end || (!table->errors && last_life < 100);)
 		torment(dice = scramble(dice));
 	finish();
 	return EXIT_SUCCESS;

@@ -48,13 +48,12 @@ int weft_explain(char *why, int status, const char *format, ...)
 /* Libraries that run out of them seldom say so. */
 bool weft_descriptors_are_scarce(void)
 {
-	long limit = sysconf(_SC_OPEN_MAX);
+	int spare = 0;
 
-	for (long fd = limit - 1; fd >= 0 && fd >= limit - SPARE_DESCRIPTORS;
-	     fd--)
-		if (fcntl((int)fd, F_GETFD) >= 0)
-			return true;
-	return false;
+	for (long fd = sysconf(_SC_OPEN_MAX);
+	     fd-- > 0 && spare < SPARE_DESCRIPTORS;)
+		spare += fcntl((int)fd, F_GETFD) < 0;
+	return spare < SPARE_DESCRIPTORS;
 }
 
 int weft_explain_limit(char *why, int status)

@@ -52,6 +52,13 @@ int weft_route_open(struct weft_route *route, char *why)
 
 	if (ret || route->open)
 		return ret;
+	/* UCX, for one, aborts if it runs out halfway. */
+	if (!(route->info.flags & WEFT_TRANSPORT_LOCAL) &&
+	    weft_descriptors_are_scarce())
+		return refuse(route,
+			      weft_explain(why, -FI_EMFILE,
+					   "too few descriptors are left"),
+			      why);
 	ret = route->ops.open(route, station->incarnation, &route->info,
 			      &route->iface, why);
 	route->open = !ret;
