@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "mock_core.h"
 
@@ -224,6 +225,49 @@ static void a_cut_peer_can_no_longer_write(void **state)
 	assert_int_equal(run_of(remote, 'r'), REGION);
 }
 
+/* Returns whether both had a frame before `leaver` left. */
+static bool leave_after(unsigned int turns, uint32_t order,
+			struct weft_peer *leaver, struct weft_peer *stayer)
+{
+	const struct weft_header header = {{0}};
+	bool met;
+
+	start_pair();
+	for (unsigned int turn = 0; turn < turns; turn++) {
+		struct weft_peer *side = order >> turn % 32 & 1 ? &near : &far;
+
+		if (side->sent < 2)
+			send_frame(side, side->sent * 8192);
+		poll_side(side);
+		usleep(200); /* for UCX's thread, which accepts connections */
+	}
+	met = near.received && far.received;
+	close_side(leaver);
+	for (int i = 0; i < 20; i++) {
+		poll_side(stayer);
+		assert_int_not_equal(
+			ucx->send(stayer->conn, &header, local, 8192),
+			WEFT_POSTED);
+	}
+	close_side(stayer);
+	return met;
+}
+
+/* UCX 1.13 has assertions that would end the process. */
+static void a_peer_may_leave_at_each_step_of_connecting(void **state)
+{
+	static const uint32_t orders[] = {0x55555555, 0x8e38e38e};
+
+	for (size_t i = 0; i < COUNT(orders); i++) {
+		unsigned int turns = 0;
+
+		while (leave_after(turns, orders[i], &near, &far) +
+			       leave_after(turns, orders[i], &far, &near) ==
+		       0)
+			assert_in_range(turns++, 0, 1000);
+	}
+}
+
 static void a_damaged_offer_is_refused(void **state)
 {
 	char why[WEFT_REASON_SIZE];
@@ -269,14 +313,16 @@ int main(int argc, char **argv)
 		WITH_KEY(a_cut_peer_can_no_longer_write),
 		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
 						prepare_pair, close_pair),
+		cmocka_unit_test(a_peer_may_leave_at_each_step_of_connecting),
 		cmocka_unit_test(mmap_is_not_patched),
 	};
 
-	if (argc != 2) {
-		print_error("usage: %s libweft-ucx.so\n", argv[0]);
+	if (argc != 2 && argc != 3) {
+		print_error("usage: %s libweft-ucx.so [PATTERN]\n", argv[0]);
 		return 2;
 	}
 	memcpy(mmap_code, dlsym(RTLD_NEXT, "mmap"), sizeof(mmap_code));
+	cmocka_set_test_filter(argv[2]);
 	load_transport(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -132,11 +132,22 @@ int prepare_pair(void **state)
 	return 0;
 }
 
-int connect_pair(void **state)
+void start_pair(void)
 {
-	prepare_pair(state);
+	prepare_pair(NULL);
 	must(ucx->connect(near.conn, &far.offer, why));
 	must(ucx->connect(far.conn, &near.offer, why));
+}
+
+int connect_pair(void **state)
+{
+	start_pair();
+	while (!send_frame(&near, 0))
+		poll_both();
+	while (!send_frame(&far, 0))
+		poll_both();
+	while (!near.received || !far.received)
+		poll_both();
 	return 0;
 }
 
@@ -147,7 +158,7 @@ void disconnect(struct weft_peer *side)
 	side->conn = NULL;
 }
 
-static void close_side(struct weft_peer *side)
+void close_side(struct weft_peer *side)
 {
 	disconnect(side);
 	ucx->close(side->iface);

@@ -41,7 +41,10 @@ int prepare_pair(void **state);
 int connect_pair(void **state);
 int close_pair(void **state);
 
+/* Connects them, but polls neither. */
+void start_pair(void);
 void disconnect(struct weft_peer *side);
+void close_side(struct weft_peer *side);
 int poll_side(struct weft_peer *side);
 void poll_both(void);
 /* Polls both sides until the call that returned `ret` ends, and says how. */

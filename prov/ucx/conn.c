@@ -67,6 +67,8 @@ void ucx_conn_fail(struct weft_conn *conn, ucs_status_t status)
 	char why[WEFT_REASON_SIZE];
 
 	conn->blocked = conn->failed = true;
+	if (!conn->peer)
+		return;
 	snprintf(why, sizeof(why), "UCX lost the connection: %s",
 		 ucs_status_string(status));
 	ucx_host->fail(conn->peer, ucx_error_code(status), why);
@@ -120,6 +122,8 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 
 	conn->remote_id = remote.conn;
 	ucx_lane_identify(conn);
+	if (remote.endpoint != iface->endpoint)
+		ucx_opening_start(conn, remote.endpoint < iface->endpoint);
 	ucx_host->need_poll(iface->route);
 	return 0;
 }
@@ -168,16 +172,55 @@ static void drain(struct weft_iface *iface)
 	ucx_host->need_poll(iface->route);
 }
 
-void ucx_disconnect(struct weft_conn *conn)
+static void destroy(struct weft_conn *conn)
 {
-	conn->iface->conns[conn->id] = NULL;
-	drop_requests(conn);
 	if (conn->atomic_ep && conn->atomic_ep != conn->ep)
 		close_endpoint(conn->atomic_ep);
 	if (conn->ep) {
 		close_endpoint(conn->ep);
 		drain(conn->iface);
 	}
-	ucx_frames_discard(conn);
 	free(conn);
+}
+
+static void destroy_failed(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+
+	for (conn = LIST_FIRST(&iface->abandoned); conn; conn = next) {
+		next = LIST_NEXT(conn, link);
+		if (conn->failed) {
+			LIST_REMOVE(conn, link);
+			destroy(conn);
+		}
+	}
+}
+
+/* The endpoint of a follower that has said hello stays until it fails, to take
+ * the leader's request: UCX would make another for it, and queue the reply. */
+void ucx_disconnect(struct weft_conn *conn)
+{
+	struct weft_iface *iface = conn->iface;
+
+	iface->conns[conn->id] = NULL;
+	conn->peer = NULL;
+	ucx_opening_end(conn);
+	drop_requests(conn);
+	ucx_frames_discard(conn);
+	if (conn->greeted && !conn->heard)
+		LIST_INSERT_HEAD(&iface->abandoned, conn, link);
+	else
+		destroy(conn);
+	destroy_failed(iface);
+}
+
+void ucx_conns_forget(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+
+	for (conn = LIST_FIRST(&iface->abandoned); conn; conn = next) {
+		next = LIST_NEXT(conn, link);
+		free(conn);
+	}
+	free(iface->conns);
 }

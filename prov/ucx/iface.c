@@ -60,6 +60,8 @@ static int set_up_messages(struct weft_iface *iface, char *why)
 	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_WORDS, ucx_words_arrived);
 	if (status == UCS_OK)
+		status = handle(iface, UCX_MESSAGE_HELLO, ucx_hello_arrived);
+	if (status == UCS_OK)
 		status = handle(iface, UCX_MESSAGE_BULK, ucx_bulk_arrived);
 	return status == UCS_OK
 		       ? 0
@@ -127,7 +129,7 @@ void ucx_close(struct weft_iface *iface)
 		close(iface->timer_fd);
 	ucx_log_release();
 	ucx_request_free_all(&iface->orphans);
-	free(iface->conns);
+	ucx_conns_forget(iface);
 	free(iface);
 }
 
@@ -141,6 +143,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 	if (!iface)
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
 	iface->route = route;
+	iface->endpoint = endpoint;
 	iface->watched[0] = iface->watched[1] = -1;
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
@@ -180,6 +183,8 @@ __attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 		count += (int)ucp_worker_progress(iface->workers[1].handle);
 	if (!TAILQ_EMPTY(&iface->finished))
 		count += report_finished(iface);
+	if (!LIST_EMPTY(&iface->opening))
+		count += ucx_opening_advance(iface);
 	if (count)
 		iface->refusals = 0;
 	return count;
@@ -187,7 +192,7 @@ __attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 
 int ucx_poll(struct weft_iface *iface)
 {
-	if (iface->requests | iface->refusals | iface->poll_second)
+	if (iface->unfinished | iface->refusals | iface->poll_second)
 		return poll_everything(iface);
 	return (int)ucp_worker_progress(iface->workers[0].handle);
 }

@@ -51,6 +51,7 @@ ucs_status_t ucx_offer_write(const struct weft_conn *conn,
 {
 	struct ucx_offer head = {
 		.magic = UCX_WIRE_MAGIC,
+		.endpoint = conn->iface->endpoint,
 		.net_namespace = net_namespace(),
 		.user = geteuid(),
 		.conn = conn->id,
@@ -101,6 +102,7 @@ bool ucx_offer_read(const struct weft_offer *offer, struct ucx_remote *remote)
 		if (i == 0)
 			remote->address = remote->atomic_address;
 	}
+	remote->endpoint = head.endpoint;
 	remote->conn = head.conn;
 	return at == offer->length;
 }

@@ -17,7 +17,7 @@ struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op)
 		ucx_conn_fail(conn, UCS_ERR_NO_MEMORY);
 		return NULL;
 	}
-	conn->iface->requests++;
+	conn->iface->unfinished++;
 	request->iface = conn->iface;
 	request->conn = conn;
 	request->op = op;
@@ -38,7 +38,7 @@ bool ucx_request_add_copy(struct ucx_request *request)
 
 void ucx_request_free(struct ucx_request *request)
 {
-	request->iface->requests--;
+	request->iface->unfinished--;
 	free(request->copy);
 	free(request);
 }

@@ -46,6 +46,7 @@ struct ucx_request {
 	size_t length;
 	void *copy; /* `length` bytes that UCX may use in place of the core's */
 	union {
+		uint16_t hello; /* the receiver's id for the connection */
 		struct ucx_frame_header frame;
 		struct ucx_bulk_header bulk;
 		struct ucx_operands {
@@ -58,10 +59,10 @@ TAILQ_HEAD(ucx_requests, ucx_request);
 
 struct weft_conn {
 	ucp_ep_h ep;
-	struct weft_peer *peer;
+	struct weft_peer *peer; /* NULL once abandoned */
 	uint16_t remote_id;
 	uint16_t next_sent, next_received; /* frame numbers */
-	bool blocked;			   /* UCX holds a frame of ours */
+	bool blocked;			   /* it takes no frame now */
 	bool failed;
 	bool unflushed; /* a put was made since the last flush */
 	struct ucx_early_frame *early;
@@ -75,6 +76,9 @@ struct weft_conn {
 	uint64_t last_transfer;
 	struct ucx_requests active;   /* in UCX's hands */
 	struct ucx_requests awaiting; /* bulk transfers that await the peer */
+
+	bool opening, leads, greeted, heard;
+	LIST_ENTRY(weft_conn) link; /* in `opening` or `abandoned` */
 };
 
 struct ucx_worker {
@@ -89,10 +93,12 @@ struct weft_iface {
 	struct ucx_requests finished; /* to be reported by poll */
 	struct weft_conn **conns;     /* by id */
 	size_t conn_capacity;
-	unsigned int refusals; /* to arm, since anything last happened */
-	unsigned int requests; /* that exist */
+	unsigned int refusals;	 /* to arm, since anything last happened */
+	unsigned int unfinished; /* requests, and connections opening */
 
+	LIST_HEAD(, weft_conn) opening, abandoned;
 	struct weft_route *route;
+	uint64_t endpoint;
 	unsigned int worker_count;
 	ucp_datatype_t frame_type;
 	uint16_t last_conn;
@@ -151,6 +157,7 @@ static inline void ucx_use_atomics(struct weft_iface *iface)
 
 /* What a peer's offer says.  The addresses point into it. */
 struct ucx_remote {
+	uint64_t endpoint;
 	uint16_t conn;
 	const ucp_address_t *address, *atomic_address;
 };
@@ -165,6 +172,8 @@ int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		char *why);
 void ucx_disconnect(struct weft_conn *conn);
+/* Frees the abandoned connections, once the workers are gone. */
+void ucx_conns_forget(struct weft_iface *iface);
 void ucx_conn_fail(struct weft_conn *conn, ucs_status_t status);
 
 static inline struct weft_conn *ucx_conn_find(const struct weft_iface *iface,
@@ -172,6 +181,15 @@ static inline struct weft_conn *ucx_conn_find(const struct weft_iface *iface,
 {
 	return id < iface->conn_capacity ? iface->conns[id] : NULL;
 }
+
+/* opening.c */
+void ucx_opening_start(struct weft_conn *conn, bool leads);
+void ucx_opening_end(struct weft_conn *conn);
+/* Returns how many connections took a step. */
+int ucx_opening_advance(struct weft_iface *iface);
+ucs_status_t ucx_hello_arrived(void *argument, const void *header,
+			       size_t header_length, void *data, size_t length,
+			       const ucp_am_recv_param_t *param);
 
 /* lane.c */
 void ucx_lane_identify(struct weft_conn *conn);

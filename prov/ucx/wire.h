@@ -13,6 +13,7 @@ enum ucx_message {
 	UCX_MESSAGE_FRAME,
 	UCX_MESSAGE_BULK,
 	UCX_MESSAGE_WORDS,
+	UCX_MESSAGE_HELLO,
 };
 
 enum {
@@ -24,6 +25,7 @@ enum {
 struct ucx_offer {
 	uint32_t checksum; /* of all that follows */
 	uint32_t magic;
+	uint64_t endpoint;
 	uint64_t net_namespace;
 	uint32_t user;
 	uint16_t conn;
@@ -33,7 +35,7 @@ struct ucx_offer {
 	} lengths[UCX_MAX_WORKERS];
 };
 
-_Static_assert(sizeof(struct ucx_offer) == 32, "no padding");
+_Static_assert(sizeof(struct ucx_offer) == 40, "no padding");
 
 /* UCX's key follows, for each worker that has mapped the memory. */
 struct ucx_packed_key {

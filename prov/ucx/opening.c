@@ -1,0 +1,96 @@
+/*
+ * The start of a connection.  UCX pairs two endpoints by a request and a reply
+ * of its own, sent whenever a call first needs them.  UCX 1.13 aborts the
+ * process if the peer goes away while either waits in a queue, or while two
+ * requests cross.  So frames wait until one side, the leader, has had them
+ * paired over empty queues:
+ *
+ *   follower                            leader
+ *   flush: the lane is connected        flush
+ *   hello  ---------------------------->
+ *          <---------------------------- hello, by a call that pairs them
+ *   open                                open, once UCX has sent it
+ */
+#include <string.h>
+
+#include "ucx.h"
+
+void ucx_opening_start(struct weft_conn *conn, bool leads)
+{
+	struct ucx_request *request = ucx_request_new(conn, NULL);
+	ucp_request_param_t param = ucx_request_param(request);
+
+	conn->leads = leads;
+	conn->opening = conn->blocked = true;
+	LIST_INSERT_HEAD(&conn->iface->opening, conn, link);
+	conn->iface->unfinished++;
+	if (request)
+		ucx_request_track(request, ucp_ep_flush_nbx(conn->ep, &param));
+}
+
+void ucx_opening_end(struct weft_conn *conn)
+{
+	if (!conn->opening)
+		return;
+	LIST_REMOVE(conn, link);
+	conn->iface->unfinished--;
+	conn->opening = conn->blocked = false;
+}
+
+static void greet(struct weft_conn *conn)
+{
+	struct ucx_request *request = ucx_request_new(conn, NULL);
+	ucp_request_param_t param = ucx_request_param(request);
+
+	conn->greeted = true;
+	if (!request)
+		return;
+	request->hello = conn->remote_id;
+	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+	param.flags = conn->leads ? UCP_AM_SEND_FLAG_REPLY : 0;
+	ucx_request_track(request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_HELLO,
+						   &request->hello,
+						   sizeof(request->hello), NULL,
+						   0, &param));
+}
+
+static bool advance(struct weft_conn *conn)
+{
+	if (conn->failed || !TAILQ_EMPTY(&conn->active))
+		return false;
+	if (!conn->greeted && (conn->heard || !conn->leads))
+		greet(conn);
+	else if (conn->heard)
+		ucx_opening_end(conn);
+	else
+		return false;
+	return true;
+}
+
+int ucx_opening_advance(struct weft_iface *iface)
+{
+	struct weft_conn *conn, *next;
+	int count = 0;
+
+	for (conn = LIST_FIRST(&iface->opening); conn; conn = next) {
+		next = LIST_NEXT(conn, link);
+		count += advance(conn);
+	}
+	return count;
+}
+
+ucs_status_t ucx_hello_arrived(void *argument, const void *header,
+			       size_t header_length, void *data, size_t length,
+			       const ucp_am_recv_param_t *param)
+{
+	struct weft_conn *conn;
+	uint16_t id;
+
+	if (header_length != sizeof(id))
+		return UCS_OK;
+	memcpy(&id, header, sizeof(id));
+	conn = ucx_conn_find(argument, id);
+	if (conn)
+		conn->heard = true;
+	return UCS_OK;
+}
