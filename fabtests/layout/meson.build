@@ -63,4 +63,13 @@ test('layout example at 4000 x 4000', on_transport,
 if 'mpi' in layout_transports
   # Only for the compiler's warnings: the script builds it for the MPI in use.
   static_library('perf-layout', '../../util/perf-layout/main.c', dependencies: [example_common, mpi])
+  test('layout benchmark runs', find_program('../../util/compare-layouts'),
+    args: [
+      '--build', meson.project_build_root(), '--length', '200', '--rounds', '1', '--volume', '1',
+      '--mpi', import('fs').parent(import('fs').parent(mpicc.full_path())),
+    ],
+    suite: 'layout',
+    is_parallel: false,
+    timeout: 300,
+  )
 endif

@@ -14,7 +14,6 @@
 
 enum {
 	ROUNDS_MAX = 1000,
-	SAMPLE_BYTES = 256 << 20, /* each way, roughly */
 	GAP = -1,
 };
 
@@ -29,6 +28,7 @@ struct side {
 
 int meet_rank;
 
+static size_t sample_bytes; /* each way, roughly */
 static struct pair pair;
 static struct fi_weft_layout_ops *ops;
 
@@ -90,7 +90,7 @@ static void open_side(struct side *side, enum matrix_part part, size_t length)
 	CHECK(ops->commit(&side->matrix.pattern, &side->layout, NULL));
 	CHECK(ops->query(side->layout, &attr));
 	side->bytes = attr.bytes;
-	side->trips = 1 + SAMPLE_BYTES / (attr.bytes + 4096);
+	side->trips = 1 + sample_bytes / (attr.bytes + 4096);
 	side->type = type_of(&side->matrix.pattern);
 	MPI_Type_commit(&side->type);
 }
@@ -195,12 +195,13 @@ int main(int argc, char **argv)
 	char library[MPI_MAX_LIBRARY_VERSION_STRING];
 	int ranks, length;
 
-	if (argc < 3)
-		errx(EXIT_USAGE, "usage: mpirun -n 2 %s ROUNDS LENGTH...",
+	if (argc < 4)
+		errx(EXIT_USAGE, "usage: mpirun -n 2 %s ROUNDS MIB LENGTH...",
 		     *argv);
 	size_t rounds = parse_number("rounds", argv[1], ROUNDS_MAX);
 
-	for (int i = 2; i < argc; i++)
+	sample_bytes = parse_number("volume", argv[2], 1 << 20) << 20;
+	for (int i = 3; i < argc; i++)
 		parse_number("length", argv[i], MATRIX_LENGTH_MAX);
 	MPI_Init(NULL, NULL);
 	MPI_Comm_rank(MPI_COMM_WORLD, &meet_rank);
@@ -215,7 +216,7 @@ int main(int argc, char **argv)
 		printf("MPI is %.*s\n%-19s length Weft GB/s  MPI GB/s  ratio  "
 		       "range\n",
 		       (int)strcspn(library, ",\n"), library, "pairing");
-	for (int i = 2; i < argc; i++) {
+	for (int i = 3; i < argc; i++) {
 		for (const struct matrix_pairing *p = matrix_pairings; p->name;
 		     p++)
 			compare(p,
