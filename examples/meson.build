@@ -13,3 +13,15 @@ example_common = declare_dependency(
 
 device_pingpong = executable('device_pingpong', 'device_pingpong.c', dependencies: example_common)
 layout_pingpong = executable('layout_pingpong', 'layout_pingpong.c', dependencies: example_common)
+
+# MPI starts the one-sided examples.
+one_sided_examples = []
+if 'mpi' in transports
+  team = static_library('team', 'common/team.c', dependencies: [example_common, mpi])
+  foreach name : ['all_to_all_write', 'work_stealing', 'threaded_put']
+    one_sided_examples += executable(name, name + '.c',
+      link_with: team,
+      dependencies: [example_common, mpi],
+    )
+  endforeach
+endif

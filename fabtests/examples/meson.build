@@ -1,0 +1,16 @@
+if one_sided_examples.length() == 0
+  subdir_done()
+endif
+
+foreach name : ['shm', 'ucx', 'mpi']
+  if name in transports
+    test('one-sided examples on ' + name, find_program('../faults/isolated'),
+      args: [files('run'), name],
+      protocol: 'tap',
+      env: script_env,
+      depends: [libraries, one_sided_examples],
+      suite: 'examples',
+      timeout: 400,
+    )
+  endif
+endforeach
