@@ -12,3 +12,47 @@ soak = executable('weft-soak', 'soak/main.c', 'soak/worker.c', 'bare.c',
   include_directories: '../harness',
   dependencies: libfabric,
 )
+
+isolated = find_program('isolated')
+
+# On UCX an endpoint costs too much for the crowds, and its own shared memory
+# has the needs that docs/failures.md lists.
+on_ucx = ['--transport', 'ucx', '-x', 'crowd.ten*', '-x', 'crowd.local*', '-x', 'flood.gigabytes']
+fault_runs = {
+  'shm': [
+    '--transport', 'shm', '-x', 'crowd', '-x', 'flood.gigabytes',
+    '-x', 'absence.no_transport*', '-x', 'absence.link*', '-x', 'slow.stopped_across*',
+  ],
+  'shm crowds': ['--transport', 'shm', '--timeout', '180', 'crowd', 'flood.gigabytes'],
+  'shm one thread': [
+    '--transport', 'shm', '--threading', 'domain', '--progress', 'manual',
+    'death', 'absence.closes*', 'flood.received*',
+  ],
+}
+soak_runs = {'shm': {'FI_WEFT_TRANSPORT': 'shm'}}
+if 'ucx' in transports
+  fault_runs += {
+    'ucx tcp': [on_ucx, '-x', 'guest.child_opens*'],
+    'ucx sm': [on_ucx, '-x', 'slow.stopped_across*', 'death', 'slow', 'flood', 'strangers.malformed*'],
+  }
+  soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
+endif
+
+foreach name, options : fault_runs
+  test(name, isolated,
+    args: [faults, '--tap', options],
+    protocol: 'tap',
+    env: test_env + {'UCX_TLS': name == 'ucx sm' ? 'sm' : 'tcp', 'UCX_NET_DEVICES': 'lo'},
+    suite: 'faults',
+    timeout: 600,
+  )
+endforeach
+
+foreach name, variables : soak_runs
+  test('soak on ' + name, isolated,
+    args: [soak, '--seconds', '3'],
+    env: test_env + variables + {'UCX_NET_DEVICES': 'lo'},
+    suite: ['faults', name == 'shm' ? ['sanitize'] : []],
+    timeout: 180,
+  )
+endforeach
