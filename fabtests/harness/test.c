@@ -155,7 +155,9 @@ static void close_held(struct holding *holding)
 	struct fid *fid = holding->fid;
 	size_t fclass = fid->fclass;
 
+	pthread_mutex_lock(&holdings_lock);
 	holding->fid = NULL;
+	pthread_mutex_unlock(&holdings_lock);
 	node_forget(fid);
 	int status = fclass == FI_CLASS_EP ? stats_close_endpoint(fid)
 					   : fi_close(fid);
