@@ -226,7 +226,9 @@ struct weft_transport_ops {
 
 	/* Says whether the transport can work here, and fills `info`.  Called
 	 * before any other slot, possibly from fi_getinfo and more than once,
-	 * so it waits for nobody and keeps nothing open. */
+	 * so it waits for nobody and keeps nothing open.  -FI_EALREADY means
+	 * that the caller is a library that open is starting, and hides Weft
+	 * from it. */
 	int (*query)(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why);
 	/* Makes the interface of the endpoint whose weft_location.endpoint is

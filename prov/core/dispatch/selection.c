@@ -94,7 +94,7 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	choice->usable = !ret;
 	if (choice->usable)
 		note_abilities(selection, &ops, info.flags);
-	return ret == -FI_EINVAL ? ret : 0;
+	return ret == -FI_EINVAL || ret == -FI_EALREADY ? ret : 0;
 }
 
 int weft_select(const struct weft_settings *settings,

@@ -14,7 +14,9 @@ int weft_configure(struct weft_settings *settings,
 
 	if (!ret)
 		ret = weft_select(settings, &weft_host, selection, why);
-	if (ret)
+	if (ret == -FI_EALREADY)
+		weft_inform("%s", why);
+	else if (ret)
 		weft_complain(why);
 	return ret;
 }
