@@ -6,7 +6,8 @@
 enum {
 	/* A route counts as busy for this many polls after it found work. */
 	BUSY_POLLS = 256,
-	CLOCK_POLLS = 16,
+	/* Quick polls between looks at the clock. */
+	CLOCK_POLLS = 64,
 };
 
 /* How long an idle route may be passed over. */
@@ -131,29 +132,41 @@ int weft_routes_poll(struct weft_station *station)
 	return found;
 }
 
+/* Whether idle routes are due while the first is busy. */
+static bool look_at_clock(struct weft_station *station)
+{
+	uint64_t now = weft_now();
+
+	if (now - station->looked < IDLE_ROUTE_DELAY)
+		station->next_look = station->polls + CLOCK_POLLS;
+	station->looked = now;
+	if (now - station->polled_all < IDLE_ROUTE_DELAY)
+		return false;
+	station->polled_all = now;
+	return true;
+}
+
+static bool is_busy(const struct weft_route *route)
+{
+	return route->station->polls - route->last_busy <= BUSY_POLLS;
+}
+
 int weft_routes_poll_others(struct weft_station *station, int first_found)
 {
-	uint64_t polls = ++station->polls;
-	struct weft_route *first = station->opened[0];
-	bool all = false;
+	bool all;
 	int found = 0;
 
+	station->polls++;
 	if (first_found)
-		first->last_busy = polls;
-	if (polls - first->last_busy > BUSY_POLLS) {
-		all = true;
-	} else if (!(polls % CLOCK_POLLS)) {
-		uint64_t now = weft_now();
-
-		all = now - station->polled_all > IDLE_ROUTE_DELAY;
-		if (all)
-			station->polled_all = now;
-	}
+		station->opened[0]->last_busy = station->polls;
+	all = !is_busy(station->opened[0]) || look_at_clock(station);
 	for (size_t i = 1; i < station->open_count; i++) {
 		struct weft_route *route = station->opened[i];
 
-		if (all || polls - route->last_busy <= BUSY_POLLS)
+		if (all || is_busy(route))
 			found += poll_route(route);
+		if (is_busy(route))
+			station->next_look = 0;
 	}
 	return found;
 }

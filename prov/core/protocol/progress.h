@@ -11,6 +11,18 @@
 
 int weft_progress_chores(struct weft_engine *engine, int found);
 
+/* Whether this poll may pass over the routes after the first. */
+WEFT_INLINE bool weft_progress_skips_routes(struct weft_station *station,
+					    int found)
+{
+	if (station->polls >= station->next_look)
+		return false;
+	station->polls++;
+	if (found)
+		station->opened[0]->last_busy = station->polls;
+	return true;
+}
+
 /* The application's poll.  Returns how much happened. */
 WEFT_INLINE int weft_progress(struct weft_engine *engine)
 {
@@ -21,8 +33,11 @@ WEFT_INLINE int weft_progress(struct weft_engine *engine)
 		atomic_load_explicit(&engine->polls, memory_order_relaxed) + 1,
 		memory_order_relaxed);
 	found = engine->poll(engine->iface);
-	return unlikely(engine->chores) ? weft_progress_chores(engine, found)
-					: found;
+	if (likely(!engine->chores) ||
+	    (engine->chores == WEFT_CHORE_ROUTES &&
+	     weft_progress_skips_routes(&engine->station, found)))
+		return found;
+	return weft_progress_chores(engine, found);
 }
 
 /* The same with the handshakes, for a call that does not rely on the thread. */
