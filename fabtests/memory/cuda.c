@@ -1,6 +1,8 @@
 /* CUDA memory: run with --memory cuda.  What only the stand-in can show or
  * cause is skipped on a real driver. */
 #include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "post.h"
 #include "stand_in.h"
@@ -114,6 +116,23 @@ CUDA_TEST(mappings_are_bounded)
 		pass(node, buffer_new(128 * KIB), 128 * KIB, round);
 	if (driver && job_rank)
 		EQUAL(driver->mapped, MAPPINGS_MAX);
+}
+
+/* The second transfer finds the transport unable after all. */
+CUDA_TEST(transport_reaches_the_device)
+{
+	struct node *node = start(true);
+	char *memory = buffer_new(SIZE);
+
+	if (!test_options.transport ||
+	    strcmp(test_options.transport, "direct") != 0)
+		test_skip("it needs --transport direct");
+	pass(node, memory, SIZE, 1);
+	EQUAL(driver->copies, 0);
+	setenv("DIRECT_FAILS", "1", 1);
+	job_barrier();
+	pass(node, memory, SIZE, 2);
+	CHECK(driver->host_bytes >= SIZE);
 }
 
 CUDA_TEST(staging_is_bounded)

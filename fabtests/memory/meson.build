@@ -34,7 +34,7 @@ endforeach
 
 # These run on the stand-in, and again on a GPU if there is one.
 cuda_checks = {
-  'cases': [memory_cases, [on_shm, '--memory', 'cuda', 'cuda'], true],
+  'cases': [memory_cases, [on_shm, '--memory', 'cuda', 'cuda', '--exclude', 'cuda.transport_*'], true],
   'conformance': [conformance, [on_shm, '--memory', 'cuda', 'msg.expected', 'rma.sizes', 'atomic'], false],
   'layouts': [layout_cases, [on_shm, '--memory', 'cuda'], false],
   'property': [layout_property, ['cuda', '2000'], true],
@@ -63,3 +63,21 @@ foreach title, check : memory_checks
     timeout: 600,
   )
 endforeach
+
+if cuda_header.found()
+  direct = shared_module('weft-direct', 'direct.c',
+    include_directories: public_include,
+    dependencies: [libfabric.partial_dependency(compile_args: true), cc.find_library('dl')],
+  )
+  test('CUDA stand-in on a transport that reaches it', memory_cases,
+    args: ['--transport', 'direct', '--memory', 'cuda', '--threading', 'domain', '--progress', 'manual', 'cuda.transport_*'],
+    env: stand_in_env + {
+      'FI_WEFT_TRANSPORT_PATH': meson.current_build_dir(),
+      'FI_WEFT_SHM_BULK': 'copy',
+      'DIRECT_BASE': transports['shm'].full_path(),
+    },
+    depends: [stand_ins, direct],
+    suite: 'memory',
+    timeout: 120,
+  )
+endif

@@ -4,6 +4,10 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+/* A device pointer is a host pointer with this bit set. */
+#define DEVICE_BIT (UINT64_C(1) << 55)
 
 /* Exported as the variable `stand_in`. */
 struct stand_in {

@@ -23,8 +23,6 @@
 #include "memory/cuda/kernel.h"
 #include "stand_in.h"
 
-#define DEVICE_BIT (UINT64_C(1) << 55)
-
 enum origin {
 	OWN,
 	PINNED,

@@ -83,6 +83,9 @@ enum weft_transport_flag {
 	/* open waits for other processes.  The core puts it off until an
 	 * address is inserted or the endpoint is first polled. */
 	WEFT_TRANSPORT_COLLECTIVE = 1 << 6,
+	/* For payloads of bulk_min or more, expose, put and get also take CUDA
+	 * device memory, which the CPU must not touch. */
+	WEFT_TRANSPORT_CUDA = 1 << 7,
 };
 
 /* How a large payload moves once both buffers are known. */

@@ -30,6 +30,8 @@ struct weft_lane {
 
 /* Any thread may call these.  They log the cause of a failure. */
 struct weft_kind_ops {
+	bool cuda;
+
 	/* Packs or unpacks.  With a lane, whose memory `move` names, it may go
 	 * on until wait. */
 	int (*move)(const struct weft_view *view, const struct weft_move *move,
@@ -100,6 +102,13 @@ static inline bool weft_kinds_any(const struct weft_kinds *kinds)
 WEFT_INLINE bool weft_pointer_is_foreign(const void *pointer)
 {
 	return (uint64_t)(uintptr_t)pointer >> 63;
+}
+
+/* Whether it is one piece of CUDA memory, from weft_buffer_base. */
+static inline bool weft_buffer_is_cuda(const struct weft_buffer *buffer)
+{
+	return !buffer->count && !buffer->view.layout && buffer->view.kind &&
+	       buffer->view.kind->ops->cuda;
 }
 
 /* *kind becomes NULL for host memory. */

@@ -202,6 +202,17 @@ static int apply_to_device(struct weft_realm *realm,
 	return ret;
 }
 
+/* A region from address 0 spans every kind of memory. */
+static bool is_on_host(const struct access *access, size_t length)
+{
+	struct weft_buffer slice;
+
+	weft_buffer_slice(&access->region->memory, access->offset, length,
+			  &slice);
+	weft_buffer_finish(&slice);
+	return weft_buffer_is_plain(&slice);
+}
+
 static int apply(struct weft_realm *realm, const struct access *access,
 		 const struct weft_update *update, size_t length)
 {
@@ -210,7 +221,8 @@ static int apply(struct weft_realm *realm, const struct access *access,
 	if (unlikely((uintptr_t)target &
 		     (weft_type_alignment(update->type) - 1)))
 		return -FI_EINVAL;
-	if (unlikely(!weft_buffer_is_plain(&access->region->memory)))
+	if (unlikely(!weft_buffer_is_plain(&access->region->memory)) &&
+	    !is_on_host(access, length))
 		return apply_to_device(realm, access, update, length);
 	if (length != 8 ||
 	    (update->type != FI_UINT64 && update->type != FI_INT64) ||

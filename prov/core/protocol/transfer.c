@@ -17,7 +17,9 @@ static bool suits_native(const struct weft_op *op, size_t length)
 	const struct weft_route *route = op->channel->peer.route;
 
 	return route->ops.expose && length >= route->info.bulk_min && length &&
-	       weft_buffer_is_plain(&op->buffer);
+	       (weft_buffer_is_plain(&op->buffer) ||
+		(route->info.flags & WEFT_TRANSPORT_CUDA &&
+		 weft_buffer_is_cuda(&op->buffer)));
 }
 
 /* Lets the peer at a range of the buffer, if it can.  Returns the key's length.

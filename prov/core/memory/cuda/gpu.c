@@ -282,6 +282,7 @@ static size_t gpu_window(const struct weft_view *view, size_t offset,
 }
 
 const struct weft_kind_ops weft_gpu_ops = {
+	.cuda = true,
 	.move = gpu_move,
 	.window = gpu_window,
 	.open_lane = open_lane,
