@@ -225,9 +225,6 @@ TEST(cq, delivery_waits_for_target, 2, .weft_only = true)
 		if (op) {
 			test_sleep(SETTLE);
 			job_barrier();
-			/* ThreadSanitizer cannot see order that passes through
-			 * a peer.  This takes the lock, and does not poll. */
-			fi_cancel(&node->ep->fid, node);
 			buffer_check(op->buf, size, 2);
 			WAIT(op);
 			continue;

@@ -32,6 +32,7 @@ static void meet(bool polling)
 			test_pause(&turns, NULL);
 		}
 	}
+	node_show_order();
 }
 
 void job_barrier(void)

@@ -233,6 +233,18 @@ void node_linger(struct node *node, double seconds)
 	}
 }
 
+/* A service thread writes, tells a peer, and the peer reaches a barrier.
+ * ThreadSanitizer cannot see order that passes through another process, but it
+ * sees an endpoint's lock, which fi_cancel takes without polling. */
+void node_show_order(void)
+{
+#ifdef __SANITIZE_THREAD__
+	for (struct node *node = nodes; node; node = node->next)
+		if (node->ep && test_on_main_thread())
+			fi_cancel(&node->ep->fid, node);
+#endif
+}
+
 void node_check_drained(void)
 {
 	for (struct node *node = nodes; node; node = node->next)
