@@ -83,13 +83,13 @@ static inline struct weft_conn *conn_of_slot(const struct slot *slot)
 {
 	if (slot->tag == TAG_CONTROL)
 		return NULL;
-	return conn_of_channel(stream_rank(slot->source),
-			       (slot->tag - TAG_SHORT) / 2);
+	return conn_of_channel(stream.ranks[slot->source],
+			       (unsigned int)(slot->tag - TAG_SHORT) / 2);
 }
 
 static inline bool slot_is_short(const struct slot *slot)
 {
-	return slot->tag % 2 == TAG_SHORT;
+	return (unsigned int)slot->tag % 2 == TAG_SHORT;
 }
 
 /* A message of this length is about to be delivered. */

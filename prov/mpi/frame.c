@@ -185,7 +185,7 @@ static int attend(struct weft_conn *conn)
 
 /* Reading the stream first keeps a transfer from starting, and a dial from
  * timing out, when the peer's last word has already arrived. */
-static int attend_all(struct weft_iface *iface)
+__attribute__((noinline)) static int attend_all(struct weft_iface *iface)
 {
 	int count = 0;
 
@@ -247,7 +247,7 @@ int frame_poll(struct weft_iface *iface)
 	}
 	if (iface->ready_count)
 		count += attend_all(iface);
-	else if (world.active)
+	else if (world.active && !LIST_EMPTY(&stream.busy))
 		stream_reap();
 	world_unlock();
 	iface->streaming = count;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifdef OPEN_MPI
@@ -62,7 +63,7 @@ uint64_t clock_now(void)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-struct timespec clock_after(uint64_t delay)
+static struct timespec clock_after(uint64_t delay)
 {
 	uint64_t then = clock_now() + delay;
 
@@ -220,7 +221,11 @@ static bool called_by_mpi(void)
 
 int library_check(char *why)
 {
-	if (on_owner_thread || called_by_mpi())
+	if (on_owner_thread)
+		return explain(why, -FI_EALREADY,
+			       "Weft is starting MPI, which therefore cannot "
+			       "use Weft");
+	if (called_by_mpi())
 		return explain(
 			why, -FI_EOPNOTSUPP,
 			"MPI itself is using Weft, which cannot then run "

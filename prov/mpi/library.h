@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <stdbool.h>
-#include <time.h>
 
 #include <mpi.h>
 #include <weft/transport.h>
@@ -26,7 +25,6 @@ int explain(char *why, int status, const char *format, ...)
 int explain_mpi(char *why, const char *call, int code);
 
 uint64_t clock_now(void);
-struct timespec clock_after(uint64_t delay);
 /* Starts a thread that takes no signals.  Returns an errno. */
 int thread_spawn(pthread_t *thread, void *(*run)(void *));
 

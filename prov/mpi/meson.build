@@ -29,6 +29,7 @@ else
     'frame.c',
     'job.c',
     'library.c',
+    'lock.c',
     'porter.c',
     'stream.c',
     'transfer.c',

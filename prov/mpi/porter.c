@@ -32,10 +32,7 @@ static void *porter_run(void *unused)
  * the lock is not free soon, exit was called from inside MPI. */
 static void stop_at_exit(void)
 {
-	struct timespec until = clock_after(SECOND / 5);
-
-	if (getpid() != porter.pid ||
-	    pthread_mutex_clocklock(&world.mutex, CLOCK_MONOTONIC, &until))
+	if (getpid() != porter.pid || !world_lock_within(SECOND / 5))
 		return;
 	porter.exiting = true;
 	world_unlock();

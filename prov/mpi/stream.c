@@ -11,15 +11,7 @@ enum {
 	SPARE_SIZE = 256,
 };
 
-static struct {
-	/* In the order of posting, which is the order of matching. */
-	STAILQ_HEAD(, slot) posted;
-	struct slot **slots;
-	unsigned int slot_count;
-	struct rank **ranks;
-	LIST_HEAD(, rank) busy; /* those with unfinished messages */
-	struct message *spare;	/* keeps malloc away from small frames */
-} stream;
+struct stream stream;
 
 struct rank *stream_rank(int number)
 {
@@ -106,8 +98,8 @@ bool stream_reap(void)
 }
 
 /* Never MPI_Send: even a short one waits once the receiver stops polling. */
-static int send_on(MPI_Comm comm, struct rank *rank, int tag,
-		   struct message *message)
+static inline int send_on(MPI_Comm comm, struct rank *rank, int tag,
+			  struct message *message)
 {
 	int code = MPI_Isend(message->data, (int)message->length, MPI_BYTE,
 			     rank->number, tag, comm, &message->request);
@@ -124,7 +116,8 @@ int stream_send(struct rank *rank, int tag, struct message *message)
 	return send_on(world.stream, rank, tag, message);
 }
 
-static int send_long(struct rank *rank, int tag, struct message *body)
+__attribute__((noinline)) static int send_long(struct rank *rank, int tag,
+					       struct message *body)
 {
 	uint32_t length = body->length;
 	struct message *notice = message_new(sizeof(length));
@@ -164,33 +157,13 @@ void stream_repost(struct slot *slot)
 }
 
 /* Nothing tells whose message was lost, so every connection has a gap. */
-__attribute__((cold)) static void receive_failed(int code)
+void stream_receive_failed(int code)
 {
 	char why[WEFT_REASON_SIZE];
 
 	STAILQ_REMOVE_HEAD(&stream.posted, link);
 	explain_mpi(why, "an MPI receive", code);
 	conn_break_all(-FI_EIO, why);
-}
-
-struct slot *stream_receive(void)
-{
-	struct slot *slot = STAILQ_FIRST(&stream.posted);
-	MPI_Status status;
-	int done, code;
-
-	if (unlikely(!slot))
-		return NULL;
-	code = MPI_Test(&slot->request, &done, &status);
-	if (unlikely(code))
-		receive_failed(code);
-	if (code || !done)
-		return NULL;
-	STAILQ_REMOVE_HEAD(&stream.posted, link);
-	slot->source = status.MPI_SOURCE;
-	slot->tag = status.MPI_TAG;
-	MPI_Get_count(&status, MPI_BYTE, &slot->length);
-	return slot;
 }
 
 struct message *stream_receive_body(const struct slot *slot, bool wanted)

@@ -38,6 +38,18 @@ struct rank {
 	LIST_ENTRY(rank) busy_link;
 };
 
+struct stream {
+	/* In the order of posting, which is the order of matching. */
+	STAILQ_HEAD(, slot) posted;
+	struct slot **slots;
+	unsigned int slot_count;
+	struct rank **ranks;	/* by number; NULL until needed */
+	LIST_HEAD(, rank) busy; /* those with unfinished messages */
+	struct message *spare;	/* keeps malloc away from small frames */
+};
+
+extern __attribute__((visibility("hidden"))) struct stream stream;
+
 int stream_open(char *why);
 void stream_close(void);
 
@@ -55,8 +67,6 @@ void stream_retire(struct rank *rank, struct message *message);
 /* Frees what it can, and says whether any message is left. */
 bool stream_reap(void);
 
-/* Returns the next short message or NULL.  Give it back by stream_repost. */
-struct slot *stream_receive(void);
 void stream_repost(struct slot *slot);
 /* Makes sure of enough slots though `loans` of them are never given back. */
 int stream_reserve(unsigned int loans, char *why);
@@ -65,5 +75,27 @@ int stream_reserve(unsigned int loans, char *why);
 struct message *stream_receive_body(const struct slot *slot, bool wanted);
 /* Passes a bounded batch of messages to conn_dispatch, and reaps. */
 void stream_drain(void);
+__attribute__((cold)) void stream_receive_failed(int code);
+
+/* Returns the next short message or NULL.  Give it back by stream_repost. */
+static inline struct slot *stream_receive(void)
+{
+	struct slot *slot = STAILQ_FIRST(&stream.posted);
+	MPI_Status status;
+	int done, code;
+
+	if (unlikely(!slot))
+		return NULL;
+	code = MPI_Test(&slot->request, &done, &status);
+	if (unlikely(code))
+		stream_receive_failed(code);
+	if (code || !done)
+		return NULL;
+	STAILQ_REMOVE_HEAD(&stream.posted, link);
+	slot->source = status.MPI_SOURCE;
+	slot->tag = status.MPI_TAG;
+	MPI_Get_count(&status, MPI_BYTE, &slot->length);
+	return slot;
+}
 
 #endif

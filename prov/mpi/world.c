@@ -13,7 +13,7 @@ enum {
 	NAP_MICROSECONDS = 100
 };
 
-struct world world = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+struct world world;
 
 static struct {
 	int status;

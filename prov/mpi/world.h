@@ -2,16 +2,10 @@
 #ifndef WEFT_MPI_WORLD_H
 #define WEFT_MPI_WORLD_H
 
-#include <pthread.h>
-
 #include "library.h"
-
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#include "lock.h"
 
 struct world {
-	/* Guards all of the transport's state and every MPI call on it.  It is
-	 * never held while calling deliver, complete, accept or fail. */
-	pthread_mutex_t mutex;
 	/* False before joining and once MPI is being finalised.  While false,
 	 * no MPI handle may be used. */
 	bool active;
@@ -21,17 +15,7 @@ struct world {
 	struct settings settings; /* as all ranks agreed */
 };
 
-extern struct world world;
-
-static inline void world_lock(void)
-{
-	pthread_mutex_lock(&world.mutex);
-}
-
-static inline void world_unlock(void)
-{
-	pthread_mutex_unlock(&world.mutex);
-}
+extern __attribute__((visibility("hidden"))) struct world world;
 
 /* Collective the first time; later calls repeat that answer.  Call it without
  * the lock. */
