@@ -37,7 +37,7 @@ mpi_programs = [
 test('mpi jobs', find_program('run'),
   protocol: 'tap',
   env: mpi_env,
-  depends: [libraries, mpi_programs],
+  depends: [libraries, mpi_programs, faults],
   suite: 'mpi',
   timeout: 600,
 )

@@ -125,6 +125,32 @@ static void late(void)
 	node_close(&early);
 }
 
+/* Process 1 opens MPI only after process 0 has inserted, sent and polled. */
+static void latecomer(void)
+{
+	struct node node;
+	int value = 42;
+
+	node_enable(&node, &party, "main", FI_FORMAT_UNSPEC);
+	if (party.index == 0) {
+		node_insert_all(&node);
+		REQUIRE(!fi_inject(node.ep, &value, sizeof(value), 1));
+		fi_cq_read(node.cq, NULL, 0);
+		party_announce(&party, "sent");
+		party_await(&party, "received", 1);
+	} else {
+		value = 0;
+		party_await(&party, "sent", 0);
+		node_insert_all(&node);
+		REQUIRE(!fi_recv(node.ep, &value, sizeof(value), NULL, 0,
+				 NULL));
+		REQUIRE(!node_wait(&node) && value == 42);
+		party_announce(&party, "received");
+	}
+	traffic_all(&node);
+	node_close(&node);
+}
+
 /* Process 0 sends to an endpoint that has closed.  Others carry on. */
 static void closed(void)
 {
@@ -164,10 +190,15 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} scenarios[] = {
-		{"traffic", traffic}, {"sockaddr", sockaddr},
-		{"threads", threads}, {"narrow-atomics", narrow_atomics},
-		{"abandon", abandon}, {"late", late},
-		{"closed", closed},   {"unreachable", unreachable},
+		{"traffic", traffic},
+		{"sockaddr", sockaddr},
+		{"threads", threads},
+		{"narrow-atomics", narrow_atomics},
+		{"abandon", abandon},
+		{"late", late},
+		{"latecomer", latecomer},
+		{"closed", closed},
+		{"unreachable", unreachable},
 	};
 
 	party = party_from(argc, argv);

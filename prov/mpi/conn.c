@@ -87,6 +87,16 @@ static struct weft_conn *conn_by_serial(struct weft_iface *iface,
 	return conn;
 }
 
+void conn_for_each(void (*visit)(struct weft_conn *conn))
+{
+	struct weft_iface *iface;
+	struct weft_conn *conn;
+
+	LIST_FOREACH(iface, &ifaces, link)
+		LIST_FOREACH(conn, &iface->conns, link)
+			visit(conn);
+}
+
 void conn_make_ready(struct weft_conn *conn)
 {
 	if (conn->ready)
@@ -233,22 +243,16 @@ void conn_destroy(struct weft_conn *conn)
 	transfer_drop_all(conn);
 	conn_clear_ready(conn);
 	LIST_REMOVE(conn, link);
+	free(conn->greeting);
 	free(conn->why);
 	free(conn);
 }
 
 void conn_end_all(void)
 {
-	struct weft_iface *iface;
-	struct weft_conn *conn;
-
 	conn_break_all(-FI_ESHUTDOWN, "this process has finalised MPI");
-	LIST_FOREACH(iface, &ifaces, link) {
-		LIST_FOREACH(conn, &iface->conns, link) {
-			conn_hang_up(conn);
-			conn_drop_messages(conn);
-		}
-	}
+	conn_for_each(conn_hang_up);
+	conn_for_each(conn_drop_messages);
 }
 
 void conn_return_credit(struct weft_conn *conn)
@@ -283,15 +287,6 @@ static void conn_enqueue(struct weft_conn *conn, struct message *message)
 	}
 	STAILQ_INSERT_TAIL(&conn->inbox, message, link);
 	conn_make_ready(conn);
-}
-
-static struct message *message_copy(const void *data, size_t length)
-{
-	struct message *message = message_new(length);
-
-	if (message)
-		memcpy(message->data, data, length);
-	return message;
 }
 
 /* A dial that crosses ours joins it.  Any other waits for poll to offer it. */

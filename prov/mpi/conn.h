@@ -36,6 +36,10 @@ struct weft_conn {
 	STAILQ_HEAD(, transfer) transfers;
 	struct message *probe;
 
+	/* A dial that waits for the ranks to join. */
+	struct message *greeting;
+	struct weft_location location;
+
 	uint64_t endpoint; /* the peer's */
 	uint64_t serial, peer_serial;
 	uint64_t deadline; /* for the peer to open its channel */
@@ -56,6 +60,8 @@ int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	      char *why);
 void conn_drop_messages(struct weft_conn *conn);
 void conn_destroy(struct weft_conn *conn);
+
+void conn_for_each(void (*visit)(struct weft_conn *conn));
 
 void conn_make_ready(struct weft_conn *conn);
 void conn_clear_ready(struct weft_conn *conn);

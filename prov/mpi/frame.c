@@ -130,7 +130,8 @@ static int deliver_inbox(struct weft_conn *conn)
 
 static bool awaits_answer(const struct weft_conn *conn)
 {
-	return conn->outbound != NO_CHANNEL && conn->inbound == NO_CHANNEL;
+	return conn->greeting ||
+	       (conn->outbound != NO_CHANNEL && conn->inbound == NO_CHANNEL);
 }
 
 static void check_deadline(struct weft_conn *conn)
@@ -140,6 +141,10 @@ static void check_deadline(struct weft_conn *conn)
 	if (conn->status || !awaits_answer(conn) ||
 	    clock_now() < conn->deadline)
 		return;
+	if (conn->greeting) {
+		conn_break(conn, world_check(why), why);
+		return;
+	}
 	explain(why, 0,
 		"MPI rank %d did not answer within %g s: the endpoint has "
 		"closed, is not being polled, or belongs to another MPI job "

@@ -28,9 +28,9 @@ const struct weft_host *_Atomic host;
 static struct {
 	pthread_t thread;
 	sem_t started, exiting;
-	int level, code;
+	int level;
 	_Atomic pid_t pid; /* nonzero if MPI is Weft's */
-	void (*leave)(void);
+	const struct duties *duties;
 } owner;
 
 static _Thread_local bool on_owner_thread;
@@ -61,14 +61,6 @@ uint64_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-static struct timespec clock_after(uint64_t delay)
-{
-	uint64_t then = clock_now() + delay;
-
-	return (struct timespec){.tv_sec = (time_t)(then / SECOND),
-				 .tv_nsec = (long)(then % SECOND)};
 }
 
 int thread_spawn(pthread_t *thread, void *(*run)(void *))
@@ -242,40 +234,6 @@ int library_check(char *why)
 	return 0;
 }
 
-/* MPI libraries install handlers that print a backtrace.  The application did
- * not ask for MPI, so it keeps its own. */
-static int init_keeping_handlers(void)
-{
-	static const int signals[] = {SIGABRT, SIGBUS,	SIGFPE,
-				      SIGILL,  SIGSEGV, SIGHUP};
-	enum {
-		COUNT = sizeof(signals) / sizeof(*signals)
-	};
-	struct sigaction saved[COUNT];
-	int provided, code;
-
-	for (int i = 0; i < COUNT; i++)
-		sigaction(signals[i], NULL, &saved[i]);
-	code = MPI_Init_thread(NULL, NULL, owner.level, &provided);
-	for (int i = 0; i < COUNT; i++)
-		sigaction(signals[i], &saved[i], NULL);
-	return code;
-}
-
-static void *owner_run(void *unused)
-{
-	on_owner_thread = true;
-	owner.code = init_keeping_handlers();
-	sem_post(&owner.started);
-	while (sem_wait(&owner.exiting))
-		;
-	if (library_running()) {
-		owner.leave();
-		MPI_Finalize();
-	}
-	return NULL;
-}
-
 /* Finalising waits for the other ranks, which may be waiting for this one.  A
  * failing process therefore just leaves, and the launcher ends the job. */
 static void finalise_at_exit(int status, void *unused)
@@ -286,45 +244,66 @@ static void finalise_at_exit(int status, void *unused)
 	pthread_join(owner.thread, NULL);
 }
 
-static bool owner_wait(uint64_t timeout)
+static void *owner_run(void *unused)
 {
-	struct timespec until = clock_after(timeout);
+	int provided, code;
 
-	while (sem_clockwait(&owner.started, CLOCK_MONOTONIC, &until))
-		if (errno != EINTR)
-			return false;
-	return true;
+	on_owner_thread = true;
+	code = MPI_Init_thread(NULL, NULL, owner.level, &provided);
+	if (!code)
+		on_exit(finalise_at_exit, NULL);
+	owner.duties->join(code);
+	sem_post(&owner.started);
+	while (sem_wait(&owner.exiting))
+		;
+	if (library_running()) {
+		owner.duties->leave();
+		MPI_Finalize();
+	}
+	return NULL;
 }
 
-int library_start(const struct settings *settings, void (*leave)(void),
-		  char *why)
+static int owner_start(uint64_t patience)
 {
+	uint64_t then = clock_now() + patience;
+	struct timespec until = {.tv_sec = (time_t)(then / SECOND),
+				 .tv_nsec = (long)(then % SECOND)};
 	int error;
 
-	if (library_running())
-		return 0;
-	owner.level =
-		settings->threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
-	owner.leave = leave;
 	owner.pid = getpid();
 	sem_init(&owner.started, 0, 0);
 	sem_init(&owner.exiting, 0, 0);
 	error = thread_spawn(&owner.thread, owner_run);
-	if (error)
-		return explain(why, -error,
+	while (!error &&
+	       sem_clockwait(&owner.started, CLOCK_MONOTONIC, &until) &&
+	       errno == EINTR)
+		;
+	return error;
+}
+
+/* MPI libraries begin by installing handlers that print a backtrace.  The
+ * application did not ask for MPI, so it keeps its own. */
+int library_start(const struct settings *settings, const struct duties *duties,
+		  uint64_t patience, char *why)
+{
+	static const int signals[] = {SIGABRT, SIGBUS,	SIGFPE,
+				      SIGILL,  SIGSEGV, SIGHUP};
+	enum {
+		COUNT = sizeof(signals) / sizeof(*signals)
+	};
+	struct sigaction saved[COUNT];
+	int error;
+
+	owner.level =
+		settings->threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
+	owner.duties = duties;
+	for (int i = 0; i < COUNT; i++)
+		sigaction(signals[i], NULL, &saved[i]);
+	error = owner_start(patience);
+	for (int i = 0; i < COUNT; i++)
+		sigaction(signals[i], &saved[i], NULL);
+	return error ? explain(why, -error,
 			       "no thread to initialise MPI on: %s",
-			       strerror(error));
-	if (!owner_wait(settings->timeout))
-		return explain(why, -FI_ETIMEDOUT,
-			       "some rank did not join MPI_Init within %g s: "
-			       "every process of the job must use an endpoint "
-			       "with mpi in FI_WEFT_TRANSPORT (FI_WEFT_TIMEOUT "
-			       "sets the wait)",
-			       (double)settings->timeout / SECOND);
-	if (owner.code)
-		return explain(why, -FI_EIO,
-			       "MPI_Init_thread failed with code %d",
-			       owner.code);
-	on_exit(finalise_at_exit, NULL);
-	return 0;
+			       strerror(error))
+		     : 0;
 }

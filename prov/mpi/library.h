@@ -38,9 +38,16 @@ bool library_running(void);
 /* Whether threads of Weft's may call the running MPI, under the world's lock.
  */
 bool library_allows_thread(void);
-/* Initialises MPI unless the application has, and then at exit calls `leave`
- * and finalises.  Call it once. */
-int library_start(const struct settings *settings, void (*leave)(void),
-		  char *why);
+
+/* What the thread that initialises MPI does for its caller. */
+struct duties {
+	void (*join)(int code); /* MPI_Init_thread's */
+	void (*leave)(void);	/* at exit, before MPI_Finalize */
+};
+
+/* Starts initialising MPI, and finalises it at exit.  Waits until `join` has
+ * returned, or for `patience`.  Call it once. */
+int library_start(const struct settings *settings, const struct duties *duties,
+		  uint64_t patience, char *why);
 
 #endif

@@ -26,6 +26,7 @@ else
   deps = [mpi, cc.find_library('dl')]
   sources = files(
     'conn.c',
+    'dial.c',
     'frame.c',
     'job.c',
     'library.c',

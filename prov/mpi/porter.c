@@ -38,12 +38,12 @@ static void stop_at_exit(void)
 	world_unlock();
 }
 
-void porter_start(void)
+void porter_resume(void)
 {
 	pthread_t thread;
 
-	porter.wanted = true;
-	if (porter.running || !world.active || !library_allows_thread())
+	if (!porter.wanted || porter.running || !world.active ||
+	    !library_allows_thread())
 		return;
 	if (!porter.pid) {
 		porter.pid = getpid();
@@ -52,6 +52,12 @@ void porter_start(void)
 	porter.running = !thread_spawn(&thread, porter_run);
 	if (porter.running)
 		pthread_detach(thread);
+}
+
+void porter_start(void)
+{
+	porter.wanted = true;
+	porter_resume();
 }
 
 void porter_dismiss(void)

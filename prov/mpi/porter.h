@@ -5,9 +5,11 @@
 #ifndef WEFT_MPI_PORTER_H
 #define WEFT_MPI_PORTER_H
 
-/* Both need the world's lock.  There is a porter only if MPI allows a thread.
+/* All need the world's lock.  There is a porter only if MPI allows a thread.
  */
 void porter_start(void);
+/* MPI has become usable: starts a porter that was wanted before. */
+void porter_resume(void);
 void porter_dismiss(void);
 
 #endif

@@ -44,6 +44,15 @@ struct message *message_new(size_t length)
 	return message;
 }
 
+struct message *message_copy(const void *data, size_t length)
+{
+	struct message *message = message_new(length);
+
+	if (message)
+		memcpy(message->data, data, length);
+	return message;
+}
+
 static void message_free(struct message *message)
 {
 	if (!stream.spare && message->length <= SPARE_SIZE)

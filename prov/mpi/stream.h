@@ -56,6 +56,7 @@ void stream_close(void);
 /* NULL if out of memory. */
 struct rank *stream_rank(int number);
 struct message *message_new(size_t length);
+struct message *message_copy(const void *data, size_t length);
 
 /* Sends the message and frees it, whatever the result: an MPI code. */
 int stream_send(struct rank *rank, int tag, struct message *message);

@@ -1,9 +1,9 @@
 /* The MPI transport: its table, and the slots that open and close things. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "conn.h"
+#include "dial.h"
 #include "frame.h"
 #include "job.h"
 #include "porter.h"
@@ -17,8 +17,6 @@ enum {
 	BULK_MIN = 32768,
 	LINGER_MILLISECONDS = 200,
 };
-
-static unsigned int open_count;
 
 static int mpi_query(const struct weft_host *services,
 		     struct weft_transport_info *info, char *why)
@@ -56,28 +54,21 @@ static int mpi_locate(struct weft_location *location, char *why)
 	return 0;
 }
 
-static int check_active(char *why)
-{
-	return world.active ? 0
-			    : explain(why, -FI_ESHUTDOWN,
-				      "this process has finalised MPI");
-}
-
 static int open_locked(struct weft_route *route, uint64_t endpoint,
 		       struct weft_iface **result, char *why)
 {
 	struct weft_iface *iface;
-	int status = check_active(why);
+	int status = world.joining ? 0 : world_check(why);
 
-	if (!status)
-		status = stream_reserve(open_count + 1, why);
+	if (!status && world.active)
+		status = stream_reserve(world.open_count + 1, why);
 	if (status)
 		return status;
 	iface = iface_get(endpoint);
 	if (!iface)
 		return explain(why, -FI_ENOMEM, "out of memory");
 	iface->route = route;
-	open_count++;
+	world.open_count++;
 	porter_dismiss();
 	*result = iface;
 	return 0;
@@ -119,9 +110,9 @@ static void mpi_close(struct weft_iface *iface)
 {
 	world_lock();
 	iface_destroy(iface);
-	if (!--open_count)
+	if (!--world.open_count)
 		linger();
-	if (!open_count)
+	if (!world.open_count)
 		porter_start();
 	world_unlock();
 }
@@ -130,14 +121,13 @@ static int mpi_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		       struct weft_offer *offer, struct weft_conn **result,
 		       char *why)
 {
-	struct offer mine = {
-		.version = WIRE_VERSION,
-		.token = world.token,
-		.endpoint = iface->endpoint,
-		.rank = world.rank,
-	};
+	struct offer mine = {.version = WIRE_VERSION,
+			     .endpoint = iface->endpoint};
 	struct weft_conn *conn;
+	int status = world_await(why);
 
+	if (status)
+		return status;
 	world_lock();
 	conn = conn_new(iface);
 	if (conn)
@@ -145,27 +135,13 @@ static int mpi_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	world_unlock();
 	if (!conn)
 		return explain(why, -FI_ENOMEM, "out of memory");
+	mine.token = world.token;
+	mine.rank = world.rank;
 	mine.serial = conn->serial;
 	memcpy(offer->data, &mine, sizeof(mine));
 	offer->length = sizeof(mine);
 	*result = conn;
 	return 0;
-}
-
-static int find_rank(bool same_job, uint64_t number, struct rank **rank,
-		     char *why)
-{
-	int status = check_active(why);
-
-	if (status)
-		return status;
-	if (!same_job || number >= (uint64_t)world.size)
-		return explain(
-			why, -FI_EHOSTUNREACH,
-			"the peer belongs to another MPI job: start both "
-			"programs with one mpirun");
-	*rank = stream_rank((int)number);
-	return *rank ? 0 : explain(why, -FI_ENOMEM, "out of memory");
 }
 
 static int mpi_connect(struct weft_conn *conn, const struct weft_offer *offer,
@@ -181,64 +157,13 @@ static int mpi_connect(struct weft_conn *conn, const struct weft_offer *offer,
 			       "the peer runs another version of the mpi "
 			       "transport");
 	world_lock();
-	status = find_rank(theirs.token == world.token, theirs.rank,
-			   &conn->rank, why);
+	status = dial_find_rank(theirs.token == world.token, theirs.rank,
+				&conn->rank, why);
 	if (!status) {
 		conn->endpoint = theirs.endpoint;
 		conn->peer_serial = theirs.serial;
 		status = conn_open(conn, NULL, 0, why);
 	}
-	world_unlock();
-	return status;
-}
-
-/* Takes over the peer's dial if that has arrived, or makes a connection. */
-static struct weft_conn *conn_for_peer(struct weft_iface *iface,
-				       struct rank *rank, uint64_t endpoint)
-{
-	struct weft_conn *conn = conn_find(iface, rank, endpoint);
-
-	if (conn && !conn->peer && !STAILQ_EMPTY(&conn->inbox)) {
-		struct message *greeting = STAILQ_FIRST(&conn->inbox);
-
-		STAILQ_REMOVE_HEAD(&conn->inbox, link);
-		free(greeting);
-		return conn;
-	}
-	conn = conn_new(iface);
-	if (!conn)
-		return NULL;
-	conn->dialled = true;
-	conn->rank = rank;
-	conn->endpoint = endpoint;
-	return conn;
-}
-
-static int mpi_dial(struct weft_iface *iface, struct weft_peer *peer,
-		    const struct weft_location *location, const void *greeting,
-		    size_t length, struct weft_conn **result, char *why)
-{
-	struct weft_conn *conn;
-	struct rank *rank = NULL;
-	int status;
-
-	world_lock();
-	status = find_rank(location->job == job_get()->id, location->rank,
-			   &rank, why);
-	if (status)
-		goto unlock;
-	conn = conn_for_peer(iface, rank, location->endpoint);
-	if (!conn) {
-		status = explain(why, -FI_ENOMEM, "out of memory");
-		goto unlock;
-	}
-	conn->peer = peer;
-	status = conn_open(conn, greeting, length, why);
-	if (status)
-		conn_destroy(conn);
-	else
-		*result = conn;
-unlock:
 	world_unlock();
 	return status;
 }
@@ -269,5 +194,5 @@ const struct weft_transport_ops weft_transport = {
 	.get = transfer_get,
 	.atomic = transfer_atomic,
 	.locate = mpi_locate,
-	.dial = mpi_dial,
+	.dial = dial_peer,
 };

@@ -66,12 +66,14 @@ static int window_create(char *why)
 	return status;
 }
 
-bool window_open(void)
+bool window_open(bool wanted)
 {
-	char why[WEFT_REASON_SIZE] = "FI_WEFT_MPI_WINDOW is off on some rank";
+	char why[WEFT_REASON_SIZE] =
+		"FI_WEFT_MPI_WINDOW is off on some rank, or "
+		"FI_WEFT_MPI_MIXED_ATOMICS differs between ranks";
 
 	page_size = sysconf(_SC_PAGESIZE);
-	if (world.settings.window && !window_create(why))
+	if (wanted && !window_create(why))
 		return true;
 	host->log(WEFT_LOG_WARN,
 		  "no MPI window, so frames carry RMA and atomics: %s", why);

@@ -18,7 +18,7 @@ struct weft_key {
 extern MPI_Win window;
 
 /* Both are collective.  Without a window, the log says why. */
-bool window_open(void);
+bool window_open(bool wanted);
 void window_close(void);
 
 /* The transport's slots. */

@@ -1,16 +1,20 @@
 #include "world.h"
 
-#include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
 
 #include "conn.h"
+#include "dial.h"
 #include "job.h"
+#include "porter.h"
 #include "stream.h"
 #include "window.h"
 
 enum {
-	NAP_MICROSECONDS = 100
+	NAP_MICROSECONDS = 100,
+	/* A plain program is held up for this fraction of the timeout.  A late
+	 * rank may be waiting for it. */
+	PATIENCE_DIVISOR = 8,
 };
 
 struct world world;
@@ -64,10 +68,10 @@ static int duplicate_world(char *why)
 }
 
 /* Also shows that no rank has given up, so blocking calls are safe after it. */
-static int agree(char *why)
+static int agree(bool *window_wanted, char *why)
 {
 	static struct {
-		uint64_t token, window, mixed_atomics;
+		uint64_t token, window, mixed, unmixed;
 	} least;
 	MPI_Request request;
 	int code, status;
@@ -76,8 +80,9 @@ static int agree(char *why)
 		least.token = clock_now();
 	least.token >>= 1; /* some libraries compare as signed */
 	least.window = world.settings.window;
-	least.mixed_atomics = world.settings.mixed_atomics;
-	code = MPI_Iallreduce(MPI_IN_PLACE, &least, 3, MPI_UINT64_T, MPI_MIN,
+	least.mixed = world.settings.mixed_atomics;
+	least.unmixed = !least.mixed;
+	code = MPI_Iallreduce(MPI_IN_PLACE, &least, 4, MPI_UINT64_T, MPI_MIN,
 			      world.stream, &request);
 	if (code)
 		return explain_mpi(why, "MPI_Iallreduce", code);
@@ -85,8 +90,7 @@ static int agree(char *why)
 	if (status)
 		return status;
 	world.token = least.token;
-	world.settings.window = (int)least.window;
-	world.settings.mixed_atomics = (int)least.mixed_atomics;
+	*window_wanted = least.window && (least.mixed || least.unmixed);
 	return 0;
 }
 
@@ -144,51 +148,115 @@ static void leave_at_finalise(void)
 	MPI_Comm_free_keyval(&keyval);
 }
 
-static int world_open(char *why)
+static int open_collectively(bool *has_window, char *why)
 {
-	int status, code;
+	int code, status = duplicate_world(why);
 
-	status = library_settings(&world.settings, why);
 	if (!status)
-		status = library_start(&world.settings, world_leave, why);
-	if (!status)
-		status = duplicate_world(why);
-	if (!status)
-		status = agree(why);
+		status = agree(has_window, why);
 	if (status)
 		return status;
 	code = MPI_Comm_dup(world.stream, &world.bodies);
 	if (code)
 		return explain_mpi(why, "MPI_Comm_dup", code);
-	world.settings.window = window_open();
-	status = stream_open(why);
-	if (status)
-		return status;
+	*has_window = window_open(*has_window);
+	return stream_open(why);
+}
+
+static int activate(char *why)
+{
 	leave_at_finalise();
-	world_lock();
 	world.active = true;
-	world_unlock();
 	if (job_get()->rank != world.rank)
 		return explain(
 			why, -FI_EINVAL,
 			"the launcher's environment says rank %d but MPI "
 			"says %d: call MPI_Init before fi_enable",
 			job_get()->rank, world.rank);
-	return 0;
+	return stream_reserve(world.open_count, why);
+}
+
+static void join_ranks(int init_code)
+{
+	bool has_window = false;
+	int status = init_code ? explain(outcome.why, -FI_EIO,
+					 "MPI_Init_thread failed with code %d",
+					 init_code)
+			       : open_collectively(&has_window, outcome.why);
+
+	world_lock();
+	world.settings.window = has_window;
+	outcome.status = status ? status : activate(outcome.why);
+	world.joining = false;
+	dial_deferred();
+	porter_resume();
+	world_unlock();
 }
 
 static void join_once(void)
 {
+	static const struct duties duties = {join_ranks, world_leave};
+	const struct settings *settings = &world.settings;
+	int status = library_settings(&world.settings, outcome.why);
+
 	job_get(); /* before MPI_Init changes the environment */
-	outcome.status = world_open(outcome.why);
+	world.joining = true;
+	if (!status && library_running())
+		join_ranks(MPI_SUCCESS);
+	else if (!status)
+		status = library_start(
+			settings, &duties,
+			settings->timeout /
+				(settings->threads ? 1 : PATIENCE_DIVISOR),
+			outcome.why);
+	if (status) {
+		outcome.status = status;
+		world.joining = false;
+	}
+}
+
+int world_check(char *why)
+{
+	if (world.joining)
+		return explain(why, -FI_ETIMEDOUT,
+			       "some rank did not join MPI_Init within %g s: "
+			       "every process of the job must use an endpoint "
+			       "with mpi in FI_WEFT_TRANSPORT (FI_WEFT_TIMEOUT "
+			       "sets the wait)",
+			       (double)world.settings.timeout / SECOND);
+	if (outcome.status)
+		return explain(why, outcome.status, "%s", outcome.why);
+	if (!world.active)
+		return explain(why, -FI_ESHUTDOWN,
+			       "this process has finalised MPI");
+	return 0;
 }
 
 int world_join(char *why)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int status;
 
 	pthread_once(&once, join_once);
-	if (outcome.status)
-		return explain(why, outcome.status, "%s", outcome.why);
-	return 0;
+	world_lock();
+	status =
+		world.joining && !world.settings.threads ? 0 : world_check(why);
+	world_unlock();
+	return status;
+}
+
+int world_await(char *why)
+{
+	uint64_t deadline = clock_now() + world.settings.timeout;
+	int status;
+
+	world_lock();
+	while (world.joining && clock_now() < deadline) {
+		world_unlock();
+		usleep(10 * NAP_MICROSECONDS);
+		world_lock();
+	}
+	status = world_check(why);
+	world_unlock();
+	return status;
 }

@@ -9,16 +9,22 @@ struct world {
 	/* False before joining and once MPI is being finalised.  While false,
 	 * no MPI handle may be used. */
 	bool active;
+	bool joining;		 /* still waiting for other ranks */
+	unsigned int open_count; /* of interfaces */
 	int rank, size;
 	MPI_Comm stream, bodies;
 	uint64_t token;		  /* tells this job from any other */
-	struct settings settings; /* as all ranks agreed */
+	struct settings settings; /* the window as all ranks agreed */
 };
 
 extern __attribute__((visibility("hidden"))) struct world world;
 
-/* Collective the first time; later calls repeat that answer.  Call it without
- * the lock. */
+/* Collective the first time.  In a program that makes no MPI call of its own,
+ * it may succeed while world.joining goes on.  Call it without the lock. */
 int world_join(char *why);
+/* Waits for joining to end, within the timeout.  Call it without the lock. */
+int world_await(char *why);
+/* Fails, with the reason, unless world.active.  Needs the lock. */
+int world_check(char *why);
 
 #endif
