@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Newer versions of this header use the keyword of GNU C. */
+#define asm __asm__
 #include <ucs/debug/log_def.h>
 
 #include "ucx.h"

@@ -1,4 +1,5 @@
-ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'))
+ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'),
+  include_type: 'system')
 if ucx.found()
   sources = files('bulk.c', 'config.c', 'conn.c', 'frames.c', 'iface.c', 'lane.c', 'load.c',
     'log.c', 'memory.c', 'offer.c', 'opening.c', 'request.c', 'rma.c', 'transport.c')
