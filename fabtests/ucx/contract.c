@@ -207,6 +207,30 @@ static void disconnect_drops_posted_gets(void **state)
 	assert_int_equal(run_of(local, 'l'), REGION);
 }
 
+static void disconnect_stops_a_get_midway(void **state)
+{
+	assert_int_equal(post(ucx->get, REGION), WEFT_POSTED);
+	while (local[0] != 'r')
+		poll_both();
+	assert_int_equal(local[REGION - 1], 'l');
+	disconnect(&near);
+	memset(local, 'l', REGION);
+	settle();
+	assert_int_equal(run_of(local, 'l'), REGION);
+}
+
+static void disconnect_stops_a_put_midway(void **state)
+{
+	assert_int_equal(post(ucx->put, REGION), WEFT_POSTED);
+	while (remote[0] != 'l')
+		poll_both();
+	assert_int_equal(remote[REGION - 1], 'r');
+	disconnect(&near);
+	memset(local, 'x', REGION);
+	settle();
+	assert_null(memchr(remote, 'x', REGION));
+}
+
 static void a_cut_peer_can_no_longer_write(void **state)
 {
 	assert_int_equal(finish(post(ucx->get, 1), &op), 0);
@@ -310,6 +334,8 @@ int main(int argc, char **argv)
 		WITH_KEY(atomics_return_the_old_value),
 		WITH_KEY(a_large_transfer_needs_a_live_key),
 		WITH_KEY(disconnect_drops_posted_gets),
+		WITH_KEY(disconnect_stops_a_get_midway),
+		WITH_KEY(disconnect_stops_a_put_midway),
 		WITH_KEY(a_cut_peer_can_no_longer_write),
 		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
 						prepare_pair, close_pair),

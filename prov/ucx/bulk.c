@@ -1,8 +1,8 @@
 /*
  * Large puts and gets over TCP and shared memory.  There UCX emulates its own
- * put and get in small pieces, checking nothing, while its rendezvous messages
- * take the lane's best path: on TCP, straight from buffer to buffer.  So the
- * data travels as one of those, and the target checks the key.
+ * put and get, copying at both ends and checking nothing, while a rendezvous
+ * message goes to a socket straight from its buffer.  So the data travels as
+ * one of those, and the target checks the key.
  */
 #include <string.h>
 

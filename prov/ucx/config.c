@@ -11,7 +11,8 @@
 
 #include "ucx.h"
 
-#define TCP_SEGMENT "65K" /* the largest frame, with its headers */
+#define ABOVE_FRAMES "65K" /* the largest frame, with its headers */
+#define TCP_SEGMENT "257K"
 
 static bool ucx_before(unsigned int minor)
 {
@@ -138,14 +139,17 @@ static void set_defaults(ucp_config_t *config, bool rdma)
 	prefer(config, "", "KEEPALIVE_INTERVAL", "inf");
 	prefer_tcp(config, "CONN_NB", "y");
 
-	/* A frame that fits one segment goes from the caller's buffer straight
-	 * to the socket. */
+	/* Frames and bulk data go from the caller's buffer straight to the
+	 * socket: a frame by the short protocol, which ends at these
+	 * thresholds, and bulk data a segment at a time. */
 	if (!user_sets("TX_SEG_SIZE") && !user_sets("RX_SEG_SIZE")) {
 		prefer_tcp(config, "TX_SEG_SIZE", TCP_SEGMENT);
 		prefer_tcp(config, "RX_SEG_SIZE", TCP_SEGMENT);
 	}
-	if (!rdma)
-		prefer(config, "", "ZCOPY_THRESH", "inf");
+	if (!rdma) {
+		prefer(config, "", "ZCOPY_THRESH", ABOVE_FRAMES);
+		prefer(config, "", "RNDV_THRESH", ABOVE_FRAMES);
+	}
 }
 
 static int configure(ucp_config_t *config, char *why)
