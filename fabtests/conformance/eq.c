@@ -198,3 +198,60 @@ TEST(eq, in_use_stays_open, 1, .weft_only = true)
 	test_own(&eq->fid);
 	RETURNS(fi_close(&fabric->fid), -FI_EBUSY);
 }
+
+static uint64_t expect_completed(struct fid_eq *eq, uint32_t kind,
+				 const struct fid *fid, const void *context)
+{
+	struct fi_eq_entry entry;
+	uint32_t event;
+
+	RETURNS(fi_eq_read(eq, &event, &entry, sizeof(entry), 0),
+		sizeof(entry));
+	EQUAL(event, kind);
+	CHECK(entry.fid == fid && entry.context == context);
+	return entry.data;
+}
+
+TEST(eq, insertions_and_their_errors, 1, .weft_only = true)
+{
+	struct node *node = OPEN(.caps = FI_MSG);
+	struct fid_eq *eq = open_eq(node, FI_WAIT_NONE);
+	struct node_name name = node_name(node);
+	char *names = test_alloc(2 * name.length), room[8] = "stale";
+	struct fi_eq_err_entry error = {.err_data = room, .err_data_size = 8};
+	struct fid_av *av;
+	uint32_t event;
+
+	OK(fi_av_open(node->domain, &(struct fi_av_attr){.flags = FI_EVENT},
+		      &av, NULL));
+	test_own(&av->fid);
+	OK(fi_av_bind(av, &eq->fid, 0));
+	/* The second name is blank. */
+	memcpy(names, name.bytes, name.length);
+	OK(fi_av_insert(av, names, 2, NULL, 0, names));
+	RETURNS(fi_eq_read(eq, &event, room, sizeof(room), 0), -FI_EAVAIL);
+	RETURNS(fi_eq_readerr(eq, &error, FI_PEEK), sizeof(error));
+	CHECK(error.err_data == room && !*room && !error.err_data_size);
+	RETURNS(fi_eq_readerr(eq, &error, 0), sizeof(error));
+	CHECK(error.fid == &av->fid && error.context == names);
+	EQUAL(error.data, 1);
+	EQUAL(error.err, FI_EINVAL);
+	RETURNS(fi_eq_readerr(eq, &error, 0), -FI_EAGAIN);
+	EQUAL(expect_completed(eq, FI_AV_COMPLETE, &av->fid, names), 1);
+}
+
+TEST(eq, registrations, 1, .weft_only = true)
+{
+	struct node *node = OPEN(.caps = FI_RMA);
+	struct fid_eq *eq = open_eq(node, FI_WAIT_NONE);
+	struct fid_domain *domain;
+	struct fid_mr *mr;
+
+	OK(fi_domain(node->fabric, node->info, &domain, NULL));
+	test_own(&domain->fid);
+	OK(fi_domain_bind(domain, &eq->fid, FI_REG_MR));
+	OK(fi_mr_reg(domain, test_alloc(8), 8, FI_REMOTE_READ, 0, 1, 0, &mr,
+		     node));
+	test_own(&mr->fid);
+	expect_completed(eq, FI_MR_COMPLETE, &mr->fid, node);
+}

@@ -1,5 +1,6 @@
 #include "ask.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -25,14 +26,16 @@ struct fi_info *blank_hints(void)
 
 static int ask(const struct question *question, struct fi_info **info)
 {
+	/* The newest symbol: an older one drops the fields added since. */
+	__typeof__(fi_getinfo) *getinfo = dlsym(RTLD_DEFAULT, "fi_getinfo");
 	uint32_t version = question->version;
 	int log = memfd_create("log", 0), saved = dup(STDERR_FILENO), status;
 
 	if (!version || version > fi_version())
 		version = fi_version();
 	dup2(log, STDERR_FILENO);
-	status = fi_getinfo(version, question->node, question->service,
-			    question->flags, question->hints, info);
+	status = getinfo(version, question->node, question->service,
+			 question->flags, question->hints, info);
 	dup2(saved, STDERR_FILENO);
 	close(saved);
 	memset(log_text, 0, sizeof(log_text));
