@@ -41,7 +41,8 @@ foreach version : ['system', 'newer']
     'decoy': ['iface'],
   }
     test('two hosts with @0@ UCX on @1@'.format(version, network), with_ucx,
-      args: [version, 'all', two_hosts.full_path(), network, ucx_hosts, groups],
+      args: [version, 'all', two_hosts.full_path(), network, ucx_hosts, '--tap', groups],
+      protocol: 'tap',
       env: test_env,
       suite: 'ucx',
       timeout: 600,
