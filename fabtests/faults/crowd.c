@@ -153,14 +153,15 @@ static void churn(long clients, long size)
 	struct footprint before, after;
 	struct node_name server;
 	struct node *node = open_server(&server);
-	long warm_up = 2 * size;
+	long processes = job_size - 1, warm_up = processes * size;
 
 	batch_size = size;
 	if (job_rank) {
-		come_and_go(&server, service, warm_up);
+		service = job_rank == 1 ? service : NULL;
+		come_and_go(&server, service, size);
 		job_barrier();
 		job_barrier();
-		come_and_go(&server, service, clients - warm_up);
+		come_and_go(&server, service, (clients - warm_up) / processes);
 		job_barrier();
 		return;
 	}
@@ -175,12 +176,13 @@ static void churn(long clients, long size)
 	CHECK(SANITIZED || after.memory <= before.memory + (long)(512 * KIB));
 }
 
-TEST(crowd, dozens_come_and_go, 2, .weft_only = true, .fatal = true)
+TEST(crowd, dozens_come_and_go, 3, .weft_only = true, .fatal = true)
 {
 	churn(48, 8);
 }
 
-TEST(crowd, ten_thousand_come_and_go, 2, .weft_only = true, .fatal = true)
+TEST(crowd, ten_thousand_come_and_go, 1 + CLIENT_PROCESSES, .weft_only = true,
+     .fatal = true)
 {
 	churn(10000, 50);
 }

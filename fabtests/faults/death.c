@@ -273,6 +273,31 @@ DEATH(holding_a_grant)
 	others_go_on(&scene);
 }
 
+/* The survivor is stopped until then, so all its answers go to the dead. */
+DEATH(with_requests_unanswered)
+{
+	struct scene scene = acquainted();
+
+	if (job_rank == VICTIM) {
+		process_stop(SURVIVOR);
+		for (int i = 0; i < 12; i++)
+			POST(scene.node, i % 2 ? OP_READ : OP_WRITE,
+			     .peer = SURVIVOR, .region = scene.region,
+			     .offset = SLICE + KIB, .buf = buffer_new(SMALL),
+			     .len = SMALL);
+		work_post(&scene, SURVIVOR);
+		node_linger(scene.node, SETTLE);
+		OK(raise(SIGSTOP));
+	}
+	if (job_rank == BYSTANDER) {
+		process_await_stop(VICTIM);
+		process_kill(VICTIM);
+		process_resume(SURVIVOR);
+	}
+	job_barrier();
+	others_go_on(&scene);
+}
+
 static size_t length_of_word(int index)
 {
 	return index % 10 ? SMALL : MEDIUM;

@@ -122,8 +122,8 @@ static void run(struct flood *flood)
 
 FLOOD(gigabytes)
 {
-	static const size_t sizes[] = {8000, 4000, 8192, 100,  7000,
-				       8192, 8192, 6000, 16000};
+	static const size_t sizes[] = {8000, 4000, 8192, 100, 7000,
+				       8192, 8192, 6000, MIB};
 
 	run(&(struct flood){.total = 2048 * MIB,
 			    .limit = 64 * MIB,

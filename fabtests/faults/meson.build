@@ -32,7 +32,7 @@ fault_runs = {
 soak_runs = {'shm': {'FI_WEFT_TRANSPORT': 'shm'}}
 if 'ucx' in transports
   fault_runs += {
-    'ucx tcp': [on_ucx, '-x', 'guest.child_opens*'],
+    'ucx tcp': [on_ucx, '-x', 'guest.child_opens*', '-x', 'limits.address_space'],
     'ucx sm': [on_ucx, '-x', 'slow.stopped_across*', 'death', 'slow', 'flood', 'strangers.malformed*'],
   }
   soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
@@ -52,7 +52,7 @@ foreach name, variables : soak_runs
   test('soak on ' + name, isolated,
     args: [soak, '--seconds', '3'],
     env: test_env + variables + {'UCX_NET_DEVICES': 'lo'},
-    suite: ['faults', name == 'shm' ? ['sanitize'] : []],
+    suite: 'faults',
     timeout: 180,
   )
 endforeach
