@@ -1,6 +1,9 @@
-/* What committing reduces, what it refuses, and what a peer is sent. */
+/* What committing reduces and refuses, and sharing the result. */
+#include <pthread.h>
+
 #include "../unit/unit.h"
 #include "matrix.h"
+#include "memory/kind.h"
 #include "memory/layout.h"
 
 #define PATTERN(...) (&(struct fi_weft_pattern){.type = __VA_ARGS__})
@@ -174,7 +177,64 @@ static void triangle_encodes_small(void **unused)
 	weft_layout_drop(layout);
 }
 
-UNIT_MAIN(cmocka_unit_test(simplest_form),
+enum {
+	SIDE = 96,
+	THREADS = WEFT_LANES_MAX + 4
+};
+
+static double square[SIDE][SIDE];
+static pthread_barrier_t all_reading;
+
+/* Returns NULL if it saw the transpose. */
+static void *read_transposed(void *layout)
+{
+	struct weft_buffer buffer;
+	double column[SIDE];
+	int wrong = weft_buffer_set_layout(&buffer, square, layout, SIDE);
+
+	weft_layout_drop(layout);
+	for (size_t i = 0; i < SIDE; i++) {
+		wrong |= weft_buffer_read(&buffer, i * sizeof(column), column,
+					  sizeof(column));
+		for (size_t row = 0; row < SIDE; row++)
+			wrong |= column[row] != square[row][i];
+		if (i == 0)
+			pthread_barrier_wait(&all_reading);
+	}
+	return wrong | weft_buffer_finish(&buffer) ? square : NULL;
+}
+
+/* More readers than lanes, twice; one of them frees the layout. */
+static void threads_share(void **unused)
+{
+	pthread_t threads[THREADS];
+
+	for (size_t i = 0; i < SIDE * SIDE; i++)
+		square[i / SIDE][i % SIDE] = (double)i;
+	pthread_barrier_init(&all_reading, NULL, THREADS);
+	for (int round = 0; round < 2; round++) {
+		struct weft_layout *layout = commit(
+			PATTERN(FI_WEFT_VECTOR, .item_size = 8, .count = SIDE,
+				.block = 1, .stride = SIDE, .extent = 8));
+
+		for (size_t i = 0; i < THREADS; i++) {
+			weft_layout_hold(layout);
+			assert_false(pthread_create(&threads[i], NULL,
+						    read_transposed, layout));
+		}
+		weft_layout_drop(layout);
+		for (size_t i = 0; i < THREADS; i++) {
+			void *wrong;
+
+			pthread_join(threads[i], &wrong);
+			assert_null(wrong);
+		}
+		assert_int_equal(weft_host_kind.lanes, WEFT_LANES_MAX);
+	}
+	pthread_barrier_destroy(&all_reading);
+}
+
+UNIT_MAIN(cmocka_unit_test(threads_share), cmocka_unit_test(simplest_form),
 	  cmocka_unit_test(contiguous_is_plain), cmocka_unit_test(malformed),
 	  cmocka_unit_test(depth), cmocka_unit_test(overflow),
 	  cmocka_unit_test(triangle_encodes_small))

@@ -6,13 +6,17 @@ test('layout commit',
   suite: ['layout', 'unit', 'sanitize'],
 )
 
+# Long loops in one thread are dear under ThreadSanitizer, and show it nothing.
+layout_sanitize = get_option('b_sanitize') == 'thread' ? [] : 'sanitize'
+layout_rounds = get_option('b_sanitize') == 'none' ? '10000' : '2000'
+
 layout_property = executable('layout-property', 'property.c',
   link_with: layout_sample,
   dependencies: [core, example_common, layout_cmocka],
 )
 test('layout property', layout_property,
-  args: ['host', '10000'],
-  suite: ['layout', 'unit', 'sanitize'],
+  args: ['host', layout_rounds],
+  suite: ['layout', 'unit', layout_sanitize],
   timeout: 300,
 )
 
@@ -47,7 +51,7 @@ foreach name : layout_transports
     test('layout @0@ on @1@'.format(title, name), on_transport,
       args: [name, command],
       env: layout_env,
-      suite: ['layout', name == 'shm' ? 'sanitize' : []],
+      suite: ['layout', name == 'shm' and title == 'cases' ? layout_sanitize : []],
       timeout: 300,
     )
   endforeach

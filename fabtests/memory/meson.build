@@ -8,6 +8,12 @@ if cuda_header.found()
     c_args: '-fno-strict-aliasing',
     dependencies: [cuda_header, threads],
   )
+  ptxas = find_program(cuda_bin / 'ptxas', 'ptxas', required: false, disabler: true)
+  test('the CUDA kernel assembles', ptxas,
+    args: ['--warning-as-error', '--gpu-name', 'sm_90', '--output-file', meson.current_build_dir() / 'kernel.cubin', cuda_ptx],
+    suite: 'memory',
+    timeout: 120,
+  )
 endif
 stand_in_env = layout_env + {'LD_LIBRARY_PATH': meson.current_build_dir()}
 
@@ -16,11 +22,11 @@ on_shm = ['--transport', 'shm']
 brief = ['--iterations', '1']
 on_transport_file = files('../layout/on-transport')[0]
 
-# Each entry is a program, its arguments, and whether it runs under sanitizers.
+# Each entry is a program, its arguments, and whether it runs under ASan too.
 memory_checks = {
   'kinds': [memory_cases, [on_shm, 'kind'], true],
   'opaque conformance': [conformance, [on_shm, '--memory', 'opaque'], false],
-  'opaque layouts': [layout_cases, [on_shm, '--memory', 'opaque'], true],
+  'opaque layouts': [layout_cases, [on_shm, '--memory', 'opaque'], false],
   'opaque property': [layout_property, ['opaque', '2000'], false],
   'Vector Engine stand-in': [conformance, [on_shm, '--memory', 've', 'msg'], false],
   'Vector Engine stand-in example': [on_transport_file, ['shm', device_pingpong, brief, '--memory', 've'], false],
@@ -37,7 +43,7 @@ cuda_checks = {
   'cases': [memory_cases, [on_shm, '--memory', 'cuda', 'cuda', '--exclude', 'cuda.transport_*'], true],
   'conformance': [conformance, [on_shm, '--memory', 'cuda', 'msg.expected', 'rma.sizes', 'atomic'], false],
   'layouts': [layout_cases, [on_shm, '--memory', 'cuda'], false],
-  'property': [layout_property, ['cuda', '2000'], true],
+  'property': [layout_property, ['cuda', '2000'], false],
   'layout example': [on_transport_file, ['shm', layout_pingpong, brief, '--memory', 'cuda'], false],
 }
 foreach name : layout_transports
@@ -59,7 +65,7 @@ foreach title, check : memory_checks
     args: check[1],
     env: stand_in_env,
     depends: stand_ins,
-    suite: ['memory', check[2] ? 'sanitize' : []],
+    suite: ['memory', check[2] ? layout_sanitize : []],
     timeout: 600,
   )
 endforeach

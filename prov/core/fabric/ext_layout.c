@@ -52,11 +52,13 @@ static int layout_query(const struct fi_weft_layout *handle,
 	return 0;
 }
 
-static int set_buffer(struct weft_buffer *buffer,
-		      const struct fi_weft_data *data)
+static int prepare(const struct weft_ep *ep, int side, uint64_t *flags,
+		   const struct fi_weft_data *data, struct weft_buffer *buffer)
 {
-	int ret;
+	int ret = weft_ep_flags(ep, side, flags);
 
+	if (ret)
+		return ret;
 	if (!data->layout)
 		return weft_buffer_set_iov(
 			buffer, &(struct iovec){data->base, data->count}, 1);
@@ -75,10 +77,8 @@ static ssize_t layout_send(struct fid_ep *fid, const struct fi_weft_msg *msg,
 	uint64_t kind = flags & FI_TAGGED ? FI_TAGGED : FI_MSG;
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_buffer buffer;
-	int ret = weft_ep_flags(ep, WEFT_TX, &flags);
+	int ret = prepare(ep, WEFT_TX, &flags, &msg->local, &buffer);
 
-	if (!ret)
-		ret = set_buffer(&buffer, &msg->local);
 	if (ret)
 		return ret;
 	return weft_ep_send_buffer(
@@ -113,10 +113,8 @@ static ssize_t layout_recv(struct fid_ep *fid, const struct fi_weft_msg *msg,
 	/* These leave the buffer alone. */
 	if (flags & (FI_PEEK | FI_DISCARD))
 		return weft_ep_recvmsg(ep, kind, &receive, NULL, 0);
-	ret = weft_ep_flags(ep, WEFT_RX, &receive.flags);
+	ret = prepare(ep, WEFT_RX, &receive.flags, &msg->local, &buffer);
 	receive.flags |= kind;
-	if (!ret)
-		ret = set_buffer(&buffer, &msg->local);
 	return ret ? ret : weft_ep_recv_buffer(ep, &receive, &buffer);
 }
 
@@ -163,10 +161,8 @@ static ssize_t post_rma(struct weft_ep *ep, const struct fi_weft_msg_rma *msg,
 				       .pieces = &piece,
 				       .piece_count = 1};
 	struct weft_buffer buffer;
-	int ret = weft_ep_flags(ep, WEFT_TX, &flags);
+	int ret = prepare(ep, WEFT_TX, &flags, &msg->local, &buffer);
 
-	if (!ret)
-		ret = set_buffer(&buffer, &msg->local);
 	if (ret)
 		return ret;
 	request.flags = flags | FI_RMA | direction;
