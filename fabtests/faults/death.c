@@ -274,18 +274,18 @@ DEATH(holding_a_grant)
 }
 
 /* The survivor is stopped until then, so all its answers go to the dead. */
-DEATH(with_requests_unanswered)
+static void leave_unanswered(enum op_kind kind)
 {
 	struct scene scene = acquainted();
 
 	if (job_rank == VICTIM) {
 		process_stop(SURVIVOR);
 		for (int i = 0; i < 12; i++)
-			POST(scene.node, i % 2 ? OP_READ : OP_WRITE,
-			     .peer = SURVIVOR, .region = scene.region,
-			     .offset = SLICE + KIB, .buf = buffer_new(SMALL),
-			     .len = SMALL);
-		work_post(&scene, SURVIVOR);
+			POST(scene.node, kind, .peer = SURVIVOR,
+			     .region = scene.region, .offset = SLICE + KIB,
+			     .buf = buffer_new(8), .len = 8,
+			     .datatype = FI_UINT64, .atomic = FI_SUM,
+			     .result = buffer_new(8));
 		node_linger(scene.node, SETTLE);
 		OK(raise(SIGSTOP));
 	}
@@ -296,6 +296,21 @@ DEATH(with_requests_unanswered)
 	}
 	job_barrier();
 	others_go_on(&scene);
+}
+
+DEATH(with_reads_unanswered)
+{
+	leave_unanswered(OP_READ);
+}
+
+DEATH(with_writes_unanswered)
+{
+	leave_unanswered(OP_WRITE);
+}
+
+DEATH(with_atomics_unanswered)
+{
+	leave_unanswered(OP_FETCH);
 }
 
 static size_t length_of_word(int index)
