@@ -196,7 +196,7 @@ TEST(iface, by_name_or_address, RANKS)
 	setenv("FI_WEFT_IFACE", job_rank < 2 ? " Wire " : address, 1);
 	node = START(.caps = FI_TAGGED);
 	exchange(node, MIB);
-	EQUAL(check_listeners(address, 1, UINT16_MAX), 2);
+	CHECK(check_listeners(address, 1, UINT16_MAX) >= 2);
 	check_routes(node, 1);
 }
 

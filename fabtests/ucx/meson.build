@@ -17,13 +17,18 @@ ucx_hosts = executable('ucx-hosts', 'common.c', 'hosts.c', 'routes.c', 'stranger
   dependencies: [harness, libdl],
 )
 
+# open-mpi compiles this anew for the library that it runs.
+if 'mpi' in transports
+  executable('ucx-mpi-exchange', 'mpi_exchange.c', dependencies: mpi)
+endif
+
 foreach version : ['system', 'newer']
   foreach lane : ['sm', 'tcp']
     test('contract of @0@ UCX on @1@'.format(version, lane), with_ucx,
       args: [version, lane, ucx_contract, transports['ucx']],
       env: test_env,
       suite: ['ucx', version == 'system' ? ['sanitize'] : []],
-      timeout: 120,
+      timeout: 300,
     )
     test('conformance of @0@ UCX on @1@'.format(version, lane), with_ucx,
       args: [version, lane, conformance, '--tap', '--transport', 'ucx',

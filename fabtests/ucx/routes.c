@@ -203,7 +203,8 @@ TEST(routes, ucx_leaves_the_process_as_it_was, 2)
 		CHECK(after.handlers[number] == before.handlers[number]);
 	CHECK(after.signal_stack == before.signal_stack);
 	CHECK(after.environment == before.environment);
-	OK(memcmp(&after.blocked, &before.blocked, sizeof(after.blocked)));
-	OK(memcmp(after.mmap_code, before.mmap_code, sizeof(after.mmap_code)));
+	CHECK(!memcmp(&after.blocked, &before.blocked, sizeof(after.blocked)));
+	CHECK(!memcmp(after.mmap_code, before.mmap_code,
+		      sizeof(after.mmap_code)));
 	check_signal_waits_for_us();
 }

@@ -1,8 +1,9 @@
 /*
- * Large puts and gets over TCP and shared memory.  There UCX emulates its own
- * put and get, copying at both ends and checking nothing, while a rendezvous
- * message goes to a socket straight from its buffer.  So the data travels as
- * one of those, and the target checks the key.
+ * Puts and gets as active messages, over TCP and shared memory.  There UCX
+ * emulates its own put and get, copying at both ends and checking nothing,
+ * while a rendezvous message goes to a socket straight from its buffer.  So the
+ * data travels as one of those, or eagerly if it is short, and the target
+ * checks the key.
  */
 #include <string.h>
 
@@ -20,7 +21,9 @@ static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
 	request->bulk = header;
 	request->bulk.conn = conn->remote_id;
 	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-	param.flags = data ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+	param.flags = data && header.length >= conn->bulk_min
+			      ? UCP_AM_SEND_FLAG_RNDV
+			      : UCP_AM_SEND_FLAG_EAGER;
 	return ucx_request_track(
 		request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_BULK,
 					 &request->bulk, sizeof(header), data,
@@ -105,7 +108,8 @@ static void confirm_put(struct ucx_request *request)
 }
 
 static void serve_put(struct weft_conn *conn,
-		      const struct ucx_bulk_header *header, void *descriptor)
+		      const struct ucx_bulk_header *header, void *data,
+		      bool eager)
 {
 	void *target =
 		ucx_memory_resolve(conn->iface, header, WEFT_ACCESS_WRITE);
@@ -115,13 +119,18 @@ static void serve_put(struct weft_conn *conn,
 		send_end(conn, header->transfer, -FI_EACCES);
 		return;
 	}
+	if (eager) {
+		memcpy(target, data, header->length);
+		send_end(conn, header->transfer, 0);
+		return;
+	}
 	request = ucx_request_new(conn, NULL);
 	if (!request)
 		return;
 	request->local = target;
 	request->bulk = *header;
 	request->finish = confirm_put;
-	receive(request, descriptor);
+	receive(request, data);
 }
 
 static void serve_get(struct weft_conn *conn, struct ucx_bulk_header header)
@@ -137,19 +146,24 @@ static void serve_get(struct weft_conn *conn, struct ucx_bulk_header header)
 }
 
 static void take_answer(struct weft_conn *conn,
-			const struct ucx_bulk_header *header, void *descriptor)
+			const struct ucx_bulk_header *header, void *data,
+			bool eager)
 {
 	struct ucx_request *request = take_awaiting(conn, header->transfer);
 
 	if (!request)
 		return;
-	if (header->step == UCX_BULK_END)
+	if (header->step == UCX_BULK_END) {
 		ucx_request_report(request, header->status ? -FI_EACCES : 0);
-	else if (request->bulk.step == UCX_BULK_GET &&
-		 request->bulk.length == header->length)
-		receive(request, descriptor);
-	else
+	} else if (request->bulk.step != UCX_BULK_GET ||
+		   request->bulk.length != header->length) {
 		ucx_request_report(request, -FI_EIO);
+	} else if (eager) {
+		memcpy(request->local, data, header->length);
+		ucx_request_report(request, 0);
+	} else {
+		receive(request, data);
+	}
 }
 
 /* UCX drops the data of a message that nobody has begun to receive. */
@@ -157,6 +171,7 @@ ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
 			      size_t header_length, void *data, size_t length,
 			      const ucp_am_recv_param_t *param)
 {
+	const bool eager = !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV);
 	struct ucx_bulk_header step;
 	struct weft_conn *conn;
 
@@ -168,14 +183,13 @@ ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
 		return UCS_OK;
 
 	if ((step.step == UCX_BULK_PUT || step.step == UCX_BULK_DATA) &&
-	    (length != step.length ||
-	     !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)))
+	    length != step.length)
 		ucx_conn_fail(conn, UCS_ERR_INVALID_PARAM);
 	else if (step.step == UCX_BULK_PUT)
-		serve_put(conn, &step, data);
+		serve_put(conn, &step, data, eager);
 	else if (step.step == UCX_BULK_GET)
 		serve_get(conn, step);
 	else if (step.step <= UCX_BULK_END)
-		take_answer(conn, &step, data);
+		take_answer(conn, &step, data, eager);
 	return UCS_OK;
 }

@@ -13,9 +13,12 @@ static struct ucx_request *admit(struct weft_conn *conn, struct weft_op *op)
 	return has_room(conn) ? ucx_request_new(conn, op) : NULL;
 }
 
+/* On TCP the target of UCX's own put or get aborts if we die before it has
+ * answered. */
 static bool is_bulk(const struct weft_conn *conn, const struct weft_rma *rma)
 {
-	return conn->lane != UCX_LANE_RDMA && rma->length >= conn->bulk_min;
+	return conn->lane == UCX_LANE_TCP ||
+	       (conn->lane == UCX_LANE_SHM && rma->length >= conn->bulk_min);
 }
 
 int ucx_put(struct weft_conn *conn, const struct weft_rma *rma)
