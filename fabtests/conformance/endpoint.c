@@ -51,6 +51,20 @@ TEST(endpoint, used_too_early, 1, .weft_only = true)
 	RETURNS(fi_enable(bare), -FI_ENOAV);
 }
 
+TEST(endpoint, dialled_before_enable, 2, .weft_only = true)
+{
+	struct node *node = OPEN(.caps = FI_TAGGED, .disabled = job_rank == 1);
+	struct node_name name = node_name(node), all[2];
+
+	job_gather(&name, sizeof(name), all);
+	if (job_rank == 1) {
+		test_sleep(SETTLE);
+		OK(fi_enable(node->ep));
+	}
+	node->peer[OTHER] = node_insert(node, &all[OTHER]);
+	pass_message(node, 1, SMALL);
+}
+
 TEST(endpoint, objects_in_use_stay_open, 2)
 {
 	struct node *node = START(.caps = FI_TAGGED, .counted = FI_SEND);

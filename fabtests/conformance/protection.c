@@ -1,4 +1,6 @@
 /* Memory registration, and accesses that the target must refuse. */
+#include <string.h>
+
 #include "common.h"
 
 #define BOTH_WAYS (FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -270,6 +272,39 @@ TEST(protection, close_under_fire, 2)
 	if (job_rank == 1)
 		buffer_check_blank(region->data, LARGE);
 	pass_message(node, 1, SMALL);
+}
+
+/* A long atomic is still under way when the next one learns that the key has
+ * gone.  The close must wait for the first all the same. */
+TEST(protection, close_amid_long_atomics, 2, .weft_only = true)
+{
+	const size_t size = 256 * sizeof(uint64_t);
+	struct node *node = start();
+	struct region *region = region_start(node, size);
+	char *operand = buffer_filled(size, SEED), *closed = test_alloc(size),
+	     *later = test_alloc(size);
+	struct op add = {OP_ATOMIC,	  .peer = 1,   .region = region,
+			 .buf = operand,  .len = size, .datatype = FI_UINT64,
+			 .atomic = FI_SUM};
+	unsigned int turns = 0;
+
+	for (struct op *older = job_rank ? NULL : op_post(node, &add); older;) {
+		struct op *newer = op_post(node, &add);
+
+		if (op_status(older))
+			newer = op_status(newer) ? NULL : op_post(node, &add);
+		older = newer;
+	}
+	while (job_rank == 1 && !buffer_word(region->data)) {
+		node_progress(node);
+		test_pause(&turns, "the first addition");
+	}
+	if (job_rank == 1)
+		test_close(&region->mr->fid);
+	buffer_load(region->data, closed, size);
+	job_barrier();
+	buffer_load(region->data, later, size);
+	CHECK(!memcmp(closed, later, size));
 }
 
 TEST(mr, keys, 1)

@@ -129,6 +129,7 @@ int weft_name_resolve(const char *node, const char *service, int family,
 				    node ? node : "(none)",
 				    service ? service : "(none)",
 				    gai_strerror(ret));
+	assert(list);
 	/* Every host must turn one name into one address: IPv4 comes first. */
 	for (best = list; best && best->ai_family != AF_INET;)
 		best = best->ai_next;

@@ -34,13 +34,13 @@ int weft_check_unused(const atomic_uint *users, const char *object,
 int weft_check_flags(uint64_t flags, uint64_t known, const char *call);
 
 int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
-		 struct fid_av **av, void *context);
+		 struct fid_av **result, void *context);
 int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
-		 struct fid_cq **cq, void *context);
+		 struct fid_cq **result, void *context);
 int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
-		   struct fid_cntr **cntr, void *context);
+		   struct fid_cntr **result, void *context);
 int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
-		 struct fid_ep **ep, void *context);
+		 struct fid_ep **result, void *context);
 int weft_atomic_query(struct fid_domain *domain, enum fi_datatype datatype,
 		      enum fi_op op, struct fi_atomic_attr *attr,
 		      uint64_t flags);
@@ -50,6 +50,6 @@ extern struct fi_ops_mr weft_mr_ops;
 /* Registers under exactly attr->requested_key.  Peers call the first byte
  * `start`. */
 int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
-		   uint64_t start, struct fid_mr **mr);
+		   uint64_t start, struct fid_mr **result);
 
 #endif

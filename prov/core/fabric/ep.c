@@ -9,13 +9,14 @@ enum {
 	QUEUE_SIZE_MAX = 1 << 24
 };
 
-static bool can_report(const struct weft_ep *ep, int side, int first, int last)
+static bool can_report(const struct weft_ep *ep, int side)
 {
-	bool can = ep->cqs[side].hub;
+	const struct weft_bond *counters = ep->counters;
 
-	for (int i = first; i <= last; i++)
-		can = can || ep->counters[i].hub;
-	return can;
+	if (side == WEFT_RX)
+		return ep->cqs[side].hub || counters[WEFT_COUNT_RECV].hub;
+	return ep->cqs[side].hub || counters[WEFT_COUNT_SEND].hub ||
+	       counters[WEFT_COUNT_WRITE].hub || counters[WEFT_COUNT_READ].hub;
 }
 
 static int check_bindings(const struct weft_ep *ep)
@@ -29,13 +30,10 @@ static int check_bindings(const struct weft_ep *ep)
 		weft_warn("cannot enable: no address vector is bound");
 		return -FI_ENOAV;
 	}
-	if ((starts &&
-	     !can_report(ep, WEFT_TX, WEFT_COUNT_SEND, WEFT_COUNT_READ)) ||
-	    (messages && caps & FI_RECV &&
-	     !can_report(ep, WEFT_RX, WEFT_COUNT_RECV, WEFT_COUNT_RECV))) {
+	if ((starts && !can_report(ep, WEFT_TX)) ||
+	    (messages && caps & FI_RECV && !can_report(ep, WEFT_RX))) {
 		weft_warn("cannot enable: each direction in use needs a "
-			  "completion "
-			  "queue or a counter");
+			  "completion queue or a counter");
 		return -FI_ENOCQ;
 	}
 	return 0;

@@ -124,8 +124,7 @@ int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	if (!ep->eq && (ep->eq = weft_eq_hold(other)))
 		return 0;
 	weft_warn("an endpoint is bound to an address vector, queues and "
-		  "counters "
-		  "of its own domain, and one event queue");
+		  "counters of its own domain, and one event queue");
 	return -FI_EINVAL;
 }
 

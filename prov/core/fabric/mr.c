@@ -67,7 +67,10 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	if (flags & FI_REMOTE_READ)
 		region->read_counter = &cntr->counter;
 	renew(mr);
-	region->mechanism = WEFT_MECHANISM_CPU;
+	/* Those who asked meanwhile were told that atomics cannot be done. */
+	if (atomic_exchange(&region->mechanism, WEFT_MECHANISM_CPU) ==
+	    WEFT_MECHANISM_TRANSPORT)
+		renew(mr);
 	return 0;
 }
 

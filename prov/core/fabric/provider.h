@@ -45,7 +45,7 @@ int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry);
 int weft_eq_trywait(struct fid *fid);
 
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
-		     struct fid_domain **domain, void *context);
+		     struct fid_domain **result, void *context);
 /* Stops the threads of domains that are still open. */
 void weft_domains_stop(void);
 int weft_cq_trywait(struct fid *fid);

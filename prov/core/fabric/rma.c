@@ -64,7 +64,8 @@ WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
 	call.flags = (call.flags | kind) &
 		     (kind & FI_WRITE ? UINT64_MAX : ~FI_INJECT);
 	if (likely(!weft_pointer_is_foreign(bytes) &&
-		   (!(kind & FI_INJECT) || piece.len <= WEFT_INJECT_SIZE))) {
+		   (piece.len <= WEFT_INJECT_SIZE ||
+		    !(call.flags & FI_INJECT)))) {
 		weft_lock_enter(&ep->engine.lock);
 		done = move_quickly(&ep->engine, kind & FI_WRITE, &call, piece,
 				    (void *)bytes);

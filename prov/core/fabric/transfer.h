@@ -59,7 +59,8 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 	struct weft_engine *engine = &ep->engine;
 	bool sent = false;
 
-	if (likely(!(kind & FI_INJECT) || length <= WEFT_INJECT_SIZE)) {
+	if (likely(length <= WEFT_INJECT_SIZE ||
+		   !((kind | send.flags) & FI_INJECT))) {
 		weft_lock_enter(&engine->lock);
 		sent = weft_send_quickly(engine, kind, &send, bytes, length);
 		weft_lock_leave(&engine->lock);

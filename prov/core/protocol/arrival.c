@@ -117,6 +117,9 @@ void weft_arrival_peek(struct weft_engine *engine,
 	struct weft_arrival *arrival;
 
 	weft_progress(engine);
+	/* Only a connection tells us if the peer dies. */
+	if (source && source->peer.state == WEFT_PEER_IDLE)
+		weft_peer_dial(&source->peer);
 	arrival = weft_matcher_find_arrival(matcher, &wanted);
 	if (!arrival) {
 		report_miss(engine, receive, source);

@@ -36,10 +36,15 @@ static void release(struct weft_channel *channel, struct weft_grant *grant)
 		free_grant(grant);
 }
 
-static void give_up(struct weft_channel *channel, struct weft_grant *grant)
+static void unlist(struct weft_channel *channel, struct weft_grant *grant)
 {
 	HASH_DEL(channel->grants, grant);
 	channel->last_grant = NULL;
+}
+
+static void give_up(struct weft_channel *channel, struct weft_grant *grant)
+{
+	unlist(channel, grant);
 	grant->revoked = true;
 	if (!grant->users)
 		release(channel, grant);
@@ -185,7 +190,9 @@ void weft_grant_on_answer(struct weft_channel *channel,
 		if (first && weft_op_is_one_sided(first) &&
 		    first->key == grant->key)
 			first->framed = true;
-		give_up(channel, grant);
+		/* RELEASED would be taken for an older grant, still in use. */
+		unlist(channel, grant);
+		free_grant(grant);
 	} else {
 		grant->refusal = weft_wire_status(header->word[2]);
 		grant->framed = !grant->refusal;

@@ -82,6 +82,9 @@ void weft_progress_tether(struct weft_engine *engine)
 			       WEFT_TRANSPORT_NO_THREAD);
 	engine->chores &= ~WEFT_CHORE_TETHERED;
 	engine->chores |= tethered ? WEFT_CHORE_TETHERED : 0;
+	/* The sockets do not tell twice of what is waiting. */
+	if (!tethered && atomic_load(&engine->control_due))
+		weft_station_wake_by(&engine->station, 0);
 	weft_client_kick(&engine->client);
 }
 

@@ -205,10 +205,9 @@ static int claim(struct weft_engine *engine, struct weft_op *op)
 	if (arrival)
 		weft_arrival_discard(arrival, op->context);
 	else
-		weft_warn(
-			"FI_CLAIM: no peek has claimed a message with context "
-			"%p",
-			op->context);
+		weft_warn("FI_CLAIM: no peek has claimed a message with "
+			  "context %p",
+			  op->context);
 	weft_op_free(engine, op);
 	return arrival ? 0 : -FI_EINVAL;
 }

@@ -60,7 +60,7 @@ WEFT_INLINE void announce(struct weft_channel *channel,
 {
 	struct weft_engine *engine = channel->engine;
 
-	if (unlikely(flags & WEFT_WIRE_DATA))
+	if (event && unlikely(flags & WEFT_WIRE_DATA))
 		weft_complete_rx(
 			engine,
 			&(struct weft_receipt){
@@ -179,8 +179,7 @@ void weft_target_on_read(struct weft_channel *channel,
 		ret = copy_slice(&access, bytes, length, false);
 	weft_reply(channel, ret, bytes, length);
 	if (!ret)
-		announce(channel, access.region,
-			 weft_frame_flags(header) & ~WEFT_WIRE_DATA,
+		announce(channel, access.region, weft_frame_flags(header),
 			 FI_RMA | FI_REMOTE_READ, false, NULL);
 }
 

@@ -12,7 +12,7 @@ void weft_target_on_atomic(struct weft_channel *channel,
 			   const struct weft_frame *frame);
 /* LONG_WRITE or LONG_READ. */
 void weft_target_on_long(struct weft_channel *channel,
-			 const struct weft_frame *frame);
+			 const struct weft_frame *whole);
 /* The transfer for one of those has ended. */
 void weft_target_served(struct weft_op *op, int status);
 
