@@ -17,8 +17,10 @@ static int add_cq(struct weft_iface *iface, struct verbs_cq *last, char *why)
 	struct verbs_cq *cq = calloc(1, sizeof(*cq));
 	int status;
 
-	if (!cq)
-		return verbs_explain(why, -FI_ENOMEM, "out of memory");
+	if (!cq) {
+		verbs_explain(why, 0, "out of memory");
+		return -FI_ENOMEM;
+	}
 	status = verbs_cq_create(iface, iface->settings.tx_depth,
 				 CQ_GROWTH * last->cq->cqe, cq, why);
 	if (status) {

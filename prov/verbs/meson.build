@@ -10,4 +10,5 @@ else
     'buffers.c', 'conn.c', 'events.c', 'frames.c', 'iface.c', 'memory.c',
     'path.c', 'port.c', 'progress.c', 'rma.c', 'settings.c',
   )
+  verbs_sources = sources
 endif

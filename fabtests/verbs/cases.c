@@ -1,0 +1,261 @@
+/* What an application sees when things go wrong on verbs.  Rank 0 initiates. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+enum {
+	/* Enough accesses for a region's key to be granted. */
+	WARM_UP = 40,
+	MESSAGES = 30,
+	LENGTH = 1000,
+};
+
+static struct op *post_write(struct node *node, int peer,
+			     const struct region *region, uint64_t seed)
+{
+	return POST(node, OP_WRITE, .peer = peer, .region = region,
+		    .buf = buffer_filled(region->size, seed),
+		    .len = region->size);
+}
+
+static struct region *warm_region(struct node *node)
+{
+	struct region *region = region_start(node, LENGTH);
+
+	for (int i = 0; job_rank == 0 && i < WARM_UP; i++)
+		for (int peer = 1; peer < job_size; peer++)
+			WAIT(post_write(node, peer, region, 1));
+	job_barrier();
+	return region;
+}
+
+static void check_native_writes(struct node *node)
+{
+	job_barrier();
+	test_close(&node->ep->fid);
+	CHECK(job_rank != 0 || stats_total("native_writes") > 0);
+}
+
+static struct op *post_message(struct node *node, int peer, uint64_t number)
+{
+	return POST(node, OP_SEND, .peer = peer,
+		    .buf = buffer_filled(LENGTH, number), .len = LENGTH);
+}
+
+static void receive_in_order(struct node *node, uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++)
+		buffer_check(RUN(node, OP_RECV, .buf = buffer_new(LENGTH),
+				 .len = LENGTH)
+				     ->buf,
+			     LENGTH, i);
+}
+
+/* Writes to `bad` at rank 1 in the midst of messages to both other ranks. */
+static void refused_among_messages(struct node *node, const struct region *bad)
+{
+	struct region *good = region_start(node, LENGTH);
+	struct op *sends[2 * MESSAGES];
+	struct op *refused = NULL;
+
+	if (job_rank == 0) {
+		for (int i = 0; i < 2 * MESSAGES; i++) {
+			if (i == MESSAGES)
+				refused = post_write(node, 1, bad, 2);
+			sends[i] = post_message(node, 1 + i % 2, i / 2);
+		}
+		EQUAL(op_status(refused), FI_ENOKEY);
+		for (int i = 0; i < 2 * MESSAGES; i++)
+			WAIT(sends[i]);
+		for (int i = 0; i < WARM_UP; i++)
+			WAIT(post_write(node, 1, good, 3));
+	} else {
+		receive_in_order(node, MESSAGES);
+	}
+	check_native_writes(node);
+	if (job_rank == 1) {
+		buffer_check(bad->data, LENGTH, 1);
+		buffer_check(good->data, LENGTH, 3);
+	}
+}
+
+TEST(verbs, wrong_key, 3)
+{
+	struct node *node = START(.caps = FI_MSG | FI_RMA);
+	struct region *region = warm_region(node);
+
+	region->at[1].key ^= 1 << 20;
+	refused_among_messages(node, region);
+}
+
+TEST(verbs, closed_region, 3)
+{
+	struct node *node = START(.caps = FI_MSG | FI_RMA);
+	struct region *region = warm_region(node);
+
+	if (job_rank == 1)
+		test_close(&region->mr->fid);
+	refused_among_messages(node, region);
+}
+
+/* Rank 1 may be gone before the write is posted, or only after. */
+static void write_until_it_fails(struct node *node, const struct region *region,
+				 const char *cause)
+{
+	struct op write = {OP_WRITE, .peer = 1, .region = region,
+			   .buf = region->data, .len = LENGTH};
+	struct op *receive = POST(node, OP_RECV, .directed = true, .peer = 1);
+
+	if (cause)
+		EQUAL(system(cause), 0); /* NOLINT(cert-env33-c) */
+	else
+		EQUAL(kill(job_pid(1), SIGKILL), 0);
+	for (unsigned int turns = 0;
+	     !op_try(node, &write) && !op_status(&write); write.done = false)
+		test_pause(&turns, "a write to fail");
+	CHECK(op_status(receive) > 0);
+	test_note("%s", receive->completion.text);
+	CHECK(strstr(receive->completion.text, cause ? "is down" : "peer"));
+}
+
+TEST(verbs, killed_peer, 3, .fatal = true)
+{
+	struct node *node = START(.caps = FI_MSG | FI_RMA | FI_DIRECTED_RECV);
+	struct region *region = warm_region(node);
+
+	if (job_rank == 0) {
+		job_excuse(1);
+		write_until_it_fails(node, region, NULL);
+		for (int i = 0; i < MESSAGES; i++)
+			WAIT(post_message(node, 2, i));
+		WAIT(post_write(node, 2, region, 2));
+	} else {
+		receive_in_order(node, MESSAGES);
+	}
+	check_native_writes(node);
+	if (job_rank == 2)
+		buffer_check(region->data, LENGTH, 2);
+}
+
+TEST(verbs, stopped_peer, 3, .fatal = true)
+{
+	struct op *sends[10 * MESSAGES];
+	struct node *node;
+
+	setenv("FI_WEFT_VERBS_RX_DEPTH", "8", 1);
+	setenv("FI_WEFT_VERBS_ACK_TIMEOUT", "14", 1); /* 8 of these are 0.5 s */
+	node = START(.caps = FI_MSG | FI_RMA);
+	warm_region(node);
+	if (job_rank != 0) {
+		receive_in_order(node, COUNT_OF(sends));
+		return;
+	}
+	EQUAL(kill(job_pid(1), SIGSTOP), 0);
+	for (size_t i = 0; i < COUNT_OF(sends); i++) {
+		sends[i] = i < MESSAGES ? post_message(node, 1, i) : NULL;
+		WAIT(post_message(node, 2, i));
+	}
+	node_linger(node, 1);
+	EQUAL(kill(job_pid(1), SIGCONT), 0);
+	for (size_t i = 0; i < COUNT_OF(sends); i++)
+		WAIT(sends[i] ? sends[i] : post_message(node, 1, i));
+}
+
+/* No library can see this happen. */
+static void remap(char *buffer, size_t size)
+{
+	EQUAL(syscall(SYS_munmap, buffer, size), 0);
+	EQUAL(syscall(SYS_mmap, buffer, size, PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+	      buffer);
+}
+
+TEST(verbs, remapped_buffers, 2)
+{
+	const size_t size = 256 * KIB;
+	struct node *node = START(.caps = FI_MSG | FI_RMA);
+	struct region *region = region_start(node, size);
+	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (uint64_t round = 0; round < 8; round++) {
+		remap(buffer, size);
+		if (job_rank == 1) {
+			RUN(node, OP_RECV, .buf = buffer, .len = size);
+			buffer_check(buffer, size, round);
+			continue;
+		}
+		buffer_fill(buffer, size, round);
+		RUN(node, OP_SEND, .peer = 1, .buf = buffer, .len = size);
+		RUN(node, OP_WRITE, .peer = 1, .region = region, .buf = buffer,
+		    .len = size);
+		remap(buffer, size);
+		RUN(node, OP_READ, .peer = 1, .region = region, .buf = buffer,
+		    .len = size);
+		buffer_check(buffer, size, round);
+	}
+	check_native_writes(node);
+	CHECK(stats_total("zero_copy_bytes") >= size);
+	munmap(buffer, size);
+}
+
+/* Everybody adds to one word at rank 0: two over shm, and one over verbs. */
+TEST(mixed, with_shm, 3)
+{
+	struct region *region;
+	struct node *node;
+
+	test_options.transport = "shm,verbs";
+	setenv("FI_WEFT_TRANSPORT", job_rank == 2 ? "verbs" : "shm,verbs", 1);
+	node = START(.caps = FI_MSG | FI_RMA | FI_ATOMIC);
+	region = region_start(node, sizeof(uint64_t));
+	for (int i = 0; i < 200; i++)
+		RUN(node, OP_FETCH, .peer = 0, .region = region,
+		    .datatype = FI_UINT64, .atomic = FI_SUM,
+		    .buf = buffer_of_word(1), .result = buffer_new(8),
+		    .len = 8);
+	job_barrier();
+	if (job_rank == 0)
+		EQUAL(buffer_word(region->data), 600);
+	warm_region(node);
+	check_native_writes(node);
+	CHECK(job_rank != 0 || (strstr(stats_lines(), "transport=shm") &&
+				strstr(stats_lines(), "transport=verbs")));
+}
+
+/* With verbs unusable, and only a network between the two. */
+TEST(fallback, to_ucx, 2)
+{
+	struct node *node;
+
+	if (job_rank == 1)
+		setenv("FI_WEFT_TRANSPORT", "verbs,ucx", 1);
+	node = START(.caps = FI_MSG);
+	if (job_rank == 0)
+		WAIT(post_message(node, 1, 0));
+	else
+		receive_in_order(node, 1);
+	job_barrier();
+	test_close(&node->ep->fid);
+	CHECK(strstr(stats_lines(), "transport=ucx"));
+}
+
+/* Takes the guest's own network interface down, so it runs nowhere else. */
+TEST(guest, port_goes_down, 2)
+{
+	char host[64];
+	struct node *node;
+	struct region *region;
+
+	if (gethostname(host, sizeof(host)) || strcmp(host, "rxe-guest") != 0)
+		test_skip("only under with-rxe");
+	node = START(.caps = FI_MSG | FI_RMA | FI_DIRECTED_RECV);
+	region = warm_region(node);
+	if (job_rank == 0)
+		write_until_it_fails(node, region, "ip link set net0 down");
+}

@@ -1,0 +1,69 @@
+if 'verbs' not in transports
+  subdir_done()
+endif
+
+verbs_needs = [
+  libraries,
+  conformance,
+  faults,
+  weft_info,
+  layout_cases,
+  device_pingpong,
+  layout_pingpong,
+  one_sided_examples,
+  executable('cases', 'cases.c', dependencies: harness),
+  # With its assertions, which catch the overruns that Soft-RoCE forgives.
+  shared_module('asserting', verbs_sources,
+    c_args: '-UNDEBUG',
+    include_directories: public_include,
+    dependencies: [ibverbs, libfabric.partial_dependency(compile_args: true)],
+  ),
+  executable('queues', 'queues.c', 'stand.c',
+    include_directories: public_include,
+    dependencies: [
+      libfabric.partial_dependency(compile_args: true),
+      cmocka,
+      cc.find_library('dl'),
+    ],
+  ),
+]
+
+verbs_open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if verbs_open_mpi.found()
+  verbs_needs += executable('ring', 'ring.c', dependencies: verbs_open_mpi)
+endif
+
+# Instruction counts describe an optimised build with no assertions.
+if (cc.has_header('valgrind/callgrind.h') and get_option('b_ndebug') == 'true'
+    and get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3'])
+  verbs_needs += executable('count', 'count.c', dependencies: libfabric, export_dynamic: true)
+endif
+
+# Each is one boot of the guest.  Processes that poll on two virtual CPUs crawl
+# when the host is busy, so a guest has one.
+foreach name, boot : {
+  'conformance': {'cases': ['conformance']},
+  'programs': {'cases': [
+    'queues', 'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
+    'one_sided_examples', 'layouts', 'instructions',
+    'tight_memlock', 'low_memlock', 'settings',
+  ]},
+  'linux-6.12': {
+    'cases': ['short_set', 'mixed_with_shm', 'packet_loss', 'no_device', 'port_down'],
+    'env': {
+      'WEFT_TEST_GUEST': '1',
+      'WITH_RXE_KERNEL': 'linux-image-6.12-amd64',
+      'WITH_RXE_DEVICES': '2',
+    },
+  },
+}
+  test('verbs-' + name, find_program('run'),
+    args: boot['cases'],
+    env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '870'} + boot.get('env', {}),
+    depends: verbs_needs,
+    protocol: 'tap',
+    suite: 'verbs',
+    priority: 10,
+    timeout: 900,
+  )
+endforeach
