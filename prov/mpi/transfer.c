@@ -16,6 +16,7 @@
 enum {
 	BATCH_COUNT = 64,
 	BATCH_BYTES = 4 << 20, /* bounds the time in one poll */
+	RANGE_TRIES = 16,
 };
 
 enum transfer_kind {
@@ -105,6 +106,16 @@ int transfer_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 	return post(conn, &transfer);
 }
 
+/* Open MPI can miss an attached range while the target attaches another.  The
+ * call has then done nothing, and the next one looks again. */
+static bool try_again(int code, int *tries)
+{
+	int kind;
+
+	return code && ++*tries < RANGE_TRIES &&
+	       !MPI_Error_class(code, &kind) && kind == MPI_ERR_RMA_RANGE;
+}
+
 static int issue_atomic(struct transfer *transfer, int rank)
 {
 	const MPI_Op ops[] = {
@@ -143,32 +154,41 @@ static int issue_piece(struct transfer *transfer, int rank, size_t *budget)
 	size_t length = piece_length(transfer);
 	int count = (int)(length < *budget ? length : *budget);
 	MPI_Aint address = (MPI_Aint)transfer->remote;
-	char *local = transfer->local;
+	int code;
 
 	if (!count)
 		return MPI_ERR_RMA_RANGE;
+	code = transfer->kind == TRANSFER_PUT
+		       ? MPI_Put(transfer->local, count, MPI_BYTE, rank,
+				 address, count, MPI_BYTE, window)
+		       : MPI_Get(transfer->local, count, MPI_BYTE, rank,
+				 address, count, MPI_BYTE, window);
+	if (code)
+		return code;
 	transfer->local += count;
 	transfer->remote += count;
 	transfer->length -= count;
 	*budget -= count;
-	if (transfer->kind == TRANSFER_PUT)
-		return MPI_Put(local, count, MPI_BYTE, rank, address, count,
-			       MPI_BYTE, window);
-	return MPI_Get(local, count, MPI_BYTE, rank, address, count, MPI_BYTE,
-		       window);
+	return MPI_SUCCESS;
 }
 
 /* Returns whether all of the transfer has been issued, or has failed. */
 static bool issue(struct transfer *transfer, int rank, size_t *budget)
 {
+	int tries = 0;
+
 	if (transfer->kind == TRANSFER_ATOMIC) {
-		transfer->code = issue_atomic(transfer, rank);
+		do
+			transfer->code = issue_atomic(transfer, rank);
+		while (try_again(transfer->code, &tries));
 		return true;
 	}
 	while (transfer->length && !transfer->code) {
 		if (!*budget)
 			return false;
-		transfer->code = issue_piece(transfer, rank, budget);
+		do
+			transfer->code = issue_piece(transfer, rank, budget);
+		while (try_again(transfer->code, &tries));
 	}
 	return true;
 }
@@ -196,6 +216,7 @@ static int run_batch(struct weft_conn *conn)
 static int start_probe(struct weft_conn *conn)
 {
 	uint64_t anchor = STAILQ_FIRST(&conn->transfers)->key.anchor;
+	int code, tries = 0;
 
 	conn->probe = message_new(1);
 	if (!conn->probe)
@@ -203,9 +224,12 @@ static int start_probe(struct weft_conn *conn)
 	/* The target's poll does not see MPI serving us, and an idle
 	 * interface is polled ever more rarely. */
 	conn_nudge(conn);
-	return MPI_Rget(conn->probe->data, 1, MPI_BYTE, conn->rank->number,
-			(MPI_Aint)anchor, 1, MPI_BYTE, window,
-			&conn->probe->request);
+	do
+		code = MPI_Rget(conn->probe->data, 1, MPI_BYTE,
+				conn->rank->number, (MPI_Aint)anchor, 1,
+				MPI_BYTE, window, &conn->probe->request);
+	while (try_again(code, &tries));
+	return code;
 }
 
 static bool target_answers(struct weft_conn *conn)
