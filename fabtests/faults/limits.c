@@ -213,7 +213,7 @@ static int sweep(int resource, rlim_t (*least)(void), rlim_t step,
 
 		for (rlim_t spare = 0; !well; spare += step + spare / 8) {
 			test_note("%lu to spare, and %d dials", spare, dialler);
-			log_take();
+			log_empty();
 			if (job_rank == 0)
 				set_limit(resource, least() + spare);
 			well = live(&life, dialler);

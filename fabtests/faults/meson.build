@@ -35,7 +35,11 @@ if 'ucx' in transports
     'ucx tcp': [on_ucx, '-x', 'guest.child_opens*', '-x', 'limits.address_space'],
     'ucx sm': [on_ucx, '-x', 'slow.stopped_across*', 'death', 'slow', 'flood', 'strangers.malformed*'],
   }
-  soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
+  # As with the default list of transports.  UCX's own atomics on TCP can abort
+  # the target of a killed process: see docs/failures.md.
+  soak_runs += {
+    'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp', 'FI_WEFT_ATOMICS': 'cpu'},
+  }
 endif
 
 foreach name, options : fault_runs

@@ -23,6 +23,7 @@
 #include "harness.h"
 
 static atomic_int notes_sent, trap_at, trap_signal;
+static off_t log_taken;
 
 /* Empty if the file has gone. */
 static const char *read_file(const char *path)
@@ -208,10 +209,17 @@ void log_capture(void)
 const char *log_take(void)
 {
 	static char text[64 * KIB];
-	ssize_t length = pread(STDERR_FILENO, text, sizeof(text) - 1, 0);
+	ssize_t length =
+		pread(STDERR_FILENO, text, sizeof(text) - 1, log_taken);
 
 	CHECK(length >= 0);
 	text[length] = '\0';
-	OK(ftruncate(STDERR_FILENO, 0));
+	log_taken += length;
 	return text;
+}
+
+void log_empty(void)
+{
+	OK(ftruncate(STDERR_FILENO, 0));
+	log_taken = 0;
 }

@@ -43,5 +43,6 @@ void process_shell(const char *format, ...)
 void log_capture(void);
 /* What has been written since the last call. */
 const char *log_take(void);
+void log_empty(void);
 
 #endif

@@ -60,6 +60,11 @@ int weft_route_open(struct weft_route *route, char *why)
 			      weft_explain(why, -FI_EMFILE,
 					   "too few descriptors are left"),
 			      why);
+	/* Atomics that will not be used may still cost something to set up. */
+	if (station->settings->cpu_atomics ||
+	    (station->selection->count > 1 &&
+	     !(route->info.flags & WEFT_TRANSPORT_COHERENT_ATOMICS)))
+		route->info.atomic_widths = 0;
 	ret = route->ops.open(route, station->incarnation, &route->info,
 			      &route->iface, why);
 	route->open = !ret;
