@@ -97,7 +97,7 @@ run_cases() {
 	local name status number=0 failures=0
 	# shellcheck disable=SC2046 # the names are single words
 	(($#)) || set -- $(compgen -A function case_ | cut -d_ -f2-)
-	scratch=$(mktemp -d --tmpdir weft-test.XXXXXX) || exit
+	scratch=$(mktemp -d) || exit
 	trap 'rm -rf "$scratch"' EXIT
 	echo "1..$#"
 	for name; do

@@ -41,7 +41,7 @@ static struct greeting greeting_for(const struct node *node)
 	return (struct greeting){
 		.note = {WEFT_NOTE_MAGIC, WEFT_WIRE_VERSION, WEFT_NOTE_HELLO, 0,
 			 sizeof(struct weft_hello)},
-		.hello = {to, from, from.endpoint},
+		.hello = {.to = to, .from = from, .incarnation = from.endpoint},
 	};
 }
 
