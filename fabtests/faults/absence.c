@@ -218,13 +218,8 @@ SLOW(stopped_across_a_wire)
 static void stop_in_handshake(int dialler, int note)
 {
 	struct scene scene = start_impatiently();
-	struct work work;
+	struct work work = work_halt_handshake(&scene, dialler, note);
 
-	if (job_rank == VICTIM)
-		process_trap_note(note, SIGSTOP);
-	job_barrier();
-	if (job_rank == dialler)
-		work = work_post(&scene, OTHER);
 	if (job_rank == SURVIVOR) {
 		process_await_stop(VICTIM);
 		node_linger(scene.node, 2 * TIMEOUT);

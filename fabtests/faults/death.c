@@ -112,17 +112,12 @@ DEATH(wakes_a_receiver)
 	}
 }
 
-/* The victim dies as soon as it has sent that note of the handshake. */
+/* The victim is killed where it stopped. */
 static void in_handshake(int dialler, int note)
 {
 	struct scene scene = scene_start();
-	struct work work;
+	struct work work = work_halt_handshake(&scene, dialler, note);
 
-	if (job_rank == VICTIM)
-		process_trap_note(note, SIGSTOP);
-	job_barrier();
-	if (job_rank == dialler)
-		work = work_post(&scene, OTHER);
 	if (job_rank == VICTIM)
 		await_death(scene.node);
 	if (job_rank == SURVIVOR) {

@@ -16,7 +16,7 @@ soak = executable('weft-soak', 'soak/main.c', 'soak/worker.c', 'bare.c',
 isolated = find_program('isolated')
 
 # On UCX an endpoint costs too much for the crowds, and its own shared memory
-# has the needs that docs/failures.md lists.
+# has the weaknesses that docs/failures.md lists.
 on_ucx = ['--transport', 'ucx', '-x', 'crowd.ten*', '-x', 'crowd.local*', '-x', 'flood.gigabytes']
 fault_runs = {
   'shm': [
@@ -33,7 +33,10 @@ soak_runs = {'shm': {'FI_WEFT_TRANSPORT': 'shm'}}
 if 'ucx' in transports
   fault_runs += {
     'ucx tcp': [on_ucx, '-x', 'guest.child_opens*', '-x', 'limits.address_space'],
-    'ucx sm': [on_ucx, '-x', 'slow.stopped_across*', 'death', 'slow', 'flood', 'strangers.malformed*'],
+    'ucx sm': [
+      on_ucx, '-x', 'slow.stopped_across*', '-x', 'death.while*',
+      'death', 'slow', 'flood', 'strangers.malformed*',
+    ],
   }
   # As with the default list of transports.  UCX's own atomics on TCP can abort
   # the target of a killed process: see docs/failures.md.

@@ -122,6 +122,15 @@ struct work work_post(const struct scene *scene, int peer)
 	return work;
 }
 
+struct work work_halt_handshake(const struct scene *scene, int dialler,
+				int note)
+{
+	if (job_rank == VICTIM)
+		process_trap_note(note, SIGSTOP);
+	job_barrier();
+	return job_rank == dialler ? work_post(scene, OTHER) : (struct work){0};
+}
+
 void work_serve(const struct scene *scene, int peer)
 {
 	struct node *node = scene->node;

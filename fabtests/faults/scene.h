@@ -42,7 +42,11 @@ struct op *scene_post(struct node *node, const struct op *op);
 #define TRY(node, ...) AT_LINE(scene_post(node, OP(__VA_ARGS__)))
 
 struct work work_post(const struct scene *scene, int peer);
-/* The peer's part in that. */
+/* Collective: `dialler` posts work, and the victim stops as soon as it has sent
+ * that note of the handshake. */
+struct work work_halt_handshake(const struct scene *scene, int dialler,
+				int note);
+/* The peer's part in the work. */
 void work_serve(const struct scene *scene, int peer);
 void work_succeeds(const struct work *work);
 /* Within `seconds`.  With `granted`, one-sided operations may have succeeded
