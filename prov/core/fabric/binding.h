@@ -34,16 +34,17 @@ void weft_hub_leave(struct weft_hub *hub, struct weft_member *member);
 /* With the mutex held. */
 void weft_hub_remove(struct weft_hub *hub, struct weft_member *member);
 
-/* Under FI_THREAD_DOMAIN the application keeps data calls apart itself. */
+/* Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION, the application keeps the
+ * calls on one queue or counter apart itself. */
 static inline void weft_hub_lock(struct weft_hub *hub)
 {
-	if (!hub->domain->realm.serial)
+	if (!hub->domain->realm.serial_queues)
 		pthread_mutex_lock(&hub->mutex);
 }
 
 static inline void weft_hub_unlock(struct weft_hub *hub)
 {
-	if (!hub->domain->realm.serial)
+	if (!hub->domain->realm.serial_queues)
 		pthread_mutex_unlock(&hub->mutex);
 }
 

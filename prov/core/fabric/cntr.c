@@ -7,15 +7,22 @@ static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 	return weft_container(fid, struct weft_cntr, fid);
 }
 
-static int poll_engine(struct weft_engine *engine, bool hand_over)
+/* Unless `ours`, the application may be using the engine in another thread. */
+static int poll_engine(struct weft_engine *engine, bool ours, bool hand_over)
 {
 	int found;
 
-	weft_lock_enter(&engine->lock);
+	if (ours)
+		weft_lock_enter(&engine->lock);
+	else
+		weft_lock_seize(&engine->lock);
 	found = weft_progress(engine);
 	if (hand_over)
 		weft_progress_hand_over(engine);
-	weft_lock_leave(&engine->lock);
+	if (ours)
+		weft_lock_leave(&engine->lock);
+	else
+		weft_lock_release(&engine->lock);
 	return found;
 }
 
@@ -29,13 +36,13 @@ static int poll_engines(struct weft_cntr *cntr, bool hand_over)
 	if (cntr->counts_regions) {
 		pthread_mutex_lock(&realm->mutex);
 		LIST_FOREACH(engine, &realm->engines, link)
-			found += poll_engine(engine, hand_over);
+			found += poll_engine(engine, realm->serial, hand_over);
 		pthread_mutex_unlock(&realm->mutex);
 		return found;
 	}
 	weft_hub_lock(&cntr->hub);
 	TAILQ_FOREACH(member, &cntr->hub.members, link)
-		found += poll_engine(member->engine, hand_over);
+		found += poll_engine(member->engine, true, hand_over);
 	weft_hub_unlock(&cntr->hub);
 	return found;
 }

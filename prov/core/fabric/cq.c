@@ -16,7 +16,7 @@ void weft_cq_review(struct weft_cq *cq)
 {
 	struct weft_member *first;
 
-	if (!cq->hub.domain->realm.serial)
+	if (!cq->hub.domain->realm.serial_queues)
 		return;
 	first = TAILQ_FIRST(&cq->hub.members);
 	cq->sole = first && first->engine && !TAILQ_NEXT(first, link) ? first

@@ -149,6 +149,8 @@ static void take_attributes(struct weft_domain *domain,
 		memcpy(domain->auth_key, attr->auth_key, attr->auth_key_size);
 	}
 	domain->realm.serial = attr->threading == FI_THREAD_DOMAIN;
+	domain->realm.serial_queues =
+		domain->realm.serial || attr->threading == FI_THREAD_COMPLETION;
 	domain->realm.manual = attr->data_progress > FI_PROGRESS_AUTO;
 }
 

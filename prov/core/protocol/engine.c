@@ -40,8 +40,7 @@ int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 	engine->chores = WEFT_CHORE_TETHERED;
 	weft_kinds_close(&realm->kinds);
 	engine->exotic = weft_kinds_any(&realm->kinds);
-	/* The paths that need the bias take all memory for the host's. */
-	weft_lock_init(&engine->lock, realm->biased && !engine->exotic);
+	weft_lock_init(&engine->lock, false);
 	engine->quick_rx = &no_room;
 	weft_pool_init(&engine->ops, sizeof(struct weft_op));
 	TAILQ_INIT(&engine->busy);
@@ -78,6 +77,18 @@ free_parts:
 	return ret;
 }
 
+/* Whether the application lets one thread in at a time.  Two queues or counters
+ * of one endpoint might be read at once under FI_THREAD_COMPLETION. */
+static bool has_one_owner(const struct weft_engine *engine)
+{
+	bool one_queue = !engine->tx || !engine->rx || engine->tx == engine->rx;
+
+	for (int i = 0; i < WEFT_COUNTED; i++)
+		one_queue = one_queue && !engine->counters[i];
+	return engine->realm->serial ||
+	       (engine->realm->serial_queues && one_queue);
+}
+
 int weft_engine_enable(struct weft_engine *engine, char *why)
 {
 	const struct weft_name *name = &engine->station.name;
@@ -91,6 +102,9 @@ int weft_engine_enable(struct weft_engine *engine, char *why)
 	engine->chores |= ret ? WEFT_CHORE_COLLECTIVE : 0;
 	if (engine->rx && !engine->counters[WEFT_COUNT_RECV])
 		engine->quick_rx = engine->rx;
+	/* The paths that need the bias take all memory for the host's. */
+	engine->lock.biased = engine->realm->biased && !engine->exotic &&
+			      has_one_owner(engine);
 	engine->enabled = true;
 	weft_progress_tether(engine);
 	return 0;

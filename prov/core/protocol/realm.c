@@ -25,8 +25,8 @@ static void watch_fork(void)
 void weft_realm_init(struct weft_realm *realm, bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
-	realm->biased =
-		realm->serial && weft_barrier_enable(WEFT_BARRIER_PROCESS);
+	realm->biased = realm->serial_queues &&
+			weft_barrier_enable(WEFT_BARRIER_PROCESS);
 	realm->host_barrier = weft_barrier_enable(WEFT_BARRIER_HOST);
 	realm->generation = weft_fork_generation();
 	weft_regions_init(&realm->regions);

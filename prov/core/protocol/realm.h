@@ -16,7 +16,8 @@
 struct weft_realm {
 	struct weft_settings settings;
 	struct weft_selection selection;
-	bool serial; /* the application makes one data call at a time */
+	bool serial;	    /* the application makes one data call at a time */
+	bool serial_queues; /* or at least for each queue or counter */
 	bool biased, host_barrier;
 	bool manual;
 	unsigned int generation; /* of fork */
@@ -32,7 +33,8 @@ struct weft_realm {
 	LIST_ENTRY(weft_realm) link;
 };
 
-/* The caller has set the settings, the selection, `serial` and `manual`. */
+/* The caller has set the settings, the selection and what the application
+ * promises. */
 void weft_realm_init(struct weft_realm *realm, bool hmem);
 void weft_realm_destroy(struct weft_realm *realm);
 /* Whether it was made before a fork, by the parent. */
