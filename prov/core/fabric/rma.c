@@ -1,5 +1,6 @@
 /* fi_rma(3). */
 #include "fabric/transfer.h"
+#include "protocol/progress.h"
 
 /* A read or write of one piece.  `flags` has FI_READ or FI_WRITE. */
 static WEFT_NOINLINE ssize_t post(struct weft_ep *ep,
@@ -22,10 +23,11 @@ static WEFT_NOINLINE ssize_t post(struct weft_ep *ep,
 	return weft_ep_rma_buffer(ep, &request, &buffer);
 }
 
-/* Memory that we have mapped is a copy away, and a short request one frame. */
-WEFT_INLINE bool move_quickly(struct weft_engine *engine, bool write,
-			      const struct weft_send *call,
-			      struct fi_rma_iov piece, void *bytes)
+/* Memory that we have mapped is a copy away, and a short request one frame.
+ * WEFT_DONE, WEFT_RETRY, or WEFT_WAIT if it is neither. */
+WEFT_INLINE int move_quickly(struct weft_engine *engine, bool write,
+			     const struct weft_send *call,
+			     struct fi_rma_iov piece, void *bytes)
 {
 	struct weft_channel *channel = weft_engine_slot(engine, call->to);
 	enum weft_tallied tallied = write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ;
@@ -38,10 +40,11 @@ WEFT_INLINE bool move_quickly(struct weft_engine *engine, bool write,
 		weft_rma_leave(channel, tallied, piece.len);
 		weft_complete_tx(engine, FI_RMA | (write ? FI_WRITE : FI_READ),
 				 call->flags & FI_COMPLETION, call->context);
-		return true;
+		return WEFT_DONE;
 	}
-	if (!weft_rma_may_send(channel, piece.key, piece.len) ||
-	    !weft_rma_send(
+	if (!weft_rma_may_send(channel, piece.key, piece.len))
+		return WEFT_WAIT;
+	if (!weft_rma_send(
 		    channel,
 		    weft_frame(write ? WEFT_FRAME_WRITE : WEFT_FRAME_READ, 0,
 			       write ? 0 : (uint32_t)piece.len, piece.key,
@@ -50,16 +53,16 @@ WEFT_INLINE bool move_quickly(struct weft_engine *engine, bool write,
 		    (struct weft_light){call->flags | FI_RMA, call->context,
 					bytes, write ? 0 : piece.len, piece.key,
 					piece.addr}))
-		return false;
+		return WEFT_RETRY;
 	weft_tally(&channel->tally.emulated[tallied], piece.len);
-	return true;
+	return WEFT_DONE;
 }
 
 WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
 			 struct weft_send call, struct fi_rma_iov piece,
 			 const void *bytes)
 {
-	bool done = false;
+	int ret = WEFT_WAIT;
 
 	call.flags = (call.flags | kind) &
 		     (kind & FI_WRITE ? UINT64_MAX : ~FI_INJECT);
@@ -67,12 +70,15 @@ WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
 		   (piece.len <= WEFT_INJECT_SIZE ||
 		    !(call.flags & FI_INJECT)))) {
 		weft_lock_enter(&ep->engine.lock);
-		done = move_quickly(&ep->engine, kind & FI_WRITE, &call, piece,
-				    (void *)bytes);
+		ret = move_quickly(&ep->engine, kind & FI_WRITE, &call, piece,
+				   (void *)bytes);
+		if (unlikely(ret == WEFT_RETRY))
+			weft_progress(&ep->engine);
 		weft_lock_leave(&ep->engine.lock);
 	}
-	if (likely(done))
-		return 0;
+	/* Queueing an inject would cost more than its caller's next try. */
+	if (likely(!ret) || (ret == WEFT_RETRY && kind & FI_INJECT))
+		return ret;
 	return post(ep,
 		    &(struct weft_send){.to = call.to,
 					.flags = call.flags,
@@ -157,12 +163,86 @@ static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
 		    (struct fi_rma_iov){address, length, key}, bytes);
 }
 
-static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			  fi_addr_t to, uint64_t address, uint64_t key)
+static WEFT_NOINLINE ssize_t inject_generally(struct fid_ep *fid,
+					      const void *bytes, size_t length,
+					      fi_addr_t to, uint64_t address,
+					      uint64_t key)
 {
 	return move(weft_ep_of(fid), FI_WRITE | FI_INJECT,
 		    (struct weft_send){.to = to},
 		    (struct fi_rma_iov){address, length, key}, bytes);
+}
+
+/* These two have entered the biased lock, and have a channel that is clear. */
+static WEFT_NOINLINE ssize_t inject_mapped(struct fid_ep *fid,
+					   const void *bytes, size_t length,
+					   fi_addr_t to, uint64_t address,
+					   uint64_t key)
+{
+	struct weft_engine *engine = &weft_ep_of(fid)->engine;
+	struct weft_channel *channel = engine->slots[to];
+	char *place = NULL;
+
+	if (likely(length == sizeof(uint64_t) &&
+		   !engine->counters[WEFT_COUNT_WRITE]))
+		place = weft_rma_enter(channel, key, address, sizeof(uint64_t),
+				       FI_REMOTE_WRITE);
+	if (likely(place)) {
+		memcpy(place, bytes, sizeof(uint64_t));
+		weft_rma_leave(channel, WEFT_TALLY_WRITE, sizeof(uint64_t));
+	}
+	weft_lock_leave_quickly(&engine->lock);
+	return likely(place)
+		       ? 0
+		       : inject_generally(fid, bytes, length, to, address, key);
+}
+
+/* Adds to a run of injects. */
+static WEFT_NOINLINE ssize_t inject_framed(struct fid_ep *fid,
+					   const void *bytes, size_t length,
+					   fi_addr_t to, uint64_t address,
+					   uint64_t key)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_channel *channel = ep->engine.slots[to];
+	struct weft_op *run = TAILQ_LAST(&channel->awaiting, weft_ops);
+
+	if (unlikely(!run->light ||
+		     run->flags != (FI_RMA | FI_WRITE | FI_INJECT) ||
+		     run->key != key || run->context ||
+		     channel->awaiting_count >= WEFT_AWAITING_MAX)) {
+		weft_lock_leave_quickly(&ep->engine.lock);
+		return inject_generally(fid, bytes, length, to, address, key);
+	}
+	if (unlikely(weft_emit(channel,
+			       weft_frame(WEFT_FRAME_WRITE, 0, 0, key, address),
+			       bytes, length)))
+		return weft_ep_inject_later(ep);
+	run->repeats++;
+	channel->awaiting_count++;
+	weft_tally(&channel->tally.emulated[WEFT_TALLY_WRITE], length);
+	weft_lock_leave_quickly(&ep->engine.lock);
+	return 0;
+}
+
+static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
+			  fi_addr_t to, uint64_t address, uint64_t key)
+{
+	struct weft_engine *engine = &weft_ep_of(fid)->engine;
+	struct weft_channel *channel;
+
+	if (unlikely(length > WEFT_INJECT_SIZE ||
+		     weft_pointer_is_foreign(bytes) ||
+		     !weft_lock_enter_quickly(&engine->lock)))
+		return inject_generally(fid, bytes, length, to, address, key);
+	channel = weft_engine_slot(engine, to);
+	if (unlikely(!channel || !channel->quick_below)) {
+		weft_lock_leave_quickly(&engine->lock);
+		return inject_generally(fid, bytes, length, to, address, key);
+	}
+	return TAILQ_EMPTY(&channel->awaiting)
+		       ? inject_mapped(fid, bytes, length, to, address, key)
+		       : inject_framed(fid, bytes, length, to, address, key);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,

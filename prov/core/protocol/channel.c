@@ -176,6 +176,9 @@ void weft_channel_post(struct weft_op *op)
 		channel->one_sided++;
 		channel->engine->one_sided++;
 	}
+	/* Otherwise a queue, once begun, would last until the next poll. */
+	if (unlikely(channel->busy) && !TAILQ_EMPTY(&channel->posted))
+		weft_progress_push(channel->engine);
 	if (likely(weft_channel_is_clear(channel)) && start(op) == WEFT_DONE)
 		return;
 	weft_op_move(op, &channel->posted);

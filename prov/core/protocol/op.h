@@ -45,6 +45,7 @@ enum weft_role {
 TAILQ_HEAD(weft_ops, weft_op);
 
 struct weft_op {
+	/* A plain receive touches only the first two cache lines. */
 	struct weft_pooled pooled;
 	struct weft_match match; /* a send uses the tag */
 	uint64_t flags;		 /* libfabric's */
