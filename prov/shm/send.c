@@ -9,7 +9,7 @@ enum {
 	 * taken back by a receiver that polls it. */
 	CLAIM_AHEAD = 16 * SHM_LINE,
 	/* Longer payloads prefer the pool, which holds more of them. */
-	DATA_PAYLOAD_MAX = 2 << 10,
+	DATA_PAYLOAD_MAX = 4 << 10,
 	/* What reserve grants in the data ring, so that both sides copy. */
 	DATA_PIECE = 5 << 10,
 	/* One chunk in this many is timed, for plan.c. */
