@@ -11,6 +11,9 @@ enum {
 	/* In a shorter block the partial lines at the ends cost more than
 	 * streaming saves. */
 	STREAM_BLOCK_MIN = 1024,
+	/* From here the C library moves strings, which takes lines from a
+	 * distant cache without reading them first. */
+	LIBRARY_MIN = 2048,
 };
 
 AVX2 WEFT_INLINE __m256i load(const char *from)
@@ -61,6 +64,8 @@ AVX2 static void copy(char *to, const char *from, size_t length, bool stream)
 		weft_copy_short(to, from, length);
 	else if (stream && length >= STREAM_BLOCK_MIN)
 		copy_long(to, from, length, true);
+	else if (length >= LIBRARY_MIN)
+		memcpy(to, from, length);
 	else
 		copy_long(to, from, length, false);
 }
