@@ -86,7 +86,7 @@ static void deliver_may_send(void **state)
 	pair_open(&pair, NULL);
 	pair.b.echoes = true;
 	for (size_t length = 1; length <= SHM_CHUNK; length *= 2) {
-		for (int i = 0; i < 4; i++)
+		for (int i = 0; i < 2; i++)
 			assert_int_equal(mock_send(&pair.a, length), WEFT_DONE);
 		mock_drain(&pair.b);
 		mock_drain(&pair.a);

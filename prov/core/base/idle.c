@@ -8,9 +8,22 @@ enum {
 	MOST_PATIENCE = 2048
 };
 
+/* A yield that takes this long has let another poller run. */
+#define SWITCH_MIN (3 * WEFT_US / 2)
+#define SWITCH_MAX (500 * WEFT_US)
+
+static atomic_bool crowded;
+
+bool weft_idle_is_crowded(void)
+{
+	return atomic_load_explicit(&crowded, memory_order_relaxed);
+}
+
 void weft_idle_init(struct weft_idle *idle, bool yield)
 {
 	atomic_init(&idle->misses, 0);
+	atomic_init(&idle->looked, 0);
+	atomic_init(&idle->yielded, 0);
 	atomic_init(&idle->patience, yield ? MOST_PATIENCE : UINT_MAX);
 }
 
@@ -23,14 +36,30 @@ void weft_idle_yield(struct weft_idle *idle)
 {
 	uint64_t patience =
 		atomic_load_explicit(&idle->patience, memory_order_relaxed);
-	uint64_t start = weft_now(), took;
+	uint64_t start = weft_now(), end = start;
+	uint64_t between =
+		(start -
+		 atomic_load_explicit(&idle->looked, memory_order_relaxed)) /
+		(patience + 1);
 
-	sched_yield();
-	took = weft_now() - start;
-	if (took > 3 * WEFT_US / 2 && took < 500 * WEFT_US)
-		patience = weft_max(patience / 4, LEAST_PATIENCE);
-	else
-		patience = weft_min(patience * 4, MOST_PATIENCE);
+	/* Polls this far apart probably have a yield of the application's
+	 * between them, and another would only delay the next. */
+	if (between < SWITCH_MIN || patience > LEAST_PATIENCE ||
+	    start - atomic_load_explicit(&idle->yielded, memory_order_relaxed) >
+		    SWITCH_MAX / 4) {
+		sched_yield();
+		end = weft_now();
+		atomic_store_explicit(&idle->yielded, end,
+				      memory_order_relaxed);
+		if (end - start > SWITCH_MIN && end - start < SWITCH_MAX)
+			patience = weft_max(patience / 4, LEAST_PATIENCE);
+		else
+			patience = weft_min(patience * 4, MOST_PATIENCE);
+	}
+	if (weft_idle_is_crowded() != (patience == LEAST_PATIENCE))
+		atomic_store_explicit(&crowded, patience == LEAST_PATIENCE,
+				      memory_order_relaxed);
+	atomic_store_explicit(&idle->looked, end, memory_order_relaxed);
 	atomic_store_explicit(&idle->patience, (unsigned int)patience,
 			      memory_order_relaxed);
 	weft_idle_reset(idle);

@@ -7,10 +7,14 @@
 /* Threads may race on it: it only steers. */
 struct weft_idle {
 	atomic_uint misses, patience;
+	_Atomic uint64_t looked, yielded; /* when patience last ran out */
 };
 
 void weft_idle_init(struct weft_idle *idle, bool yield);
 void weft_idle_yield(struct weft_idle *idle);
+
+/* Whether other pollers have lately wanted this process's core. */
+bool weft_idle_is_crowded(void);
 
 WEFT_INLINE void weft_idle_reset(struct weft_idle *idle)
 {

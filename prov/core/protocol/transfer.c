@@ -1,5 +1,6 @@
 #include "protocol/transfer.h"
 
+#include "base/idle.h"
 #include "protocol/emit.h"
 #include "protocol/native.h"
 
@@ -226,6 +227,10 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 		bulk = route->ops.plan
 			       ? route->ops.plan(op->channel->peer.conn, length)
 			       : (enum weft_bulk)route->info.bulk;
+	/* The source is probably not running, so ask nothing of it. */
+	if (route->ops.plan && weft_idle_is_crowded() &&
+	    suits_native(op, length))
+		bulk = WEFT_BULK_GET;
 	if (bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT)
 		key = unpack(op, range, frame);
 	if (key)
