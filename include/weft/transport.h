@@ -16,7 +16,7 @@
  *    Different interfaces are used at the same time.
  *  - deliver, complete and accept may be called only from poll, or from
  *    disconnect on behalf of other connections.  From inside them the core may
- *    call any slot but open, close, poll, arm and disconnect.
+ *    call any slot of that interface but close, poll, arm and disconnect.
  *  - Tables only grow at the end.  A slot beyond a table's `size` is absent.
  */
 #ifndef WEFT_TRANSPORT_H
