@@ -286,8 +286,10 @@ TEST(protection, close_amid_long_atomics, 2, .weft_only = true)
 	struct op add = {OP_ATOMIC,	  .peer = 1,   .region = region,
 			 .buf = operand,  .len = size, .datatype = FI_UINT64,
 			 .atomic = FI_SUM};
-	unsigned int turns = 0;
 
+	if (job_rank == 0)
+		WAIT(op_post(node, &add));
+	job_barrier();
 	for (struct op *older = job_rank ? NULL : op_post(node, &add); older;) {
 		struct op *newer = op_post(node, &add);
 
@@ -295,12 +297,10 @@ TEST(protection, close_amid_long_atomics, 2, .weft_only = true)
 			newer = op_status(newer) ? NULL : op_post(node, &add);
 		older = newer;
 	}
-	while (job_rank == 1 && !buffer_word(region->data)) {
-		node_progress(node);
-		test_pause(&turns, "the first addition");
-	}
-	if (job_rank == 1)
+	if (job_rank == 1) {
+		node_linger(node, SETTLE / 4);
 		test_close(&region->mr->fid);
+	}
 	buffer_load(region->data, closed, size);
 	job_barrier();
 	buffer_load(region->data, later, size);

@@ -94,7 +94,7 @@ static void only_the_pools_of_regulars_stay_resident(void **state)
 		pair_open(&pairs[i], hub);
 	for (int round = 0; round < 2; round++) {
 		for (size_t i = 0; i < COUNT(pairs); i++) {
-			mock_flood(&pairs[i].b, 4096);
+			mock_flood(&pairs[i].b, 8192);
 			mock_drain(&pairs[i].a);
 		}
 		for (size_t i = 0; i < COUNT(pairs); i++)
