@@ -8,7 +8,7 @@ enum {
 	/* A batch ends, and its room is returned, after this many bytes of
 	 * slots and payloads. */
 	BATCH_BYTES = SHM_LAP / 4,
-	FETCH_AHEAD = 4 * SHM_LINE,
+	FETCH_AHEAD = 12 * SHM_LINE,
 	/* Beyond this, the processor's own prefetcher has caught on. */
 	FETCH_PAYLOAD = 1 << 10,
 };

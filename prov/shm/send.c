@@ -7,7 +7,7 @@
 enum {
 	/* How far ahead a stream claims slots.  The very next one would only be
 	 * taken back by a receiver that polls it. */
-	CLAIM_AHEAD = 16 * SHM_LINE,
+	CLAIM_AHEAD = 4 * SHM_LINE,
 	/* Longer payloads prefer the pool, which holds more of them. */
 	DATA_PAYLOAD_MAX = 4 << 10,
 	/* What reserve grants in the data ring, so that both sides copy. */
