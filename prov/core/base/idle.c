@@ -5,6 +5,7 @@
 
 enum {
 	LEAST_PATIENCE = 2,
+	CROWDED_PATIENCE = 32,
 	MOST_PATIENCE = 2048
 };
 
@@ -44,20 +45,22 @@ void weft_idle_yield(struct weft_idle *idle)
 
 	/* Polls this far apart probably have a yield of the application's
 	 * between them, and another would only delay the next. */
-	if (between < SWITCH_MIN || patience > LEAST_PATIENCE ||
+	bool yields = between > SWITCH_MIN && patience <= CROWDED_PATIENCE;
+
+	if (!yields ||
 	    start - atomic_load_explicit(&idle->yielded, memory_order_relaxed) >
-		    SWITCH_MAX / 4) {
+		    SWITCH_MAX) {
 		sched_yield();
 		end = weft_now();
 		atomic_store_explicit(&idle->yielded, end,
 				      memory_order_relaxed);
-		if (end - start > SWITCH_MIN && end - start < SWITCH_MAX)
-			patience = weft_max(patience / 4, LEAST_PATIENCE);
-		else
-			patience = weft_min(patience * 4, MOST_PATIENCE);
 	}
-	if (weft_idle_is_crowded() != (patience == LEAST_PATIENCE))
-		atomic_store_explicit(&crowded, patience == LEAST_PATIENCE,
+	if (yields || (end - start > SWITCH_MIN && end - start < SWITCH_MAX))
+		patience = weft_max(patience / 4, LEAST_PATIENCE);
+	else
+		patience = weft_min(patience * 4, MOST_PATIENCE);
+	if (weft_idle_is_crowded() != (patience <= CROWDED_PATIENCE))
+		atomic_store_explicit(&crowded, patience <= CROWDED_PATIENCE,
 				      memory_order_relaxed);
 	atomic_store_explicit(&idle->looked, end, memory_order_relaxed);
 	atomic_store_explicit(&idle->patience, (unsigned int)patience,
