@@ -1,11 +1,7 @@
 /* fi_atomic(3). */
-#include "fabric/transfer.h"
+#include "fabric/atomic.h"
 
-enum family {
-	BASE,
-	FETCH,
-	COMPARE
-};
+#include "fabric/transfer.h"
 
 /* Elements in pieces. */
 struct vector {
@@ -24,15 +20,6 @@ struct call {
 	const void *operand, *compare;
 	void *result;
 };
-
-/* The size of an element, or 0 if the call does not take the pairing. */
-static size_t size_in(enum family family, enum fi_datatype type, enum fi_op op)
-{
-	if (weft_op_compares(op) != (family == COMPARE) ||
-	    (family == BASE && op == FI_ATOMIC_READ))
-		return 0;
-	return weft_pairing_size(type, op);
-}
 
 static int begin(struct weft_request *request, enum family family,
 		 enum fi_datatype type, enum fi_op op)
@@ -281,10 +268,10 @@ static ssize_t base_inject(struct fid_ep *fid, const void *operand,
 				 NULL});
 }
 
-static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
-			 void *desc, void *result, void *result_desc,
-			 fi_addr_t to, uint64_t address, uint64_t key,
-			 enum fi_datatype type, enum fi_op op, void *context)
+static WEFT_NOINLINE ssize_t fetch_generally(
+	struct fid_ep *fid, const void *operand, size_t count, void *desc,
+	void *result, void *result_desc, fi_addr_t to, uint64_t address,
+	uint64_t key, enum fi_datatype type, enum fi_op op, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -298,6 +285,45 @@ static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
 				 operand,
 				 NULL,
 				 result});
+}
+
+/* A fetch-add on mapped memory, in a form that calls nothing. */
+static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
+			 void *desc, void *result, void *result_desc,
+			 fi_addr_t to, uint64_t address, uint64_t key,
+			 enum fi_datatype type, enum fi_op op, void *context)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_engine *engine = &ep->engine;
+	struct weft_ring *ring = engine->tx;
+	struct weft_channel *channel;
+	char *place = NULL;
+
+	if (count != 1 || op != FI_SUM ||
+	    (type != FI_UINT64 && type != FI_INT64) ||
+	    unlikely(weft_pointer_is_foreign(operand) ||
+		     weft_pointer_is_foreign(result) ||
+		     !weft_lock_enter_quickly(&engine->lock)))
+		goto generally;
+	channel = weft_engine_slot(engine, to);
+	if (ep->flags[WEFT_TX] & FI_COMPLETION && ring &&
+	    ring->tail < ring->limit && !engine->counters[WEFT_COUNT_READ])
+		place = weft_rma_enter(channel, key, address, sizeof(uint64_t),
+				       weft_atomic_rights(FI_SUM, true));
+	if (place && likely(!((uintptr_t)place % sizeof(uint64_t)))) {
+		weft_apply_word(place, FI_SUM, operand, NULL, result);
+		weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(uint64_t));
+		weft_fill_tx(&ring->entries[ring->tail++], FI_ATOMIC | FI_READ,
+			     context);
+		weft_lock_leave_quickly(&engine->lock);
+		return 0;
+	}
+	if (place)
+		weft_gate_leave(channel);
+	weft_lock_leave_quickly(&engine->lock);
+generally:
+	return fetch_generally(fid, operand, count, desc, result, result_desc,
+			       to, address, key, type, op, context);
 }
 
 static ssize_t compare_one(struct fid_ep *fid, const void *operand,
@@ -383,55 +409,6 @@ compare_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
 			   weft_ep_of(fid)->flags[WEFT_TX]);
 }
 
-static int valid(enum family family, enum fi_datatype type, enum fi_op op,
-		 size_t *count)
-{
-	size_t size = size_in(family, type, op);
-
-	if (!size)
-		return -FI_EOPNOTSUPP;
-	if (count)
-		*count = WEFT_ATOMIC_BYTES / size;
-	return 0;
-}
-
-static int base_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
-		      size_t *count)
-{
-	return valid(BASE, type, op, count);
-}
-
-static int fetch_valid(struct fid_ep *fid, enum fi_datatype type, enum fi_op op,
-		       size_t *count)
-{
-	return valid(FETCH, type, op, count);
-}
-
-static int compare_valid(struct fid_ep *fid, enum fi_datatype type,
-			 enum fi_op op, size_t *count)
-{
-	return valid(COMPARE, type, op, count);
-}
-
-int weft_atomic_query(struct fid_domain *domain, enum fi_datatype type,
-		      enum fi_op op, struct fi_atomic_attr *attr,
-		      uint64_t flags)
-{
-	enum family family = flags == FI_COMPARE_ATOMIC ? COMPARE
-			     : flags			? FETCH
-							: BASE;
-	int ret;
-
-	if (flags & FI_TAGGED)
-		return -FI_EOPNOTSUPP;
-	if (flags && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC)
-		return -FI_EBADFLAGS;
-	ret = valid(family, type, op, attr ? &attr->count : NULL);
-	if (!ret && attr)
-		attr->size = size_in(family, type, op);
-	return ret;
-}
-
 struct fi_ops_atomic weft_atomic_ops = {
 	.size = sizeof(struct fi_ops_atomic),
 	.write = base_one,
@@ -444,7 +421,7 @@ struct fi_ops_atomic weft_atomic_ops = {
 	.compwrite = compare_one,
 	.compwritev = compare_vector,
 	.compwritemsg = compare_msg,
-	.writevalid = base_valid,
-	.readwritevalid = fetch_valid,
-	.compwritevalid = compare_valid,
+	.writevalid = weft_base_valid,
+	.readwritevalid = weft_fetch_valid,
+	.compwritevalid = weft_compare_valid,
 };

@@ -1,5 +1,6 @@
 provider_sources += files(
   'atomic.c',
+  'atomic_valid.c',
   'av.c',
   'binding.c',
   'cm.c',

@@ -16,15 +16,26 @@ WEFT_INLINE enum weft_counted weft_tx_counter(uint64_t flags)
 	return flags & FI_READ ? WEFT_COUNT_READ : WEFT_COUNT_WRITE;
 }
 
+/* Field by field: a structure built on the stack would be read back too soon.
+ */
+WEFT_INLINE void weft_fill_tx(struct weft_entry *entry, uint64_t kind,
+			      void *context)
+{
+	entry->cq.op_context = context;
+	entry->cq.flags = kind;
+	entry->cq.len = entry->cq.data = entry->cq.tag = 0;
+	entry->cq.buf = NULL;
+	entry->source = FI_ADDR_NOTAVAIL;
+	entry->error = NULL;
+}
+
 /* A send or one-sided operation has succeeded.  `kind` is a constant where
  * speed matters. */
 WEFT_INLINE void weft_complete_tx(struct weft_engine *engine, uint64_t kind,
 				  bool report, void *context)
 {
 	if (report && likely(engine->tx))
-		*weft_ring_push(engine->tx) = (struct weft_entry){
-			.cq = {.op_context = context, .flags = kind},
-			.source = FI_ADDR_NOTAVAIL};
+		weft_fill_tx(weft_ring_push(engine->tx), kind, context);
 	weft_counter_tick(engine->counters[weft_tx_counter(kind)], 0);
 }
 
