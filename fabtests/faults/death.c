@@ -429,3 +429,26 @@ TEST(death, of_everything_leaves_nothing, 4, .weft_only = true, .fatal = true)
 		await_death(node);
 	}
 }
+
+/* The short message must not pass for the long one, whose data died. */
+TEST(death, leaves_no_silent_gap, 2, .weft_only = true, .fatal = true)
+{
+	struct node *node = scene_start().node;
+
+	if (job_rank == VICTIM) {
+		send_pattern(node, OP_TSEND, SURVIVOR, 1, LARGE);
+		WAIT(send_pattern(node, OP_TSEND, SURVIVOR, 1, SMALL));
+		WAIT(send_pattern(node, OP_TSEND, SURVIVOR, 2, SMALL));
+	} else {
+		expect_pattern(receive_blank(node, OP_TRECV, 2, SMALL), 2,
+			       SMALL);
+	}
+	job_barrier();
+	if (job_rank == VICTIM)
+		await_death(node);
+	process_kill(VICTIM);
+	CHECK(op_status(POST(node, OP_TRECV, .peer = VICTIM, .directed = true,
+			     .tag = 3)));
+	CHECK(op_status(receive_blank(node, OP_TRECV, 1, LARGE)));
+	expect_pattern(receive_blank(node, OP_TRECV, 1, LARGE), 1, SMALL);
+}

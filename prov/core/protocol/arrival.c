@@ -151,28 +151,31 @@ struct weft_arrival *weft_arrival_claim(struct weft_engine *engine,
 	return arrival;
 }
 
-/* With no channel, drops everything. */
-static void drop(struct weft_engine *engine, const struct weft_channel *channel)
+static void drop(struct weft_matcher *matcher, struct weft_arrival *arrival)
 {
-	for (size_t i = 0; i < weft_count(engine->matchers); i++) {
-		struct weft_matcher *matcher = &engine->matchers[i];
-		struct weft_arrival *arrival = TAILQ_FIRST(&matcher->by_age);
-
-		for (struct weft_arrival *next; arrival; arrival = next) {
-			next = TAILQ_NEXT(arrival, by_age);
-			if (channel && (arrival->match.source != channel ||
-					!weft_frame_is_offer(&arrival->header)))
-				continue;
-			weft_matcher_remove(matcher, arrival);
-			weft_arrival_free(arrival);
-		}
-	}
+	weft_matcher_remove(matcher, arrival);
+	weft_arrival_free(arrival);
 }
 
 void weft_arrival_abandon(struct weft_channel *channel)
 {
-	if (channel->offers)
-		drop(channel->engine, channel);
+	struct weft_engine *engine = channel->engine;
+
+	for (size_t i = 0; channel->offers && i < weft_count(engine->matchers);
+	     i++) {
+		struct weft_matcher *matcher = &engine->matchers[i];
+		struct weft_arrival *arrival =
+			TAILQ_LAST(&matcher->by_age, weft_arrivals);
+
+		for (struct weft_arrival *older; arrival; arrival = older) {
+			older = TAILQ_PREV(arrival, weft_arrivals, by_age);
+			if (arrival->match.source != channel)
+				continue;
+			if (!weft_frame_is_offer(&arrival->header))
+				break;
+			drop(matcher, arrival);
+		}
+	}
 }
 
 void weft_arrival_clear(struct weft_engine *engine)
@@ -184,5 +187,11 @@ void weft_arrival_clear(struct weft_engine *engine)
 		weft_arrival_free(arrival);
 	}
 	TAILQ_INIT(&engine->claimed);
-	drop(engine, NULL);
+	for (size_t i = 0; i < weft_count(engine->matchers); i++) {
+		arrival = TAILQ_FIRST(&engine->matchers[i].by_age);
+		for (struct weft_arrival *next; arrival; arrival = next) {
+			next = TAILQ_NEXT(arrival, by_age);
+			drop(&engine->matchers[i], arrival);
+		}
+	}
 }

@@ -37,7 +37,8 @@ struct weft_arrival *weft_arrival_claim(struct weft_engine *engine,
 /* Reports a message as received, without its data, and frees it. */
 void weft_arrival_discard(struct weft_arrival *arrival, void *context);
 
-/* Drops the channel's offers. */
+/* Drops a lost peer's last offers.  One that a whole message follows stays to
+ * fail its receive, which would otherwise get that message in its place. */
 void weft_arrival_abandon(struct weft_channel *channel);
 void weft_arrival_clear(struct weft_engine *engine);
 
