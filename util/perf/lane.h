@@ -79,6 +79,11 @@ ALWAYS_INLINE struct op *group_add(struct group *group)
 	return &group->ops[group->posted++];
 }
 
+ALWAYS_INLINE struct group *group_of(const struct fi_cq_entry *entry)
+{
+	return ((const struct op *)entry->op_context)->group;
+}
+
 ALWAYS_INLINE void lane_poll(struct lane *lane)
 {
 	struct fi_cq_entry entries[POLL_BATCH];
@@ -86,14 +91,16 @@ ALWAYS_INLINE void lane_poll(struct lane *lane)
 
 	if (__builtin_expect(count < 0 && count != -FI_EAGAIN, 0))
 		lane_fail(lane, count);
-	for (ssize_t i = 0; i < count; i++) {
-		const struct op *op = entries[i].op_context;
-		atomic_size_t *completed = &op->group->completed;
+	for (ssize_t i = 0, first; i < count;) {
+		struct group *group = group_of(&entries[i]);
 
+		for (first = i++; i < count && group_of(&entries[i]) == group;)
+			i++;
 		if (lane->shared)
-			atomic_fetch_add(completed, 1);
+			atomic_fetch_add(&group->completed, i - first);
 		else
-			atomic_store_explicit(completed, *completed + 1,
+			atomic_store_explicit(&group->completed,
+					      group->completed + (i - first),
 					      memory_order_relaxed);
 	}
 }

@@ -54,18 +54,23 @@ static void send_stream(struct lane *lane, struct job job)
 	lane_wait(lane, &lane->groups[1]);
 }
 
-/* Takes the next window off `job`. */
-ALWAYS_INLINE void post_window(struct lane *lane, struct group *group,
-			       struct job *job)
+/* Takes the next window off `job`.  The loop is the receiver's share of every
+ * provider's message rate, so it keeps its state in registers. */
+static __attribute__((noinline)) void
+post_window(struct lane *lane, struct group *group, struct job *job)
 {
 	char *sink = lane->port->site->buffers.sink;
 	size_t count = MIN(lane_window(lane, job->size), job->iterations);
+	struct op *op = &group->ops[group->posted], *end = op + count;
+	size_t offset = job->offset;
 
-	for (job->iterations -= count; count; count--) {
-		lane_receive(lane, group, sink + job->offset, job->size,
-			     TAG_DATA);
-		job->offset = job_next(job, job->offset);
-	}
+	job->iterations -= count;
+	group->posted += count;
+	for (; op < end; op++, offset = job_next(job, offset))
+		LANE_POST(lane, fi_trecv, sink + offset, job->size,
+			  lane->port->sink.desc, FI_ADDR_UNSPEC,
+			  lane->tag + TAG_DATA, 0, op);
+	job->offset = offset;
 }
 
 static void receive_stream(struct lane *lane, struct job job)
