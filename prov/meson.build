@@ -2,6 +2,10 @@
 # provider finds them as it finds libdir/weft/ once installed.
 provider_dir = meson.current_build_dir()
 
+# Neighbouring words are stored one by one and read back soon.  A vector load
+# of two would wait for both stores.
+by_words = declare_dependency(compile_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'))
+
 # Each transport's folder sets `skipped` to a reason, or `sources` and `deps`.
 transports = {}
 foreach name : ['shm', 'verbs', 'ucx', 'mpi']

@@ -155,6 +155,47 @@ CASE(still_checked, 2)
 	CHECK(!memcmp(readable->data, blank, LINE));
 }
 
+/* Injects a word of ones at rank 1, and returns what a flush makes of it. */
+static int inject_ones(struct node *node, const struct region *region,
+		       uint64_t offset)
+{
+	int status;
+
+	POST(node, OP_WRITE, FORM_INJECT, .peer = 1, .region = region,
+	     .offset = offset, .buf = buffer_of_word(UINT64_MAX),
+	     .len = sizeof(uint64_t));
+	status = ep_ops(node)->flush(node->ep, node->peer[1]);
+	if (status)
+		EQUAL(completion_next(node, node->tx).entry.err, -status);
+	return status;
+}
+
+CASE(injects_still_checked, 2)
+{
+	struct node *node = start();
+	char *block = allocate(node, 3 * (size_t)LINE);
+	struct region *open =
+		region_register(node, block + LINE, LINE, REMOTE_ACCESS);
+	struct region *tiny = region_register(node, block, 7, REMOTE_ACCESS);
+	struct region *readable = allocated_region(node, LINE, FI_REMOTE_READ);
+
+	region_share(open);
+	region_share(tiny);
+	for (int i = 0; job_rank == 0 && i < ROUNDS / 5; i++) {
+		OK(inject_ones(node, open, LINE - 8));
+		RETURNS(inject_ones(node, open, LINE - 7), -FI_EACCES);
+		RETURNS(inject_ones(node, open, -1ULL), -FI_EACCES);
+	}
+	for (int i = 0; job_rank == 0 && i < ROUNDS / 5; i++)
+		RETURNS(inject_ones(node, tiny, 0), -FI_EACCES);
+	for (int i = 0; job_rank == 0 && i < ROUNDS / 5; i++)
+		RETURNS(inject_ones(node, readable, 0), -FI_EACCES);
+	job_barrier();
+	for (int at = 0; job_rank == 1 && at < 3 * LINE; at++)
+		EQUAL(!!block[at], at >= 2 * LINE - 8 && at < 2 * LINE);
+	EQUAL(buffer_word(readable->data), 0);
+}
+
 /* Rank 0 adds as fast as it can while rank 1 closes the region. */
 CASE(close_under_fire, 2)
 {

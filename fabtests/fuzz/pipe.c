@@ -43,7 +43,7 @@ static const struct weft_host *host;
 static struct weft_transport_info abilities;
 static struct weft_iface sides[2];
 static int opened;
-static bool broken;
+static bool broken, by_cells;
 
 static struct weft_iface *opposite(const struct weft_iface *iface)
 {
@@ -68,6 +68,7 @@ void pipe_reset(struct input *script)
 	abilities.bulk = choose(script, 4);
 	abilities.flags = choose(script, 4) * WEFT_TRANSPORT_SEND_DELIVERS;
 	abilities.atomic_widths = choose(script, 2) * 8;
+	by_cells = choose(script, 2);
 }
 
 struct packets *pipe_inbox(int side)
@@ -273,6 +274,28 @@ static void deliver_packet(struct weft_iface *iface, struct packet *packet)
 	free(packet);
 }
 
+static bool fits_cell(const struct packet *packet)
+{
+	return by_cells && packet && packet->length <= WEFT_CELL_PAYLOAD;
+}
+
+static void deliver_cells(struct weft_iface *iface)
+{
+	struct packet *packet = TAILQ_FIRST(&iface->inbox), *next;
+	struct weft_cell cells[DEPTH];
+	size_t count = 0;
+
+	for (; count < DEPTH && fits_cell(packet); packet = next) {
+		next = TAILQ_NEXT(packet, link);
+		TAILQ_REMOVE(&iface->inbox, packet, link);
+		cells[count] = (struct weft_cell){.length = packet->length,
+						  .header = packet->header};
+		memcpy(cells[count++].payload, packet->payload, packet->length);
+		free(packet);
+	}
+	host->deliver_cells(iface->conn.peer, cells, count);
+}
+
 static int pipe_poll(struct weft_iface *iface)
 {
 	struct weft_conn *conn = &iface->conn;
@@ -286,7 +309,9 @@ static int pipe_poll(struct weft_iface *iface)
 		return 0;
 	if (broken)
 		host->fail(conn->peer, -FI_ECONNRESET, "the pipe broke");
-	if (!TAILQ_EMPTY(&iface->inbox))
+	if (fits_cell(TAILQ_FIRST(&iface->inbox)))
+		deliver_cells(iface);
+	else if (!TAILQ_EMPTY(&iface->inbox))
 		deliver_packet(iface, TAILQ_FIRST(&iface->inbox));
 	else if (conn->call_count)
 		finish_call(conn);

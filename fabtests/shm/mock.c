@@ -41,6 +41,18 @@ static void deliver(struct weft_peer *peer, const struct weft_header *header,
 	assert_int_equal(memcmp(payload, payload_of(number), length), 0);
 }
 
+static size_t deliver_cells(struct weft_peer *peer,
+			    const struct weft_cell *cells, size_t count)
+{
+	size_t taken = 0;
+
+	assert_true(count > 0);
+	for (; taken < count && cells->length <= WEFT_CELL_PAYLOAD;
+	     taken++, cells++)
+		deliver(peer, &cells->header, cells->payload, cells->length);
+	return taken;
+}
+
 static void record_failure(struct weft_peer *peer, int status, const char *why)
 {
 	peer->failure = status;
@@ -78,6 +90,7 @@ const struct weft_host mock_host = {
 	.doorbell = doorbell,
 	.log = drop_log,
 	.setting_text = setting_text,
+	.deliver_cells = deliver_cells,
 };
 
 struct weft_iface *mock_open(void)

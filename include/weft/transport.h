@@ -47,6 +47,7 @@ enum {
 	WEFT_OFFER_FDS = 4,
 	WEFT_GREETING_SIZE = 256,
 	WEFT_KEY_SIZE = 1024,
+	WEFT_CELL_PAYLOAD = 32,
 };
 
 /* The transport defines these. */
@@ -63,6 +64,14 @@ struct weft_op;	   /* stands for a posted call */
 /* Every frame has one.  Its meaning is the core's. */
 struct weft_header {
 	uint64_t word[3];
+};
+
+/* A short frame in one cache line. */
+struct weft_cell {
+	uint32_t own;	 /* the transport's */
+	uint32_t length; /* of the payload */
+	struct weft_header header;
+	char payload[WEFT_CELL_PAYLOAD];
 };
 
 enum weft_transport_flag {
@@ -219,6 +228,11 @@ struct weft_host {
 	int (*setting_switch)(const char *name, int *value, char *why);
 	int (*setting_duration)(const char *name, uint64_t *nanoseconds,
 				char *why);
+
+	/* The same as deliver for each cell in turn, and cheaper.  Stops before
+	 * one whose length does not fit, and returns how many it took. */
+	size_t (*deliver_cells)(struct weft_peer *peer,
+				const struct weft_cell *cells, size_t count);
 };
 
 struct weft_transport_ops {

@@ -3,10 +3,8 @@ shm_sources = files('conn.c', 'cross.c', 'iface.c', 'plan.c', 'pool.c', 'receive
 shm_flags = declare_dependency(compile_args: cc.get_supported_arguments(
   # Prefetching for a write, which older x86 processors ignore.
   '-mprfchw',
-  # send.c copies headers by words.
-  '-fno-tree-slp-vectorize',
   # Fences order only atomics here, so ThreadSanitizer need not follow them.
   '-Wno-tsan',
 ))
 sources = shm_sources
-deps = [shm_flags]
+deps = [shm_flags, by_words]

@@ -8,16 +8,25 @@ enum {
 	/* A batch ends, and its room is returned, after this many bytes of
 	 * slots and payloads. */
 	BATCH_BYTES = SHM_LAP / 4,
+	/* A batch of this many short frames is part of a stream. */
+	STREAM_MIN = 8 * SHM_LINE,
+	LEAD = 2 * BATCH_BYTES,
+	LEAD_NS = 400,
 	FETCH_AHEAD = 12 * SHM_LINE,
 	/* Beyond this, the processor's own prefetcher has caught on. */
 	FETCH_PAYLOAD = 1 << 10,
 };
 
-SHM_ALWAYS_INLINE bool has_frame(const struct weft_conn *conn)
+SHM_ALWAYS_INLINE bool is_full(const struct shm_slot *slot, uint32_t position)
 {
 	/* Acquire: pairs with the release in send.c's publish(). */
-	return atomic_load_explicit(&conn->next->mark, memory_order_acquire) ==
-	       conn->received;
+	return atomic_load_explicit(&slot->mark, memory_order_acquire) ==
+	       position;
+}
+
+SHM_ALWAYS_INLINE bool has_frame(const struct weft_conn *conn)
+{
+	return is_full(conn->next, conn->received);
 }
 
 /* Asks for all the lines at once, while the core is still matching. */
@@ -135,20 +144,68 @@ SHM_ALWAYS_INLINE void return_room(struct weft_conn *conn)
 		shm_wake_for_room(conn);
 }
 
+/* Whether the sender has filled this much of the ring. */
+SHM_ALWAYS_INLINE bool leads_by(const struct weft_conn *conn, uint32_t bytes)
+{
+	uint32_t position = conn->received + bytes - SHM_LINE;
+
+	return is_full(shm_slot_at(conn->in, position), position);
+}
+
+/* Reading just behind a sender takes away the lines that it is about to write,
+ * and slows both sides.  So a stream gets a moment to gain a lead. */
+static bool give_lead(const struct weft_conn *conn)
+{
+	uint64_t deadline;
+
+	if (leads_by(conn, LEAD))
+		return true;
+	deadline = shm_now() + LEAD_NS;
+	while (shm_now() < deadline)
+		if (leads_by(conn, LEAD))
+			return true;
+	return false;
+}
+
+/* Delivers short frames, up to a weight or the end of the ring, and returns
+ * their weight.  All those slots are full if `ahead`. */
+SHM_ALWAYS_INLINE uint32_t take_cells(struct weft_conn *conn, bool ahead,
+				      uint32_t most)
+{
+	struct shm_slot *slots = conn->next;
+	uint32_t room =
+		(uint32_t)(conn->in->slots + SHM_SLOTS - slots) * SHM_LINE;
+	uint32_t weight = ahead ? most : SHM_LINE;
+
+	most = MIN(most, room);
+	while (weight < most && leads_by(conn, weight + SHM_LINE) &&
+	       shm_peek(&slots[weight / SHM_LINE].size) <= SHM_INLINE)
+		weight += SHM_LINE;
+	weight = SHM_LINE * (uint32_t)shm_host->deliver_cells(
+				    conn->peer, (void *)slots,
+				    howmany(MIN(weight, most), SHM_LINE));
+	conn->received += weight;
+	conn->next = shm_slot_at(conn->in, conn->received);
+	return weight;
+}
+
 static SHM_NOINLINE int take_batch(struct weft_conn *conn)
 {
-	uint32_t weight, total = 0;
-	int count = 0;
+	bool ahead = conn->in_stream && give_lead(conn);
+	uint32_t start = conn->received, weight, total = 0;
 
 	do {
 		__builtin_prefetch(
 			shm_slot_at(conn->in, conn->received + FETCH_AHEAD));
-		weight = take(conn);
+		weight = shm_peek(&conn->next->size) > SHM_INLINE
+				 ? take(conn)
+				 : take_cells(conn, ahead, BATCH_BYTES - total);
 		total += weight;
-		count++;
 	} while (weight && total < BATCH_BYTES && has_frame(conn));
 	return_room(conn);
-	return count;
+	conn->in_stream =
+		total >= STREAM_MIN && total == conn->received - start;
+	return (int)((conn->received - start) / SHM_LINE);
 }
 
 /*

@@ -49,7 +49,7 @@ SHM_ALWAYS_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
 	slot->header.word[1] = header->word[1];
 	slot->header.word[2] = header->word[2];
 	shm_poke(&slot->size, size);
-	/* Release: pairs with the acquire in receive.c's has_frame().  The slot
+	/* Release: pairs with the acquire in receive.c's is_full().  The slot
 	 * and its payload now belong to the reader. */
 	atomic_store_explicit(&slot->mark, position, memory_order_release);
 	conn->sent = position + SHM_LINE;

@@ -73,6 +73,7 @@ struct weft_conn {
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
 	uint64_t filling_since;		 /* 0 unless this chunk is timed */
 	LIST_ENTRY(weft_conn) borrowing;
+	bool in_stream;	  /* the last batch was of many short frames */
 	bool has_visited; /* we have read from its pool */
 
 	uint32_t state; /* our copy of in->state */

@@ -72,6 +72,10 @@ static int shm_query(const struct weft_host *host,
 	enum shm_method method = SHM_BY_EITHER;
 	int ret;
 
+	if (host->size < sizeof(*host))
+		return shm_explain(why, -FI_ENOSYS,
+				   "libweft-fi.so is older than this "
+				   "transport: install both from one release");
 	/* Written once: later calls may overlap open interfaces' reads. */
 	if (!shm_host)
 		shm_host = host;

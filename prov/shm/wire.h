@@ -28,7 +28,7 @@ enum {
 	SHM_APART = 2 * SHM_LINE, /* processors fetch lines in pairs */
 	SHM_SLOTS = 128,
 	SHM_LAP = SHM_SLOTS * SHM_LINE,
-	SHM_INLINE = 32,
+	SHM_INLINE = WEFT_CELL_PAYLOAD,
 	SHM_DATA = (16 << 10) - 4 * SHM_APART,
 	SHM_CHUNK = 32 << 10,
 	SHM_CHUNKS = 64,
@@ -116,6 +116,12 @@ struct shm_offer {
 };
 
 static_assert(sizeof(struct shm_slot) == SHM_LINE, "a slot is one line");
+static_assert(sizeof(struct shm_slot) == sizeof(struct weft_cell) &&
+		      offsetof(struct shm_slot, size) ==
+			      offsetof(struct weft_cell, length) &&
+		      offsetof(struct shm_slot, payload) ==
+			      offsetof(struct weft_cell, payload),
+	      "a slot that holds its payload is a cell");
 static_assert(offsetof(struct shm_ring, data) + SHM_DATA == 24 << 10,
 	      "a ring in use is six pages");
 static_assert(offsetof(struct shm_home, pool) == SHM_PAGE_MAX,

@@ -2,6 +2,7 @@
 #include "fabric/atomic.h"
 
 #include "fabric/transfer.h"
+#include "fabric/word.h"
 
 /* Elements in pieces. */
 struct vector {
@@ -268,10 +269,10 @@ static ssize_t base_inject(struct fid_ep *fid, const void *operand,
 				 NULL});
 }
 
-static WEFT_NOINLINE ssize_t fetch_generally(
-	struct fid_ep *fid, const void *operand, size_t count, void *desc,
-	void *result, void *result_desc, fi_addr_t to, uint64_t address,
-	uint64_t key, enum fi_datatype type, enum fi_op op, void *context)
+ssize_t weft_atomic_fetch(struct fid_ep *fid, const void *operand, size_t count,
+			  void *desc, void *result, void *result_desc,
+			  fi_addr_t to, uint64_t address, uint64_t key,
+			  enum fi_datatype type, enum fi_op op, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -285,45 +286,6 @@ static WEFT_NOINLINE ssize_t fetch_generally(
 				 operand,
 				 NULL,
 				 result});
-}
-
-/* A fetch-add on mapped memory, in a form that calls nothing. */
-static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
-			 void *desc, void *result, void *result_desc,
-			 fi_addr_t to, uint64_t address, uint64_t key,
-			 enum fi_datatype type, enum fi_op op, void *context)
-{
-	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_engine *engine = &ep->engine;
-	struct weft_ring *ring = engine->tx;
-	struct weft_channel *channel;
-	char *place = NULL;
-
-	if (count != 1 || op != FI_SUM ||
-	    (type != FI_UINT64 && type != FI_INT64) ||
-	    unlikely(weft_pointer_is_foreign(operand) ||
-		     weft_pointer_is_foreign(result) ||
-		     !weft_lock_enter_quickly(&engine->lock)))
-		goto generally;
-	channel = weft_engine_slot(engine, to);
-	if (ep->flags[WEFT_TX] & FI_COMPLETION && ring &&
-	    ring->tail < ring->limit && !engine->counters[WEFT_COUNT_READ])
-		place = weft_rma_enter(channel, key, address, sizeof(uint64_t),
-				       weft_atomic_rights(FI_SUM, true));
-	if (place && likely(!((uintptr_t)place % sizeof(uint64_t)))) {
-		weft_apply_word(place, FI_SUM, operand, NULL, result);
-		weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(uint64_t));
-		weft_fill_tx(&ring->entries[ring->tail++], FI_ATOMIC | FI_READ,
-			     context);
-		weft_lock_leave_quickly(&engine->lock);
-		return 0;
-	}
-	if (place)
-		weft_gate_leave(channel);
-	weft_lock_leave_quickly(&engine->lock);
-generally:
-	return fetch_generally(fid, operand, count, desc, result, result_desc,
-			       to, address, key, type, op, context);
 }
 
 static ssize_t compare_one(struct fid_ep *fid, const void *operand,
@@ -415,7 +377,7 @@ struct fi_ops_atomic weft_atomic_ops = {
 	.writev = base_vector,
 	.writemsg = base_msg,
 	.inject = base_inject,
-	.readwrite = fetch_one,
+	.readwrite = weft_word_fetch,
 	.readwritev = fetch_vector,
 	.readwritemsg = fetch_msg,
 	.compwrite = compare_one,

@@ -104,43 +104,67 @@ static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 	return error ? -FI_EAVAIL : -FI_EAGAIN;
 }
 
-WEFT_INLINE ssize_t read_quickly(struct weft_cq *cq, void *out, size_t count,
-				 fi_addr_t *sources, size_t entry_size)
+/* These two have entered the lock of the queue's sole endpoint, and leave it.
+ */
+WEFT_INLINE ssize_t read_waiting(struct weft_member *member, void *out,
+				 size_t count, fi_addr_t *sources,
+				 size_t entry_size)
 {
-	struct weft_member *member = cq->sole;
-	struct weft_engine *engine;
-	struct weft_ring *ring;
-	size_t taken;
+	size_t taken = take(&member->ring, out, count, sources, entry_size);
 
-	if (unlikely(!member || !count) ||
-	    unlikely(!weft_lock_enter_quickly(&member->engine->lock)))
-		return read_all(cq, out, count, sources);
-	engine = member->engine;
-	ring = &member->ring;
-	if (weft_ring_empty(ring) || unlikely(!(++cq->unpolled % POLL_EVERY))) {
-		int found = weft_progress(engine);
-
-		if (weft_ring_empty(ring)) {
-			weft_lock_leave_quickly(&engine->lock);
-			if (found)
-				weft_idle_reset(&cq->idle);
-			else
-				weft_idle_miss(&cq->idle);
-			return -FI_EAGAIN;
-		}
-		weft_idle_reset(&cq->idle);
-	}
-	taken = take(ring, out, count, sources, entry_size);
-	weft_lock_leave_quickly(&engine->lock);
+	weft_lock_leave_quickly(&member->engine->lock);
 	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
 }
 
-/* Each format gets its own copy of the loop. */
+WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, void *out, size_t count,
+				fi_addr_t *sources, size_t entry_size)
+{
+	struct weft_member *member = cq->sole;
+	int found = weft_progress(member->engine);
+
+	if (!weft_ring_empty(&member->ring)) {
+		weft_idle_reset(&cq->idle);
+		return read_waiting(member, out, count, sources, entry_size);
+	}
+	weft_lock_leave_quickly(&member->engine->lock);
+	if (found)
+		weft_idle_reset(&cq->idle);
+	else
+		weft_idle_miss(&cq->idle);
+	return -FI_EAGAIN;
+}
+
+WEFT_INLINE bool enter_sole(struct weft_cq *cq, size_t count)
+{
+	return likely(cq->sole && count &&
+		      weft_lock_enter_quickly(&cq->sole->engine->lock));
+}
+
+WEFT_INLINE bool must_poll(struct weft_cq *cq)
+{
+	return weft_ring_empty(&cq->sole->ring) ||
+	       unlikely(!(++cq->unpolled % POLL_EVERY));
+}
+
+/* Each format gets its own copy of the loop.  Polling is a function apart, so
+ * that taking what is waiting needs no stack frame. */
 #define READER(format, entry)                                                  \
+	static WEFT_NOINLINE ssize_t poll_##format(struct weft_cq *cq,         \
+						   void *out, size_t count)    \
+	{                                                                      \
+		return read_polled(cq, out, count, NULL,                       \
+				   sizeof(struct entry));                      \
+	}                                                                      \
 	static ssize_t read_##format(struct fid_cq *fid, void *out,            \
 				     size_t count)                             \
 	{                                                                      \
-		return read_quickly(cq_of(fid), out, count, NULL,              \
+		struct weft_cq *cq = cq_of(fid);                               \
+                                                                               \
+		if (!enter_sole(cq, count))                                    \
+			return read_all(cq, out, count, NULL);                 \
+		if (must_poll(cq))                                             \
+			return poll_##format(cq, out, count);                  \
+		return read_waiting(cq->sole, out, count, NULL,                \
 				    sizeof(struct entry));                     \
 	}
 READER(context, fi_cq_entry)
@@ -151,8 +175,13 @@ READER(tagged, fi_cq_tagged_entry)
 static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 			   fi_addr_t *sources)
 {
-	return read_quickly(cq_of(fid), out, count, sources,
-			    cq_of(fid)->entry_size);
+	struct weft_cq *cq = cq_of(fid);
+
+	if (!enter_sole(cq, count))
+		return read_all(cq, out, count, sources);
+	if (must_poll(cq))
+		return read_polled(cq, out, count, sources, cq->entry_size);
+	return read_waiting(cq->sole, out, count, sources, cq->entry_size);
 }
 
 static void describe(struct weft_cq *cq, const struct weft_entry *entry,

@@ -28,4 +28,5 @@ provider_sources += files(
   'rma.c',
   'tagged.c',
   'transfer.c',
+  'word.c',
 )

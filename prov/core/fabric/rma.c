@@ -1,5 +1,6 @@
 /* fi_rma(3). */
 #include "fabric/transfer.h"
+#include "fabric/word.h"
 #include "protocol/progress.h"
 
 /* A read or write of one piece.  `flags` has FI_READ or FI_WRITE. */
@@ -163,86 +164,12 @@ static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
 		    (struct fi_rma_iov){address, length, key}, bytes);
 }
 
-static WEFT_NOINLINE ssize_t inject_generally(struct fid_ep *fid,
-					      const void *bytes, size_t length,
-					      fi_addr_t to, uint64_t address,
-					      uint64_t key)
+ssize_t weft_rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
+			fi_addr_t to, uint64_t address, uint64_t key)
 {
 	return move(weft_ep_of(fid), FI_WRITE | FI_INJECT,
 		    (struct weft_send){.to = to},
 		    (struct fi_rma_iov){address, length, key}, bytes);
-}
-
-/* These two have entered the biased lock, and have a channel that is clear. */
-static WEFT_NOINLINE ssize_t inject_mapped(struct fid_ep *fid,
-					   const void *bytes, size_t length,
-					   fi_addr_t to, uint64_t address,
-					   uint64_t key)
-{
-	struct weft_engine *engine = &weft_ep_of(fid)->engine;
-	struct weft_channel *channel = engine->slots[to];
-	char *place = NULL;
-
-	if (likely(length == sizeof(uint64_t) &&
-		   !engine->counters[WEFT_COUNT_WRITE]))
-		place = weft_rma_enter(channel, key, address, sizeof(uint64_t),
-				       FI_REMOTE_WRITE);
-	if (likely(place)) {
-		memcpy(place, bytes, sizeof(uint64_t));
-		weft_rma_leave(channel, WEFT_TALLY_WRITE, sizeof(uint64_t));
-	}
-	weft_lock_leave_quickly(&engine->lock);
-	return likely(place)
-		       ? 0
-		       : inject_generally(fid, bytes, length, to, address, key);
-}
-
-/* Adds to a run of injects. */
-static WEFT_NOINLINE ssize_t inject_framed(struct fid_ep *fid,
-					   const void *bytes, size_t length,
-					   fi_addr_t to, uint64_t address,
-					   uint64_t key)
-{
-	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_channel *channel = ep->engine.slots[to];
-	struct weft_op *run = TAILQ_LAST(&channel->awaiting, weft_ops);
-
-	if (unlikely(!run->light ||
-		     run->flags != (FI_RMA | FI_WRITE | FI_INJECT) ||
-		     run->key != key || run->context ||
-		     channel->awaiting_count >= WEFT_AWAITING_MAX)) {
-		weft_lock_leave_quickly(&ep->engine.lock);
-		return inject_generally(fid, bytes, length, to, address, key);
-	}
-	if (unlikely(weft_emit(channel,
-			       weft_frame(WEFT_FRAME_WRITE, 0, 0, key, address),
-			       bytes, length)))
-		return weft_ep_inject_later(ep);
-	run->repeats++;
-	channel->awaiting_count++;
-	weft_tally(&channel->tally.emulated[WEFT_TALLY_WRITE], length);
-	weft_lock_leave_quickly(&ep->engine.lock);
-	return 0;
-}
-
-static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			  fi_addr_t to, uint64_t address, uint64_t key)
-{
-	struct weft_engine *engine = &weft_ep_of(fid)->engine;
-	struct weft_channel *channel;
-
-	if (unlikely(length > WEFT_INJECT_SIZE ||
-		     weft_pointer_is_foreign(bytes) ||
-		     !weft_lock_enter_quickly(&engine->lock)))
-		return inject_generally(fid, bytes, length, to, address, key);
-	channel = weft_engine_slot(engine, to);
-	if (unlikely(!channel || !channel->quick_below)) {
-		weft_lock_leave_quickly(&engine->lock);
-		return inject_generally(fid, bytes, length, to, address, key);
-	}
-	return TAILQ_EMPTY(&channel->awaiting)
-		       ? inject_mapped(fid, bytes, length, to, address, key)
-		       : inject_framed(fid, bytes, length, to, address, key);
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
@@ -300,7 +227,7 @@ struct fi_ops_rma weft_rma_ops = {
 	.write = rma_write,
 	.writev = rma_writev,
 	.writemsg = rma_writemsg,
-	.inject = rma_inject,
+	.inject = weft_word_inject,
 	.writedata = rma_writedata,
 	.injectdata = rma_injectdata,
 };

@@ -14,9 +14,9 @@ static WEFT_NOINLINE ssize_t recv_generally(struct fid_ep *fid, void *bytes,
 			    bytes, length);
 }
 
-static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
-			   void *desc, fi_addr_t from, uint64_t tag,
-			   uint64_t ignore, void *context)
+WEFT_INLINE ssize_t recv_one(struct fid_ep *fid, void *bytes, size_t length,
+			     fi_addr_t from, uint64_t tag, uint64_t ignore,
+			     void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -25,8 +25,27 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
 						   tag, ignore, context},
 			     bytes, length))
 		return 0;
-	return recv_generally(fid, bytes, length, desc, from, tag, ignore,
+	return recv_generally(fid, bytes, length, NULL, from, tag, ignore,
 			      context);
+}
+
+static WEFT_NOINLINE ssize_t recv_qualified(struct fid_ep *fid, void *bytes,
+					    size_t length, fi_addr_t from,
+					    uint64_t tag, uint64_t ignore,
+					    void *context)
+{
+	return recv_one(fid, bytes, length, from, tag, ignore, context);
+}
+
+/* With neither a source nor a mask, all that is needed fits the registers. */
+static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
+			   void *desc, fi_addr_t from, uint64_t tag,
+			   uint64_t ignore, void *context)
+{
+	if (from != FI_ADDR_UNSPEC || ignore)
+		return recv_qualified(fid, bytes, length, from, tag, ignore,
+				      context);
+	return recv_one(fid, bytes, length, FI_ADDR_UNSPEC, tag, 0, context);
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,

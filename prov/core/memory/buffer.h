@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "base/common.h"
+#include "base/copy.h"
 
 enum {
 	WEFT_IOV_LIMIT = 4
@@ -60,18 +60,6 @@ WEFT_INLINE bool weft_buffer_is_plain(const struct weft_buffer *buffer)
 WEFT_INLINE char *weft_buffer_base(const struct weft_buffer *buffer)
 {
 	return buffer->iov[0].iov_base;
-}
-
-/* memcpy, without the call for the sizes where that would dominate. */
-WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
-{
-	if (likely(length - 8 <= 8)) {
-		memcpy(to, from, 8);
-		memcpy((char *)to + length - 8, (const char *)from + length - 8,
-		       8);
-	} else if (length) {
-		memcpy(to, from, length);
-	}
 }
 
 /* Copy out of and into a range of the buffer, and return 0 or a negative code.

@@ -2,7 +2,7 @@
 #ifndef WEFT_MEMORY_PACK_H
 #define WEFT_MEMORY_PACK_H
 
-#include "base/common.h"
+#include "base/copy.h"
 #include "memory/shape.h"
 
 /* `count` blocks of `block` bytes, with a stride on each side. */
@@ -34,31 +34,6 @@ extern const struct weft_loops weft_portable_loops;
 extern const struct weft_loops weft_avx2_loops; /* on x86-64 */
 /* Those in use: from when the library loads, the best that the CPU has. */
 extern const struct weft_loops *weft_loops;
-
-/* Copies from `size` to twice as many bytes, as two moves that may overlap. */
-WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t length,
-				size_t size)
-{
-	memcpy(to, from, size);
-	memcpy(to + length - size, from + length - size, size);
-}
-
-/* Copies from 1 to 64 bytes without a call. */
-WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
-{
-	if (length > 32)
-		weft_copy_ends(to, from, length, 32);
-	else if (length > 16)
-		weft_copy_ends(to, from, length, 16);
-	else if (length >= 8)
-		weft_copy_ends(to, from, length, 8);
-	else if (length >= 4)
-		weft_copy_ends(to, from, length, 4);
-	else if (length >= 2)
-		weft_copy_ends(to, from, length, 2);
-	else
-		*to = *from;
-}
 
 /* The part of the matrix that starts at a row and a column, item by item. */
 void weft_transpose_rest(const struct weft_matrix *matrix, size_t row,

@@ -216,6 +216,7 @@ void weft_channel_abandon(struct weft_channel *channel, int status)
 	for (size_t i = 0; i < weft_count(queues); i++)
 		while (!TAILQ_EMPTY(queues[i]))
 			weft_op_finish(TAILQ_FIRST(queues[i]), status);
+	channel->run = NULL;
 	channel->awaiting_count = channel->awaiting_bytes = 0;
 	channel->atomics = 0;
 	channel->serial = false;

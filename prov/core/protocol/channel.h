@@ -27,6 +27,8 @@ struct weft_channel {
 	uint32_t wary; /* all ones while no message may take the quick path */
 	size_t started[WEFT_WAYS];
 	struct weft_grant *last_grant;
+	struct weft_op
+		*run; /* the last of `awaiting`, if injects may join it */
 	struct weft_gate *gate; /* the peer's */
 	uint64_t revocations;	/* those that we have acted on */
 	struct weft_tally tally;

@@ -21,10 +21,11 @@ WEFT_INLINE enum weft_counted weft_tx_counter(uint64_t flags)
 WEFT_INLINE void weft_fill_tx(struct weft_entry *entry, uint64_t kind,
 			      void *context)
 {
+	const size_t rest = offsetof(struct fi_cq_tagged_entry, len);
+
 	entry->cq.op_context = context;
 	entry->cq.flags = kind;
-	entry->cq.len = entry->cq.data = entry->cq.tag = 0;
-	entry->cq.buf = NULL;
+	memset((char *)&entry->cq + rest, 0, sizeof(entry->cq) - rest);
 	entry->source = FI_ADDR_NOTAVAIL;
 	entry->error = NULL;
 }

@@ -119,6 +119,7 @@ static size_t reply_length(const struct weft_op *op)
 
 void weft_reply_await(struct weft_op *op, enum weft_way way)
 {
+	op->channel->run = NULL;
 	op->channel->awaiting_count++;
 	op->channel->awaiting_bytes += reply_length(op);
 	weft_channel_begin(op, way, &op->channel->awaiting);
@@ -144,6 +145,10 @@ void weft_reply_await_lightly(struct weft_channel *channel,
 	op->way = WEFT_WAY_FRAMES;
 	op->counted = op->light = true;
 	TAILQ_INSERT_TAIL(&channel->awaiting, op, link);
+	channel->run =
+		op->flags == (FI_RMA | FI_WRITE | FI_INJECT) && !op->context
+			? op
+			: NULL;
 	channel->awaiting_count++;
 	channel->awaiting_bytes += request->length;
 	channel->started[WEFT_WAY_FRAMES]++;
@@ -192,11 +197,14 @@ static bool answer(struct weft_channel *channel, int status,
 		op->repeats--;
 		weft_op_report(op, status);
 		weft_channel_resume(channel);
-	} else if (op->light && !status) {
-		finish_lightly(channel, op);
-	} else {
-		weft_op_finish(op, status);
+		return true;
 	}
+	if (op == channel->run)
+		channel->run = NULL;
+	if (op->light && !status)
+		finish_lightly(channel, op);
+	else
+		weft_op_finish(op, status);
 	return true;
 }
 
@@ -238,7 +246,7 @@ void weft_reply(struct weft_channel *channel, int status, const void *payload,
 	uint32_t owed = channel->owed;
 
 	if (!status && !length) {
-		weft_reply_done(channel, 0);
+		weft_reply_done(channel, 1, 0);
 		return;
 	}
 	channel->owed = 0;

@@ -63,12 +63,12 @@ void weft_reply(struct weft_channel *channel, int status, const void *payload,
 		size_t length);
 void weft_reply_flush(struct weft_channel *channel);
 
-/* The same for a success.  With WEFT_WIRE_ACK, the peer waits for nothing else.
+/* The same for successes.  With WEFT_WIRE_ACK, the peer waits for nothing else.
  */
-WEFT_INLINE void weft_reply_done(struct weft_channel *channel,
+WEFT_INLINE void weft_reply_done(struct weft_channel *channel, uint32_t count,
 				 unsigned int flags)
 {
-	channel->owed++;
+	channel->owed += count;
 	if (flags & WEFT_WIRE_ACK)
 		weft_reply_flush(channel);
 	else if (!channel->busy)

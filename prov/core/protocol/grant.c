@@ -143,6 +143,25 @@ static void map(struct weft_channel *channel, struct weft_grant *grant)
 	weft_parcel_close(&parcel);
 }
 
+static uint64_t word_offsets(const struct weft_grant *grant, uint64_t rights)
+{
+	return grant->mapped && weft_bounds_allow(&grant->bounds,
+						  grant->bounds.start,
+						  sizeof(uint64_t), rights)
+		       ? grant->bounds.length - sizeof(uint64_t) + 1
+		       : 0;
+}
+
+static void open_to_words(const struct weft_engine *engine,
+			  struct weft_grant *grant)
+{
+	if (!engine->counters[WEFT_COUNT_WRITE])
+		grant->put_below = word_offsets(grant, FI_REMOTE_WRITE);
+	if (!engine->counters[WEFT_COUNT_READ] && engine->tx)
+		grant->add_below =
+			word_offsets(grant, FI_REMOTE_READ | FI_REMOTE_WRITE);
+}
+
 static void take(struct weft_channel *channel, struct weft_grant *grant,
 		 const struct weft_frame *frame)
 {
@@ -156,6 +175,7 @@ static void take(struct weft_channel *channel, struct weft_grant *grant,
 	grant->remote = terms.address;
 	if (flags & WEFT_WIRE_MAPPED) {
 		map(channel, grant);
+		open_to_words(channel->engine, grant);
 		return;
 	}
 	if (!ops->unpack ||

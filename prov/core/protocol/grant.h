@@ -28,6 +28,9 @@ struct weft_grant {
 	uint64_t key;
 	char *mapped;
 	struct weft_bounds bounds;
+	/* Offsets in `mapped` below these take a put or a fetch-add of one
+	 * word, of which no counter need hear.  A fetch-add has a queue. */
+	uint64_t put_below, add_below;
 	struct weft_key *native;
 	uint64_t remote; /* the address of the first byte in the peer */
 	bool asked;	 /* and not answered yet */
@@ -46,25 +49,32 @@ static inline uint64_t weft_grant_address(const struct weft_grant *grant,
 	return grant->remote + (address - grant->bounds.start);
 }
 
+/* Returns false if accesses must go by frame. */
+WEFT_INLINE bool weft_gate_pass(struct weft_channel *channel)
+{
+	struct weft_gate *gate = channel->gate;
+
+	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
+	weft_barrier_light();
+	if (likely(atomic_load_explicit(&gate->revocations,
+					memory_order_acquire) ==
+		   channel->revocations))
+		return true;
+	atomic_store_explicit(&gate->busy, 0, memory_order_relaxed);
+	return false;
+}
+
 /* Returns the mapped bytes, or NULL if the access must go by frame. */
 WEFT_INLINE char *weft_gate_enter(struct weft_channel *channel,
 				  const struct weft_grant *grant,
 				  uint64_t address, size_t length,
 				  uint64_t rights)
 {
-	struct weft_gate *gate = channel->gate;
-
 	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length,
-					rights)))
+					rights) ||
+		     !weft_gate_pass(channel)))
 		return NULL;
-	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
-	weft_barrier_light();
-	if (likely(atomic_load_explicit(&gate->revocations,
-					memory_order_acquire) ==
-		   channel->revocations))
-		return grant->mapped + (address - grant->bounds.start);
-	atomic_store_explicit(&gate->busy, 0, memory_order_relaxed);
-	return NULL;
+	return grant->mapped + (address - grant->bounds.start);
 }
 
 WEFT_INLINE void weft_gate_leave(struct weft_channel *channel)

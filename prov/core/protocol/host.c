@@ -1,5 +1,6 @@
 #include "protocol/host.h"
 
+#include "protocol/cells.h"
 #include "protocol/emit.h"
 #include "protocol/grant.h"
 #include "protocol/life.h"
@@ -97,17 +98,36 @@ static WEFT_NOINLINE void deliver_untagged(struct weft_peer *peer,
 static void deliver(struct weft_peer *peer, const struct weft_header *header,
 		    const void *payload, size_t length)
 {
-	const uint16_t data = WEFT_WIRE_DATA << 8,
-		       tagged = WEFT_WIRE_TAGGED << 8;
-	uint32_t sort = ((uint16_t)header->word[0] & ~data) |
+	uint32_t sort = weft_frame_sort(header, WEFT_WIRE_DATA) |
 			weft_channel_of(peer)->wary;
 
-	if (sort == (WEFT_FRAME_MESSAGE | tagged))
+	if (sort == (WEFT_FRAME_MESSAGE | WEFT_WIRE_TAGGED << 8))
 		deliver_tagged(peer, header, payload, length);
 	else if (sort == WEFT_FRAME_MESSAGE)
 		deliver_untagged(peer, header, payload, length);
 	else
 		dispatch(peer, header, payload, length);
+}
+
+static size_t deliver_cells(struct weft_peer *peer,
+			    const struct weft_cell *cells, size_t count)
+{
+	size_t taken = 0;
+
+	for (; taken < count; taken++) {
+		size_t length;
+
+		taken += weft_cells_take(weft_channel_of(peer), cells + taken,
+					 count - taken);
+		if (taken == count)
+			break;
+		length = weft_cell_length(&cells[taken]);
+		if (length > WEFT_CELL_PAYLOAD)
+			break;
+		deliver(peer, &cells[taken].header, cells[taken].payload,
+			length);
+	}
+	return taken;
 }
 
 static void need_poll(struct weft_route *route)
@@ -130,4 +150,5 @@ const struct weft_host weft_host = {
 	.setting_number = weft_setting_number,
 	.setting_switch = weft_setting_switch,
 	.setting_duration = weft_setting_duration,
+	.deliver_cells = deliver_cells,
 };

@@ -1,6 +1,7 @@
 core_sources += files(
   'arrival.c',
   'await.c',
+  'cells.c',
   'channel.c',
   'complete.c',
   'credit.c',

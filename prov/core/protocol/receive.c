@@ -5,6 +5,18 @@
 #include "protocol/progress.h"
 #include "protocol/transfer.h"
 
+/* The receive, with what weft_receive_post_quickly leaves out. */
+static struct weft_op *unfold(struct weft_match *match)
+{
+	struct weft_op *op = weft_receive_of(match);
+
+	op->kind = WEFT_OP_RECEIVE;
+	if (op->quick_room >= 0)
+		weft_buffer_set(&op->buffer, weft_buffer_base(&op->buffer),
+				(size_t)op->quick_room);
+	return op;
+}
+
 static void report(struct weft_engine *engine, struct weft_op *op, int status,
 		   bool release)
 {
@@ -128,8 +140,7 @@ void weft_receive_on_frame(struct weft_channel *channel,
 					  channel);
 	if (!match) {
 		weft_arrival_keep(channel, matcher, frame);
-	} else if ((op = assign(channel, weft_receive_of(match), frame,
-				&used_up))) {
+	} else if ((op = assign(channel, unfold(match), frame, &used_up))) {
 		if (used_up)
 			weft_matcher_unpost(matcher, match);
 		fill(channel, op, frame);
@@ -270,7 +281,7 @@ struct sweep {
 static bool sweep_one(struct weft_match *match, void *argument)
 {
 	const struct sweep *sweep = argument;
-	struct weft_op *op = weft_receive_of(match);
+	struct weft_op *op = unfold(match);
 	bool by_context = !sweep->everything && !sweep->source;
 
 	if ((sweep->source && match->source != sweep->source) ||

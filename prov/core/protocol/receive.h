@@ -52,7 +52,6 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 			return false;
 	}
 	engine->ops.free = op->pooled.next;
-	op->kind = WEFT_OP_RECEIVE;
 	op->flags = FI_RECV | FI_COMPLETION | kind;
 	op->context = receive->context;
 	op->match.tag = receive->tag;
@@ -60,9 +59,47 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 	op->match.source = source;
 	op->match.order = matcher->order++;
 	op->quick_room = (ptrdiff_t)length;
-	weft_buffer_set(&op->buffer, bytes, length);
+	op->buffer.iov[0].iov_base =
+		bytes; /* receive.c's unfold() does the rest */
 	weft_table_insert(&matcher->posted, &op->match);
 	return true;
+}
+
+/* Unlinks the first receive of a bucket, if it is an ordinary one that takes
+ * the whole message.  No wildcard receive may be posted. */
+WEFT_INLINE struct weft_op *
+weft_receive_take_first(struct weft_matches *bucket,
+			const struct weft_channel *channel, uint64_t tag,
+			size_t length)
+{
+	struct weft_match *match = TAILQ_FIRST(bucket);
+
+	if (unlikely(!match || !weft_match_takes(match, tag, channel) ||
+		     (ptrdiff_t)length > weft_receive_of(match)->quick_room))
+		return NULL;
+	TAILQ_REMOVE(bucket, match, link);
+	return weft_receive_of(match);
+}
+
+/* `kind` is FI_MSG or FI_TAGGED, with FI_REMOTE_CQ_DATA if there is some. */
+WEFT_INLINE void weft_fill_rx(struct weft_entry *entry, uint64_t kind,
+			      const struct weft_op *op, size_t length,
+			      uint64_t tag, uint64_t data, fi_addr_t source)
+{
+	entry->cq.op_context = op->context;
+	entry->cq.flags = FI_RECV | kind;
+	entry->cq.len = length;
+	entry->cq.buf = weft_buffer_base(&op->buffer);
+	entry->cq.data = data;
+	entry->cq.tag = tag;
+	entry->source = source;
+	entry->error = NULL;
+}
+
+WEFT_INLINE uint64_t weft_frame_data_flag(const struct weft_header *header)
+{
+	return weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
+							 : 0;
 }
 
 /* Completes the first receive in the message's bucket, and returns where the
@@ -77,38 +114,24 @@ WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
 	struct weft_matcher *matcher = weft_receive_matcher(engine, kind);
 	struct weft_ring *ring = engine->quick_rx;
 	uint64_t tag = header->word[1];
-	struct weft_matches *bucket = weft_table_bucket(&matcher->posted, tag);
-	struct weft_match *match = TAILQ_FIRST(bucket);
 	int64_t until_credit =
 		channel->until_credit - (int64_t)weft_credit_cost(length);
-	struct weft_entry *entry;
 	struct weft_op *op;
 
-	if (unlikely(!match))
-		return false;
-	op = weft_receive_of(match);
-	if (unlikely(!weft_match_takes(match, tag, channel) ||
-		     !TAILQ_EMPTY(&matcher->wild) ||
-		     (ptrdiff_t)length > op->quick_room || until_credit <= 0 ||
+	if (unlikely(!TAILQ_EMPTY(&matcher->wild) || until_credit <= 0 ||
 		     ring->tail >= ring->limit))
+		return false;
+	op = weft_receive_take_first(weft_table_bucket(&matcher->posted, tag),
+				     channel, tag, length);
+	if (unlikely(!op))
 		return false;
 	channel->until_credit = until_credit;
 	weft_tally(&channel->tally.receives, length);
-	TAILQ_REMOVE(bucket, match, link);
 	matcher->posted.count--;
 	*bytes = weft_buffer_base(&op->buffer);
-	entry = &ring->entries[ring->tail++];
-	entry->cq.op_context = op->context;
-	entry->cq.flags =
-		FI_RECV | kind |
-		(weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
-							   : 0);
-	entry->cq.len = length;
-	entry->cq.buf = *bytes;
-	entry->cq.data = header->word[2];
-	entry->cq.tag = tag;
-	entry->source = channel->address;
-	entry->error = NULL;
+	weft_fill_rx(&ring->entries[ring->tail++],
+		     kind | weft_frame_data_flag(header), op, length, tag,
+		     header->word[2], channel->address);
 	weft_pool_put(&engine->ops, &op->pooled);
 	return true;
 }

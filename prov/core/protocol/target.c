@@ -97,22 +97,6 @@ WEFT_INLINE bool take_event(struct weft_channel *channel,
 	return true;
 }
 
-/* Where a request goes that is in order and that nobody need be told of, or
- * NULL. */
-WEFT_INLINE char *quiet_place(const struct weft_engine *engine,
-			      const struct weft_header *header, size_t length,
-			      uint64_t rights)
-{
-	const struct weft_use *use = engine->last_use;
-
-	if (unlikely(!use || use->key != header->word[1] || !use->quiet_base ||
-		     weft_frame_flags(header) & WEFT_WIRE_DATA ||
-		     !weft_bounds_allow(&use->bounds, header->word[2], length,
-					rights)))
-		return NULL;
-	return use->quiet_base + (header->word[2] - use->bounds.start);
-}
-
 static WEFT_NOINLINE void write_generally(struct weft_channel *channel,
 					  const struct weft_frame *whole)
 {
@@ -147,15 +131,16 @@ static WEFT_NOINLINE void write_generally(struct weft_channel *channel,
 void weft_target_on_write(struct weft_channel *channel,
 			  const struct weft_frame *frame)
 {
-	char *place = quiet_place(channel->engine, frame->header, frame->length,
-				  FI_REMOTE_WRITE);
+	char *place =
+		weft_use_quiet_place(channel->engine->last_use, frame->header,
+				     frame->length, FI_REMOTE_WRITE);
 
 	if (unlikely(!place)) {
 		write_generally(channel, frame);
 		return;
 	}
 	weft_copy(place, frame->payload, frame->length);
-	weft_reply_done(channel, weft_frame_flags(frame->header));
+	weft_reply_done(channel, 1, weft_frame_flags(frame->header));
 }
 
 void weft_target_on_read(struct weft_channel *channel,
@@ -294,8 +279,8 @@ void weft_target_on_atomic(struct weft_channel *channel,
 	if (frame->length == sizeof(old) && weft_frame_id(header) == 1 &&
 	    (aux == (FI_UINT64 | FI_SUM << 8) ||
 	     aux == (FI_INT64 | FI_SUM << 8)))
-		place = quiet_place(
-			channel->engine, header, sizeof(old),
+		place = weft_use_quiet_place(
+			channel->engine->last_use, header, sizeof(old),
 			weft_atomic_rights(FI_SUM, flags & WEFT_WIRE_FETCH));
 	if (!place || (uintptr_t)place % sizeof(old)) {
 		apply_generally(channel, frame);
@@ -305,7 +290,7 @@ void weft_target_on_atomic(struct weft_channel *channel,
 	if (flags & WEFT_WIRE_FETCH)
 		weft_reply(channel, 0, &old, sizeof(old));
 	else
-		weft_reply_done(channel, flags);
+		weft_reply_done(channel, 1, flags);
 }
 
 void weft_target_forget_shape(struct weft_channel *channel)

@@ -31,6 +31,20 @@ WEFT_INLINE int weft_use_find(struct weft_engine *engine, uint64_t key)
 		       : weft_use_look_up(engine, key);
 }
 
+/* Where a request goes that is in order and that nobody need be told of, or
+ * NULL.  `use` is the engine's last. */
+WEFT_INLINE char *weft_use_quiet_place(const struct weft_use *use,
+				       const struct weft_header *header,
+				       size_t length, uint64_t rights)
+{
+	if (unlikely(!use || use->key != header->word[1] || !use->quiet_base ||
+		     weft_frame_flags(header) & WEFT_WIRE_DATA ||
+		     !weft_bounds_allow(&use->bounds, header->word[2], length,
+					rights)))
+		return NULL;
+	return use->quiet_base + (header->word[2] - use->bounds.start);
+}
+
 /* Whether the peer must leave to the transport the atomics that it can do. */
 bool weft_use_native_atomics(const struct weft_channel *channel);
 

@@ -130,6 +130,19 @@ WEFT_INLINE uint32_t weft_frame_id(const struct weft_header *frame)
 	return (uint32_t)(frame->word[0] >> 32);
 }
 
+/* The type and flags, but for those in `besides`. */
+WEFT_INLINE uint16_t weft_frame_sort(const struct weft_header *frame,
+				     unsigned int besides)
+{
+	return (uint16_t)frame->word[0] & ~(besides << 8);
+}
+
+/* The peer may be able to write to a cell still, so this reads it once. */
+WEFT_INLINE size_t weft_cell_length(const struct weft_cell *cell)
+{
+	return __atomic_load_n(&cell->length, __ATOMIC_RELAXED);
+}
+
 /* Errors travel as positive codes. */
 static inline int weft_wire_status(uint64_t error)
 {

@@ -1,0 +1,44 @@
+/* Copies so short that a call would cost more. */
+#ifndef WEFT_BASE_COPY_H
+#define WEFT_BASE_COPY_H
+
+#include "base/common.h"
+
+/* Copies from `size` to twice as many bytes, as two moves that may overlap. */
+WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t length,
+				size_t size)
+{
+	memcpy(to, from, size);
+	memcpy(to + length - size, from + length - size, size);
+}
+
+/* Copies from 1 to 64 bytes without a call. */
+WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
+{
+	if (length > 32)
+		weft_copy_ends(to, from, length, 32);
+	else if (length > 16)
+		weft_copy_ends(to, from, length, 16);
+	else if (length >= 8)
+		weft_copy_ends(to, from, length, 8);
+	else if (length >= 4)
+		weft_copy_ends(to, from, length, 4);
+	else if (length >= 2)
+		weft_copy_ends(to, from, length, 2);
+	else
+		*to = *from;
+}
+
+/* memcpy, without the call for the sizes where that would dominate. */
+WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
+{
+	if (likely(length - 8 <= 8)) {
+		memcpy(to, from, 8);
+		memcpy((char *)to + length - 8, (const char *)from + length - 8,
+		       8);
+	} else if (length) {
+		memcpy(to, from, length);
+	}
+}
+
+#endif
