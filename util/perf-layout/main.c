@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../perf-mpi/placement.h"
 #include "matrix.h"
 #include "pair.h"
 
@@ -165,28 +166,48 @@ static double median(double *values, size_t count)
 	return (values[count / 2] + values[(count - 1) / 2]) / 2;
 }
 
-static void compare(const struct matrix_pairing *pairing, size_t length,
-		    size_t rounds)
+struct rounds {
+	double weft[ROUNDS_MAX], mpi[ROUNDS_MAX], ratio[ROUNDS_MAX];
+	size_t count;
+};
+
+static void print_row(const char *name, size_t length, struct rounds *rounds,
+		      int placement)
 {
-	static double weft[ROUNDS_MAX], mpi[ROUNDS_MAX], ratio[ROUNDS_MAX];
+	size_t count = rounds->count;
+	double middle = median(rounds->ratio, count);
+
+	printf("%-19s %6zu %9.2f %9.2f %6.2f  %.2f to %.2f  %-5s %6zu\n", name,
+	       length, median(rounds->weft, count), median(rounds->mpi, count),
+	       middle, rounds->ratio[0], rounds->ratio[count - 1],
+	       placement_names[placement], count);
+	fflush(stdout);
+}
+
+static void compare(const struct matrix_pairing *pairing, size_t length,
+		    size_t count)
+{
+	static struct rounds placed[PLACEMENTS];
 	static struct side side;
 
+	memset(placed, 0, sizeof(placed));
 	open_side(&side, pairing->part[meet_rank], length);
 	verify(&side, weft_turn);
 	verify(&side, mpi_turn);
-	for (size_t i = 0; i < rounds; i++) {
-		weft[i] = sample(&side, weft_turn);
-		mpi[i] = sample(&side, mpi_turn);
-		ratio[i] = weft[i] / mpi[i];
-	}
-	double middle = median(ratio, rounds);
+	for (size_t i = 0; i < count; i++) {
+		double before = placement_probe(meet_rank);
+		double weft = sample(&side, weft_turn);
+		double mpi = sample(&side, mpi_turn);
+		struct rounds *rounds = &placed[placement_of(
+			before, placement_probe(meet_rank))];
 
-	if (meet_rank == 0)
-		printf("%-19s %6zu %9.2f %9.2f %6.2f  %.2f to %.2f\n",
-		       pairing->name, length, median(weft, rounds),
-		       median(mpi, rounds), middle, ratio[0],
-		       ratio[rounds - 1]);
-	fflush(stdout);
+		rounds->weft[rounds->count] = weft;
+		rounds->mpi[rounds->count] = mpi;
+		rounds->ratio[rounds->count++] = weft / mpi;
+	}
+	for (int place = 0; meet_rank == 0 && place < PLACEMENTS; place++)
+		if (placed[place].count)
+			print_row(pairing->name, length, &placed[place], place);
 	close_side(&side);
 }
 
@@ -208,13 +229,14 @@ int main(int argc, char **argv)
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	if (ranks != 2)
 		errx(EXIT_USAGE, "launch exactly two processes");
+	placement_open();
 	pair_open(&pair, &device_host, FI_TAGGED);
 	CHECK(fi_open_ops(&pair.ep->fid, FI_WEFT_LAYOUT_OPS, 0, (void **)&ops,
 			  NULL));
 	MPI_Get_library_version(library, &length);
 	if (meet_rank == 0)
 		printf("MPI is %.*s\n%-19s length Weft GB/s  MPI GB/s  ratio  "
-		       "range\n",
+		       "range         cores rounds\n",
 		       (int)strcspn(library, ",\n"), library, "pairing");
 	for (int i = 3; i < argc; i++) {
 		for (const struct matrix_pairing *p = matrix_pairings; p->name;
@@ -225,6 +247,7 @@ int main(int argc, char **argv)
 				rounds);
 	}
 	pair_close(&pair);
+	placement_close();
 	MPI_Finalize();
 	return EXIT_SUCCESS;
 }

@@ -11,11 +11,14 @@
 #include <string.h>
 #include <strings.h>
 
+#include "placement.h"
+
 #define USAGE                                                                  \
-	"Usage: weft-perf-mpi [-s SIZES] [-n SAMPLES] [-i ITERATIONS] "        \
+	"Usage: weft-perf-mpi [-s SIZES] [-n SAMPLES] [-i ITERATIONS] [-p] "   \
 	"[TEST]...\n"                                                          \
 	"Tests: latency, bandwidth, alltoall, allreduce, fetch-add\n"          \
-	"SIZES is a list such as 8,1k or a doubling range such as 1-64M."
+	"SIZES is a list such as 8,1k or a doubling range such as 1-64M.\n"    \
+	"-p gives a row for each placement of ranks 0 and 1, on one host."
 
 enum {
 	SIZES_MAX = 256,
@@ -42,6 +45,7 @@ static uint64_t fetched_before;
 static long sizes[SIZES_MAX] = {8, 1 << 10, 1 << 20};
 static int size_count = 3;
 static long samples = 9, fixed_iterations;
+static int by_placement;
 
 /* Every rank comes here together. */
 __attribute__((format(printf, 2, 3))) static _Noreturn void
@@ -208,26 +212,51 @@ static int compare_seconds(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-static double median_seconds(const struct test *test, int size)
+static void print_row(const struct test *test, int size, double *seconds,
+		      long count, int placement)
 {
+	double median;
+
+	if (rank != 0 || !count)
+		return;
+	qsort(seconds, count, sizeof(*seconds), compare_seconds);
+	median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+	printf("%s,%d,%d,%ld,%.6g,%s", test->name, size, ranks, count,
+	       test->scale ? median * test->scale : size / median / 1e9,
+	       test->unit);
+	if (by_placement)
+		printf(",%s", placement_names[placement]);
+	putchar('\n');
+	fflush(stdout);
+}
+
+static void sample_and_print(const struct test *test, int size)
+{
+	static double seconds[PLACEMENTS][SAMPLES_MAX];
 	long iterations = fixed_iterations ? fixed_iterations : 2;
-	double seconds[SAMPLES_MAX];
+	long counts[PLACEMENTS] = {0};
 
 	take_sample(test, size, iterations);
 	while (!fixed_iterations &&
 	       take_sample(test, size, iterations) * (double)iterations <
 		       sample_seconds / 2)
 		iterations *= 2;
-	for (long i = 0; i < samples; i++)
-		seconds[i] = take_sample(test, size, iterations);
-	qsort(seconds, samples, sizeof(*seconds), compare_seconds);
-	return (seconds[(samples - 1) / 2] + seconds[samples / 2]) / 2;
+	for (long i = 0; i < samples; i++) {
+		double before = by_placement ? placement_probe(rank) : 0;
+		double sample = take_sample(test, size, iterations);
+		int place = by_placement ? placement_of(before,
+							placement_probe(rank))
+					 : 0;
+
+		seconds[place][counts[place]++] = sample;
+	}
+	for (int place = 0; place < PLACEMENTS; place++)
+		print_row(test, size, seconds[place], counts[place], place);
 }
 
 static void measure(const struct test *test, int size)
 {
 	size_t bytes = size * (size_t)(test->loop == all_to_all ? ranks : 1);
-	double seconds;
 
 	source = malloc(bytes);
 	sink = malloc(bytes);
@@ -235,14 +264,7 @@ static void measure(const struct test *test, int size)
 		finish(1, "cannot allocate %zu bytes", 2 * bytes);
 	for (size_t i = 0; i < bytes; i++)
 		source[i] = pattern(rank, i);
-	seconds = median_seconds(test, size);
-	if (rank == 0)
-		printf("%s,%d,%d,%ld,%.6g,%s\n", test->name, size, ranks,
-		       samples,
-		       test->scale ? seconds * test->scale
-				   : size / seconds / 1e9,
-		       test->unit);
-	fflush(stdout);
+	sample_and_print(test, size);
 	free(source);
 	free(sink);
 }
@@ -323,19 +345,23 @@ static void parse_options(int argc, char **argv)
 		{"sizes", required_argument, NULL, 's'},
 		{"samples", required_argument, NULL, 'n'},
 		{"iterations", required_argument, NULL, 'i'},
+		{"placement", no_argument, NULL, 'p'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
 	int key;
 
 	opterr = rank == 0;
-	while ((key = getopt_long(argc, argv, "s:n:i:h", options, NULL)) >= 0) {
+	while ((key = getopt_long(argc, argv, "s:n:i:ph", options, NULL)) >=
+	       0) {
 		if (key == 's')
 			parse_sizes(optarg);
 		else if (key == 'n')
 			samples = parse_number(optarg, SAMPLES_MAX);
 		else if (key == 'i')
 			fixed_iterations = parse_number(optarg, SIZE_LIMIT);
+		else if (key == 'p')
+			by_placement = 1;
 		else
 			finish(key == 'h' ? 0 : 2, USAGE);
 	}
@@ -360,11 +386,16 @@ int main(int argc, char **argv)
 	if (ranks < 2)
 		finish(2, "needs two ranks or more: start it with mpirun -n 2");
 	if (rank == 0)
-		puts("test,size,ranks,samples,median,unit");
+		printf("test,size,ranks,samples,median,unit%s\n",
+		       by_placement ? ",placement" : "");
+	if (by_placement)
+		placement_open();
 	for (int i = optind; i < argc; i++)
 		run(find_test(argv[i]));
 	for (const struct test *test = tests; optind == argc && test->name;)
 		run(test++);
+	if (by_placement)
+		placement_close();
 	MPI_Finalize();
 	return 0;
 }
