@@ -237,10 +237,14 @@ static void sample_and_print(const struct test *test, int size)
 	long counts[PLACEMENTS] = {0};
 
 	take_sample(test, size, iterations);
-	while (!fixed_iterations &&
-	       take_sample(test, size, iterations) * (double)iterations <
-		       sample_seconds / 2)
-		iterations *= 2;
+	/* Early samples are slowed by connecting and by page faults. */
+	for (int enough = 0; !fixed_iterations && enough < 3;) {
+		if (take_sample(test, size, iterations) * (double)iterations >=
+		    sample_seconds / 2)
+			enough++;
+		else
+			iterations *= 2;
+	}
 	for (long i = 0; i < samples; i++) {
 		double before = by_placement ? placement_probe(rank) : 0;
 		double sample = take_sample(test, size, iterations);
