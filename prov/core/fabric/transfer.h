@@ -110,7 +110,7 @@ WEFT_INLINE bool weft_ep_try_recv(struct weft_ep *ep, uint64_t kind,
 		return false;
 	receive.from |= ep->any_source;
 	posted = weft_receive_post_quickly(&ep->engine, kind, &receive, bytes,
-					   length);
+					   length, false);
 	weft_lock_leave_quickly(&ep->engine.lock);
 	return likely(posted);
 }
@@ -127,7 +127,7 @@ WEFT_INLINE ssize_t weft_ep_recv(struct weft_ep *ep, uint64_t kind,
 	weft_lock_enter(&engine->lock);
 	posted = !engine->exotic &&
 		 weft_receive_post_quickly(engine, kind, &receive, bytes,
-					   length);
+					   length, true);
 	weft_lock_leave(&engine->lock);
 	if (likely(posted))
 		return 0;

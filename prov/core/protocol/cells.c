@@ -67,8 +67,9 @@ static WEFT_NOINLINE size_t take_messages(struct weft_channel *channel,
 		op = weft_receive_take_first(bucket, channel, tag, length);
 		if (unlikely(!op))
 			break;
-		weft_fill_rx(entry, kind, op, length, tag, cell->header.word[2],
-			     channel->address);
+		weft_fill_rx(entry, kind, op->context,
+			     weft_buffer_base(&op->buffer), length, tag,
+			     cell->header.word[2], channel->address);
 		weft_pool_put(&engine->ops, &op->pooled);
 		copy_out(entry->cq.buf, cell, length);
 		bytes += length;

@@ -169,6 +169,32 @@ static void fill_from(struct weft_op *op, struct weft_arrival *arrival)
 	weft_arrival_free(arrival);
 }
 
+int weft_receive_take_kept(struct weft_engine *engine, uint64_t kind,
+			   const struct weft_match *wanted, void *context,
+			   void *bytes, size_t length)
+{
+	struct weft_matcher *matcher = weft_receive_matcher(engine, kind);
+	struct weft_arrival *arrival =
+		weft_matcher_find_arrival(matcher, wanted);
+	struct weft_ring *ring = engine->quick_rx;
+
+	if (!arrival)
+		return WEFT_WAIT;
+	if (weft_frame_is_offer(&arrival->header) || arrival->length > length ||
+	    arrival->match.source->wary || ring->tail >= ring->limit)
+		return WEFT_RETRY;
+	weft_matcher_remove(matcher, arrival);
+	weft_copy(bytes, arrival->payload, arrival->length);
+	weft_fill_rx(&ring->entries[ring->tail++],
+		     kind | weft_frame_data_flag(&arrival->header), context,
+		     bytes, arrival->length, arrival->match.tag,
+		     arrival->header.word[2], arrival->match.source->address);
+	weft_arrival_free(arrival);
+	if (engine->busy_count)
+		weft_progress_push(engine);
+	return WEFT_DONE;
+}
+
 /* Takes what has arrived already, and then waits for more. */
 static void post(struct weft_engine *engine, struct weft_op *receive)
 {

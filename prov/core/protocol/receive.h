@@ -23,13 +23,20 @@ WEFT_INLINE struct weft_op *weft_receive_of(struct weft_match *match)
 	return weft_container(match, struct weft_op, match);
 }
 
-/* Posts an ordinary receive into host memory that nothing can match yet, or
- * returns false with nothing changed.  `kind` is FI_MSG or FI_TAGGED.  It calls
- * nothing, so its callers need no stack frame. */
+/* Completes an ordinary receive from a kept message that fits it, and returns
+ * WEFT_DONE.  WEFT_WAIT if none matches, and otherwise WEFT_RETRY. */
+int weft_receive_take_kept(struct weft_engine *engine, uint64_t kind,
+			   const struct weft_match *wanted, void *context,
+			   void *bytes, size_t length);
+
+/* Posts an ordinary receive into host memory, or returns false with nothing
+ * changed.  `kind` is FI_MSG or FI_TAGGED.  Unless it `may_call`, it gives up
+ * if a kept message might match, and its callers need no stack frame. */
 WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 					   uint64_t kind,
 					   const struct weft_receive *receive,
-					   void *bytes, size_t length)
+					   void *bytes, size_t length,
+					   bool may_call)
 {
 	struct weft_matcher *matcher = weft_receive_matcher(engine, kind);
 	struct weft_op *op = (struct weft_op *)engine->ops.free;
@@ -43,13 +50,24 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 		     !weft_matcher_hashes(matcher, receive->ignore) ||
 		     !weft_table_has_room(&matcher->posted)))
 		return false;
-	if (unlikely(matcher->early.count) &&
+	if (!may_call && unlikely(matcher->early.count) &&
 	    !TAILQ_EMPTY(weft_table_bucket(&matcher->early, receive->tag)))
 		return false;
 	if (receive->from != FI_ADDR_UNSPEC) {
 		source = weft_engine_slot(engine, receive->from);
 		if (unlikely(!source || !weft_channel_is_ready(source)))
 			return false;
+	}
+	if (may_call && matcher->early.count) {
+		int ret = weft_receive_take_kept(
+			engine, kind,
+			&(struct weft_match){.tag = receive->tag,
+					     .ignore = receive->ignore,
+					     .source = source},
+			receive->context, bytes, length);
+
+		if (ret != WEFT_WAIT)
+			return ret == WEFT_DONE;
 	}
 	engine->ops.free = op->pooled.next;
 	op->flags = FI_RECV | FI_COMPLETION | kind;
@@ -65,16 +83,19 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 	return true;
 }
 
-/* Unlinks the first receive of a bucket, if it is an ordinary one that takes
- * the whole message.  No wildcard receive may be posted. */
+/* Unlinks the oldest receive of a bucket that matches, if it is an ordinary one
+ * that takes the whole message.  No wildcard receive may be posted. */
 WEFT_INLINE struct weft_op *
 weft_receive_take_first(struct weft_matches *bucket,
 			const struct weft_channel *channel, uint64_t tag,
 			size_t length)
 {
-	struct weft_match *match = TAILQ_FIRST(bucket);
+	struct weft_match *match;
 
-	if (unlikely(!match || !weft_match_takes(match, tag, channel) ||
+	TAILQ_FOREACH(match, bucket, link)
+		if (likely(weft_match_takes(match, tag, channel)))
+			break;
+	if (unlikely(!match ||
 		     (ptrdiff_t)length > weft_receive_of(match)->quick_room))
 		return NULL;
 	TAILQ_REMOVE(bucket, match, link);
@@ -83,13 +104,13 @@ weft_receive_take_first(struct weft_matches *bucket,
 
 /* `kind` is FI_MSG or FI_TAGGED, with FI_REMOTE_CQ_DATA if there is some. */
 WEFT_INLINE void weft_fill_rx(struct weft_entry *entry, uint64_t kind,
-			      const struct weft_op *op, size_t length,
+			      void *context, void *bytes, size_t length,
 			      uint64_t tag, uint64_t data, fi_addr_t source)
 {
-	entry->cq.op_context = op->context;
+	entry->cq.op_context = context;
 	entry->cq.flags = FI_RECV | kind;
 	entry->cq.len = length;
-	entry->cq.buf = weft_buffer_base(&op->buffer);
+	entry->cq.buf = bytes;
 	entry->cq.data = data;
 	entry->cq.tag = tag;
 	entry->source = source;
@@ -102,7 +123,7 @@ WEFT_INLINE uint64_t weft_frame_data_flag(const struct weft_header *header)
 							 : 0;
 }
 
-/* Completes the first receive in the message's bucket, and returns where the
+/* Completes an ordinary receive that takes the message, and returns where the
  * payload must be copied to.  Otherwise returns false with nothing changed.
  * `kind` is FI_MSG or FI_TAGGED.  It calls nothing either. */
 WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
@@ -130,8 +151,8 @@ WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
 	matcher->posted.count--;
 	*bytes = weft_buffer_base(&op->buffer);
 	weft_fill_rx(&ring->entries[ring->tail++],
-		     kind | weft_frame_data_flag(header), op, length, tag,
-		     header->word[2], channel->address);
+		     kind | weft_frame_data_flag(header), op->context, *bytes,
+		     length, tag, header->word[2], channel->address);
 	weft_pool_put(&engine->ops, &op->pooled);
 	return true;
 }
