@@ -95,13 +95,14 @@ static void calibrate(struct bench *bench, struct subject *subject)
 		return;
 	subject->iterations = options.iterations ? options.iterations : 2;
 	take_sample(bench, subject);
-	/* Twice, lest an interruption pass for the loop's own time. */
-	while (!options.iterations && long_enough < 2) {
+	/* Thrice, lest page faults or an interruption pass for the loop's own
+	 * time. */
+	while (!options.iterations && long_enough < 3) {
 		double ns = take_sample(bench, subject).ns * (double)threads;
 		double filling = MAX(options.sample_ns / ns, 2);
 		double most = 16.0 * (double)subject->iterations;
 
-		long_enough += filling <= most;
+		long_enough += filling <= 1.5 * (double)subject->iterations;
 		subject->iterations = (size_t)MIN(filling, most);
 	}
 }
