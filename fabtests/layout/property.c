@@ -63,6 +63,8 @@ static void move_in_pieces(const struct trial *trial, uint8_t *packed,
 	int setbacks = 2;
 
 	open_slice(trial, &slice);
+	if (!slice.count)
+		slice.view.bypass = below(2);
 	most = weft_max(most, trial->length / 200);
 	for (size_t at = 0; at < trial->length;) {
 		size_t piece = weft_min((below(most) / grain + 1) * grain,

@@ -22,6 +22,7 @@ struct weft_view {
 	 * which spans every kind: each slice finds its own. */
 	struct weft_kinds *anywhere;
 	struct weft_lane *lane[2]; /* staging, taken on first need */
+	bool bypass;		   /* pack past the cache */
 };
 
 /* Assignment moves a buffer: only one copy may be used and finished. */

@@ -17,7 +17,8 @@ struct walk {
 	struct weft_shape shape;
 	const struct weft_run *table;
 	char *packed; /* advances */
-	bool unpack, stream;
+	bool unpack;
+	unsigned int hints;
 };
 
 const struct weft_loops *weft_loops = &weft_portable_loops;
@@ -40,7 +41,7 @@ WEFT_INLINE void move_bytes(struct walk *walk, char *memory, size_t length)
 	if (length <= 64)
 		weft_copy_short(to, from, length);
 	else
-		weft_loops->copy(to, from, length, walk->stream);
+		weft_loops->copy(to, from, length, walk->hints);
 }
 
 static void move_blocks(struct walk *walk, char *memory, size_t count)
@@ -55,7 +56,7 @@ static void move_blocks(struct walk *walk, char *memory, size_t count)
 					      level->stride, block,
 					      block,	     count};
 	walk->packed += count * block;
-	weft_loops->blocks(&blocks, walk->stream);
+	weft_loops->blocks(&blocks, walk->hints);
 }
 
 /* Whether the items of level 1 are neighbouring columns of a matrix, which
@@ -217,11 +218,14 @@ static int host_move(const struct weft_view *view, const struct weft_move *move,
 	walk.table = view->layout->table;
 	walk.packed = move->packed;
 	walk.unpack = move->unpack;
-	walk.stream = move->unpack && walk.shape.bytes >= STREAM_MIN;
+	walk.hints = move->unpack ? WEFT_COPY_AHEAD : 0;
+	if (move->unpack ? walk.shape.bytes >= STREAM_MIN
+			 : view->bypass && !lane)
+		walk.hints |= WEFT_COPY_BYPASS;
 	move_range(&walk, walk.shape.depth,
 		   (char *)((uintptr_t)view->base + walk.shape.origin),
 		   view->skip + move->offset, move->length);
-	if (walk.stream)
+	if (walk.hints & WEFT_COPY_BYPASS)
 		weft_loops->fence();
 	return 0;
 }

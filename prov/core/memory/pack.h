@@ -21,11 +21,16 @@ struct weft_matrix {
 	bool unpack;
 };
 
-/* The loops for one instruction set.  With `stream` they write past the cache,
- * and fence must follow. */
+enum weft_copy_hint {
+	WEFT_COPY_BYPASS = 1, /* write past the cache; fence must follow */
+	WEFT_COPY_AHEAD = 2,  /* what follows the source will be read next */
+};
+
+/* The loops for one instruction set. */
 struct weft_loops {
-	void (*copy)(char *to, const char *from, size_t length, bool stream);
-	void (*blocks)(const struct weft_blocks *blocks, bool stream);
+	void (*copy)(char *to, const char *from, size_t length,
+		     unsigned int hints);
+	void (*blocks)(const struct weft_blocks *blocks, unsigned int hints);
 	void (*transpose)(const struct weft_matrix *matrix);
 	void (*fence)(void);
 };

@@ -14,6 +14,7 @@ enum {
 	/* From here the C library moves strings, which takes lines from a
 	 * distant cache without reading them first. */
 	LIBRARY_MIN = 2048,
+	FETCH_AHEAD = 3072,
 };
 
 AVX2 WEFT_INLINE __m256i load(const char *from)
@@ -41,7 +42,7 @@ AVX2 WEFT_INLINE void copy_line(char *to, const char *from, bool stream)
 
 /* More than a line's worth.  Between the ends, stores fill whole lines. */
 AVX2 WEFT_INLINE void copy_long(char *to, const char *from, size_t length,
-				bool stream)
+				bool stream, bool ahead)
 {
 	size_t at = -(uintptr_t)to % LINE;
 
@@ -50,32 +51,41 @@ AVX2 WEFT_INLINE void copy_long(char *to, const char *from, size_t length,
 	else if (at)
 		copy_line(to, from, false);
 #pragma GCC unroll 2
-	for (; at + LINE <= length; at += LINE)
+	for (; at + LINE <= length; at += LINE) {
+		if (ahead)
+			__builtin_prefetch(from + at + FETCH_AHEAD);
 		copy_line(to + at, from + at, stream);
+	}
 	if (at < length && stream)
 		weft_copy_short(to + at, from + at, length - at);
 	else if (at < length)
 		copy_line(to + length - LINE, from + length - LINE, false);
 }
 
-AVX2 static void copy(char *to, const char *from, size_t length, bool stream)
+AVX2 static void copy(char *to, const char *from, size_t length,
+		      unsigned int hints)
 {
+	bool ahead = hints & WEFT_COPY_AHEAD;
+
 	if (length <= LINE)
 		weft_copy_short(to, from, length);
-	else if (stream && length >= STREAM_BLOCK_MIN)
-		copy_long(to, from, length, true);
+	else if (hints & WEFT_COPY_BYPASS && length >= STREAM_BLOCK_MIN)
+		copy_long(to, from, length, true, ahead);
+	else if (ahead)
+		copy_long(to, from, length, false, true);
 	else if (length >= LIBRARY_MIN)
 		memcpy(to, from, length);
 	else
-		copy_long(to, from, length, false);
+		copy_long(to, from, length, false, false);
 }
 
-AVX2 static void copy_blocks(const struct weft_blocks *blocks, bool stream)
+AVX2 static void copy_blocks(const struct weft_blocks *blocks,
+			     unsigned int hints)
 {
 	struct weft_blocks b = *blocks;
 
 	if (b.block <= LINE) {
-		weft_portable_loops.blocks(blocks, false);
+		weft_portable_loops.blocks(blocks, 0);
 		return;
 	}
 	for (ptrdiff_t i = 0; i < (ptrdiff_t)b.count; i++) {
@@ -87,7 +97,7 @@ AVX2 static void copy_blocks(const struct weft_blocks *blocks, bool stream)
 			__builtin_prefetch(from + b.from_stride);
 			__builtin_prefetch(from + b.from_stride + LINE);
 		}
-		copy(to, from, b.block, stream);
+		copy(to, from, b.block, hints);
 	}
 }
 

@@ -1,7 +1,7 @@
 /* Packing loops in plain C, specialised for the common sizes. */
 #include "memory/pack.h"
 
-static void copy(char *to, const char *from, size_t length, bool stream)
+static void copy(char *to, const char *from, size_t length, unsigned int hints)
 {
 	memcpy(to, from, length);
 }
@@ -40,7 +40,7 @@ static void copy_uneven(struct weft_blocks b)
 	}
 }
 
-static void copy_blocks(const struct weft_blocks *blocks, bool stream)
+static void copy_blocks(const struct weft_blocks *blocks, unsigned int hints)
 {
 	switch (blocks->block) {
 	case 1:
@@ -78,7 +78,7 @@ void weft_transpose_rest(const struct weft_matrix *matrix, size_t row,
 					  item,	  item,	  count};
 
 		weft_prefetch_row(matrix, row + WEFT_ROWS_AHEAD);
-		copy_blocks(matrix->unpack ? &in : &out, false);
+		copy_blocks(matrix->unpack ? &in : &out, 0);
 	}
 }
 

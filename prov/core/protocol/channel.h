@@ -4,6 +4,7 @@
 
 #include "dispatch/peer.h"
 #include "protocol/op.h"
+#include "protocol/pace.h"
 #include "protocol/stats.h"
 
 enum {
@@ -58,6 +59,8 @@ struct weft_channel {
 	bool peer_full, told_full;
 	int64_t window, withheld, credit_step;
 	size_t offers; /* the peer's, waiting for a receive or being served */
+
+	struct weft_pace pace;
 
 	struct weft_grant *grants;
 	struct {

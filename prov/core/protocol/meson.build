@@ -14,6 +14,7 @@ core_sources += files(
   'native.c',
   'native_atomic.c',
   'op.c',
+  'pace.c',
   'progress.c',
   'realm.c',
   'receive.c',

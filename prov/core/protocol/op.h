@@ -85,6 +85,7 @@ struct weft_op {
 	struct weft_use *use;
 	struct weft_layout *shape; /* of the remote side */
 	size_t shape_count, shape_sent;
+	uint64_t paced; /* when its frames began, if pace.h chose their way */
 };
 
 struct weft_engine;

@@ -347,6 +347,10 @@ static bool on_done(struct weft_channel *channel,
 		op = weft_op_find(channel, id, WEFT_ROLE_READER);
 	if (!op || op->parts)
 		return false;
+	if (op->paced && !status)
+		weft_pace_record(&channel->pace, op->buffer.length,
+				 op->buffer.view.bypass,
+				 weft_now() - op->paced);
 	op->offset = weft_min(frame->header->word[2], op->buffer.length);
 	conclude(op, status);
 	return true;
@@ -385,12 +389,27 @@ static void report_moved(struct weft_op *part, int status)
 			  NULL, 0);
 }
 
+static void choose_pace(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+	struct weft_buffer *buffer = &op->buffer;
+
+	if (op->paced || buffer->count || buffer->view.kind ||
+	    buffer->length < WEFT_PACE_MIN ||
+	    !weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) ||
+	    !weft_channel_ops(channel)->reserve)
+		return;
+	buffer->view.bypass = weft_pace_choose(&channel->pace, buffer->length);
+	op->paced = weft_now();
+}
+
 static int stream(struct weft_op *part, int *moved)
 {
 	struct weft_channel *channel = part->channel;
 	struct weft_op *op = part->parent;
 	int ret = 0;
 
+	choose_pace(op);
 	for (int n = 0; !ret && part->offset < part->end; n++) {
 		size_t length =
 			weft_min(part->end - part->offset, channel->max_frame);
