@@ -5,9 +5,6 @@
 #include "memory/layout.h"
 
 enum {
-	/* More data than this would not stay in the cache, so unpacking it
-	 * need not read the lines that it overwrites. */
-	STREAM_MIN = 24 << 20,
 	/* Columns transposed together.  Their packed lines stay in the first
 	 * level of the cache. */
 	BAND_COLUMNS = 64,
@@ -211,16 +208,17 @@ static int host_move(const struct weft_view *view, const struct weft_move *move,
 		     struct weft_lane *lane)
 {
 	struct walk walk;
+	bool uncached;
 	int ret = weft_layout_shape(view->layout, view->copies, &walk.shape);
 
 	if (ret)
 		return ret;
+	uncached = walk.shape.bytes >= WEFT_UNCACHED_MIN;
 	walk.table = view->layout->table;
 	walk.packed = move->packed;
 	walk.unpack = move->unpack;
-	walk.hints = move->unpack ? WEFT_COPY_AHEAD : 0;
-	if (move->unpack ? walk.shape.bytes >= STREAM_MIN
-			 : view->bypass && !lane)
+	walk.hints = move->unpack || uncached ? WEFT_COPY_AHEAD : 0;
+	if (move->unpack ? uncached : view->bypass && !lane)
 		walk.hints |= WEFT_COPY_BYPASS;
 	move_range(&walk, walk.shape.depth,
 		   (char *)((uintptr_t)view->base + walk.shape.origin),

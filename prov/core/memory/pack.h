@@ -21,6 +21,12 @@ struct weft_matrix {
 	bool unpack;
 };
 
+enum {
+	/* This much data does not stay in the cache.  So packing asks for its
+	 * lines early, and unpacking need not read those that it overwrites. */
+	WEFT_UNCACHED_MIN = 24 << 20
+};
+
 enum weft_copy_hint {
 	WEFT_COPY_BYPASS = 1, /* write past the cache; fence must follow */
 	WEFT_COPY_AHEAD = 2,  /* what follows the source will be read next */

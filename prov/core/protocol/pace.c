@@ -1,17 +1,32 @@
 #include "protocol/pace.h"
 
+#include "memory/pack.h"
+
+static void begin_cycle(struct weft_pace *pace, size_t length)
+{
+	/* For data from memory, a wrong guess costs less this way. */
+	if (length >= WEFT_UNCACHED_MIN && pace->length < WEFT_UNCACHED_MIN)
+		pace->bypass = true;
+	*pace = (struct weft_pace){
+		.length = length,
+		.trial = (unsigned int)weft_min(
+			weft_max(WEFT_PACE_TRIAL / length, 2), 8),
+		.bypass = pace->bypass};
+}
+
 bool weft_pace_choose(struct weft_pace *pace, size_t length)
 {
-	unsigned int turn = pace->turn++ % WEFT_PACE_CYCLE;
+	unsigned int turn;
 
-	if (!turn) {
-		pace->length = length;
-		pace->best[0] = pace->best[1] = 0;
-	}
-	if (turn / WEFT_PACE_TRIAL == 1)
+	/* Much longer messages matter more, and may want the other way. */
+	if (pace->turn == WEFT_PACE_CYCLE * pace->trial ||
+	    length / 4 > pace->length)
+		begin_cycle(pace, length);
+	turn = pace->turn++;
+	if (turn / pace->trial == 1)
 		return !pace->bypass;
 	/* A tie goes to the cache, which spares the memory bus. */
-	if (turn == 2 * WEFT_PACE_TRIAL && pace->best[0] && pace->best[1])
+	if (turn == 2 * pace->trial && pace->best[0] && pace->best[1])
 		pace->bypass =
 			pace->best[1] < pace->best[0] - pace->best[0] / 16;
 	return pace->bypass;

@@ -11,15 +11,16 @@
 
 enum {
 	WEFT_PACE_MIN = 512 << 10, /* bytes in a message */
-	WEFT_PACE_TRIAL = 8,	   /* messages for each way */
-	WEFT_PACE_CYCLE = 512,
+	/* Each way is timed on this many bytes, in 2 to 8 messages. */
+	WEFT_PACE_TRIAL = 16 << 20,
+	WEFT_PACE_CYCLE = 64, /* in trials */
 };
 
 /* It starts as zero. */
 struct weft_pace {
-	size_t length;	  /* of the messages that this cycle compares */
-	uint64_t best[2]; /* nanoseconds by way, or 0 */
-	unsigned int turn;
+	size_t length;		  /* of the messages that this cycle compares */
+	uint64_t best[2];	  /* nanoseconds by way, or 0 */
+	unsigned int turn, trial; /* in messages */
 	bool bypass;
 };
 
