@@ -12,7 +12,7 @@
 enum {
 	WEFT_PACE_MIN = 512 << 10, /* bytes in a message */
 	/* Each way is timed on this many bytes, in 2 to 8 messages. */
-	WEFT_PACE_TRIAL = 16 << 20,
+	WEFT_PACE_TRIAL = 8 << 20,
 	WEFT_PACE_CYCLE = 64, /* in trials */
 };
 
