@@ -99,7 +99,7 @@ Sizes take k, M and G, as powers of 1024. Times take ns, us, ms, s and min.
 
 *--placement-limits* _time_,_time_
 	The bare latencies that separate the placements (45ns,160ns). The defaults
-	suit AMD Zen 3; on other processors the names may be off, but like is still
+	suit AMD Zen 3 and 5; on other processors the names may be off, but like is still
 	compared with like.
 
 *-w*, *--window* _count_
