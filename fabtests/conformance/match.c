@@ -92,6 +92,21 @@ TEST(match, tagged_and_untagged_apart, 2)
 	expect_pattern(receive_blank(node, OP_RECV, 0, SMALL), 1, SMALL);
 }
 
+TEST(match, no_source_unless_asked, 2, .weft_only = true)
+{
+	struct node *node = START(.caps = FI_TAGGED);
+	struct op *posted;
+
+	flush_messages(node);
+	posted = receive_blank(node, OP_TRECV, 1, SMALL);
+	job_barrier();
+	send_pattern(node, OP_TSEND, OTHER, 2, SMALL);
+	send_pattern(node, OP_TSEND, OTHER, 1, SMALL);
+	EQUAL(WAIT(posted)->completion.source, FI_ADDR_NOTAVAIL);
+	EQUAL(WAIT(receive_blank(node, OP_TRECV, 2, SMALL))->completion.source,
+	      FI_ADDR_NOTAVAIL);
+}
+
 static struct op *receive_from(struct node *node, enum op_kind kind, int rank)
 {
 	return op_post(node, OP(kind, .peer = rank, .directed = true,

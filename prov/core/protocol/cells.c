@@ -69,7 +69,7 @@ static WEFT_NOINLINE size_t take_messages(struct weft_channel *channel,
 			break;
 		weft_fill_rx(entry, kind, op->context,
 			     weft_buffer_base(&op->buffer), length, tag,
-			     cell->header.word[2], channel->address);
+			     cell->header.word[2], channel->source);
 		weft_pool_put(&engine->ops, &op->pooled);
 		copy_out(entry->cq.buf, cell, length);
 		bytes += length;
@@ -92,7 +92,7 @@ static WEFT_NOINLINE size_t take_writes(struct weft_channel *channel,
 
 	for (; taken < count; taken++) {
 		const struct weft_cell *cell = &cells[taken];
-		const struct weft_header header = cell->header;
+		const struct weft_header header = weft_cell_header(cell);
 		size_t length = weft_cell_length(cell);
 		char *place = weft_use_quiet_place(use, &header, length,
 						   FI_REMOTE_WRITE);

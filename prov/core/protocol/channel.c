@@ -16,6 +16,8 @@ void weft_channel_update(struct weft_channel *channel)
 		weft_channel_is_clear(channel) && !channel->engine->exotic
 			? channel->eager_limit + 1
 			: 0;
+	channel->source = channel->engine->caps & FI_SOURCE ? channel->address
+							    : FI_ADDR_NOTAVAIL;
 	channel->wary =
 		channel->hearing && (channel->address != FI_ADDR_NOTAVAIL ||
 				     !(channel->engine->caps & FI_SOURCE))

@@ -24,6 +24,7 @@ struct weft_channel {
 	int64_t until_credit;	 /* what may arrive before we return some */
 	struct weft_engine *engine;
 	fi_addr_t address; /* or FI_ADDR_NOTAVAIL if not known yet */
+	fi_addr_t source;  /* the same, if completions may tell it */
 	bool hearing;	   /* the peer has opened, and kept to the protocol */
 	uint32_t wary; /* all ones while no message may take the quick path */
 	size_t started[WEFT_WAYS];
@@ -108,7 +109,7 @@ static inline bool weft_channel_is_clear(const struct weft_channel *channel)
 	       STAILQ_EMPTY(&channel->deferred);
 }
 
-/* Recomputes `quick_below` and `wary`. */
+/* Recomputes `quick_below`, `source` and `wary`. */
 void weft_channel_update(struct weft_channel *channel);
 /* Has weft_channel_push called by the end of the next poll. */
 void weft_channel_stir(struct weft_channel *channel);

@@ -188,7 +188,7 @@ int weft_receive_take_kept(struct weft_engine *engine, uint64_t kind,
 	weft_fill_rx(&ring->entries[ring->tail++],
 		     kind | weft_frame_data_flag(&arrival->header), context,
 		     bytes, arrival->length, arrival->match.tag,
-		     arrival->header.word[2], arrival->match.source->address);
+		     arrival->header.word[2], arrival->match.source->source);
 	weft_arrival_free(arrival);
 	if (engine->busy_count)
 		weft_progress_push(engine);

@@ -152,7 +152,7 @@ WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
 	*bytes = weft_buffer_base(&op->buffer);
 	weft_fill_rx(&ring->entries[ring->tail++],
 		     kind | weft_frame_data_flag(header), op->context, *bytes,
-		     length, tag, header->word[2], channel->address);
+		     length, tag, header->word[2], channel->source);
 	weft_pool_put(&engine->ops, &op->pooled);
 	return true;
 }

@@ -137,7 +137,17 @@ WEFT_INLINE uint16_t weft_frame_sort(const struct weft_header *frame,
 	return (uint16_t)frame->word[0] & ~(besides << 8);
 }
 
-/* The peer may be able to write to a cell still, so this reads it once. */
+/* The peer may be able to write to a cell still, so these read it once. */
+WEFT_INLINE struct weft_header weft_cell_header(const struct weft_cell *cell)
+{
+	const uint64_t *word = cell->header.word;
+
+	return (struct weft_header){
+		{__atomic_load_n(word, __ATOMIC_RELAXED),
+		 __atomic_load_n(word + 1, __ATOMIC_RELAXED),
+		 __atomic_load_n(word + 2, __ATOMIC_RELAXED)}};
+}
+
 WEFT_INLINE size_t weft_cell_length(const struct weft_cell *cell)
 {
 	return __atomic_load_n(&cell->length, __ATOMIC_RELAXED);
