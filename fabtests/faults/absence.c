@@ -1,8 +1,10 @@
 /* A peer is not there, cannot be reached, or is only slow. */
+#include <netinet/in.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "scene.h"
 
@@ -67,6 +69,50 @@ ABSENCE(server_starts_late)
 			    .service = service);
 	}
 	pass_message(node, 1, LARGE);
+}
+
+/* A listener whose backlog is full: calls to it ring until it is closed. */
+static int block_service(const char *service)
+{
+	struct sockaddr_in address = {
+		.sin_family = AF_INET,
+		.sin_port = htons((uint16_t)strtoul(service, NULL, 10)),
+		.sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int filler = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+	OK(bind(fd, (struct sockaddr *)&address, sizeof(address)));
+	OK(listen(fd, 0));
+	OK(connect(filler, (struct sockaddr *)&address, sizeof(address)));
+	close(filler);
+	return fd;
+}
+
+/* The client has found no local socket, and TCP answers.  It is still local. */
+ABSENCE(server_starts_during_the_call)
+{
+	const char *service = reserve_service();
+	int blocker = job_rank == 1 ? block_service(service) : -1;
+	struct node *node;
+	struct op *op;
+
+	job_barrier();
+	if (job_rank == 0) {
+		node = OPEN(.caps = ALL_CAPS);
+		insert_service(node, 1, service);
+		op = send_pattern(node, OP_TSEND, 1, 1, LARGE);
+		node_linger(node, SETTLE);
+		job_barrier();
+		WAIT(op);
+	} else {
+		job_barrier();
+		close(blocker);
+		node = OPEN(.caps = ALL_CAPS, .host = "127.0.0.1",
+			    .service = service);
+		expect_pattern(receive_blank(node, OP_TRECV, 1, LARGE), 1,
+			       LARGE);
+	}
 }
 
 TEST(absence, closes_with_work_waiting, 2, .weft_only = true)

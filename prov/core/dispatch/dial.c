@@ -15,6 +15,7 @@ struct weft_attempt {
 	bool self;
 	bool turn_over; /* its transport failed; the timer moves on */
 	bool was_there; /* it took a call, and then hung up */
+	bool none_here; /* no local socket had its name */
 	uint64_t deadline, pause;
 	int socket_error; /* why no socket will ever reach the peer */
 	char socket_why[WEFT_REASON_SIZE];
@@ -97,6 +98,7 @@ static int connect_socket(struct weft_peer *peer, bool *local, int *pid,
 {
 	int fd = weft_connect_unix(&peer->name, why);
 
+	peer->attempt->none_here = fd == -ECONNREFUSED;
 	*local = fd >= 0 && weft_unix_is_ours(fd, pid);
 	if (*local || fd == -EAGAIN || fd == -EMFILE || fd == -ENFILE ||
 	    fd == -ENOMEM)
@@ -113,15 +115,9 @@ static int connect_socket(struct weft_peer *peer, bool *local, int *pid,
 	return fd;
 }
 
-/* Returns whether there is something to wait for. */
-static bool open_socket(struct weft_peer *peer)
+/* These two return whether there is something to wait for. */
+static bool adopt_socket(struct weft_peer *peer, int fd, bool local, int pid)
 {
-	char why[WEFT_REASON_SIZE];
-	bool local;
-	int pid = 0, fd = connect_socket(peer, &local, &pid, why);
-
-	if (fd < 0)
-		return socket_failed(peer, fd, why);
 	peer->link =
 		weft_link_new(fd, peer->station->epoll_fd, WEFT_LINK_DIALLING);
 	if (!peer->link)
@@ -132,6 +128,16 @@ static bool open_socket(struct weft_peer *peer)
 	weft_peer_set_timer(peer,
 			    weft_now() + peer->station->settings->timeout);
 	return true;
+}
+
+static bool open_socket(struct weft_peer *peer)
+{
+	char why[WEFT_REASON_SIZE];
+	bool local;
+	int pid = 0, fd = connect_socket(peer, &local, &pid, why);
+
+	return fd < 0 ? socket_failed(peer, fd, why)
+		      : adopt_socket(peer, fd, local, pid);
 }
 
 static int dial_directly(struct weft_peer *peer, struct weft_route *route,
@@ -236,12 +242,34 @@ static void link_failed(struct weft_peer *peer, int status, const char *why)
 		advance(peer);
 }
 
+/* A local server may have come up between the calls to its two sockets. */
+static bool moved_to_local_socket(struct weft_peer *peer)
+{
+	char why[WEFT_REASON_SIZE];
+	int pid, fd;
+
+	if (!peer->name.chosen || !peer->attempt->none_here)
+		return false;
+	peer->attempt->none_here = false;
+	fd = weft_connect_unix(&peer->name, why);
+	if (fd < 0 || !weft_unix_is_ours(fd, &pid)) {
+		weft_fd_close(fd);
+		return false;
+	}
+	weft_peer_drop_link(peer);
+	if (!adopt_socket(peer, fd, true, pid))
+		advance(peer);
+	return true;
+}
+
 static void greet(struct weft_peer *peer)
 {
 	struct weft_hello hello = hello_to(peer);
 	char why[WEFT_REASON_SIZE];
 	int ret = weft_link_connected(peer->link);
 
+	if (!ret && moved_to_local_socket(peer))
+		return;
 	if (!ret)
 		ret = weft_link_send(peer->link, WEFT_NOTE_HELLO, &hello,
 				     sizeof(hello), NULL, 0);

@@ -90,9 +90,12 @@ static int listen_as_chosen(struct weft_station *station, char *why)
 {
 	struct weft_name *name = &station->name;
 	int family = IN6_IS_ADDR_V4MAPPED(&name->ip) ? AF_INET : AF_INET6;
-	int ret = listen_tcp(station, why);
+	/* A caller that TCP has answered must find the local socket too. */
+	int ret = name->port ? listen_unix(station, why) : 0;
 
 	if (!ret)
+		ret = listen_tcp(station, why);
+	if (!ret && station->unix_fd < 0)
 		ret = listen_unix(station, why);
 	if (!ret && weft_name_is_wildcard(name))
 		ret = weft_network_choose(station->settings, family, NULL, name,
