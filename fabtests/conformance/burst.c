@@ -59,7 +59,7 @@ static void check_received(struct op *op, size_t number)
 TEST(burst, messages, 2)
 {
 	struct node *node = START(.caps = FI_MSG | FI_TAGGED);
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 	size_t bytes = 0;
 
 	pass_message(node, COUNT, 0);
@@ -95,7 +95,7 @@ TEST(burst, writes, 2, .weft_only = true)
 {
 	struct node *node = START(.caps = FI_RMA | FI_TAGGED | FI_FENCE);
 	struct region *region = region_start(node, COUNT * GUARD);
-	struct op *ops[COUNT];
+	struct op *ops[COUNT] = {0};
 
 	pass_message(node, 0, 0);
 	let_backlog_form();

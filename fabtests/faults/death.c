@@ -433,8 +433,10 @@ TEST(death, of_everything_leaves_nothing, 4, .weft_only = true, .fatal = true)
 /* The short message must not pass for the long one, whose data died. */
 TEST(death, leaves_no_silent_gap, 2, .weft_only = true, .fatal = true)
 {
-	struct node *node = scene_start().node;
+	struct scene scene = scene_start();
+	struct node *node = scene.node;
 
+	scene_exercise(&scene, OTHER);
 	if (job_rank == VICTIM) {
 		send_pattern(node, OP_TSEND, SURVIVOR, 1, LARGE);
 		WAIT(send_pattern(node, OP_TSEND, SURVIVOR, 1, SMALL));
