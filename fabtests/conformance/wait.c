@@ -240,14 +240,8 @@ static double idle_share(struct node *node, int milliseconds)
 	return (cpu_seconds() - cpu) / (test_seconds() - began);
 }
 
-TEST(wait, idle_costs_no_cpu, 3, .weft_only = true)
+static void expect_cheap_idling(struct node *node)
 {
-	struct node *node =
-		START(.caps = FI_MSG, .wait = FI_WAIT_FD, .counted = FI_RECV);
-
-	send_pattern(node, OP_SEND, (job_rank + 1) % job_size, 0, SMALL);
-	WAIT(receive_blank(node, OP_RECV, 0, SMALL));
-	job_barrier();
 	/* Falling asleep has a fixed cost, which a slow machine needs longer to
 	 * spread. */
 	double share = idle_share(node, 400);
@@ -256,4 +250,35 @@ TEST(wait, idle_costs_no_cpu, 3, .weft_only = true)
 		share = idle_share(node, 3000);
 	if (share >= 0.01)
 		test_fail("idling took %.1f%% of a core", 100 * share);
+}
+
+TEST(wait, idle_costs_no_cpu, 3, .weft_only = true)
+{
+	struct node *node =
+		START(.caps = FI_MSG, .wait = FI_WAIT_FD, .counted = FI_RECV);
+
+	send_pattern(node, OP_SEND, (job_rank + 1) % job_size, 0, SMALL);
+	WAIT(receive_blank(node, OP_RECV, 0, SMALL));
+	job_barrier();
+	expect_cheap_idling(node);
+}
+
+/* A transport's set-up for atomics must not wait for ranks that use none. */
+TEST(wait, idle_after_atomics_of_some, 4, .weft_only = true)
+{
+	struct node *node = START(.caps = FI_MSG | FI_ATOMIC,
+				  .wait = FI_WAIT_FD, .counted = FI_RECV);
+	struct region *region = region_start(node, 8);
+
+	for (int i = 1; i < job_size; i++) {
+		send_pattern(node, OP_SEND, (job_rank + i) % job_size, 0,
+			     SMALL);
+		WAIT(receive_blank(node, OP_RECV, 0, SMALL));
+	}
+	for (int i = 0; job_rank == 0 && i < 8; i++)
+		RUN(node, OP_FETCH, .peer = 1, .len = 8, .region = region,
+		    .datatype = FI_UINT64, .atomic = FI_SUM,
+		    .buf = buffer_of_word(1), .result = buffer_new(8));
+	job_barrier();
+	expect_cheap_idling(node);
 }

@@ -22,6 +22,16 @@ if 'mpi' in transports
   executable('ucx-mpi-exchange', 'mpi_exchange.c', dependencies: mpi)
 endif
 
+# This setting gives atomics a worker of their own, as UCX 1.16 and later do.
+test('second worker of system UCX', with_ucx,
+  args: ['system', 'tcp', conformance, '--tap', '--transport', 'ucx',
+    'wait.idle*', 'atomic.every_call'],
+  protocol: 'tap',
+  env: test_env + {'UCX_PROTO_ENABLE': 'n'},
+  suite: 'ucx',
+  timeout: 300,
+)
+
 foreach version : ['system', 'newer']
   foreach lane : ['sm', 'tcp']
     test('contract of @0@ UCX on @1@'.format(version, lane), with_ucx,

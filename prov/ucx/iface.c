@@ -12,6 +12,9 @@
 enum {
 	PATIENCE = 64, /* refusals to arm before napping */
 	NAP_NS = 1000000,
+	/* An unused second worker must still answer a peer's: until then, that
+	 * peer's socket is always ready and it cannot sleep. */
+	SECOND_EVERY = 1024,
 };
 
 static ucs_status_t handle(struct weft_iface *iface, enum ucx_message id,
@@ -145,6 +148,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 	iface->route = route;
 	iface->endpoint = endpoint;
 	iface->watched[0] = iface->watched[1] = -1;
+	iface->until_second = 1;
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
 
@@ -179,8 +183,11 @@ __attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 {
 	int count = (int)ucp_worker_progress(iface->workers[0].handle);
 
-	if (iface->poll_second)
+	if (iface->worker_count > 1 &&
+	    (iface->poll_second || !iface->until_second))
 		count += (int)ucp_worker_progress(iface->workers[1].handle);
+	if (!iface->until_second)
+		iface->until_second = SECOND_EVERY;
 	if (!TAILQ_EMPTY(&iface->finished))
 		count += report_finished(iface);
 	if (!LIST_EMPTY(&iface->opening))
@@ -192,14 +199,16 @@ __attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 
 int ucx_poll(struct weft_iface *iface)
 {
-	if (iface->unfinished | iface->refusals | iface->poll_second)
+	if (!--iface->until_second ||
+	    iface->unfinished | iface->refusals | iface->poll_second)
 		return poll_everything(iface);
 	return (int)ucp_worker_progress(iface->workers[0].handle);
 }
 
 static bool arm_workers(struct weft_iface *iface)
 {
-	for (size_t i = 0; i <= iface->poll_second; i++)
+	iface->until_second = 1;
+	for (size_t i = 0; i < iface->worker_count; i++)
 		if (ucp_worker_arm(iface->workers[i].handle) != UCS_OK ||
 		    !watch(iface, i, iface->workers[i].event_fd))
 			return false;

@@ -89,7 +89,8 @@ struct ucx_worker {
 
 struct weft_iface {
 	struct ucx_worker workers[UCX_MAX_WORKERS];
-	bool poll_second; /* it lies idle until atomics are first used */
+	bool poll_second;	      /* always, once atomics have been used */
+	unsigned int until_second;    /* polls before its turn otherwise */
 	struct ucx_requests finished; /* to be reported by poll */
 	struct weft_conn **conns;     /* by id */
 	size_t conn_capacity;
