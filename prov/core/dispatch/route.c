@@ -7,11 +7,14 @@ enum {
 	/* A route counts as busy for this many polls after it found work. */
 	BUSY_POLLS = 256,
 	/* Quick polls between looks at the clock. */
-	CLOCK_POLLS = 64,
+	CLOCK_POLLS = 256,
+	/* Idle routes get one part in this many of a busy first route's time.
+	 */
+	IDLE_SHARE = 100,
 };
 
-/* How long an idle route may be passed over. */
-#define IDLE_ROUTE_DELAY (20 * WEFT_US)
+/* The longest that an idle route is passed over. */
+#define IDLE_ROUTE_DELAY (40 * WEFT_US)
 
 static int refuse(struct weft_route *route, int status, char *why)
 {
@@ -145,10 +148,16 @@ static bool look_at_clock(struct weft_station *station)
 	if (now - station->looked < IDLE_ROUTE_DELAY)
 		station->next_look = station->polls + CLOCK_POLLS;
 	station->looked = now;
-	if (now - station->polled_all < IDLE_ROUTE_DELAY)
-		return false;
-	station->polled_all = now;
-	return true;
+	return now >= station->idle_due;
+}
+
+/* A device's queue costs little to poll, and a socket much. */
+static void postpone_idle_routes(struct weft_station *station)
+{
+	uint64_t cost = weft_now() - station->looked;
+
+	station->idle_due =
+		station->looked + weft_min(IDLE_SHARE * cost, IDLE_ROUTE_DELAY);
 }
 
 static bool is_busy(const struct weft_route *route)
@@ -158,21 +167,24 @@ static bool is_busy(const struct weft_route *route)
 
 int weft_routes_poll_others(struct weft_station *station, int first_found)
 {
-	bool all;
+	bool unoccupied, due;
 	int found = 0;
 
 	station->polls++;
 	if (first_found)
 		station->opened[0]->last_busy = station->polls;
-	all = !is_busy(station->opened[0]) || look_at_clock(station);
+	unoccupied = !is_busy(station->opened[0]);
+	due = !unoccupied && look_at_clock(station);
 	for (size_t i = 1; i < station->open_count; i++) {
 		struct weft_route *route = station->opened[i];
 
-		if (all || is_busy(route))
+		if (unoccupied || due || is_busy(route))
 			found += poll_route(route);
 		if (is_busy(route))
 			station->next_look = 0;
 	}
+	if (due)
+		postpone_idle_routes(station);
 	return found;
 }
 

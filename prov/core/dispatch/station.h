@@ -22,7 +22,7 @@ struct weft_station_hooks {
 struct weft_station {
 	struct weft_route *opened[WEFT_ROUTE_MAX];
 	size_t open_count;
-	uint64_t polls, next_look, looked, polled_all; /* for route.c */
+	uint64_t polls, next_look, looked, idle_due; /* for route.c */
 
 	const struct weft_station_hooks *hooks;
 	const struct weft_host *host;
