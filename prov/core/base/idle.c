@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 enum {
 	LEAST_PATIENCE = 2,
@@ -9,23 +10,47 @@ enum {
 	MOST_PATIENCE = 2048
 };
 
-/* A yield that takes this long has let another poller run. */
+/* A yield that takes this long has probably let another poller run. */
 #define SWITCH_MIN (3 * WEFT_US / 2)
 #define SWITCH_MAX (500 * WEFT_US)
+
+#define GET(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define SET(field, value)                                                      \
+	atomic_store_explicit(&(field), value, memory_order_relaxed)
 
 static atomic_bool crowded;
 
 bool weft_idle_is_crowded(void)
 {
-	return atomic_load_explicit(&crowded, memory_order_relaxed);
+	return GET(crowded);
 }
 
 void weft_idle_init(struct weft_idle *idle, bool yield)
 {
-	atomic_init(&idle->misses, 0);
-	atomic_init(&idle->looked, 0);
-	atomic_init(&idle->yielded, 0);
-	atomic_init(&idle->patience, yield ? MOST_PATIENCE : UINT_MAX);
+	*idle = (struct weft_idle){.patience =
+					   yield ? MOST_PATIENCE : UINT_MAX};
+}
+
+/*
+ * A slow kernel makes every yield look like a switch, and yielding more would
+ * keep it so.  The kernel's own count tells, but costs a call: it is asked on
+ * the way to being crowded, and then only now and again.
+ */
+static bool suspicion_holds(struct weft_idle *idle, uint64_t now)
+{
+	uint64_t suspected = GET(idle->suspected) + 1, switches;
+	struct rusage usage;
+
+	SET(idle->suspected, suspected);
+	if ((GET(idle->patience) <= CROWDED_PATIENCE &&
+	     now - GET(idle->counted) < SWITCH_MAX) ||
+	    getrusage(RUSAGE_THREAD, &usage))
+		return true;
+	switches = usage.ru_nivcsw - GET(idle->switches);
+	SET(idle->switches, usage.ru_nivcsw);
+	SET(idle->suspected, 0);
+	SET(idle->counted, now);
+	return 2 * switches >= suspected;
 }
 
 /*
@@ -35,35 +60,28 @@ void weft_idle_init(struct weft_idle *idle, bool yield)
  */
 void weft_idle_yield(struct weft_idle *idle)
 {
-	uint64_t patience =
-		atomic_load_explicit(&idle->patience, memory_order_relaxed);
+	unsigned int patience = GET(idle->patience);
 	uint64_t start = weft_now(), end = start;
-	uint64_t between =
-		(start -
-		 atomic_load_explicit(&idle->looked, memory_order_relaxed)) /
-		(patience + 1);
+	uint64_t between = (start - GET(idle->looked)) / (patience + 1ULL);
 
 	/* Polls this far apart probably have a yield of the application's
 	 * between them, and another would only delay the next. */
 	bool yields = between > SWITCH_MIN && patience <= CROWDED_PATIENCE;
 
-	if (!yields ||
-	    start - atomic_load_explicit(&idle->yielded, memory_order_relaxed) >
-		    SWITCH_MAX) {
+	if (!yields || start - GET(idle->yielded) > SWITCH_MAX) {
 		sched_yield();
 		end = weft_now();
-		atomic_store_explicit(&idle->yielded, end,
-				      memory_order_relaxed);
+		SET(idle->yielded, end);
 	}
-	if (yields || (end - start > SWITCH_MIN && end - start < SWITCH_MAX))
+	if (!yields && (end - start <= SWITCH_MIN || end - start >= SWITCH_MAX))
+		patience = weft_min(patience * 4ULL, MOST_PATIENCE);
+	else if (suspicion_holds(idle, end))
 		patience = weft_max(patience / 4, LEAST_PATIENCE);
 	else
-		patience = weft_min(patience * 4, MOST_PATIENCE);
+		patience = MOST_PATIENCE;
 	if (weft_idle_is_crowded() != (patience <= CROWDED_PATIENCE))
-		atomic_store_explicit(&crowded, patience <= CROWDED_PATIENCE,
-				      memory_order_relaxed);
-	atomic_store_explicit(&idle->looked, end, memory_order_relaxed);
-	atomic_store_explicit(&idle->patience, (unsigned int)patience,
-			      memory_order_relaxed);
+		SET(crowded, patience <= CROWDED_PATIENCE);
+	SET(idle->looked, end);
+	SET(idle->patience, patience);
 	weft_idle_reset(idle);
 }

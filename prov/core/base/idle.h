@@ -8,6 +8,9 @@
 struct weft_idle {
 	atomic_uint misses, patience;
 	_Atomic uint64_t looked, yielded; /* when patience last ran out */
+	/* The kernel's count of switches, when it was read, and how many we
+	 * have suspected since. */
+	_Atomic uint64_t switches, counted, suspected;
 };
 
 void weft_idle_init(struct weft_idle *idle, bool yield);
