@@ -208,6 +208,16 @@ static SHM_NOINLINE int take_batch(struct weft_conn *conn)
 	return (int)((conn->received - start) / SHM_LINE);
 }
 
+/* A short frame is often answered at once.  Claiming the slot for that now
+ * hides the transfer of its line behind the delivery.  A long frame on either
+ * side takes so long that the polling peer would have the line back. */
+SHM_ALWAYS_INLINE void expect_reply(const struct weft_conn *conn)
+{
+	if (likely(shm_peek(&conn->next->size) <= SHM_INLINE &&
+		   conn->sent != conn->after_long))
+		__builtin_prefetch(shm_slot_at(conn->out, conn->sent), 1);
+}
+
 /*
  * A frame that ends a silence is delivered alone.  Somebody is probably waiting
  * for it, and looking at the next slot would cost a cache miss first.
@@ -219,6 +229,7 @@ SHM_ALWAYS_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 	conn->heard = poll;
 	if (streaming)
 		return take_batch(conn);
+	expect_reply(conn);
 	take(conn);
 	return_room(conn);
 	return 1;

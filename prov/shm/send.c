@@ -220,6 +220,8 @@ void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 	else if (place == SHM_IN_POOL)
 		describe_chunk(conn, slot);
 	publish(conn, conn->out, conn->sent, header, (uint32_t)length | place);
+	if (place != SHM_IN_SLOT)
+		conn->after_long = conn->sent;
 	if (place == SHM_IN_DATA && length <= DATA_PAYLOAD_MAX)
 		claim_data(conn, length);
 }

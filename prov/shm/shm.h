@@ -68,6 +68,7 @@ struct weft_conn {
 	struct weft_iface *iface;
 	struct shm_home *home; /* the peer's */
 	enum shm_place reserved;
+	uint32_t after_long; /* `sent`, just after the last long frame */
 	uint32_t data_offset, data_sent, data_returned;
 	uint32_t chunks_sent, chunks_returned, chunks_received;
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
