@@ -38,6 +38,21 @@ static void follows_the_faster_way(void **state)
 	assert_int_equal(cycle(&pace, 1000, 990), TRIAL);
 }
 
+static void notices_a_slowdown_in_mid_cycle(void **state)
+{
+	struct weft_pace pace = {0};
+	bool bypass = false;
+
+	for (unsigned int i = 0; i < 8 * TRIAL; i++) {
+		uint64_t through = i < 4 * TRIAL ? 1000 : 2000;
+
+		bypass = weft_pace_choose(&pace, WEFT_PACE_MIN);
+		weft_pace_record(&pace, WEFT_PACE_MIN, bypass,
+				 bypass ? 1200 : through);
+	}
+	assert_true(bypass);
+}
+
 static void needs_both_ways_timed(void **state)
 {
 	struct weft_pace pace = {0};
@@ -60,4 +75,5 @@ static void tries_huge_messages_twice(void **state)
 
 UNIT_MAIN(cmocka_unit_test(tries_huge_messages_twice),
 	  cmocka_unit_test(follows_the_faster_way),
+	  cmocka_unit_test(notices_a_slowdown_in_mid_cycle),
 	  cmocka_unit_test(needs_both_ways_timed))

@@ -37,6 +37,13 @@ void weft_pace_record(struct weft_pace *pace, size_t length, bool bypass,
 {
 	uint64_t *best = &pace->best[bypass];
 
-	if (length == pace->length && (!*best || nanoseconds < *best))
+	if (length != pace->length)
+		return;
+	if (!*best || nanoseconds < *best)
 		*best = nanoseconds;
+	/* The processes have probably moved: do not wait for the cycle's end.
+	 */
+	pace->slow = nanoseconds > *best + *best / 2 ? pace->slow + 1 : 0;
+	if (pace->slow >= pace->trial && pace->turn > 2 * pace->trial)
+		pace->turn = WEFT_PACE_CYCLE * pace->trial;
 }

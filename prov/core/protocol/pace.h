@@ -21,6 +21,7 @@ struct weft_pace {
 	size_t length;		  /* of the messages that this cycle compares */
 	uint64_t best[2];	  /* nanoseconds by way, or 0 */
 	unsigned int turn, trial; /* in messages */
+	unsigned int slow;	  /* in a row, beside their way's best */
 	bool bypass;
 };
 
