@@ -75,6 +75,7 @@ TEST(burst, messages, 2)
 			      .buf = buffer_filled(length_of(i), i),
 			      .len = length_of(i));
 	for (size_t i = 0; i < COUNT; i++) {
+		CHECK(ops[i]);
 		if (job_rank == 0)
 			WAIT(ops[i]);
 		else
