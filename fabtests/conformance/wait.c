@@ -1,6 +1,5 @@
 /* Sleeping: every wake-up comes, and waiting costs no CPU. */
 #include <sys/epoll.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -211,19 +210,11 @@ TEST(wait, woken_by_another_thread, 1)
 	test_threads(2, sleep_or_wake, &sleeper);
 }
 
-static double cpu_seconds(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
-}
-
 /* Each rank idles in its own way; all its threads count. */
 static double idle_share(struct node *node, int milliseconds)
 {
 	struct fi_cq_tagged_entry entry;
-	double cpu = cpu_seconds();
+	double cpu = test_cpu_seconds();
 	double began = test_seconds();
 
 	if (job_rank == 0)
@@ -237,7 +228,7 @@ static double idle_share(struct node *node, int milliseconds)
 		RETURNS(fi_cq_read(node->rx, &entry, 1), -FI_EAGAIN);
 		block_on(node, &node->rx->fid, milliseconds);
 	}
-	return (cpu_seconds() - cpu) / (test_seconds() - began);
+	return (test_cpu_seconds() - cpu) / (test_seconds() - began);
 }
 
 static void expect_cheap_idling(struct node *node)

@@ -261,6 +261,15 @@ SLOW(stopped_across_a_wire)
 	stop_and_outwait(&scene, 1.5 * WIRE_TIMEOUT);
 }
 
+/* The bound tells a thread that spins from one that naps, on a busy machine. */
+static void sleep_cheaply(double seconds)
+{
+	double before = test_cpu_seconds();
+
+	test_sleep(seconds);
+	CHECK(test_cpu_seconds() - before < seconds / 5);
+}
+
 static void stop_in_handshake(int dialler, int note)
 {
 	struct scene scene = start_impatiently();
@@ -268,7 +277,8 @@ static void stop_in_handshake(int dialler, int note)
 
 	if (job_rank == SURVIVOR) {
 		process_await_stop(VICTIM);
-		node_linger(scene.node, 2 * TIMEOUT);
+		node_linger(scene.node, TIMEOUT);
+		sleep_cheaply(2 * TIMEOUT);
 		process_resume(VICTIM);
 	}
 	if (job_rank == dialler)

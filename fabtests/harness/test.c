@@ -234,12 +234,22 @@ void test_threads(int count, void (*body)(int index, void *argument),
 		leave();
 }
 
-double test_seconds(void)
+static double seconds_on(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double test_seconds(void)
+{
+	return seconds_on(CLOCK_MONOTONIC);
+}
+
+double test_cpu_seconds(void)
+{
+	return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 void test_sleep(double seconds)

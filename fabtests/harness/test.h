@@ -91,6 +91,8 @@ void test_threads(int count, void (*body)(int index, void *argument),
 		  void *argument);
 
 double test_seconds(void);
+/* What all threads of the process have used. */
+double test_cpu_seconds(void);
 void test_sleep(double seconds);
 /* A number below `bound`, from a sequence that depends only on *state. */
 uint32_t test_random(uint64_t *state, uint32_t bound);

@@ -122,6 +122,7 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 
 	conn->remote_id = remote.conn;
 	ucx_lane_identify(conn);
+	ucx_expect_second(iface);
 	if (remote.endpoint != iface->endpoint)
 		ucx_opening_start(conn, remote.endpoint < iface->endpoint);
 	ucx_host->need_poll(iface->route);

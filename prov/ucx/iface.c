@@ -1,5 +1,6 @@
 /* The workers: opening them, polling them and sleeping on them. */
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,10 +12,13 @@
 
 enum {
 	PATIENCE = 64, /* refusals to arm before napping */
-	NAP_NS = 1000000,
-	/* An unused second worker must still answer a peer's: until then, that
-	 * peer's socket is always ready and it cannot sleep. */
-	SECOND_EVERY = 1024,
+	/* Naps double after each few, until anything happens. */
+	FIRST_NAP_NS = 1000000,
+	NAPS_ALIKE = 8,
+	NAP_DOUBLINGS = 3,
+	/* An unused second worker must still answer a peer's, which cannot
+	 * sleep until then.  It is polled ever more rarely, down to this. */
+	SECOND_GAP_MAX = 1024,
 };
 
 static ucs_status_t handle(struct weft_iface *iface, enum ucx_message id,
@@ -148,7 +152,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 	iface->route = route;
 	iface->endpoint = endpoint;
 	iface->watched[0] = iface->watched[1] = -1;
-	iface->until_second = 1;
+	ucx_expect_second(iface);
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
 
@@ -179,15 +183,26 @@ static int report_finished(struct weft_iface *iface)
 	return count;
 }
 
+static int poll_second(struct weft_iface *iface)
+{
+	int count = iface->worker_count > 1
+			    ? (int)ucp_worker_progress(iface->workers[1].handle)
+			    : 0;
+
+	if (count || !LIST_EMPTY(&iface->opening))
+		iface->second_gap = 1;
+	else if (iface->second_gap < SECOND_GAP_MAX)
+		iface->second_gap *= 2;
+	iface->until_second = iface->second_gap;
+	return count;
+}
+
 __attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
 {
 	int count = (int)ucp_worker_progress(iface->workers[0].handle);
 
-	if (iface->worker_count > 1 &&
-	    (iface->poll_second || !iface->until_second))
-		count += (int)ucp_worker_progress(iface->workers[1].handle);
-	if (!iface->until_second)
-		iface->until_second = SECOND_EVERY;
+	if (iface->poll_second || !iface->until_second)
+		count += poll_second(iface);
 	if (!TAILQ_EMPTY(&iface->finished))
 		count += report_finished(iface);
 	if (!LIST_EMPTY(&iface->opening))
@@ -205,21 +220,31 @@ int ucx_poll(struct weft_iface *iface)
 	return (int)ucp_worker_progress(iface->workers[0].handle);
 }
 
+/* A half-made TCP connection keeps an armed worker's descriptor ready. */
 static bool arm_workers(struct weft_iface *iface)
 {
+	struct pollfd events[UCX_MAX_WORKERS];
+
 	iface->until_second = 1;
+	for (size_t i = 0; i < iface->worker_count; i++) {
+		events[i] = (struct pollfd){.fd = iface->workers[i].event_fd,
+					    .events = POLLIN};
+		if (ucp_worker_arm(iface->workers[i].handle) != UCS_OK)
+			return false;
+	}
+	if (poll(events, iface->worker_count, 0) > 0)
+		return false;
 	for (size_t i = 0; i < iface->worker_count; i++)
-		if (ucp_worker_arm(iface->workers[i].handle) != UCS_OK ||
-		    !watch(iface, i, iface->workers[i].event_fd))
+		if (!watch(iface, i, events[i].fd))
 			return false;
 	return true;
 }
 
-/* Nothing announces room in a peer's shared-memory queue, so UCX refuses to arm
- * for as long as that peer is stalled.  A timer then stands in for it. */
+/* UCX cannot be slept on while a stalled peer leaves a connection half made, or
+ * its shared-memory queue full.  A timer then stands in for it. */
 int ucx_arm(struct weft_iface *iface)
 {
-	const struct itimerspec nap = {.it_value.tv_nsec = NAP_NS};
+	struct itimerspec nap = {0};
 
 	if (!TAILQ_EMPTY(&iface->finished))
 		return WEFT_RETRY;
@@ -227,10 +252,12 @@ int ucx_arm(struct weft_iface *iface)
 		iface->refusals = 0;
 		return 0;
 	}
-	if (iface->refusals < PATIENCE) {
+	if (iface->refusals < PATIENCE + NAPS_ALIKE * NAP_DOUBLINGS)
 		iface->refusals++;
+	if (iface->refusals < PATIENCE)
 		return WEFT_RETRY;
-	}
+	nap.it_value.tv_nsec = (long)FIRST_NAP_NS
+			       << (iface->refusals - PATIENCE) / NAPS_ALIKE;
 	timerfd_settime(iface->timer_fd, 0, &nap, NULL);
 	watch(iface, 1, -1);
 	return watch(iface, 0, iface->timer_fd) ? 0 : WEFT_RETRY;

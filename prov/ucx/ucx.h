@@ -89,8 +89,9 @@ struct ucx_worker {
 
 struct weft_iface {
 	struct ucx_worker workers[UCX_MAX_WORKERS];
-	bool poll_second;	      /* always, once atomics have been used */
-	unsigned int until_second;    /* polls before its turn otherwise */
+	bool poll_second; /* always, once atomics have been used */
+	/* Otherwise, polls before its turn and between its turns. */
+	unsigned int until_second, second_gap;
 	struct ucx_requests finished; /* to be reported by poll */
 	struct weft_conn **conns;     /* by id */
 	size_t conn_capacity;
@@ -147,6 +148,12 @@ int ucx_arm(struct weft_iface *iface);
 static inline struct ucx_worker *ucx_atomic_worker(struct weft_iface *iface)
 {
 	return &iface->workers[iface->worker_count - 1];
+}
+
+/* A peer is about to call the second worker. */
+static inline void ucx_expect_second(struct weft_iface *iface)
+{
+	iface->until_second = iface->second_gap = 1;
 }
 
 static inline void ucx_use_atomics(struct weft_iface *iface)
