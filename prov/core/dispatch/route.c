@@ -6,7 +6,7 @@
 enum {
 	/* A route counts as busy for this many polls after it found work. */
 	BUSY_POLLS = 256,
-	/* Quick polls between looks at the clock. */
+	/* The most polls between looks at the clock. */
 	CLOCK_POLLS = 256,
 	/* Idle routes get one part in this many of a busy first route's time.
 	 */
@@ -140,13 +140,24 @@ int weft_routes_poll(struct weft_station *station)
 	return found;
 }
 
+void weft_routes_look_soon(struct weft_station *station)
+{
+	atomic_store_explicit(&station->next_look, 0, memory_order_relaxed);
+}
+
 /* Whether idle routes are due while the first is busy. */
 static bool look_at_clock(struct weft_station *station)
 {
 	uint64_t now = weft_now();
 
-	if (now - station->looked < IDLE_ROUTE_DELAY)
-		station->next_look = station->polls + CLOCK_POLLS;
+	/* Two quick polls say little: a loop that drains a queue makes them. */
+	station->stride =
+		now - station->looked < IDLE_ROUTE_DELAY
+			? weft_min(2 * station->stride + 1, CLOCK_POLLS)
+			: 0;
+	atomic_store_explicit(&station->next_look,
+			      station->polls + station->stride,
+			      memory_order_relaxed);
 	station->looked = now;
 	return now >= station->idle_due;
 }
@@ -181,7 +192,7 @@ int weft_routes_poll_others(struct weft_station *station, int first_found)
 		if (unoccupied || due || is_busy(route))
 			found += poll_route(route);
 		if (is_busy(route))
-			station->next_look = 0;
+			weft_routes_look_soon(station);
 	}
 	if (due)
 		postpone_idle_routes(station);

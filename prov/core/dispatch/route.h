@@ -38,6 +38,8 @@ int weft_routes_poll(struct weft_station *station);
 /* Polls those after the first, an idle one less often while another is busy:
  * its poll may be a system call. */
 int weft_routes_poll_others(struct weft_station *station, int first_found);
+/* The next poll passes over no route unchecked.  It needs no lock. */
+void weft_routes_look_soon(struct weft_station *station);
 /* Returns 0 if every route will wake the service thread, WEFT_RETRY if one has
  * work, or -FI_ENOSYS if one must be polled on a timer. */
 int weft_routes_arm(struct weft_station *station);

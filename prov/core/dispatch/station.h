@@ -22,7 +22,10 @@ struct weft_station_hooks {
 struct weft_station {
 	struct weft_route *opened[WEFT_ROUTE_MAX];
 	size_t open_count;
-	uint64_t polls, next_look, looked, idle_due; /* for route.c */
+	/* For route.c.  Polls before the `next_look`th pass over idle routes.
+	 */
+	_Atomic uint64_t next_look;
+	uint64_t polls, stride, looked, idle_due;
 
 	const struct weft_station_hooks *hooks;
 	const struct weft_host *host;

@@ -165,6 +165,8 @@ uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
 	bool control =
 		causes & WEFT_CAUSE_CONTROL || engine->station.due <= now;
 
+	/* Polls that were quick may have become slow. */
+	weft_routes_look_soon(&engine->station);
 	if (due && !control && now < engine->age_due)
 		return weft_min(due, engine->station.due);
 	weft_lock_seize(&engine->lock);

@@ -15,7 +15,8 @@ int weft_progress_chores(struct weft_engine *engine, int found);
 WEFT_INLINE bool weft_progress_skips_routes(struct weft_station *station,
 					    int found)
 {
-	if (station->polls >= station->next_look)
+	if (station->polls >=
+	    atomic_load_explicit(&station->next_look, memory_order_relaxed))
 		return false;
 	station->polls++;
 	if (found)
