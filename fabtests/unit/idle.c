@@ -30,7 +30,7 @@ int getrusage(__rusage_who_t who, struct rusage *usage)
 	return 0;
 }
 
-/* Returns after how many of the polls the core counted as shared. */
+/* Returns after how many of the polls the next yield was near. */
 static unsigned int poll_in_vain(struct weft_idle *idle)
 {
 	unsigned int crowded = 0;
@@ -38,7 +38,7 @@ static unsigned int poll_in_vain(struct weft_idle *idle)
 	yields = 0;
 	for (unsigned int i = 0; i < POLLS; i++) {
 		weft_idle_miss(idle);
-		crowded += weft_idle_is_crowded();
+		crowded += idle->patience <= 32;
 	}
 	return crowded;
 }

@@ -18,13 +18,6 @@ enum {
 #define SET(field, value)                                                      \
 	atomic_store_explicit(&(field), value, memory_order_relaxed)
 
-static atomic_bool crowded;
-
-bool weft_idle_is_crowded(void)
-{
-	return GET(crowded);
-}
-
 void weft_idle_init(struct weft_idle *idle, bool yield)
 {
 	*idle = (struct weft_idle){.patience =
@@ -79,8 +72,6 @@ void weft_idle_yield(struct weft_idle *idle)
 		patience = weft_max(patience / 4, LEAST_PATIENCE);
 	else
 		patience = MOST_PATIENCE;
-	if (weft_idle_is_crowded() != (patience <= CROWDED_PATIENCE))
-		SET(crowded, patience <= CROWDED_PATIENCE);
 	SET(idle->looked, end);
 	SET(idle->patience, patience);
 	weft_idle_reset(idle);

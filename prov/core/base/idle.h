@@ -16,9 +16,6 @@ struct weft_idle {
 void weft_idle_init(struct weft_idle *idle, bool yield);
 void weft_idle_yield(struct weft_idle *idle);
 
-/* Whether other pollers have lately wanted this process's core. */
-bool weft_idle_is_crowded(void);
-
 WEFT_INLINE void weft_idle_reset(struct weft_idle *idle)
 {
 	atomic_store_explicit(&idle->misses, 0, memory_order_relaxed);

@@ -1,5 +1,6 @@
 core_sources += files(
   'barrier.c',
+  'churn.c',
   'common.c',
   'fork.c',
   'idle.c',

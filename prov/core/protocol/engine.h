@@ -2,6 +2,7 @@
 #ifndef WEFT_PROTOCOL_ENGINE_H
 #define WEFT_PROTOCOL_ENGINE_H
 
+#include "base/churn.h"
 #include "base/lock.h"
 #include "base/ring.h"
 #include "dispatch/book.h"
@@ -79,6 +80,7 @@ struct weft_engine {
 	uint32_t age;
 
 	struct weft_station station;
+	struct weft_churn churn;
 };
 
 static inline struct weft_engine *weft_engine_of(struct weft_station *station)

@@ -1,6 +1,6 @@
 #include "protocol/transfer.h"
 
-#include "base/idle.h"
+#include "base/churn.h"
 #include "protocol/emit.h"
 #include "protocol/native.h"
 
@@ -228,8 +228,8 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 			       ? route->ops.plan(op->channel->peer.conn, length)
 			       : (enum weft_bulk)route->info.bulk;
 	/* The source is probably not running, so ask nothing of it. */
-	if (route->ops.plan && weft_idle_is_crowded() &&
-	    suits_native(op, length))
+	if (route->ops.plan && suits_native(op, length) &&
+	    weft_churn_is_high(&op->channel->engine->churn, weft_now()))
 		bulk = WEFT_BULK_GET;
 	if (bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT)
 		key = unpack(op, range, frame);

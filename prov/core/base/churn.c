@@ -1,0 +1,25 @@
+#include "base/churn.h"
+
+#include <sys/resource.h>
+
+/* The count costs a system call, so an answer stands this long. */
+#define INTERVAL (4000 * WEFT_US)
+/* Timers, and neighbours that keep whole time slices, switch less often. */
+#define LONGEST_TURN (500 * WEFT_US)
+
+bool weft_churn_is_high(struct weft_churn *churn, uint64_t now)
+{
+	uint64_t elapsed = now - churn->counted;
+	struct rusage usage;
+
+	if (elapsed < INTERVAL || getrusage(RUSAGE_THREAD, &usage))
+		return churn->high;
+	churn->high =
+		churn->counted &&
+		pthread_equal(churn->thread, pthread_self()) &&
+		usage.ru_nivcsw - churn->switches >= elapsed / LONGEST_TURN;
+	churn->thread = pthread_self();
+	churn->counted = now;
+	churn->switches = usage.ru_nivcsw;
+	return churn->high;
+}
