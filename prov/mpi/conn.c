@@ -179,6 +179,7 @@ int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	struct rank *rank = conn->rank;
 	struct control control = {
 		.kind = CONTROL_OPEN,
+		.abilities = TAKES_BARE_PAYLOADS,
 		.from = conn->iface->endpoint,
 		.to = conn->endpoint,
 		.serial = conn->serial,
@@ -326,6 +327,8 @@ static void on_open(struct rank *rank, const struct slot *slot)
 	conn->endpoint = control->from;
 	conn->peer_serial = control->serial;
 	conn->inbound = (int)control->channel;
+	if (control->abilities & TAKES_BARE_PAYLOADS)
+		conn->bare_below = sizeof(struct weft_header);
 	rank->channels[control->channel].inbound = conn;
 }
 

@@ -27,6 +27,9 @@ struct weft_conn {
 	int outbound, inbound;	/* channels */
 	size_t credit;		/* how much more we may send */
 	size_t owed;		/* delivered, and not yet credited */
+	/* Shorter payloads may go without a header that repeats; or 0. */
+	size_t bare_below;
+	struct weft_header last_sent, last_received;
 	/* Frames that wait for poll; before acceptance, the greeting first. */
 	struct message_queue inbox;
 	int status; /* nonzero once broken, reported after the inbox */

@@ -18,22 +18,35 @@ __attribute__((cold)) static int send_failed(struct weft_conn *conn, int code)
 	return WEFT_RETRY;
 }
 
+static bool may_go_bare(const struct weft_conn *conn,
+			const struct weft_header *header, size_t length)
+{
+	const uint64_t *now = header->word, *last = conn->last_sent.word;
+
+	return length && length < conn->bare_below &&
+	       !((now[0] ^ last[0]) | (now[1] ^ last[1]) | (now[2] ^ last[2]));
+}
+
 /* A broken connection has no credit, and poll reports it. */
 static int send_locked(struct weft_conn *conn, const struct weft_header *header,
 		       const void *payload, size_t length)
 {
-	size_t cost = sizeof(*header) + length + CREDIT_OVERHEAD;
+	size_t lead = may_go_bare(conn, header, length) ? 0 : sizeof(*header);
+	size_t cost = lead + length + CREDIT_OVERHEAD;
 	struct message *message;
 	int code;
 
 	if (unlikely(conn->credit < cost))
 		return WEFT_RETRY;
-	message = message_new(sizeof(*header) + length);
+	message = message_new(lead + length);
 	if (unlikely(!message))
 		return WEFT_RETRY;
-	memcpy(message->data, header, sizeof(*header));
+	if (lead) {
+		memcpy(message->data, header, sizeof(*header));
+		conn->last_sent = *header;
+	}
 	if (length)
-		memcpy(message->data + sizeof(*header), payload, length);
+		memcpy(message->data + lead, payload, length);
 	code = stream_send_frame(conn->rank, conn->outbound, message);
 	if (unlikely(code))
 		return send_failed(conn, code);
@@ -53,13 +66,17 @@ int frame_send(struct weft_conn *conn, const struct weft_header *header,
 }
 
 /* Call without the lock. */
-static void deliver(struct weft_peer *peer, const void *data, size_t length)
+static void deliver(struct weft_conn *conn, const void *data, size_t length)
 {
 	const struct weft_header *header = data;
 
-	if (length)
-		host->deliver(peer, header, header + 1,
+	if (length >= sizeof(*header)) {
+		conn->last_received = *header;
+		host->deliver(conn->peer, header, header + 1,
 			      length - sizeof(*header));
+	} else if (length) {
+		host->deliver(conn->peer, &conn->last_received, data, length);
+	}
 }
 
 /* The core must let go of an earlier connection to the same endpoint first. */
@@ -121,7 +138,7 @@ static int deliver_inbox(struct weft_conn *conn)
 	for (; count < POLL_BATCH && (message = next_frame(conn)); count++) {
 		conn_consume(conn, message->length);
 		world_unlock();
-		deliver(conn->peer, message->data, message->length);
+		deliver(conn, message->data, message->length);
 		free(message);
 		world_lock();
 	}
@@ -245,7 +262,7 @@ int frame_poll(struct weft_iface *iface)
 	world_lock();
 	while ((conn = borrow_frame(iface))) {
 		world_unlock();
-		deliver(conn->peer, iface->loan->data, iface->loan->length);
+		deliver(conn, iface->loan->data, iface->loan->length);
 		if (++count == limit)
 			return count;
 		world_lock();

@@ -6,6 +6,9 @@
  * direction, numbered by its sender.  The number travels in the tag, so a frame
  * carries no bytes of ours.
  *
+ * A message shorter than a header is a payload alone, under the header of its
+ * channel's last frame.  MPI libraries have their quickest paths for so little.
+ *
  * A long frame is only announced in the stream.  Its body follows on a second
  * communicator, where a slow sender holds up nobody else.
  */
@@ -41,10 +44,17 @@ enum control_kind {
 	CONTROL_CREDIT,
 };
 
+enum {
+	TAKES_BARE_PAYLOADS = 1 << 0
+};
+
 struct control {
 	uint32_t kind;
 	uint32_t channel;
-	uint64_t credit;
+	union {
+		uint64_t credit;
+		uint64_t abilities; /* in an open */
+	};
 	uint64_t from, to; /* endpoints */
 	uint64_t serial;   /* the sender's connection */
 	uint64_t answers;  /* the receiver's connection, or 0 in a dial */
