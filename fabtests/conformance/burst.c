@@ -91,6 +91,37 @@ TEST(burst, messages, 2)
 	}
 }
 
+/* Runs of messages differ in their payloads alone, so a transport may describe
+ * them once.  From one run to the next, only the tag or only the data changes.
+ */
+TEST(burst, repeated_tags, 2)
+{
+	struct node *node = START(.caps = FI_TAGGED);
+	const size_t run = 7;
+
+	pass_message(node, COUNT, 0);
+	let_backlog_form();
+	for (size_t i = 0; i < COUNT; i++) {
+		uint64_t tag = i / (2 * run), data = (i + run) / (2 * run);
+		struct op *op;
+
+		test_note("message %zu", i);
+		if (job_rank == 0) {
+			RUN(node, OP_TSEND, .form = FORM_DATA, .peer = 1,
+			    .tag = tag, .data = data,
+			    .buf = buffer_filled(length_of(i), i),
+			    .len = length_of(i));
+			continue;
+		}
+		op = RUN(node, OP_TRECV, .ignore = UINT32_MAX,
+			 .buf = buffer_new(LONGEST), .len = LONGEST);
+		EQUAL(op->completion.entry.tag, tag);
+		EQUAL(op->completion.entry.data, data);
+		EQUAL(op->completion.entry.len, length_of(i));
+		buffer_check(op->buf, length_of(i), i);
+	}
+}
+
 /* Each refusal reaches the write that earned it. */
 TEST(burst, writes, 2, .weft_only = true)
 {
