@@ -268,7 +268,8 @@ DEATH(holding_a_grant)
 	others_go_on(&scene);
 }
 
-/* The survivor is stopped until then, so all its answers go to the dead. */
+/* The survivor is stopped until then, so all its answers go to the dead.  A
+ * socket refuses only the second of those, so a read comes first. */
 static void leave_unanswered(enum op_kind kind)
 {
 	struct scene scene = acquainted();
@@ -276,7 +277,7 @@ static void leave_unanswered(enum op_kind kind)
 	if (job_rank == VICTIM) {
 		process_stop(SURVIVOR);
 		for (int i = 0; i < 12; i++)
-			POST(scene.node, kind, .peer = SURVIVOR,
+			POST(scene.node, i ? kind : OP_READ, .peer = SURVIVOR,
 			     .region = scene.region, .offset = SLICE + KIB,
 			     .buf = buffer_new(8), .len = 8,
 			     .datatype = FI_UINT64, .atomic = FI_SUM,

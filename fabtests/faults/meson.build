@@ -38,11 +38,7 @@ if 'ucx' in transports
       'death', 'slow', 'flood', 'strangers.malformed*',
     ],
   }
-  # As with the default list of transports.  UCX's own atomics on TCP can abort
-  # the target of a killed process: see docs/failures.md.
-  soak_runs += {
-    'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp', 'FI_WEFT_ATOMICS': 'cpu'},
-  }
+  soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
 endif
 
 foreach name, options : fault_runs

@@ -23,14 +23,16 @@ if 'mpi' in transports
 endif
 
 # This setting gives atomics a worker of their own, as UCX 1.16 and later do.
-test('second worker of system UCX', with_ucx,
-  args: ['system', 'tcp', conformance, '--tap', '--transport', 'ucx',
-    'wait.idle*', 'atomic.every_call'],
-  protocol: 'tap',
-  env: test_env + {'UCX_PROTO_ENABLE': 'n'},
-  suite: 'ucx',
-  timeout: 300,
-)
+foreach lane : ['sm', 'tcp']
+  test('second worker of system UCX on ' + lane, with_ucx,
+    args: ['system', lane, conformance, '--tap', '--transport', 'ucx',
+      'wait.idle*', 'atomic.every_call'],
+    protocol: 'tap',
+    env: test_env + {'UCX_PROTO_ENABLE': 'n'},
+    suite: 'ucx',
+    timeout: 300,
+  )
+endforeach
 
 foreach version : ['system', 'newer']
   foreach lane : ['sm', 'tcp']

@@ -3,7 +3,7 @@
  * emulates its own put and get, copying at both ends and checking nothing,
  * while a rendezvous message goes to a socket straight from its buffer.  So the
  * data travels as one of those, or eagerly if it is short, and the target
- * checks the key.
+ * checks the key.  On TCP, atomics travel so too: see atomic.c.
  */
 #include <string.h>
 
@@ -25,9 +25,10 @@ static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
 			      ? UCP_AM_SEND_FLAG_RNDV
 			      : UCP_AM_SEND_FLAG_EAGER;
 	return ucx_request_track(
-		request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_BULK,
-					 &request->bulk, sizeof(header), data,
-					 data ? header.length : 0, &param));
+		request,
+		ucp_am_send_nbx(conn->ep, UCX_MESSAGE_BULK, &request->bulk,
+				ucx_bulk_header_size(header.step), data,
+				data ? header.length : 0, &param));
 }
 
 static void send_end(struct weft_conn *conn, uint64_t transfer, int status)
@@ -41,21 +42,12 @@ static void send_end(struct weft_conn *conn, uint64_t transfer, int status)
 	send_step(conn, header, NULL);
 }
 
-int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
-		   enum ucx_bulk_step step)
+int ucx_bulk_ask(struct ucx_request *request, const void *data)
 {
 	struct weft_conn *conn = request->conn;
 
-	request->local = rma->local;
-	request->bulk = (struct ucx_bulk_header){
-		.step = step,
-		.transfer = ++conn->last_transfer,
-		.memory = rma->key->memory,
-		.address = rma->remote,
-		.length = rma->length,
-	};
-	if (send_step(conn, request->bulk,
-		      step == UCX_BULK_PUT ? rma->local : NULL) == WEFT_RETRY) {
+	request->bulk.transfer = ++conn->last_transfer;
+	if (send_step(conn, request->bulk, data) == WEFT_RETRY) {
 		ucx_request_free(request);
 		return WEFT_RETRY;
 	}
@@ -63,6 +55,19 @@ int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
 	conn->posted++;
 	ucx_host->need_poll(conn->iface->route);
 	return WEFT_POSTED;
+}
+
+int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
+		   enum ucx_bulk_step step)
+{
+	request->local = rma->local;
+	request->bulk = (struct ucx_bulk_header){
+		.step = step,
+		.memory = rma->key->memory,
+		.address = rma->remote,
+		.length = rma->length,
+	};
+	return ucx_bulk_ask(request, step == UCX_BULK_PUT ? rma->local : NULL);
 }
 
 static struct ucx_request *take_awaiting(struct weft_conn *conn,
@@ -145,19 +150,33 @@ static void serve_get(struct weft_conn *conn, struct ucx_bulk_header header)
 		send_end(conn, header.transfer, -FI_EACCES);
 }
 
+static void serve_atomic(struct weft_conn *conn, struct ucx_bulk_header header)
+{
+	header.step = UCX_BULK_FETCHED;
+	if (ucx_atomic_serve(conn->iface, &header))
+		send_step(conn, header, NULL);
+	else
+		send_end(conn, header.transfer, -FI_EACCES);
+}
+
 static void take_answer(struct weft_conn *conn,
 			const struct ucx_bulk_header *header, void *data,
 			bool eager)
 {
 	struct ucx_request *request = take_awaiting(conn, header->transfer);
+	const bool fetched = header->step == UCX_BULK_FETCHED;
 
 	if (!request)
 		return;
 	if (header->step == UCX_BULK_END) {
 		ucx_request_report(request, header->status ? -FI_EACCES : 0);
-	} else if (request->bulk.step != UCX_BULK_GET ||
+	} else if (request->bulk.step !=
+			   (fetched ? UCX_BULK_ATOMIC : UCX_BULK_GET) ||
 		   request->bulk.length != header->length) {
 		ucx_request_report(request, -FI_EIO);
+	} else if (fetched) {
+		ucx_atomic_take_answer(request, header->value);
+		ucx_request_report(request, 0);
 	} else if (eager) {
 		memcpy(request->local, data, header->length);
 		ucx_request_report(request, 0);
@@ -172,12 +191,14 @@ ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
 			      const ucp_am_recv_param_t *param)
 {
 	const bool eager = !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV);
-	struct ucx_bulk_header step;
+	struct ucx_bulk_header step = {0};
 	struct weft_conn *conn;
 
-	if (header_length != sizeof(step))
+	if (!header_length || header_length > sizeof(step))
 		return UCS_OK;
-	memcpy(&step, header, sizeof(step));
+	memcpy(&step, header, header_length);
+	if (header_length != ucx_bulk_header_size(step.step))
+		return UCS_OK;
 	conn = ucx_conn_find(argument, step.conn);
 	if (!conn || !conn->ep)
 		return UCS_OK;
@@ -189,7 +210,9 @@ ucs_status_t ucx_bulk_arrived(void *argument, const void *header,
 		serve_put(conn, &step, data, eager);
 	else if (step.step == UCX_BULK_GET)
 		serve_get(conn, step);
-	else if (step.step <= UCX_BULK_END)
+	else if (step.step == UCX_BULK_ATOMIC)
+		serve_atomic(conn, step);
+	else if (step.step <= UCX_BULK_FETCHED)
 		take_answer(conn, &step, data, eager);
 	return UCS_OK;
 }

@@ -105,7 +105,7 @@ int ucx_expose(struct weft_iface *iface, void *base, size_t length,
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot expose memory",
 				   why);
 	*memory = (struct weft_memory){
-		.id = ++iface->last_exposed,
+		.id = ++iface->last_exposed | UCX_SERVES_ATOMICS,
 		.base = base,
 		.length = length,
 		.access = access,

@@ -26,6 +26,14 @@ struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op)
 	return request;
 }
 
+struct ucx_request *ucx_request_admit(struct weft_conn *conn,
+				      struct weft_op *op)
+{
+	return !conn->failed && conn->posted < UCX_MAX_POSTED
+		       ? ucx_request_new(conn, op)
+		       : NULL;
+}
+
 bool ucx_request_add_copy(struct ucx_request *request)
 {
 	request->copy = malloc(request->length);

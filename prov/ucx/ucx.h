@@ -208,6 +208,9 @@ enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length);
 /* Out of memory, these two fail the connection and leave no request. */
 struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op);
 bool ucx_request_add_copy(struct ucx_request *request);
+/* A request for a one-sided call, or NULL if that must be tried again. */
+struct ucx_request *ucx_request_admit(struct weft_conn *conn,
+				      struct weft_op *op);
 void ucx_request_free(struct ucx_request *request);
 void ucx_request_free_all(struct ucx_requests *requests);
 /* The parameters that tie a UCP call to `request`. */
@@ -249,9 +252,17 @@ void *ucx_memory_resolve(struct weft_iface *iface,
 int ucx_put(struct weft_conn *conn, const struct weft_rma *rma);
 int ucx_get(struct weft_conn *conn, const struct weft_rma *rma);
 int ucx_flush(struct weft_conn *conn, struct weft_op *op);
+
+/* atomic.c */
 int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic);
+/* Runs a peer's atomic and leaves the old value in it, or refuses it. */
+bool ucx_atomic_serve(struct weft_iface *iface, struct ucx_bulk_header *atomic);
+void ucx_atomic_take_answer(struct ucx_request *request, uint64_t old);
 
 /* bulk.c */
+
+/* Takes over a request, sends its `bulk` header and awaits the answer. */
+int ucx_bulk_ask(struct ucx_request *request, const void *data);
 int ucx_bulk_start(struct ucx_request *request, const struct weft_rma *rma,
 		   enum ucx_bulk_step step);
 ucs_status_t ucx_bulk_arrived(void *argument, const void *header,

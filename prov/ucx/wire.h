@@ -37,6 +37,9 @@ struct ucx_offer {
 
 _Static_assert(sizeof(struct ucx_offer) == 40, "no padding");
 
+/* In an id of memory: its owner knows UCX_BULK_ATOMIC. */
+#define UCX_SERVES_ATOMICS (UINT64_C(1) << 63)
+
 /* UCX's key follows, for each worker that has mapped the memory. */
 struct ucx_packed_key {
 	uint64_t memory;
@@ -76,16 +79,29 @@ enum ucx_bulk_step {
 	UCX_BULK_GET,  /* answered by DATA, or by END if refused */
 	UCX_BULK_DATA, /* carries the data */
 	UCX_BULK_END,
+	UCX_BULK_ATOMIC, /* answered by FETCHED, or by END if refused */
+	UCX_BULK_FETCHED,
 };
 
 struct ucx_bulk_header {
 	uint16_t conn;
 	uint16_t step;
-	int32_t status;
+	union {
+		int32_t status;
+		uint32_t kind; /* of an atomic */
+	};
 	uint64_t transfer; /* the initiator's id for it */
 	uint64_t memory;
 	uint64_t address;
 	uint64_t length;
+	/* Only the steps of an atomic send these. */
+	uint64_t value, compare;
 };
+
+static inline size_t ucx_bulk_header_size(unsigned int step)
+{
+	return step < UCX_BULK_ATOMIC ? offsetof(struct ucx_bulk_header, value)
+				      : sizeof(struct ucx_bulk_header);
+}
 
 #endif
