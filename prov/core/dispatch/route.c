@@ -14,7 +14,7 @@ enum {
 };
 
 /* The longest that an idle route is passed over. */
-#define IDLE_ROUTE_DELAY (40 * WEFT_US)
+#define IDLE_ROUTE_DELAY (150 * WEFT_US)
 
 static int refuse(struct weft_route *route, int status, char *why)
 {
