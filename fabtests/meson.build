@@ -34,6 +34,7 @@ foreach name, options : {
     args: ['--tap', '--transport', 'shm', options],
     protocol: 'tap',
     env: test_env,
+    depends: libraries,
     suite: ['shm', 'conformance', 'sanitize'],
     timeout: 600,
   )

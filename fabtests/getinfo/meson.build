@@ -6,6 +6,7 @@ test('getinfo', getinfo,
   args: '--tap',
   protocol: 'tap',
   env: test_env + {'FI_WEFT_TRANSPORT': 'shm'},
+  depends: libraries,
   suite: ['getinfo', 'sanitize'],
   timeout: 300,
 )

@@ -51,6 +51,7 @@ foreach name : layout_transports
     test('layout @0@ on @1@'.format(title, name), on_transport,
       args: [name, command],
       env: layout_env,
+      depends: libraries,
       suite: ['layout', name == 'shm' and title == 'cases' ? layout_sanitize : []],
       timeout: 300,
     )

@@ -64,7 +64,7 @@ foreach title, check : memory_checks
   test(title, check[0],
     args: check[1],
     env: stand_in_env,
-    depends: stand_ins,
+    depends: [libraries, stand_ins],
     suite: ['memory', check[2] ? layout_sanitize : []],
     timeout: 600,
   )
