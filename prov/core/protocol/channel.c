@@ -7,7 +7,10 @@
 #include "protocol/transfer.h"
 
 enum {
-	START_BATCH = 256
+	START_BATCH = 256,
+	/* A transport may copy a part then and there.  Meanwhile the peer's
+	 * frames go unread, and once they fill its room it stops copying. */
+	PART_BATCH = 4,
 };
 
 void weft_channel_update(struct weft_channel *channel)
@@ -112,11 +115,14 @@ static bool push_posted(struct weft_channel *channel, int *moved)
 
 static bool push_streams(struct weft_channel *channel, int *moved)
 {
-	for (int n = 0; n < START_BATCH; n++) {
+	for (int n = 0, parts = 0; n < START_BATCH; n++) {
 		struct weft_op *op = TAILQ_FIRST(&channel->streams);
 
 		if (!op || !STAILQ_EMPTY(&channel->deferred))
 			return false;
+		if ((op->kind == WEFT_OP_GET || op->kind == WEFT_OP_PUT) &&
+		    parts++ == PART_BATCH)
+			break;
 		if (op->kind == WEFT_OP_ATOMIC ? weft_native_atomic_step(op)
 					       : weft_transfer_step(op, moved))
 			break;
