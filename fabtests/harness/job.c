@@ -22,9 +22,10 @@ void board_conclude(enum verdict verdict, const char *format, ...)
 
 static void meet(bool polling)
 {
-	unsigned int round = ++board->arrivals[job_rank];
-	unsigned int turns = 0;
+	unsigned int round, turns = 0;
 
+	node_show_order();
+	round = ++board->arrivals[job_rank];
 	for (int rank = 0; rank < job_size; rank++) {
 		while (board->arrivals[rank] < round && !board->left[rank]) {
 			if (polling)
