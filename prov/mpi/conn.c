@@ -179,7 +179,7 @@ int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	struct rank *rank = conn->rank;
 	struct control control = {
 		.kind = CONTROL_OPEN,
-		.abilities = TAKES_BARE_PAYLOADS,
+		.abilities = TAKES_BARE_PAYLOADS | TAKES_LENGTHS_IN_TAGS,
 		.from = conn->iface->endpoint,
 		.to = conn->endpoint,
 		.serial = conn->serial,
@@ -329,6 +329,8 @@ static void on_open(struct rank *rank, const struct slot *slot)
 	conn->inbound = (int)control->channel;
 	if (control->abilities & TAKES_BARE_PAYLOADS)
 		conn->bare_below = sizeof(struct weft_header);
+	if (control->abilities & TAKES_LENGTHS_IN_TAGS)
+		rank->tagged_below = stream.tag_lengths;
 	rank->channels[control->channel].inbound = conn;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "conn.h"
 
@@ -147,7 +148,9 @@ int stream_send_frame(struct rank *rank, unsigned int channel,
 {
 	int base = 2 * (int)channel;
 
-	if (unlikely(message->length > SHORT_MAX))
+	if (message->length < rank->tagged_below)
+		base += (int)message->length << TAG_BITS;
+	else if (unlikely(message->length > SHORT_MAX))
 		return send_long(rank, base + TAG_LONG, message);
 	return stream_send(rank, base + TAG_SHORT, message);
 }
@@ -241,6 +244,12 @@ int stream_reserve(unsigned int loans, char *why)
 
 int stream_open(char *why)
 {
+	int *last_tag, found = 0;
+
+	MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &last_tag, &found);
+	if (found)
+		stream.tag_lengths =
+			MIN(((size_t)*last_tag + 1) >> TAG_BITS, TAG_LENGTHS);
 	STAILQ_INIT(&stream.posted);
 	stream.ranks = calloc(world.size, sizeof(struct rank *));
 	if (!stream.ranks)

@@ -32,6 +32,7 @@ struct channel {
 
 struct rank {
 	int number;
+	size_t tagged_below; /* shorter frames have their length in the tag */
 	unsigned int channel_count;
 	struct channel *channels;
 	struct message_queue unfinished; /* freed as their requests end */
@@ -43,6 +44,7 @@ struct stream {
 	STAILQ_HEAD(, slot) posted;
 	struct slot **slots;
 	unsigned int slot_count;
+	size_t tag_lengths;	/* TAG_LENGTHS, or as many as MPI's tags hold */
 	struct rank **ranks;	/* by number; NULL until needed */
 	LIST_HEAD(, rank) busy; /* those with unfinished messages */
 	struct message *spare;	/* keeps malloc away from small frames */
@@ -94,8 +96,10 @@ static inline struct slot *stream_receive(void)
 		return NULL;
 	STAILQ_REMOVE_HEAD(&stream.posted, link);
 	slot->source = status.MPI_SOURCE;
-	slot->tag = status.MPI_TAG;
-	MPI_Get_count(&status, MPI_BYTE, &slot->length);
+	slot->tag = status.MPI_TAG & ((1 << TAG_BITS) - 1);
+	slot->length = status.MPI_TAG >> TAG_BITS;
+	if (!slot->length)
+		MPI_Get_count(&status, MPI_BYTE, &slot->length);
 	return slot;
 }
 

@@ -8,6 +8,8 @@
  *
  * A message shorter than a header is a payload alone, under the header of its
  * channel's last frame.  MPI libraries have their quickest paths for so little.
+ * Where tags have room, a short frame's also holds its length, because
+ * MPI_Get_count takes a twentieth of the whole journey.
  *
  * A long frame is only announced in the stream.  Its body follows on a second
  * communicator, where a slow sender holds up nobody else.
@@ -27,7 +29,10 @@ enum {
 	CREDIT_WINDOW = 512 * 1024,
 	CREDIT_OVERHEAD = 256,
 	/* MPI promises tags up to 32767. */
-	CHANNEL_COUNT = 16383,
+	TAG_BITS = 15,
+	CHANNEL_COUNT = (1 << (TAG_BITS - 1)) - 1,
+	/* The bits above those hold a length below this, or 0. */
+	TAG_LENGTHS = 128,
 };
 
 /* Channel n uses tag 2n + TAG_SHORT and tag 2n + TAG_LONG. */
@@ -45,7 +50,8 @@ enum control_kind {
 };
 
 enum {
-	TAKES_BARE_PAYLOADS = 1 << 0
+	TAKES_BARE_PAYLOADS = 1 << 0,
+	TAKES_LENGTHS_IN_TAGS = 1 << 1,
 };
 
 struct control {

@@ -36,7 +36,9 @@ WEFT_INLINE int weft_progress(struct weft_engine *engine)
 	found = engine->poll(engine->iface);
 	if (likely(!engine->chores) ||
 	    (engine->chores == WEFT_CHORE_ROUTES &&
-	     weft_progress_skips_routes(&engine->station, found)))
+	     weft_progress_skips_routes(&engine->station, found)) ||
+	    (engine->chores == WEFT_CHORE_TETHERED &&
+	     !atomic_load(&engine->control_due)))
 		return found;
 	return weft_progress_chores(engine, found);
 }
