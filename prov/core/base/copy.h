@@ -1,4 +1,4 @@
-/* Copies so short that a call would cost more. */
+/* Copies that the C library's memcpy would make slower. */
 #ifndef WEFT_BASE_COPY_H
 #define WEFT_BASE_COPY_H
 
@@ -29,6 +29,13 @@ WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
 		*to = *from;
 }
 
+enum {
+	WEFT_COPY_LONG = 2048
+};
+
+/* Copies more than WEFT_COPY_LONG bytes. */
+void weft_copy_long(void *to, const void *from, size_t length);
+
 /* memcpy, without the call for the sizes where that would dominate. */
 WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
 {
@@ -36,6 +43,8 @@ WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
 		memcpy(to, from, 8);
 		memcpy((char *)to + length - 8, (const char *)from + length - 8,
 		       8);
+	} else if (length > WEFT_COPY_LONG) {
+		weft_copy_long(to, from, length);
 	} else if (length) {
 		memcpy(to, from, length);
 	}

@@ -2,6 +2,7 @@ core_sources += files(
   'barrier.c',
   'churn.c',
   'common.c',
+  'copy.c',
   'fork.c',
   'idle.c',
   'lock.c',
