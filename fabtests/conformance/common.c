@@ -3,9 +3,9 @@
 const size_t three_sizes[] = {SMALL, MEDIUM, LARGE, SIZE_MAX};
 
 const size_t boundary_sizes[] = {
-	0,     1,     7,     8,	     9,	      31,      32,    33,
-	40,    41,    63,    64,     65,      255,     1024,  4095,
-	4096,  4097,  8191,  8192,   8193,    16384,   16385, 32769,
+	0,     1,     7,     8,	     9,	      31,      32,    33,    40,
+	41,    63,    64,    65,     255,     1024,    1025,  2049,  4095,
+	4096,  4097,  8191,  8192,   8193,    16384,   16385, 32768, 32769,
 	65535, 65536, 65537, 262145, MIB + 3, SIZE_MAX};
 
 struct op *send_pattern(struct node *node, enum op_kind kind, int peer,

@@ -34,9 +34,9 @@ struct model {
 	int sending; /* the rank that may have messages on the way, or ANY */
 };
 
-static const size_t sizes[] = {0,     1,     32,    41,	   1000,
-			       4096,  4097,  8192,  8193,  16384,
-			       16385, 32768, 65536, 65537, 140000};
+static const size_t sizes[] = {0,     1,     32,    41,	   1024,  1025,
+			       4096,  4097,  8192,  8193,  16384, 32768,
+			       32769, 65536, 65537, 140000};
 
 static struct item *draw(struct model *model, bool is_message)
 {

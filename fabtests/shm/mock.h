@@ -78,6 +78,7 @@ void mock_idle(struct weft_iface *iface);
 void mock_converse(struct weft_peer *peer);
 
 int run_cross_tests(void);
+int run_fill_tests(void);
 int run_limit_tests(void);
 int run_malformed_tests(void);
 int run_plan_tests(void);

@@ -58,12 +58,15 @@ static void real_transfers_are_measured(void **state)
 	static char from[MIB / 2], to[MIB / 2];
 	const struct weft_rma half = {
 		.local = to, .length = sizeof(to), .remote = (uintptr_t)from};
+	size_t length = SHM_CHUNK;
 	struct pair pair;
 
 	mock_need_copying();
 	pair_open(&pair, NULL);
 	shm_plan(pair.b.conn, MIB);
-	mock_flood(&pair.a, SHM_CHUNK);
+	mock_fill(shm_reserve(pair.a.conn, length, &length), SHM_CHUNK, 0);
+	shm_commit(pair.a.conn,
+		   &(struct weft_header){{0, length, ~UINT64_C(0)}}, length);
 	mock_drain(&pair.b);
 	assert_int_not_equal(pair.b.conn->planned->cost[SHM_BY_POOL], 0);
 	assert_int_equal(pair.b.conn->planned->cost[SHM_BY_COPY], 0);

@@ -29,7 +29,7 @@ static void short_frames_leave_the_pool_untouched(void **state)
 	struct pair pair;
 
 	pair_open(&pair, NULL);
-	for (size_t length = 0; length <= 2048; length += 16) {
+	for (size_t length = 0; length <= 1024; length += 8) {
 		mock_flood(&pair.a, length);
 		mock_drain(&pair.b);
 	}
@@ -37,6 +37,21 @@ static void short_frames_leave_the_pool_untouched(void **state)
 	assert_int_equal(
 		resident_bytes(pair.a.iface->home, sizeof(struct shm_home)),
 		getpagesize());
+	pair_close(&pair);
+}
+
+static void the_chunk_free_for_longest_is_lent_next(void **state)
+{
+	struct pair pair;
+
+	pair_open(&pair, NULL);
+	for (int i = 0; i < 3 * SHM_CHUNKS; i++) {
+		assert_ptr_equal(shm_pool_peek(pair.a.conn),
+				 pair.a.iface->home->pool[i % SHM_CHUNKS]);
+		assert_int_equal(mock_send(&pair.a, 2000), WEFT_DONE);
+		mock_drain(&pair.b);
+		shm_pool_collect_all(pair.a.iface);
+	}
 	pair_close(&pair);
 }
 
@@ -99,7 +114,9 @@ static void only_the_pools_of_regulars_stay_resident(void **state)
 		}
 		for (size_t i = 0; i < COUNT(pairs); i++)
 			assert_int_equal(
-				is_mapped_in(pairs[i].a.conn->home->pool),
+				is_mapped_in(pairs[i].a.conn->home
+						     ->pool[round *
+							    SHM_CONN_CHUNKS]),
 				round || i >= SHM_VISITORS);
 	}
 	for (size_t i = 0; i < COUNT(pairs); i++)
@@ -180,6 +197,7 @@ int run_pool_tests(void)
 {
 	const struct CMUnitTest pool[] = {
 		cmocka_unit_test(short_frames_leave_the_pool_untouched),
+		cmocka_unit_test(the_chunk_free_for_longest_is_lent_next),
 		cmocka_unit_test(stopped_peers_starve_nobody),
 		cmocka_unit_test(only_the_pools_of_regulars_stay_resident),
 		cmocka_unit_test(a_dead_peers_chunks_come_back),

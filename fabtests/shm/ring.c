@@ -59,7 +59,7 @@ static void byte_counts_wrap(void **state)
 
 static void a_commit_may_be_shorter_than_its_room(void **state)
 {
-	static const size_t wanted[] = {1, 32, 33, 2048, 2049, SHM_CHUNK};
+	static const size_t wanted[] = {1, 32, 33, 1024, 1025, SHM_CHUNK};
 	struct pair pair;
 
 	pair_open(&pair, NULL);

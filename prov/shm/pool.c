@@ -15,7 +15,7 @@
 
 void shm_pool_init(struct weft_iface *iface)
 {
-	for (int chunk = SHM_CHUNKS - 1; chunk >= 0; chunk--)
+	for (int chunk = 0; chunk < SHM_CHUNKS; chunk++)
 		iface->free_chunks[iface->free_count++] = (uint8_t)chunk;
 }
 
@@ -28,14 +28,16 @@ char *shm_pool_peek(struct weft_conn *conn)
 	static_assert(SHM_CHUNKS == 2 * SHM_CONN_CHUNKS, "so it holds half");
 	if (shm_chunks_held(conn) >= iface->free_count)
 		return NULL;
-	return iface->home->pool[iface->free_chunks[iface->free_count - 1]];
+	return iface->home->pool[iface->free_chunks[iface->first_free]];
 }
 
 uint32_t shm_pool_lend(struct weft_conn *conn)
 {
 	struct weft_iface *iface = conn->iface;
-	uint8_t chunk = iface->free_chunks[--iface->free_count];
+	uint8_t chunk = iface->free_chunks[iface->first_free];
 
+	iface->first_free = (iface->first_free + 1) % SHM_CHUNKS;
+	iface->free_count--;
 	if (!shm_chunks_held(conn))
 		LIST_INSERT_HEAD(&iface->borrowers, conn, borrowing);
 	conn->chunks[conn->chunks_sent++ % SHM_CONN_CHUNKS] = chunk;
@@ -49,7 +51,8 @@ static void take_back(struct weft_conn *conn, uint32_t count)
 	if (count && count == shm_chunks_held(conn))
 		LIST_REMOVE(conn, borrowing);
 	while (count--)
-		iface->free_chunks[iface->free_count++] =
+		iface->free_chunks[(iface->first_free + iface->free_count++) %
+				   SHM_CHUNKS] =
 			conn->chunks[conn->chunks_returned++ % SHM_CONN_CHUNKS];
 }
 

@@ -9,7 +9,7 @@ enum {
 	 * taken back by a receiver that polls it. */
 	CLAIM_AHEAD = 4 * SHM_LINE,
 	/* Longer payloads prefer the pool, which holds more of them. */
-	DATA_PAYLOAD_MAX = 4 << 10,
+	DATA_PAYLOAD_MAX = 1 << 10,
 	/* What reserve grants in the data ring, so that both sides copy. */
 	DATA_PIECE = 5 << 10,
 	/* One chunk in this many is timed, for plan.c. */
@@ -110,18 +110,11 @@ static char *find_data(struct weft_conn *conn, size_t length)
 	return conn->out->data + conn->data_offset;
 }
 
-static char *find_chunk(struct weft_conn *conn, size_t length)
+static char *find_chunk(struct weft_conn *conn)
 {
-	char *chunk = shm_pool_peek(conn);
-
-	if (!chunk)
-		return NULL;
 	conn->reserved = SHM_IN_POOL;
-	conn->filling_since =
-		length >= SHM_CHUNK / 2 && !(conn->chunks_sent % TIMED_CHUNKS)
-			? shm_now()
-			: 0;
-	return chunk;
+	conn->filling_since = 0;
+	return shm_pool_peek(conn);
 }
 
 /* Goes by what we last learnt of the peer. */
@@ -130,7 +123,7 @@ SHM_ALWAYS_INLINE char *find_room(struct weft_conn *conn, size_t length)
 	if (conn->sent == conn->limit)
 		return NULL;
 	if (length > DATA_PAYLOAD_MAX)
-		return find_chunk(conn, length);
+		return find_chunk(conn);
 	if (length > SHM_INLINE)
 		return find_data(conn, length);
 	conn->reserved = SHM_IN_SLOT;
@@ -145,7 +138,7 @@ static char *find_scarce_room(struct weft_conn *conn, size_t least,
 	char *room;
 
 	shm_pool_collect_all(conn->iface);
-	room = find_chunk(conn, *length);
+	room = find_chunk(conn);
 	if (room || shm_chunks_held(conn))
 		return room;
 	room = find_data(conn, piece);
@@ -170,11 +163,22 @@ static SHM_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
 	return room;
 }
 
-void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length)
+SHM_ALWAYS_INLINE char *reserve(struct weft_conn *conn, size_t least,
+				size_t *length)
 {
 	char *room = find_room(conn, *length);
 
 	return likely(room) ? room : find_fresh_room(conn, least, length);
+}
+
+void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length)
+{
+	char *room = reserve(conn, least, length);
+
+	if (room && *length >= SHM_CHUNK / 2 &&
+	    !(conn->chunks_sent % TIMED_CHUNKS))
+		conn->filling_since = shm_now();
+	return room;
 }
 
 static void describe_data(struct weft_conn *conn, struct shm_slot *slot,
@@ -230,11 +234,13 @@ static SHM_NOINLINE int send_reserved(struct weft_conn *conn,
 				      const struct weft_header *header,
 				      const void *payload, size_t length)
 {
-	char *room = shm_reserve(conn, length, &length);
+	char *room = reserve(conn, length, &length);
 
 	if (!room)
 		return WEFT_RETRY;
-	if (length)
+	if (conn->reserved == SHM_IN_POOL)
+		shm_fill(&conn->fill, room, payload, length);
+	else if (length)
 		memcpy(room, payload, length);
 	shm_commit(conn, header, length);
 	return WEFT_DONE;

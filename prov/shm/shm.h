@@ -16,12 +16,14 @@
 #define SHM_MS UINT64_C(1000000)
 
 enum {
-	SHM_EAGER_LIMIT = 16 << 10,
+	SHM_EAGER_LIMIT = SHM_CHUNK,
 	SHM_BULK_MIN = 32 << 10,
 	SHM_CONN_CHUNKS = 32,
 	SHM_VISITORS = 16,
 	SHM_CHORE_POLLS = 256,
 	SHM_SIZE_CLASSES = 10,
+	SHM_FILL_TRIAL = 61, /* a prime, so that trials visit every chunk */
+	SHM_FILL_VOTES = 3,
 };
 
 /* FI_WEFT_SHM_BULK.  The first two also index what plan.c measures. */
@@ -52,6 +54,12 @@ struct shm_size_class {
 	bool stale;	  /* its cost dates from before this trial */
 };
 
+struct shm_fill {
+	uint8_t turn;	 /* payloads since the last trial */
+	uint8_t dissent; /* trials in a row that the other way has won */
+	bool bypass;
+};
+
 LIST_HEAD(shm_conns, weft_conn);
 
 struct weft_conn {
@@ -74,6 +82,7 @@ struct weft_conn {
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
 	uint64_t filling_since;		 /* 0 unless this chunk is timed */
 	LIST_ENTRY(weft_conn) borrowing;
+	struct shm_fill fill;
 	bool in_stream;	  /* the last batch was of many short frames */
 	bool has_visited; /* we have read from its pool */
 
@@ -115,8 +124,8 @@ struct weft_iface {
 	uint32_t next_knock;
 	struct shm_conns by_knock[SHM_KNOCKS];
 
-	uint32_t free_count;
-	uint8_t free_chunks[SHM_CHUNKS];
+	uint32_t first_free, free_count;
+	uint8_t free_chunks[SHM_CHUNKS]; /* a ring, oldest first */
 	struct shm_conns borrowers;
 	struct shm_conns orphans; /* disconnected, and still borrowing */
 	uint64_t orphans_due;
@@ -163,6 +172,11 @@ int shm_send(struct weft_conn *conn, const struct weft_header *header,
 void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length);
 void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 		size_t length);
+
+/* fill.c */
+void shm_fill(struct shm_fill *fill, char *chunk, const char *payload,
+	      size_t length);
+void shm_fill_vote(struct shm_fill *fill, uint64_t through, uint64_t past);
 
 /* receive.c */
 int shm_poll(struct weft_iface *iface);
