@@ -65,11 +65,14 @@ void lane_retry(struct lane *lane, const char *call, ssize_t result);
 _Noreturn void lane_fail(struct lane *lane, ssize_t result);
 
 #define LANE_POST(lane, call, ...)                                             \
+	LANE_POST_ON(lane, (lane)->port->ep, call, __VA_ARGS__)
+
+/* For a loop that keeps the lane's endpoint at hand. */
+#define LANE_POST_ON(lane, ep, call, ...)                                      \
 	do {                                                                   \
 		ssize_t result_;                                               \
 		while (__builtin_expect(                                       \
-			(result_ = call((lane)->port->ep, __VA_ARGS__)) != 0,  \
-			0))                                                    \
+			(result_ = call(ep, __VA_ARGS__)) != 0, 0))            \
 			lane_retry(lane, #call, result_);                      \
 	} while (0)
 
@@ -115,6 +118,23 @@ ALWAYS_INLINE void lane_wait(struct lane *lane, struct group *group)
 	}
 	group->posted = 0;
 	atomic_store_explicit(&group->completed, 0, memory_order_relaxed);
+}
+
+/* Awaits the port's only operation, which no group counts. */
+ALWAYS_INLINE void lane_wait_for_sole(struct lane *lane, struct fid_cq *cq,
+				      const struct op *op)
+{
+	struct fi_cq_entry entry;
+	unsigned int spins = 0;
+	ssize_t count;
+
+	while ((count = fi_cq_read(cq, &entry, 1)) != 1) {
+		if (count && count != -FI_EAGAIN)
+			lane_fail(lane, count);
+		guard_spin(&spins);
+	}
+	if (entry.op_context != op)
+		fail("a completion is of no operation under way");
 }
 
 ALWAYS_INLINE void lane_send(struct lane *lane, struct group *group,

@@ -57,18 +57,28 @@ ALWAYS_INLINE void put_delivered(struct lane *lane, struct group *group,
 ALWAYS_INLINE void put(struct lane *lane, struct group *group,
 		       const struct job *job)
 {
-	const char *source = lane->port->site->buffers.source + job->offset;
-	uint64_t target = lane->remote.sink.address + job->offset;
-	struct op *op;
+	struct op *op = group_add(group);
 
-	if (job->size <= lane->inject_size) {
-		LANE_POST(lane, fi_inject_write, source, job->size,
-			  lane->remote.address, target, lane->remote.sink.key);
-		return;
-	}
-	op = group_add(group);
-	LANE_POST(lane, fi_write, source, job->size, lane->port->source.desc,
-		  lane->remote.address, target, lane->remote.sink.key, op);
+	LANE_POST(lane, fi_write,
+		  lane->port->site->buffers.source + job->offset, job->size,
+		  lane->port->source.desc, lane->remote.address,
+		  lane->remote.sink.address + job->offset,
+		  lane->remote.sink.key, op);
+}
+
+/* A function apart, so that the loop's values stay in registers. */
+static __attribute__((noinline)) void
+inject_puts(struct lane *lane, const struct job *job, size_t count)
+{
+	const char *source = lane->port->site->buffers.source + job->offset;
+	const uint64_t target = lane->remote.sink.address + job->offset;
+	const size_t size = job->size;
+	struct fid_ep *ep = lane->port->ep;
+
+	while (count--)
+		LANE_POST_ON(lane, ep, fi_inject_write, source, size,
+			     lane->remote.address, target,
+			     lane->remote.sink.key);
 }
 
 ALWAYS_INLINE void get(struct lane *lane, struct group *group,
@@ -110,7 +120,12 @@ ALWAYS_INLINE void stream(struct lane *lane, struct job job, bool putting)
 		size_t count = MIN(window, job.iterations);
 
 		lane_wait(lane, group);
-		for (job.iterations -= count; count--;) {
+		job.iterations -= count;
+		if (putting && job.size <= lane->inject_size) {
+			inject_puts(lane, &job, count - 1);
+			count = 1;
+		}
+		while (count--) {
 			if (!putting)
 				get(lane, group, &job);
 			else if (count)
@@ -142,26 +157,26 @@ static uint64_t first_word(const char *buffer)
 	return word;
 }
 
-static void fetch_add_each(struct lane *lane, struct job job)
+static __attribute__((noinline)) void fetch_add_each(struct lane *lane,
+						     struct job job)
 {
 	const struct port *port = lane->port;
+	struct fid_ep *ep = port->ep;
+	struct fid_cq *cq = port->cq;
 	const struct buffers buffers = port->site->buffers;
 	const uint64_t addend = first_word(buffers.source);
-	uint64_t expected = 0, wrong_bits = 0;
+	struct op *op = lane->groups->ops;
 
-	while (job.iterations--) {
-		struct op *op = group_add(lane->groups);
-
-		LANE_POST(lane, fi_fetch_atomic, buffers.source, 1,
-			  port->source.desc, buffers.sink, port->sink.desc,
-			  lane->remote.address, lane->remote.sink.address,
-			  lane->remote.sink.key, FI_UINT64, FI_SUM, op);
-		lane_wait(lane, lane->groups);
-		wrong_bits |= first_word(buffers.sink) ^ expected;
-		expected += addend;
+	for (uint64_t expected = 0; job.iterations--; expected += addend) {
+		LANE_POST_ON(lane, ep, fi_fetch_atomic, buffers.source, 1,
+			     port->source.desc, buffers.sink, port->sink.desc,
+			     lane->remote.address, lane->remote.sink.address,
+			     lane->remote.sink.key, FI_UINT64, FI_SUM, op);
+		lane_wait_for_sole(lane, cq, op);
+		if (first_word(buffers.sink) != expected)
+			fail("wrong data: a fetched value is not the sum so "
+			     "far");
 	}
-	if (wrong_bits)
-		fail("wrong data: a fetched value is not the sum so far");
 	memset(buffers.sink, 0, sizeof(addend));
 }
 
