@@ -83,7 +83,7 @@ WEFT_INLINE bool apply_mapped(struct weft_engine *engine, enum family family,
 	if (unlikely((uintptr_t)place % sizeof(uint64_t)) ||
 	    !weft_apply_word(place, call->op, call->operand, call->compare,
 			     call->result)) {
-		weft_gate_leave(channel);
+		weft_gate_leave(channel->gate);
 		return false;
 	}
 	weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(uint64_t));

@@ -146,6 +146,21 @@ WEFT_INLINE bool must_poll(struct weft_cq *cq)
 	       unlikely(!(++cq->unpolled % POLL_EVERY));
 }
 
+/* Takes an entry that waits alone, and leaves the lock; or returns false.  A
+ * ring starts over when it is empty, so that entry is the first. */
+WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
+			   struct weft_lock *lock, void *out, size_t entry_size)
+{
+	if (ring->tail != 1 || unlikely(ring->entries->error ||
+					!((cq->unpolled + 1) % POLL_EVERY)))
+		return false;
+	cq->unpolled++;
+	memcpy(out, &ring->entries->cq, entry_size);
+	ring->tail = 0;
+	weft_lock_leave_quickly(lock);
+	return true;
+}
+
 /* Each format gets its own copy of the loop.  Polling is a function apart, so
  * that taking what is waiting needs no stack frame. */
 #define READER(format, entry)                                                  \
@@ -159,9 +174,15 @@ WEFT_INLINE bool must_poll(struct weft_cq *cq)
 				     size_t count)                             \
 	{                                                                      \
 		struct weft_cq *cq = cq_of(fid);                               \
+		struct weft_member *sole = cq->sole;                           \
+		struct weft_lock *lock = sole ? &sole->engine->lock : NULL;    \
                                                                                \
-		if (!enter_sole(cq, count))                                    \
+		if (unlikely(!sole || !count ||                                \
+			     !weft_lock_enter_quickly(lock)))                  \
 			return read_all(cq, out, count, NULL);                 \
+		if (read_lone(cq, &sole->ring, lock, out,                      \
+			      sizeof(struct entry)))                           \
+			return 1;                                              \
 		if (must_poll(cq))                                             \
 			return poll_##format(cq, out, count);                  \
 		return read_waiting(cq->sole, out, count, NULL,                \

@@ -14,29 +14,47 @@ WEFT_INLINE struct weft_channel *clear_channel(struct weft_engine *engine,
 WEFT_INLINE bool put_word(struct weft_channel *channel, const void *bytes,
 			  uint64_t address, uint64_t key)
 {
-	const struct weft_grant *grant = channel->last_grant;
+	const struct weft_words *words = &channel->words;
+	struct weft_gate *gate;
+	char *place;
 
-	if (unlikely(!grant || grant->key != key))
+	address -= words->start;
+	if (unlikely(words->key != key || address >= words->put_below))
 		return false;
-	address -= grant->bounds.start;
-	if (unlikely(address >= grant->put_below || !weft_gate_pass(channel)))
+	place = words->mapped + address;
+	gate = channel->gate;
+	if (unlikely(!weft_gate_pass(gate, channel)))
 		return false;
-	memcpy(grant->mapped + address, bytes, sizeof(uint64_t));
-	weft_rma_leave(channel, WEFT_TALLY_WRITE, sizeof(uint64_t));
+	memcpy(place, bytes, sizeof(uint64_t));
+	weft_gate_leave(gate);
+	channel->tally.words[WEFT_TALLY_WRITE]++;
 	return true;
 }
 
-/* Adds to the channel's run of injects, and leaves the lock. */
-static WEFT_NOINLINE ssize_t extend_run(struct weft_channel *channel,
-					const void *bytes, size_t length,
-					uint64_t address)
+WEFT_INLINE bool joins_run(const struct weft_channel *channel, size_t length,
+			   uint64_t key)
 {
-	struct weft_op *run = channel->run;
+	return channel && channel->run && channel->run->key == key &&
+	       length <= WEFT_INJECT_SIZE &&
+	       channel->awaiting_count < WEFT_AWAITING_MAX;
+}
 
-	if (unlikely(weft_emit(
-		    channel,
-		    weft_frame(WEFT_FRAME_WRITE, 0, 0, run->key, address),
-		    bytes, length)))
+/* Adds to the channel's run of injects if it can, and leaves the lock. */
+static WEFT_NOINLINE ssize_t inject_in_run(struct fid_ep *fid,
+					   const void *bytes, size_t length,
+					   fi_addr_t to, uint64_t address,
+					   uint64_t key)
+{
+	struct weft_engine *engine = &weft_ep_of(fid)->engine;
+	struct weft_channel *channel = clear_channel(engine, to);
+
+	if (unlikely(!joins_run(channel, length, key))) {
+		weft_lock_leave_quickly(&engine->lock);
+		return weft_rma_inject(fid, bytes, length, to, address, key);
+	}
+	if (unlikely(weft_emit(channel,
+			       weft_frame(WEFT_FRAME_WRITE, 0, 0, key, address),
+			       bytes, length)))
 		return weft_ep_inject_later(weft_container(
 			channel->engine, struct weft_ep, engine));
 	channel->run->repeats++;
@@ -55,23 +73,15 @@ ssize_t weft_word_inject(struct fid_ep *fid, const void *bytes, size_t length,
 	if (unlikely(weft_pointer_is_foreign(bytes) ||
 		     !weft_lock_enter_quickly(&engine->lock)))
 		return weft_rma_inject(fid, bytes, length, to, address, key);
+	if (unlikely(length != sizeof(uint64_t)))
+		return inject_in_run(fid, bytes, length, to, address, key);
 	channel = clear_channel(engine, to);
-	if (likely(channel && !channel->started[WEFT_WAY_FRAMES])) {
-		if (unlikely(length != sizeof(uint64_t)))
-			goto generally;
-		if (likely(put_word(channel, bytes, address, key))) {
-			weft_lock_leave_quickly(&engine->lock);
-			return 0;
-		}
-		length = sizeof(uint64_t);
-	} else if (likely(channel && channel->run && channel->run->key == key &&
-			  length <= WEFT_INJECT_SIZE &&
-			  channel->awaiting_count < WEFT_AWAITING_MAX)) {
-		return extend_run(channel, bytes, length, address);
-	}
-generally:
+	if (unlikely(!channel || channel->started[WEFT_WAY_FRAMES] ||
+		     !put_word(channel, bytes, address, key)))
+		return inject_in_run(fid, bytes, sizeof(uint64_t), to, address,
+				     key);
 	weft_lock_leave_quickly(&engine->lock);
-	return weft_rma_inject(fid, bytes, length, to, address, key);
+	return 0;
 }
 
 WEFT_INLINE bool add_word(struct weft_engine *engine, const void *operand,
@@ -79,24 +89,26 @@ WEFT_INLINE bool add_word(struct weft_engine *engine, const void *operand,
 			  uint64_t key)
 {
 	struct weft_channel *channel = clear_channel(engine, to);
-	const struct weft_grant *grant = channel ? channel->last_grant : NULL;
+	struct weft_gate *gate;
 	uint64_t word;
 	char *place;
 
-	if (unlikely(!grant || grant->key != key ||
+	if (unlikely(!channel || channel->words.key != key ||
 		     channel->started[WEFT_WAY_FRAMES]))
 		return false;
-	address -= grant->bounds.start;
-	if (unlikely(address >= grant->add_below))
+	address -= channel->words.start;
+	if (unlikely(address >= channel->words.add_below))
 		return false;
-	place = grant->mapped + address;
+	place = channel->words.mapped + address;
+	gate = channel->gate;
 	if (unlikely((uintptr_t)place % sizeof(word) ||
 		     engine->tx->tail >= engine->tx->limit ||
-		     !weft_gate_pass(channel)))
+		     !weft_gate_pass(gate, channel)))
 		return false;
 	memcpy(&word, operand, sizeof(word));
 	word = atomic_fetch_add((_Atomic uint64_t *)(void *)place, word);
-	weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(word));
+	weft_gate_leave(gate);
+	channel->tally.words[WEFT_TALLY_ATOMIC]++;
 	memcpy(result, &word, sizeof(word));
 	return true;
 }
@@ -108,12 +120,10 @@ ssize_t weft_word_fetch(struct fid_ep *fid, const void *operand, size_t count,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_engine *engine = &ep->engine;
+	ssize_t ret;
 
-	if (unlikely(count != 1))
-		return weft_atomic_fetch(fid, operand, count, NULL, result,
-					 NULL, to, address, key, type, op,
-					 context);
-	if (likely(op == FI_SUM && (type == FI_UINT64 || type == FI_INT64) &&
+	if (likely(count == 1 && op == FI_SUM &&
+		   (type == FI_UINT64 || type == FI_INT64) &&
 		   !weft_pointer_is_foreign(operand) && (intptr_t)result > 0 &&
 		   ep->flags[WEFT_TX] & FI_COMPLETION &&
 		   weft_lock_enter_quickly(&engine->lock))) {
@@ -127,7 +137,11 @@ ssize_t weft_word_fetch(struct fid_ep *fid, const void *operand, size_t count,
 			return 0;
 		}
 		weft_lock_leave_quickly(&engine->lock);
+		count = 1;
 	}
-	return weft_atomic_fetch(fid, operand, 1, NULL, result, NULL, to,
-				 address, key, type, op, context);
+	ret = weft_atomic_fetch(fid, operand, count, NULL, result, NULL, to,
+				address, key, type, op, context);
+	/* For a tail call, gcc would hold all the arguments in registers. */
+	atomic_signal_fence(memory_order_seq_cst);
+	return ret;
 }

@@ -16,6 +16,14 @@ enum {
 	WEFT_RECENT_KEYS = 8,
 };
 
+/* What a put or a fetch-add of one word needs of a grant.  Offsets below the
+ * limits take one, of which no counter need hear.  A fetch-add has a queue. */
+struct weft_words {
+	uint64_t key, start;
+	uint64_t put_below, add_below;
+	char *mapped;
+};
+
 struct weft_channel {
 	/* Shorter messages may go straight to the transport; 0 while anything
 	 * else must go first. */
@@ -29,6 +37,7 @@ struct weft_channel {
 	uint32_t wary; /* all ones while no message may take the quick path */
 	size_t started[WEFT_WAYS];
 	struct weft_grant *last_grant;
+	struct weft_words words; /* a copy of its own, or zeros */
 	struct weft_op
 		*run; /* the last of `awaiting`, if injects may join it */
 	struct weft_gate *gate; /* the peer's */

@@ -36,10 +36,16 @@ static void release(struct weft_channel *channel, struct weft_grant *grant)
 		free_grant(grant);
 }
 
+static void set_last(struct weft_channel *channel, struct weft_grant *grant)
+{
+	channel->last_grant = grant;
+	channel->words = grant ? grant->words : (struct weft_words){0};
+}
+
 static void unlist(struct weft_channel *channel, struct weft_grant *grant)
 {
 	HASH_DEL(channel->grants, grant);
-	channel->last_grant = NULL;
+	set_last(channel, NULL);
 }
 
 static void give_up(struct weft_channel *channel, struct weft_grant *grant)
@@ -118,7 +124,7 @@ struct weft_grant *weft_grant_seek(struct weft_channel *channel, uint64_t key,
 	if (!grant && (insist || is_worth_asking(channel, key)))
 		grant = ask(channel, key);
 	if (grant)
-		channel->last_grant = grant;
+		set_last(channel, grant);
 	return grant;
 }
 
@@ -152,14 +158,20 @@ static uint64_t word_offsets(const struct weft_grant *grant, uint64_t rights)
 		       : 0;
 }
 
-static void open_to_words(const struct weft_engine *engine,
+static void open_to_words(struct weft_channel *channel,
 			  struct weft_grant *grant)
 {
+	const struct weft_engine *engine = channel->engine;
+
+	grant->words = (struct weft_words){.key = grant->key,
+					   .start = grant->bounds.start,
+					   .mapped = grant->mapped};
 	if (!engine->counters[WEFT_COUNT_WRITE])
-		grant->put_below = word_offsets(grant, FI_REMOTE_WRITE);
+		grant->words.put_below = word_offsets(grant, FI_REMOTE_WRITE);
 	if (!engine->counters[WEFT_COUNT_READ] && engine->tx)
-		grant->add_below =
+		grant->words.add_below =
 			word_offsets(grant, FI_REMOTE_READ | FI_REMOTE_WRITE);
+	set_last(channel, grant);
 }
 
 static void take(struct weft_channel *channel, struct weft_grant *grant,
@@ -175,7 +187,7 @@ static void take(struct weft_channel *channel, struct weft_grant *grant,
 	grant->remote = terms.address;
 	if (flags & WEFT_WIRE_MAPPED) {
 		map(channel, grant);
-		open_to_words(channel->engine, grant);
+		open_to_words(channel, grant);
 		return;
 	}
 	if (!ops->unpack ||

@@ -28,9 +28,7 @@ struct weft_grant {
 	uint64_t key;
 	char *mapped;
 	struct weft_bounds bounds;
-	/* Offsets in `mapped` below these take a put or a fetch-add of one
-	 * word, of which no counter need hear.  A fetch-add has a queue. */
-	uint64_t put_below, add_below;
+	struct weft_words words;
 	struct weft_key *native;
 	uint64_t remote; /* the address of the first byte in the peer */
 	bool asked;	 /* and not answered yet */
@@ -49,11 +47,10 @@ static inline uint64_t weft_grant_address(const struct weft_grant *grant,
 	return grant->remote + (address - grant->bounds.start);
 }
 
-/* Returns false if accesses must go by frame. */
-WEFT_INLINE bool weft_gate_pass(struct weft_channel *channel)
+/* The gate is the channel's.  Returns false if accesses must go by frame. */
+WEFT_INLINE bool weft_gate_pass(struct weft_gate *gate,
+				const struct weft_channel *channel)
 {
-	struct weft_gate *gate = channel->gate;
-
 	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
 	weft_barrier_light();
 	if (likely(atomic_load_explicit(&gate->revocations,
@@ -72,15 +69,15 @@ WEFT_INLINE char *weft_gate_enter(struct weft_channel *channel,
 {
 	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length,
 					rights) ||
-		     !weft_gate_pass(channel)))
+		     !weft_gate_pass(channel->gate, channel)))
 		return NULL;
 	return grant->mapped + (address - grant->bounds.start);
 }
 
-WEFT_INLINE void weft_gate_leave(struct weft_channel *channel)
+WEFT_INLINE void weft_gate_leave(struct weft_gate *gate)
 {
 	/* Release: pairs with the owner's acquire in use.c. */
-	atomic_store_explicit(&channel->gate->busy, 0, memory_order_release);
+	atomic_store_explicit(&gate->busy, 0, memory_order_release);
 }
 
 struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key);

@@ -60,7 +60,7 @@ WEFT_INLINE char *weft_rma_enter(struct weft_channel *channel, uint64_t key,
 WEFT_INLINE void weft_rma_leave(struct weft_channel *channel,
 				enum weft_tallied tallied, size_t length)
 {
-	weft_gate_leave(channel);
+	weft_gate_leave(channel->gate);
 	weft_tally(&channel->tally.native[tallied], length);
 }
 

@@ -17,6 +17,10 @@ void weft_tally_add(struct weft_tally *sum, const struct weft_tally *more)
 	add(&sum->receives, &more->receives);
 	for (size_t i = 0; i < weft_count(sum->native); i++) {
 		add(&sum->native[i], &more->native[i]);
+		add(&sum->native[i],
+		    &(struct fi_weft_count){.operations = more->words[i],
+					    .bytes = more->words[i] *
+						     sizeof(uint64_t)});
 		add(&sum->emulated[i], &more->emulated[i]);
 	}
 	sum->zero_copy_bytes += more->zero_copy_bytes;

@@ -10,6 +10,7 @@ struct weft_tally {
 	struct fi_weft_count sends, receives;
 	/* Writes, reads and atomics. */
 	struct fi_weft_count native[3], emulated[3];
+	uint64_t words[3]; /* more native ones, of 8 bytes; a sum has none */
 	uint64_t zero_copy_bytes;
 };
 
