@@ -98,7 +98,7 @@ static inline struct slot *stream_receive(void)
 	slot->source = status.MPI_SOURCE;
 	slot->tag = status.MPI_TAG & ((1 << TAG_BITS) - 1);
 	slot->length = status.MPI_TAG >> TAG_BITS;
-	if (!slot->length)
+	if (!slot->length || unlikely(slot->length >= TAG_LENGTHS))
 		MPI_Get_count(&status, MPI_BYTE, &slot->length);
 	return slot;
 }
