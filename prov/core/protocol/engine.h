@@ -74,8 +74,9 @@ struct weft_engine {
 
 	/* The service thread's. */
 	struct weft_client client;
-	_Atomic uint64_t seen_polls;
+	_Atomic uint64_t handed_over; /* polls when a caller went to sleep */
 	atomic_bool control_due;
+	uint64_t seen_polls, seen_at;
 	uint64_t tick, watched_at, backoff, age_due;
 	uint32_t age;
 

@@ -9,6 +9,9 @@
 /* How long the thread keeps the lock, and spins where it cannot sleep. */
 #define TURN (200 * WEFT_US)
 #define SPIN (30 * WEFT_US)
+/* How long an application must not poll to have stopped.  Two looks in quick
+ * succession prove nothing: the thread may have taken its core for both. */
+#define STILL (200 * WEFT_US)
 
 int weft_progress_push(struct weft_engine *engine)
 {
@@ -65,7 +68,7 @@ int weft_progress_all(struct weft_engine *engine)
 
 void weft_progress_hand_over(struct weft_engine *engine)
 {
-	atomic_store(&engine->seen_polls, atomic_load(&engine->polls));
+	atomic_store(&engine->handed_over, atomic_load(&engine->polls));
 	if (engine->chores & WEFT_CHORE_PARKED)
 		return;
 	engine->chores |= WEFT_CHORE_PARKED;
@@ -149,8 +152,12 @@ static uint64_t watch(struct weft_engine *engine, bool news, uint64_t now)
 	uint64_t polls = atomic_load(&engine->polls);
 	uint64_t longest = LONGEST_TICK * (engine->realm->manual ? 4 : 1);
 
-	if (atomic_exchange(&engine->seen_polls, polls) == polls)
+	if (polls == atomic_load(&engine->handed_over))
 		return 0;
+	if (polls == engine->seen_polls)
+		return now - engine->seen_at < STILL ? now + FIRST_TICK : 0;
+	engine->seen_polls = polls;
+	engine->seen_at = now;
 	engine->tick = news || !engine->tick
 			       ? FIRST_TICK
 			       : weft_min(2 * engine->tick, longest);
