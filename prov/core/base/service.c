@@ -186,6 +186,14 @@ int weft_client_arm(struct weft_client *client, int fd)
 	return -errno;
 }
 
+void weft_client_disarm(struct weft_client *client, int fd)
+{
+	struct epoll_event event =
+		event_for(client, EPOLLONESHOT, WEFT_CAUSE_DATA);
+
+	epoll_ctl(client->service->epoll_fd, EPOLL_CTL_MOD, fd, &event);
+}
+
 void weft_client_forget(struct weft_client *client, int fd)
 {
 	if (client->service)

@@ -46,6 +46,7 @@ void weft_service_remove(struct weft_client *client);
 void weft_client_kick(struct weft_client *client);
 /* Has the client served once when `fd` is readable. */
 int weft_client_arm(struct weft_client *client, int fd);
+void weft_client_disarm(struct weft_client *client, int fd);
 void weft_client_forget(struct weft_client *client, int fd);
 
 #endif

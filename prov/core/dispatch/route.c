@@ -221,3 +221,13 @@ int weft_routes_arm(struct weft_station *station)
 	}
 	return result;
 }
+
+void weft_routes_disarm(struct weft_station *station)
+{
+	for (size_t i = 0; i < station->open_count; i++) {
+		const struct weft_route *route = station->opened[i];
+
+		for (size_t w = 0; w < route->watched_count; w++)
+			weft_client_disarm(station->client, route->watched[w]);
+	}
+}

@@ -43,5 +43,8 @@ void weft_routes_look_soon(struct weft_station *station);
 /* Returns 0 if every route will wake the service thread, WEFT_RETRY if one has
  * work, or -FI_ENOSYS if one must be polled on a timer. */
 int weft_routes_arm(struct weft_station *station);
+/* Undoes that.  Otherwise each packet would wake the thread inside the kernel,
+ * for as long as the application reads it first. */
+void weft_routes_disarm(struct weft_station *station);
 
 #endif

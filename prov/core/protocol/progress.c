@@ -75,6 +75,13 @@ void weft_progress_hand_over(struct weft_engine *engine)
 	weft_client_kick(&engine->client);
 }
 
+void weft_progress_take_back(struct weft_engine *engine)
+{
+	engine->chores &= ~WEFT_CHORE_PARKED;
+	weft_routes_disarm(&engine->station);
+	weft_client_kick(&engine->client);
+}
+
 void weft_progress_tether(struct weft_engine *engine)
 {
 	bool tethered = !engine->enabled || engine->exiting ||

@@ -48,13 +48,13 @@ int weft_progress_all(struct weft_engine *engine);
 /* Pushes the busy channels. */
 int weft_progress_push(struct weft_engine *engine);
 
+void weft_progress_take_back(struct weft_engine *engine);
+
 /* There is work that no descriptor will announce. */
 static inline void weft_progress_unpark(struct weft_engine *engine)
 {
-	if (unlikely(engine->chores & WEFT_CHORE_PARKED)) {
-		engine->chores &= ~WEFT_CHORE_PARKED;
-		weft_client_kick(&engine->client);
-	}
+	if (unlikely(engine->chores & WEFT_CHORE_PARKED))
+		weft_progress_take_back(engine);
 }
 
 /* The caller is going to sleep, and has armed its ring or counter. */
