@@ -49,7 +49,10 @@ foreach name, boot : {
     'tight_memlock', 'low_memlock', 'settings',
   ]},
   'linux-6.12': {
-    'cases': ['short_set', 'mixed_with_shm', 'packet_loss', 'no_device', 'port_down'],
+    'cases': [
+      'short_set', 'mixed_with_shm', 'lost_arp', 'packet_loss', 'late_answers', 'no_device',
+      'port_down',
+    ],
     'env': {
       'WEFT_TEST_GUEST': '1',
       'WITH_RXE_KERNEL': 'linux-image-6.12-amd64',

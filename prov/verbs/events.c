@@ -7,10 +7,6 @@ enum {
 	DRAIN_SECONDS = 2
 };
 
-enum {
-	SOFT_ROCE_VENDOR = 0xffffff
-};
-
 static void fail_all(struct weft_iface *iface, int status, const char *why)
 {
 	struct weft_conn *conn;
@@ -38,8 +34,7 @@ static void port_changed(struct weft_iface *iface, const char *text)
 
 	verbs_host->log(WEFT_LOG_WARN, "verbs: port %u of %s: %s", port->number,
 			port->name, text);
-	if (port->device.vendor_id == SOFT_ROCE_VENDOR &&
-	    verbs_port_refresh(port, why))
+	if (verbs_is_soft_roce(port) && verbs_port_refresh(port, why))
 		fail_all(iface, -FI_ENETDOWN, why);
 }
 

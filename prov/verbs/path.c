@@ -1,4 +1,5 @@
 /* Telling a peer where a queue pair is, and connecting to the peer's. */
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -9,6 +10,9 @@ enum {
 	MAX_24_BITS = 0xffffff,
 	READS_IN_FLIGHT = 16,
 	HOP_LIMIT = 64,
+	/* On RoCE, Linux waits a second for the peer's link address, and only
+	 * then asks for it again. */
+	RESOLVE_TRIES = 3,
 	RNR_DELAY_640_US = 12,
 	/* A peer with no receive buffer left is slow or stopped, not dead. */
 	RNR_RETRY_FOREVER = 7,
@@ -101,13 +105,19 @@ static int check_network(const struct verbs_port *port,
 	return 0;
 }
 
+static enum ibv_mtu path_mtu(const struct verbs_port *port,
+			     const struct address *peer)
+{
+	return MIN(port->mtu, (enum ibv_mtu)peer->mtu);
+}
+
 static int start_receiving(struct weft_conn *conn, const struct address *peer)
 {
 	const struct verbs_settings *settings = &conn->iface->settings;
 	const struct verbs_port *port = &conn->iface->port;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
-		.path_mtu = MIN(port->mtu, (enum ibv_mtu)peer->mtu),
+		.path_mtu = path_mtu(port, peer),
 		.dest_qp_num = peer->qp_num,
 		.rq_psn = peer->first_psn,
 		.max_dest_rd_atomic = reads_served(port),
@@ -153,6 +163,7 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 {
 	const struct verbs_port *port = &conn->iface->port;
 	struct address peer;
+	int tries = 0;
 	int status;
 	int error;
 
@@ -163,7 +174,9 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	status = check_network(port, &peer, why);
 	if (status)
 		return status;
-	error = start_receiving(conn, &peer);
+	do
+		error = start_receiving(conn, &peer);
+	while (error == ETIMEDOUT && ++tries < RESOLVE_TRIES);
 	if (error)
 		return verbs_explain(why, -FI_EHOSTUNREACH,
 				     "no path from %s to the peer: %s; check "
@@ -174,5 +187,10 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	if (error)
 		return verbs_explain_errno(why, error, "start a queue pair");
 	conn->peer_atomics = peer.atomics;
+	/* If a stale acknowledgement arrives between the packets of a read,
+	 * Soft-RoCE drops the rest of it and reports success. */
+	conn->read_max = verbs_is_soft_roce(port)
+				 ? 128U << path_mtu(port, &peer)
+				 : UINT32_MAX;
 	return 0;
 }

@@ -2,6 +2,8 @@
 #ifndef VERBS_PORT_H
 #define VERBS_PORT_H
 
+#include <stdbool.h>
+
 #include "settings.h"
 
 struct verbs_port {
@@ -13,6 +15,11 @@ struct verbs_port {
 	struct ibv_port_attr attr;
 	struct ibv_device_attr device;
 };
+
+static inline bool verbs_is_soft_roce(const struct verbs_port *port)
+{
+	return port->device.vendor_id == 0xffffff;
+}
 
 /* Opens the device that has the best port among those the settings allow. */
 int verbs_port_open(const struct verbs_settings *settings,

@@ -50,7 +50,8 @@ static bool post_bounced(struct weft_conn *conn)
 	if (!buffer)
 		return false;
 	sge = buffer->sge;
-	sge.length = MIN(transfer->length, WEFT_FRAME_MIN);
+	sge.length =
+		MIN(transfer->length, MIN(transfer->piece_max, WEFT_FRAME_MIN));
 	slot->buffer = buffer;
 	if (transfer->opcode == IBV_WR_RDMA_WRITE) {
 		memcpy(buffer->frame, transfer->local, sge.length);
@@ -62,7 +63,8 @@ static bool post_bounced(struct weft_conn *conn)
 	return true;
 }
 
-static bool post_window(struct weft_conn *conn)
+/* Returns false if the transfer must wait. */
+static bool open_window(struct weft_conn *conn)
 {
 	struct verbs_transfer *transfer = &conn->transfer;
 	struct weft_iface *iface = conn->iface;
@@ -73,20 +75,13 @@ static bool post_window(struct weft_conn *conn)
 				      ? IBV_ACCESS_LOCAL_WRITE
 				      : 0;
 	char why[WEFT_REASON_SIZE];
-	struct ibv_mr *mr;
 
 	if (conn->windows == WINDOWS_IN_FLIGHT)
 		return false;
-	mr = ibv_reg_mr(iface->pd, transfer->local, length, access);
-	if (mr) {
-		conn->windows++;
-		verbs_slot(conn, conn->posted)->mr = mr;
-		post_piece(conn,
-			   (struct ibv_sge){(uintptr_t)transfer->local, length,
-					    mr->lkey},
-			   0);
+	transfer->window =
+		ibv_reg_mr(iface->pd, transfer->local, length, access);
+	if (transfer->window)
 		return true;
-	}
 	/* A window in flight gives its locked memory back soon. */
 	if (conn->windows)
 		return false;
@@ -96,13 +91,33 @@ static bool post_window(struct weft_conn *conn)
 	return true;
 }
 
+static void post_from_window(struct weft_conn *conn)
+{
+	struct verbs_transfer *transfer = &conn->transfer;
+	struct ibv_mr *mr = transfer->window;
+	size_t left = (uint8_t *)mr->addr + mr->length - transfer->local;
+	uint32_t length = MIN(left, transfer->piece_max);
+
+	if (length == left) {
+		conn->windows++;
+		verbs_slot(conn, conn->posted)->mr = mr;
+		transfer->window = NULL;
+	}
+	post_piece(
+		conn,
+		(struct ibv_sge){(uintptr_t)transfer->local, length, mr->lkey},
+		0);
+}
+
 /* Posts as much as there is room for.  Returns whether that was all. */
 static bool advance(struct weft_conn *conn)
 {
 	const struct verbs_transfer *transfer = &conn->transfer;
 
 	while (transfer->length && conn->room)
-		if (!(transfer->bounce ? post_bounced : post_window)(conn))
+		if (transfer->window)
+			post_from_window(conn);
+		else if (!(transfer->bounce ? post_bounced : open_window)(conn))
 			break;
 	return !transfer->length;
 }
@@ -129,6 +144,8 @@ static int start(struct weft_conn *conn, const struct weft_rma *rma,
 		.length = rma->length,
 		.remote = rma->remote,
 		.rkey = rma->key->rkey,
+		.piece_max = opcode == IBV_WR_RDMA_READ ? conn->read_max
+							: UINT32_MAX,
 		.opcode = opcode,
 		.bounce = rma->length <= BOUNCE_MAX,
 		.op = rma->op,

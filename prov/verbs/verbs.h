@@ -35,7 +35,7 @@ struct verbs_cq {
 struct verbs_slot {
 	struct weft_op *op;
 	struct verbs_buffer *buffer;
-	struct ibv_mr *mr; /* registered for this request alone */
+	struct ibv_mr *mr; /* whose last request this is */
 	void *copy_to;	   /* gets `length` bytes of `buffer` */
 	size_t length;
 };
@@ -46,8 +46,10 @@ struct verbs_transfer {
 	size_t length; /* zero if there is none */
 	uint64_t remote;
 	uint32_t rkey;
+	uint32_t piece_max;
 	enum ibv_wr_opcode opcode;
 	bool bounce;
+	struct ibv_mr *window; /* until its last piece is posted */
 	struct weft_op *op;
 };
 
@@ -72,6 +74,7 @@ struct weft_conn {
 
 	enum verbs_state state;
 	uint32_t first_psn;
+	uint32_t read_max; /* bytes in one request */
 	bool peer_atomics;
 	bool took_last_receive;
 	struct verbs_cq *send_cq;
