@@ -13,6 +13,7 @@ enum {
 	WARM_UP = 40,
 	MESSAGES = 30,
 	LENGTH = 1000,
+	BATCH = 8,
 };
 
 static struct op *post_write(struct node *node, int peer,
@@ -226,6 +227,54 @@ TEST(mixed, with_shm, 3)
 	check_native_writes(node);
 	CHECK(job_rank != 0 || (strstr(stats_lines(), "transport=shm") &&
 				strstr(stats_lines(), "transport=verbs")));
+}
+
+/* For a network that loses and delays packets.  Each read and fetch-add follows
+ * a write of one packet, which may be resent and acknowledged again. */
+static void follow_writes(enum op_kind kind, size_t size, uint64_t batches)
+{
+	struct node *node = START(.caps = FI_RMA | FI_ATOMIC);
+	struct region *written = warm_region(node);
+	struct region *region = region_start(node, size);
+	struct op *writes[BATCH], *ops[BATCH];
+
+	if (kind == OP_READ)
+		buffer_fill(region->data, size, 1);
+	job_barrier();
+	for (uint64_t n = 0; job_rank == 0 && n < batches; n++) {
+		for (size_t i = 0; i < BATCH; i++) {
+			writes[i] = post_write(node, 1, written, 1);
+			ops[i] =
+				POST(node, kind, .peer = 1, .region = region,
+				     .datatype = FI_UINT64, .atomic = FI_SUM,
+				     .buf = kind == OP_READ ? buffer_new(size)
+							    : buffer_of_word(1),
+				     .result = buffer_new(8), .len = size);
+		}
+		for (size_t i = 0; i < BATCH; i++) {
+			WAIT(writes[i]);
+			WAIT(ops[i]);
+			if (kind == OP_READ)
+				buffer_check(ops[i]->buf, size, 1);
+			else
+				EQUAL(buffer_word(ops[i]->result),
+				      n * BATCH + i);
+		}
+	}
+	check_native_writes(node);
+	CHECK(job_rank != 0 ||
+	      stats_total(kind == OP_READ ? "native_reads" : "native_atomics") >
+		      0);
+}
+
+TEST(lossy, reads, 2)
+{
+	follow_writes(OP_READ, 70000, 12);
+}
+
+TEST(lossy, atomics, 2)
+{
+	follow_writes(OP_FETCH, sizeof(uint64_t), 20);
 }
 
 /* With verbs unusable, and only a network between the two. */

@@ -394,6 +394,31 @@ static void atomics_keep_order(void **state)
 	target_close(pair, target);
 }
 
+static void disconnect_drops_an_atomic(void **state)
+{
+	struct pair pair = open_pair();
+	struct target target = target_open(pair, 8);
+	struct weft_op op = {0};
+	uint64_t old = 7;
+	const struct weft_atomic atomic = {
+		.kind = WEFT_ATOMIC_READ,
+		.width = 8,
+		.result = &old,
+		.remote = (uintptr_t)target.base,
+		.key = target.key,
+		.op = &op,
+	};
+
+	/* On Soft-RoCE the write holds the atomic back. */
+	start(pair, verbs->put, target, (uint8_t *)&old, 8, &op);
+	assert_int_equal(verbs->atomic(pair.near->conn, &atomic), WEFT_POSTED);
+	stand_disconnect(pair.near);
+	run_for(0.3);
+	assert_int_equal(op.completions, 0);
+	assert_int_equal(old, 7);
+	target_close(pair, target);
+}
+
 #define CASE(name) cmocka_unit_test_teardown(name, stand_clear)
 
 int main(int argc, char **argv)
@@ -413,6 +438,7 @@ int main(int argc, char **argv)
 		CASE(disconnect_drops_transfers),
 		CASE(stale_key_breaks_one_connection),
 		CASE(atomics_keep_order),
+		CASE(disconnect_drops_an_atomic),
 	};
 
 	if (argc < 2) {

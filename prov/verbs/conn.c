@@ -182,6 +182,7 @@ void verbs_disconnect(struct weft_conn *conn)
 	ibv_modify_qp(conn->qp, &attr, IBV_QP_STATE);
 	for (uint32_t i = 0; i <= iface->slot_mask; i++)
 		verbs_slot_abandon(conn, &conn->slots[i]);
+	verbs_slot_clear(conn, &conn->held.slot);
 	if (conn->transfer.window)
 		ibv_dereg_mr(conn->transfer.window);
 	if (conn->transfer.length)

@@ -7,7 +7,7 @@ elif not ibverbs.found()
 else
   deps = [ibverbs]
   sources = files(
-    'buffers.c', 'conn.c', 'events.c', 'frames.c', 'iface.c', 'memory.c',
+    'atomic.c', 'buffers.c', 'conn.c', 'events.c', 'frames.c', 'iface.c', 'memory.c',
     'path.c', 'port.c', 'progress.c', 'rma.c', 'settings.c',
   )
   verbs_sources = sources

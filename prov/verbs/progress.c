@@ -79,6 +79,8 @@ static __attribute__((noinline)) void sent(struct weft_conn *conn,
 		memcpy(slot->copy_to, slot->buffer->frame, slot->length);
 	verbs_slot_clear(conn, slot);
 	/* Before the core can take the room for something new. */
+	if (verbs_unlikely(conn->held.slot.buffer))
+		verbs_atomic_resume(conn);
 	if (!LIST_EMPTY(&conn->iface->transferring))
 		verbs_transfers_resume(conn->iface);
 	if (op)

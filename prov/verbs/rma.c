@@ -1,5 +1,5 @@
 /*
- * RDMA writes, reads and atomics.
+ * RDMA writes and reads.
  *
  * The caller's buffer is not registered, and no registration of it outlives the
  * request that uses it, so memory that was mapped anew never shows old pages.
@@ -170,44 +170,4 @@ int verbs_put(struct weft_conn *conn, const struct weft_rma *rma)
 int verbs_get(struct weft_conn *conn, const struct weft_rma *rma)
 {
 	return start(conn, rma, IBV_WR_RDMA_READ);
-}
-
-int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
-{
-	struct ibv_sge sge;
-	struct ibv_send_wr wr = {
-		.sg_list = &sge,
-		.num_sge = 1,
-		.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-		.send_flags = IBV_SEND_SIGNALED,
-		.wr.atomic = {.remote_addr = atomic->remote,
-			      .rkey = atomic->key->rkey},
-	};
-	struct verbs_buffer *buffer;
-
-	assert(atomic->width == sizeof(uint64_t));
-	if (!conn->peer_atomics)
-		return -FI_EOPNOTSUPP;
-	buffer = verbs_buffer_take(conn);
-	if (!buffer)
-		return WEFT_RETRY;
-	if (atomic->kind == WEFT_ATOMIC_CSWAP) {
-		wr.opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
-		wr.wr.atomic.compare_add = atomic->compare;
-		wr.wr.atomic.swap = atomic->operand;
-	} else if (atomic->kind == WEFT_ATOMIC_ADD) {
-		wr.wr.atomic.compare_add = atomic->operand;
-	} else {
-		assert(atomic->kind == WEFT_ATOMIC_READ); /* adds zero */
-	}
-	sge = buffer->sge;
-	sge.length = sizeof(uint64_t);
-	*verbs_slot(conn, conn->posted) = (struct verbs_slot){
-		.op = atomic->op,
-		.buffer = buffer,
-		.copy_to = atomic->result,
-		.length = sge.length,
-	};
-	verbs_post(conn, &wr);
-	return WEFT_POSTED;
 }

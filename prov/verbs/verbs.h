@@ -53,6 +53,11 @@ struct verbs_transfer {
 	struct weft_op *op;
 };
 
+struct verbs_atomic {
+	struct verbs_slot slot; /* without a buffer if there is none */
+	struct ibv_send_wr wr;
+};
+
 enum verbs_state {
 	VERBS_OPEN,
 	VERBS_BROKEN,  /* the core has been told */
@@ -65,7 +70,7 @@ struct weft_conn {
 	struct weft_iface *iface;
 	struct weft_peer *peer; /* NULL once disconnected */
 	uint32_t qp_num;
-	uint32_t room; /* free send queue entries; zero unless open */
+	uint32_t room; /* free send queue entries that may be used */
 	uint32_t posted;
 	uint32_t retired;
 	uint32_t buffers; /* taken from the pool */
@@ -74,11 +79,13 @@ struct weft_conn {
 
 	enum verbs_state state;
 	uint32_t first_psn;
-	uint32_t read_max; /* bytes in one request */
+	uint32_t read_max;     /* bytes in one request */
+	uint32_t after_atomic; /* `posted`, just after the last one */
 	bool peer_atomics;
 	bool took_last_receive;
 	struct verbs_cq *send_cq;
 	struct timespec closed_at;
+	struct verbs_atomic held; /* until the send queue is empty */
 	struct verbs_transfer transfer;
 	LIST_ENTRY(weft_conn) transferring;
 	LIST_ENTRY(weft_conn) closing;
@@ -173,8 +180,12 @@ void verbs_warn_of_pinning(struct weft_iface *iface, const char *why);
 /* rma.c */
 int verbs_put(struct weft_conn *conn, const struct weft_rma *rma);
 int verbs_get(struct weft_conn *conn, const struct weft_rma *rma);
-int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic);
 void verbs_transfers_resume(struct weft_iface *iface);
+
+/* atomic.c */
+int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic);
+/* After each completion while an atomic is held. */
+void verbs_atomic_resume(struct weft_conn *conn);
 
 /* progress.c */
 int verbs_cq_create(struct weft_iface *iface, unsigned int least,
