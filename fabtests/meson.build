@@ -42,6 +42,7 @@ endforeach
 
 subdir('faults')
 subdir('unit')
+subdir('scaling')
 subdir('model')
 subdir('fuzz')
 subdir('shm')

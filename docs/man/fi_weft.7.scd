@@ -25,6 +25,9 @@ capabilities and results on each. It loads in libfabric 1.17 and later.
 Two endpoints use the first transport in their order of preference that connects
 them. *weft-info*(1) shows which work on a host.
 
+Weft answers *fi_getinfo*(3) only when it is named: by *FI_PROVIDER*, by
+*FI_WEFT_TRANSPORT*, or by the provider, fabric or domain in the hints.
+
 ```
 export FI_PROVIDER=weft
 export FI_PROVIDER_PATH=/usr/local/lib/x86_64-linux-gnu/libfabric  # if needed
@@ -39,7 +42,8 @@ fi_info
 *Capabilities*
 	*FI_MSG*, *FI_TAGGED*, *FI_RMA*, *FI_ATOMIC*, *FI_DIRECTED_RECV*,
 	*FI_MULTI_RECV*, *FI_SOURCE*, *FI_RMA_EVENT*, *FI_FENCE* and *FI_LOCAL_COMM*;
-	*FI_HMEM* and *FI_SOURCE_ERR* only when asked for. *FI_REMOTE_COMM* is offered
+	*FI_SOURCE_ERR* only when asked for, and *FI_HMEM* only when asked for on a
+	host with a CUDA GPU. *FI_REMOTE_COMM* is offered
 	when a listed transport reaches other hosts, or when *FI_PROVIDER* or the
 	hints name Weft, because Open MPI demands it even on one host.
 
@@ -63,6 +67,14 @@ fi_info
 	56 opaque bytes, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
 	The node of *fi_getinfo*(3) is a host, or a text such as
 	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work.
+	*fi_av_insertsvc*(3) takes the text of *fi_av_straddr*(3). That text omits
+	an endpoint's secret, so one that has a secret must be the same user's, on
+	the same host.
+
+*Cancelling*
+	Any operation that still waits, or whose failure is still in the queue,
+	completes with *FI_ECANCELED*. If a stopped peer's transport holds the
+	buffer, the connection is ended after 2 seconds to free it.
 
 *Extensions*
 	Shared and symmetric memory, flushing, statistics, layouts and memory kinds
@@ -88,7 +100,7 @@ fi_info
 :  64
 
 There are no connected, passive or scalable endpoints, shared contexts, wait sets,
-poll sets, triggered operations, multicast or collectives.
+poll sets, triggered operations, tagged atomics, multicast or collectives.
 
 An endpoint's own address holds a random secret, which a peer must know to
 connect. An endpoint named by node and service or by a socket address has none:
@@ -109,7 +121,7 @@ returns.
 |  FI_ENOKEY
 :  No region has the key
 |  FI_EACCES
-:  Outside the region's bounds or rights
+:  Outside the region's bounds, or its or the endpoint's rights
 |  FI_EINVAL
 :  A misaligned atomic operation
 |  FI_EHOSTUNREACH
@@ -119,7 +131,15 @@ returns.
 |  FI_ECONNRESET
 :  The peer died
 
-Later posts to a failed peer fail at once, until its address is inserted again.
+A later post to a failed peer is accepted and dials again.
+
+Messages that are lost after their sends have completed give an error entry with
+a NULL context, and their number in _data_. Its flags are *FI_SEND* alone at the
+sender. At the receiver they are *FI_RECV* alone, and it comes before any later
+message from that peer.
+
+Closing an endpoint and exiting wait while receivers make headway, and print what
+they lose on standard error.
 
 # RUNTIME PARAMETERS
 
@@ -141,13 +161,19 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	The TCP ports on which endpoints listen, such as 50000-50100 (any).
 
 *FI_WEFT_TIMEOUT*
-	The time after which a peer that cannot be reached has failed (30s).
+	The time after which a peer that cannot be reached has failed, and for
+	which closing waits for a receiver that takes nothing (30s).
 
 *FI_WEFT_STALL_WARNING*
 	Log operations that have waited this long, or 0 for never (10s).
 
 *FI_WEFT_UNEXPECTED_LIMIT*
-	Memory of each endpoint for messages that arrive before their receive (64MiB).
+	Memory of each endpoint for messages that arrive before their receive, and
+	again for unread completions of writes with CQ data (64MiB).
+
+*FI_WEFT_BACKLOG_LIMIT*
+	Memory of each endpoint for sends that wait for their receive, beyond the
+	transmit queue. Past it, a post returns *-FI_ENOBUFS* (6GiB).
 
 *FI_WEFT_ATOMICS*
 	With *auto*, a network transport that is listed alone does integer atomics

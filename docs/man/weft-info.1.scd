@@ -14,7 +14,7 @@ weft-info - show which of Weft's transports work on this host
 *FI_WEFT_\** settings, and asks it whether it can work here. It opens no
 endpoint. Without operands it shows the shipped transports and any others that
 are installed. A wrong setting is reported as the *problem*, and the transports
-are still shown.
+are still shown. If the environment does not name Weft, *advice* says how to.
 
 It looks for the provider in *FI_PROVIDER_PATH*, then relative to its own file,
 in an installed or a build tree. Transports are found in

@@ -350,3 +350,54 @@ CASE(symmetric_fails_everywhere, 2)
 				     REMOTE_ACCESS, &memory, &mr),
 		-FI_ENOMEM);
 }
+
+static void rotate_keys(size_t count)
+{
+	enum {
+		TURNS = 6
+	};
+	struct node *node = start();
+	uint64_t *words = allocate(node, count * LINE), word = 0;
+	struct region *first = NULL;
+	struct fi_weft_stats warm;
+
+	/* The harness numbers its keys in order. */
+	for (size_t i = 0; i < count; i++) {
+		struct region *region = region_register(
+			node, (char *)words + i * LINE, LINE, REMOTE_ACCESS);
+
+		words[i * LINE / sizeof(*words)] = i;
+		first = first ? first : region;
+	}
+	region_share(first);
+	for (size_t i = 0; job_rank == 0 && i < TURNS * count; i++) {
+		struct fi_rma_iov from = {0, sizeof(word),
+					  first->at[1].key + i % count};
+		struct op read = {OP_READ,	    .peer = 1,
+				  .rma_iov = &from, .rma_count = 1,
+				  .buf = &word,	    .len = sizeof(word)};
+
+		if (i == (TURNS - 1) * count)
+			warm = counts_to(node, 1);
+		OK(op_try(node, &read));
+		WAIT(&read);
+		EQUAL(word, i % count);
+	}
+	if (job_rank == 0)
+		CHECK(counts_to(node, 1).native_reads.operations -
+			      warm.native_reads.operations >=
+		      count - count / 20);
+}
+
+/* In the last turn the reads are mapped, but for a few keys that collide. */
+CASE(keys_in_rotation, 2)
+{
+	static const size_t counts[] = {16, 300, 10000};
+
+	if (!maps(start(), OTHER))
+		return;
+	for (size_t i = 0; i < COUNT_OF(counts); i++) {
+		test_note("%zu keys", counts[i]);
+		rotate_keys(counts[i]);
+	}
+}

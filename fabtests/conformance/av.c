@@ -235,3 +235,30 @@ TEST(av, node_and_service_as_sockaddr, 2)
 {
 	meet_by_name(FI_SOCKADDR);
 }
+
+static void insert_as_text(const struct node_config *config)
+{
+	struct node *node = node_open(config);
+	struct node_name name = node_name(node);
+	char mine[JOB_SLOT_SIZE] = "", all[JOB_MAX][JOB_SLOT_SIZE];
+
+	fi_av_straddr(node->av, name.bytes, mine, &(size_t){sizeof(mine)});
+	job_gather(mine, sizeof(mine), all);
+	test_note("%s", all[OTHER]);
+	RETURNS(fi_av_insertsvc(node->av, all[OTHER], NULL, &node->peer[OTHER],
+				0, NULL),
+		1);
+	job_barrier();
+	pass_message(node, 1, MEDIUM);
+}
+
+TEST(av, own_text, 2, .weft_only = true)
+{
+	insert_as_text(&(struct node_config){.caps = FI_TAGGED});
+}
+
+TEST(av, own_text_of_a_socket_address, 2, .weft_only = true)
+{
+	insert_as_text(&(struct node_config){.caps = FI_TAGGED,
+					     .addr_format = FI_SOCKADDR_IN});
+}

@@ -261,3 +261,53 @@ TEST(cq, read_after_endpoint_closes, 1)
 	test_close(&node->ep->fid);
 	EQUAL(op_status(op), FI_ECANCELED);
 }
+
+/* The other endpoint has a new completion before every read. */
+TEST(cq, error_is_not_starved, 1, .weft_only = true)
+{
+	struct node *busy = START(.caps = FI_TAGGED);
+	struct node *failing = START(.caps = FI_TAGGED, .queues_of = busy);
+	struct op *op = POST(failing, OP_TRECV, .tag = 2);
+	struct completion completion;
+
+	for (int reads = 0;; reads++) {
+		POST(busy, OP_TSEND, FORM_INJECT);
+		POST(busy, OP_TRECV);
+		node_linger(busy, SETTLE / 10);
+		if (reads == 2)
+			OK(fi_cancel(&failing->ep->fid, op));
+		completion = completion_next(busy, busy->rx);
+		if (completion.entry.err)
+			break;
+		CHECK(reads < 6);
+	}
+	CHECK(completion.entry.op_context == op);
+}
+
+/* Programs built for libfabric 1.20 or later have this field. */
+TEST(cq, error_has_its_source, 1, .weft_only = true)
+{
+	const struct node_config config = {.caps = FI_TAGGED | FI_SOURCE};
+	struct {
+		char before[offsetof(struct fi_cq_err_entry, err_data_size) +
+			    sizeof(size_t)];
+		fi_addr_t src_addr;
+	} entry = {.src_addr = 12345};
+	struct fi_info *info;
+	struct node *node;
+	struct op *op;
+
+	OK(fi_getinfo(fi_version(), NULL, NULL, 0, node_hints(&config), &info));
+	test_own_info(info);
+	node = START(.info = info);
+	op = send_pattern(node, OP_TSEND, 0, 1, SMALL);
+	receive_blank(node, OP_TRECV, 1, 1);
+	WAIT(op);
+	for (unsigned int turns = 0;
+	     fi_cq_read(node->rx, &(struct fi_cq_tagged_entry){0}, 1) !=
+	     -FI_EAVAIL;)
+		test_pause(&turns, "the truncation");
+	RETURNS(fi_cq_readerr(node->rx, (void *)&entry, 0), 1);
+	EQUAL(entry.src_addr,
+	      fi_version() >= FI_VERSION(1, 20) ? node->peer[0] : 12345);
+}

@@ -177,7 +177,7 @@ TEST(endpoint, peer_closed, 2, .weft_only = true)
 
 	CHECK(op_status(op));
 	CHECK(op->completion.text[0]);
-	CHECK(op_try(node, OP(OP_TSEND, .peer = 1)) < 0);
+	CHECK(op_status(POST(node, OP_TSEND, .peer = 1)));
 }
 
 TEST(stats, messages, 2, .weft_only = true)

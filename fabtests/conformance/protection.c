@@ -376,3 +376,55 @@ TEST(mr, many_regions, 2)
 				     ->buf,
 			     SMALL, i % COUNT);
 }
+
+/* With this flag the key is a tag, which must not open the region that has it
+ * as its key. */
+TEST(protection, tagged_atomic, 2, .weft_only = true)
+{
+	struct node *node = start();
+	struct region *region = guarded(node, BOTH_WAYS);
+
+	for (enum op_kind kind = OP_ATOMIC; kind <= OP_COMPARE; kind++)
+		RETURNS(op_try(node, OP(kind, .flags = FI_TAGGED, .peer = OTHER,
+					.region = region, .buf = buffer_new(8),
+					.len = 8, .datatype = FI_UINT64,
+					.atomic = kind == OP_COMPARE
+							  ? FI_CSWAP_NE
+							  : FI_ATOMIC_WRITE,
+					.compare = buffer_new(8),
+					.result = buffer_new(8))),
+			-FI_EBADFLAGS);
+	check_unharmed(node, region);
+}
+
+TEST(protection, endpoint_without_remote_access, 2, .weft_only = true)
+{
+	struct node *node = job_rank ? START(.caps = FI_TAGGED) : start();
+	struct region *region = guarded(node, BOTH_WAYS);
+
+	for (int round = 0; round < 2; round++)
+		refuse_all(node, region, 0, FI_EACCES);
+	job_barrier();
+	buffer_check(region->data, LARGE, SEED);
+}
+
+/* Injects in a row may travel as one. */
+TEST(protection, injects_name_no_wrong_address, 2, .weft_only = true)
+{
+	struct node *node = start();
+	struct region *region = guarded(node, BOTH_WAYS);
+	const uint64_t offsets[] = {0x100, 0x200, 0x1000000};
+	struct completion failure;
+
+	warm_up(node, region, BOTH_WAYS);
+	for (size_t i = 0; job_rank == 0 && i < COUNT_OF(offsets); i++)
+		POST(node, OP_WRITE, FORM_INJECT, .peer = 1, .region = region,
+		     .offset = offsets[i], .buf = buffer_of_word(0), .len = 8);
+	if (job_rank == 0) {
+		failure = completion_next(node, node->tx);
+		test_note("%s", failure.text);
+		EQUAL(failure.entry.err, FI_EACCES);
+		CHECK(!strstr(failure.text, "address") ||
+		      strstr(failure.text, "address 0x1000000:"));
+	}
+}

@@ -133,3 +133,37 @@ TEST(threads, control_calls_beside_traffic, 2)
 		THREADS, churn_or_talk,
 		START(.caps = CAPS | FI_SOURCE, .threading = FI_THREAD_SAFE));
 }
+
+struct duel {
+	struct node *node;
+	atomic_bool over;
+};
+
+static void read_or_close_siblings(int index, void *argument)
+{
+	struct duel *duel = argument;
+	struct node *node = duel->node;
+	struct fi_cq_tagged_entry entry;
+
+	while (index && !duel->over)
+		RETURNS(fi_cq_read(node->rx, &entry, 1), -FI_EAGAIN);
+	for (int round = 0; !index && round < ROUNDS; round++) {
+		struct node *sibling =
+			OPEN(.caps = CAPS, .threading = FI_THREAD_DOMAIN,
+			     .queues_of = node);
+
+		test_sleep(1e-4);
+		test_close(&sibling->ep->fid);
+	}
+	duel->over = true;
+}
+
+/* Control calls are safe at every level, so one may run beside a read. */
+TEST(threads, endpoint_closes_beside_a_read, 1, .weft_only = true)
+{
+	struct duel duel = {
+		.node = OPEN(.caps = CAPS, .threading = FI_THREAD_DOMAIN)};
+
+	test_close(&duel.node->ep->fid);
+	test_threads(2, read_or_close_siblings, &duel);
+}

@@ -1,5 +1,7 @@
 /* Sleeping: every wake-up comes, and waiting costs no CPU. */
+#include <signal.h>
 #include <sys/epoll.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -272,4 +274,36 @@ TEST(wait, idle_after_atomics_of_some, 4, .weft_only = true)
 		    .buf = buffer_of_word(1), .result = buffer_new(8));
 	job_barrier();
 	expect_cheap_idling(node);
+}
+
+static void do_nothing(int number)
+{
+}
+
+static void interrupt_sread(int flags)
+{
+	const struct itimerval often = {{0, 20000}, {0, 20000}};
+	struct node *node = START(.caps = FI_MSG, .wait = FI_WAIT_UNSPEC);
+	struct fi_cq_tagged_entry entry;
+	double began = test_seconds();
+	struct sigaction before;
+	ssize_t status;
+
+	OK(sigaction(SIGALRM,
+		     &(struct sigaction){.sa_handler = do_nothing,
+					 .sa_flags = flags},
+		     &before));
+	OK(setitimer(ITIMER_REAL, &often, NULL));
+	status = fi_cq_sread(node->rx, &entry, 1, NULL, patience());
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
+	OK(sigaction(SIGALRM, &before, NULL));
+	RETURNS(status, -FI_EAGAIN);
+	check_woken(began);
+}
+
+/* A launcher's libraries have threads that may take the signal. */
+TEST(wait, ended_by_a_signal, 1, .weft_only = true, .fatal = true)
+{
+	interrupt_sread(0);
+	interrupt_sread(SA_RESTART);
 }

@@ -1,21 +1,16 @@
 /* A peer is not there, cannot be reached, or is only slow. */
 #include <netinet/in.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
-#include "scene.h"
+#include "wire.h"
 
 #define ABSENCE(title) TEST(absence, title, 2, .weft_only = true, .fatal = true)
 #define SLOW(title) TEST(slow, title, 2, .weft_only = true, .fatal = true)
 
 #define TIMEOUT 0.2
 #define TIMEOUT_TEXT "200 ms"
-/* TCP probes in whole seconds. */
-#define WIRE_TIMEOUT 2.0
-#define WIRE_TIMEOUT_TEXT "2s"
 
 ABSENCE(never_existed)
 {
@@ -33,26 +28,23 @@ ABSENCE(never_existed)
 	CHECK(test_seconds() < start + TIMEOUT + PROMPTLY);
 }
 
-/* However much is posted, -FI_EAGAIN gives way to an error. */
+/* However much is posted, each inject that was accepted is reported. */
 ABSENCE(retrying_ends)
 {
 	const char *service = reserve_service();
 	struct op inject = {OP_TSEND, FORM_INJECT, .buf = buffer_new(4096),
 			    .len = 4096};
-	struct completion lost;
-	ssize_t status;
+	struct node *node;
+	uint64_t accepted = 0;
 
 	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
-	inject.node = OPEN(.caps = ALL_CAPS);
-	insert_service(inject.node, 0, service);
-	for (unsigned int turns = 0;
-	     !(status = op_call(&inject)) || status == -FI_EAGAIN;) {
-		node_progress(inject.node);
-		test_pause(&turns, "an error");
-	}
-	RETURNS(status, -FI_EHOSTUNREACH);
-	while (completion_poll(inject.node->tx, &lost))
-		EQUAL(lost.entry.err, FI_EHOSTUNREACH);
+	node = OPEN(.caps = ALL_CAPS);
+	node->expects_loss = true;
+	insert_service(node, 0, service);
+	for (; !node->lost_sends; accepted++)
+		OK(op_try(node, &inject));
+	await_loss(node, &node->lost_sends, accepted);
+	EQUAL(node->lost_sends, accepted);
 }
 
 ABSENCE(server_starts_late)
@@ -68,6 +60,30 @@ ABSENCE(server_starts_late)
 		node = OPEN(.caps = ALL_CAPS, .host = "127.0.0.1",
 			    .service = service);
 	}
+	pass_message(node, 1, LARGE);
+}
+
+/* Its first send has given up by then, and the address is not inserted again.
+ */
+ABSENCE(server_starts_too_late)
+{
+	const char *service = reserve_service();
+	struct node *node = NULL;
+
+	setenv("FI_WEFT_TIMEOUT", TIMEOUT_TEXT, 1);
+	if (job_rank == 0) {
+		node = OPEN(.caps = ALL_CAPS);
+		insert_service(node, 1, service);
+		for (int i = 0; i < 3; i++)
+			expect_failure(
+				send_pattern(node, OP_TSEND, 1, 9, SMALL),
+				service);
+	}
+	job_barrier();
+	if (job_rank == 1)
+		node = OPEN(.caps = ALL_CAPS, .host = "127.0.0.1",
+			    .service = service);
+	job_barrier();
 	pass_message(node, 1, LARGE);
 }
 
@@ -147,73 +163,13 @@ ABSENCE(no_transport_in_common)
 	if (job_rank == 1)
 		setenv("FI_WEFT_TRANSPORT", "shm", 1);
 	node = START(.caps = ALL_CAPS);
-	expect_failure(TRY(node, OP_TRECV, .peer = OTHER, .directed = true),
+	expect_failure(POST(node, OP_TRECV, .peer = OTHER, .directed = true),
 		       "");
 	job_barrier();
 	node_linger(node, 5 * SETTLE);
 	notes = process_notes_sent();
 	node_linger(node, 5 * SETTLE);
 	EQUAL(process_notes_sent(), notes);
-}
-
-/* Each process is a host of its own, and a wire joins the two. */
-static struct scene start_on_a_wire(void)
-{
-	const char *lanes = getenv("UCX_TLS");
-
-	if (!transport_is("ucx") || !lanes || strcmp(lanes, "tcp") != 0)
-		test_skip("only ucx with UCX_TLS=tcp crosses this wire");
-	process_unshare(CLONE_NEWNET | CLONE_NEWNS);
-	if (mount("none", "/sys", "sysfs", MS_RDONLY, NULL))
-		test_skip("cannot mount a /sys that shows the wire");
-	job_barrier();
-	if (job_rank == 0)
-		process_shell(
-			"ip link add wire type veth peer name wire netns %d",
-			job_pid(1));
-	job_barrier();
-	process_shell("ip address add 192.0.2.%d/24 dev wire; ip link set wire "
-		      "up; ip link set lo up;"
-		      "until ip link show wire | grep -q 'state UP'; do sleep "
-		      "0.02; done",
-		      job_rank + 1);
-	setenv("FI_WEFT_IFACE", "wire", 1);
-	setenv("UCX_NET_DEVICES", "wire", 1);
-	setenv("FI_WEFT_TIMEOUT", WIRE_TIMEOUT_TEXT, 1);
-	return scene_start();
-}
-
-/* Packets go to a station that is not there, so neither kernel is told. */
-static void cut_the_wire(const struct scene *scene)
-{
-	struct work work;
-
-	job_barrier();
-	process_shell("ip neighbour replace 192.0.2.%d lladdr "
-		      "02:00:00:00:00:01 dev wire",
-		      OTHER + 1);
-	job_barrier();
-	work = work_post(scene, OTHER);
-	work_fails(&work, WIRE_TIMEOUT + PROMPTLY, false);
-}
-
-ABSENCE(link_cut_before_contact)
-{
-	struct scene scene = start_on_a_wire();
-
-	cut_the_wire(&scene);
-}
-
-ABSENCE(link_cut_and_mended)
-{
-	struct scene scene = start_on_a_wire();
-
-	scene_exercise(&scene, OTHER);
-	cut_the_wire(&scene);
-	job_barrier();
-	process_shell("ip neighbour delete 192.0.2.%d dev wire", OTHER + 1);
-	node_join(scene.node);
-	scene_exercise(&scene, OTHER);
 }
 
 static struct scene start_impatiently(void)
@@ -255,7 +211,7 @@ SLOW(stopped_in_traffic)
 
 SLOW(stopped_across_a_wire)
 {
-	struct scene scene = start_on_a_wire();
+	struct scene scene = wire_start();
 
 	scene_exercise(&scene, OTHER);
 	stop_and_outwait(&scene, 1.5 * WIRE_TIMEOUT);
@@ -333,10 +289,10 @@ SLOW(stopped_holding_a_grant)
 	job_barrier();
 	if (job_rank == VICTIM) {
 		OK(raise(SIGSTOP));
-		CHECK(op_status(
-			TRY(scene.node, OP_WRITE, .flags = FI_DELIVERY_COMPLETE,
-			    .peer = SURVIVOR, .region = scene.region,
-			    .buf = buffer_filled(MEDIUM, 1), .len = MEDIUM)));
+		CHECK(op_status(POST(
+			scene.node, OP_WRITE, .flags = FI_DELIVERY_COMPLETE,
+			.peer = SURVIVOR, .region = scene.region,
+			.buf = buffer_filled(MEDIUM, 1), .len = MEDIUM)));
 	} else {
 		process_await_stop(VICTIM);
 		test_close(&scene.region->mr->fid);

@@ -2,10 +2,8 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "scene.h"
@@ -127,16 +125,7 @@ CONTAINER(no_dev_shm)
  * itself. */
 CONTAINER(separate_pid_namespaces)
 {
-	pid_t child;
-	int status;
-
-	process_unshare(CLONE_NEWPID);
-	child = fork();
-	if (child) {
-		EQUAL(waitpid(child, &status, 0), child);
-		_exit(status != 0);
-	}
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	process_leave_pid_namespace();
 	EQUAL(getpid(), 1);
 	start_and_work();
 }

@@ -26,11 +26,18 @@ enum {
 /* How many clients one process plays before it is killed. */
 static long batch_size;
 
+/* A client that is killed may not have acknowledged its reply. */
+static bool is_doubt(const struct fi_cq_err_entry *entry)
+{
+	return entry->err && entry->flags == FI_SEND;
+}
+
 static struct completion next_completion(struct node *node)
 {
 	struct completion completion;
 
-	for (unsigned int turns = 0; !bare_poll(node, &completion);)
+	for (unsigned int turns = 0;
+	     !bare_poll(node, &completion) || is_doubt(&completion.entry);)
 		test_pause(&turns, "a completion");
 	return completion;
 }
@@ -126,6 +133,7 @@ static struct node *open_server(struct node_name *server)
 
 	if (job_rank == 0) {
 		node = OPEN(.caps = ALL_CAPS, .one_cq = true);
+		node->expects_loss = true;
 		mine = node_name(node);
 	} else {
 		unsetenv("FI_WEFT_STATS");

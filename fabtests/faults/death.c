@@ -189,8 +189,8 @@ static void stream(struct node *node, enum op_kind kind, struct region *region)
 			buffer_clear(buffer, region->size);
 		if (round == 1)
 			job_barrier();
-		op = TRY(node, kind, .peer = OTHER, .directed = true,
-			 .region = region, .buf = buffer, .len = region->size);
+		op = POST(node, kind, .peer = OTHER, .directed = true,
+			  .region = region, .buf = buffer, .len = region->size);
 		if (op_status(op)) {
 			CHECK(round);
 			break;
@@ -329,6 +329,7 @@ DEATH(last_words_arrive)
 	}
 	job_barrier();
 	if (job_rank == SURVIVOR) {
+		node->expects_loss = true;
 		expect_failure(receive_from_victim(node, LAST_WORDS + 1, SMALL),
 			       "");
 		for (int i = 0; i < LAST_WORDS; i++)
@@ -337,14 +338,15 @@ DEATH(last_words_arrive)
 				      : receive_blank(node, OP_TRECV, i,
 						      MEDIUM),
 				i, length_of_word(i));
-		/* This one was only announced. */
+		/* This one was only announced.  So is its loss. */
 		expect_failure(receive_from_victim(node, LAST_WORDS, 8 * MIB),
 			       "");
+		CHECK(node->lost_receives <= 1);
 	}
 	others_go_on(&scene);
 }
 
-/* The bystander takes the victim's name. */
+/* The bystander takes the victim's name, and the next post finds it. */
 DEATH(and_restart_at_the_same_name)
 {
 	const char *service = reserve_service();
@@ -356,6 +358,8 @@ DEATH(and_restart_at_the_same_name)
 		if (job_rank == BYSTANDER)
 			job_barrier();
 		node = node_open(&named);
+		if (job_rank == BYSTANDER)
+			job_barrier();
 		expect_pattern(receive_blank(node, OP_TRECV, job_rank, LARGE),
 			       job_rank, LARGE);
 		if (job_rank == VICTIM)
@@ -368,7 +372,7 @@ DEATH(and_restart_at_the_same_name)
 	process_kill(VICTIM);
 	expect_failure(receive_from_victim(node, 1, SMALL), service);
 	job_barrier();
-	insert_service(node, VICTIM, service);
+	job_barrier();
 	WAIT(send_pattern(node, OP_TSEND, VICTIM, BYSTANDER, LARGE));
 }
 

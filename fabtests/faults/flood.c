@@ -13,7 +13,8 @@
 #define STALL 0.1
 
 enum {
-	SHIFTS = 4093
+	SHIFTS = 4093,
+	BATCH = 512
 };
 
 struct flood {
@@ -186,4 +187,166 @@ FLOOD(received_backwards)
 FLOOD(received_backwards_with_no_room)
 {
 	receive_backwards("0");
+}
+
+/* Returns what ended it, with the count of sends in *posted. */
+static ssize_t post_sends(struct node *node, const struct op *op,
+			  uint64_t count, uint64_t *posted)
+{
+	struct completion completion;
+	struct op send = *op;
+	ssize_t status = 0;
+
+	send.node = node;
+	for (unsigned int turns = 0;
+	     send.tag < count && (!status || status == -FI_EAGAIN);) {
+		status = op_call(&send);
+		send.tag += !status;
+		if (status)
+			test_pause(&turns, "a send to be accepted");
+		while (status && bare_poll(node, &completion))
+			EQUAL(completion.entry.err, 0);
+	}
+	*posted = send.tag;
+	return status;
+}
+
+/* A batch at a time.  Each context is the tag that the receive must get. */
+static void receive_in_order(struct node *node, uint64_t count, size_t size)
+{
+	char *buffer = buffer_new(size);
+	struct completion got;
+	uintptr_t posted = 0;
+
+	for (uint64_t done = 0; done < count; done++) {
+		for (; posted < count && posted < done + BATCH; posted++)
+			OK(fi_trecv(node->ep, buffer, size, NULL,
+				    FI_ADDR_UNSPEC, 0, UINT64_MAX,
+				    (void *)posted));
+		for (unsigned int turns = 0; !bare_poll(node, &got);)
+			test_pause(&turns, "a message");
+		EQUAL(got.entry.err, 0);
+		EQUAL(got.entry.tag, (uintptr_t)got.entry.op_context);
+		EQUAL(got.entry.len, size);
+	}
+}
+
+/* Successful sends write no completion. */
+static struct node *start_quietly(void)
+{
+	return START(.caps = FI_TAGGED, .one_cq = true, .selective = true,
+		     .counted = FI_SEND, .rx_op_flags = FI_COMPLETION);
+}
+
+/* The receiver needs the sender for each message, so it does not rest. */
+static void await_sends(struct node *node, uint64_t count)
+{
+	uint64_t done = 0, before;
+
+	for (unsigned int turns = 0; done < count;
+	     test_pause(&turns, "the sends")) {
+		before = done;
+		done = fi_cntr_read(node_counter(node, FI_SEND));
+		turns = done > before ? 0 : turns;
+	}
+}
+
+/* The receiver waits for the last message, as in an MPI barrier. */
+static void flood_then_barrier(uint64_t count, enum op_form form, size_t size)
+{
+	struct node *node = start_quietly();
+	struct op send = {OP_TSEND, form, .peer = 1, .buf = buffer_new(size),
+			  .len = size};
+	uint64_t posted;
+
+	if (job_rank == 0) {
+		OK(post_sends(node, &send, count + 1, &posted));
+		await_sends(node, posted);
+	} else {
+		RUN(node, OP_TRECV, .tag = count, .buf = send.buf, .len = size);
+		receive_in_order(node, count, size);
+	}
+}
+
+FLOOD(of_long_sends_and_then_a_barrier)
+{
+	flood_then_barrier(20000, FORM_PLAIN, 40000);
+}
+
+FLOOD(of_injects_and_then_a_barrier)
+{
+	flood_then_barrier(20000, FORM_INJECT, 4096);
+}
+
+FLOOD(million_sends_and_then_a_barrier)
+{
+	flood_then_barrier(SANITIZED ? 100000 : 1000000, FORM_PLAIN, 1000);
+}
+
+FLOOD(past_the_hard_limit)
+{
+	struct op send = {OP_TSEND, FORM_INJECT, .peer = 1,
+			  .buf = buffer_new(4096), .len = 4096};
+	uint64_t posted = 0, both[2];
+	struct node *node;
+
+	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1m", 1);
+	setenv("FI_WEFT_BACKLOG_LIMIT", "6 MiB", 1);
+	log_capture();
+	unsetenv("FI_LOG_LEVEL");
+	node = start_quietly();
+	if (job_rank == 0) {
+		RETURNS(post_sends(node, &send, UINT64_MAX, &posted),
+			-FI_ENOBUFS);
+		CHECK(strstr(log_take(), "FI_WEFT_BACKLOG_LIMIT"));
+		/* The receiver and the transport hold some too. */
+		CHECK(posted * send.len > 4 * MIB &&
+		      posted * send.len < 10 * MIB);
+	}
+	job_gather(&posted, sizeof(posted), both);
+	if (job_rank == 1)
+		receive_in_order(node, both[0], send.len);
+	else
+		await_sends(node, posted);
+}
+
+/* The target does not read its queue, but its endpoint goes on serving. */
+FLOOD(of_writes_with_data)
+{
+	enum {
+		WRITES = 300000
+	};
+	struct op op = {OP_WRITE, FORM_INJECT_DATA, .peer = 1,
+			.buf = buffer_new(8), .len = 8};
+	struct completion got;
+	long before, growth;
+	double moved;
+
+	setenv("FI_WEFT_UNEXPECTED_LIMIT", "1m", 1);
+	op.node = START(.caps = FI_RMA | FI_TAGGED, .one_cq = true);
+	op.region = region_start(op.node, 8);
+	flush_messages(op.node);
+	before = process_footprint().memory;
+	job_barrier();
+	for (moved = test_seconds(); job_rank == 0 && op.data < WRITES &&
+				     test_seconds() < moved + 5 * STALL;) {
+		if (op_call(&op)) {
+			node_progress(op.node);
+		} else {
+			op.data++;
+			moved = test_seconds();
+		}
+	}
+	CHECK(op.data < WRITES);
+	job_barrier();
+	growth = process_footprint().memory - before;
+	if (!SANITIZED && job_rank == 1 && growth > (long)(MIB + OVERHEAD))
+		test_fail("it has grown by %ld KiB", growth / (long)KIB);
+	for (; job_rank == 0 && op.data < WRITES; op.data++)
+		OK(op_try(op.node, &op));
+	for (uint64_t data = 0; job_rank == 1 && data < WRITES; data++) {
+		for (unsigned int turns = 0; !bare_poll(op.node, &got);)
+			test_pause(&turns, "a write");
+		EQUAL(got.entry.data, data);
+	}
 }

@@ -1,5 +1,7 @@
 /* The application forks, takes signals and exits as it pleases. */
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -225,8 +227,10 @@ static void exit_without_closing(bool from_handler)
 		for (;;)
 			node_progress(scene.node);
 	}
+	/* The sends of its work that were only announced. */
+	scene.node->expects_loss = true;
 	expect_failure(
-		TRY(scene.node, OP_TRECV, .peer = VICTIM, .directed = true),
+		POST(scene.node, OP_TRECV, .peer = VICTIM, .directed = true),
 		"");
 	expect_pattern(receive_blank(scene.node, OP_TRECV, 1, SMALL), 1, SMALL);
 }
@@ -239,4 +243,35 @@ GUEST(exits_without_closing)
 GUEST(exits_from_a_signal_handler)
 {
 	exit_without_closing(true);
+}
+
+static atomic_bool switching;
+
+/* Takes the place of the C library's, to feign a busy core. */
+int getrusage(__rusage_who_t who, struct rusage *usage)
+{
+	static atomic_long switches;
+	int ret = (int)syscall(SYS_getrusage, who, usage);
+
+	if (switching)
+		usage->ru_nivcsw = atomic_fetch_add(&switches, 1000000);
+	return ret;
+}
+
+/* On shm that is a reason to fetch a message.  On TCP it would cost a round
+ * trip. */
+GUEST(busy_core_changes_nothing_on_tcp)
+{
+	struct node *node = START(.caps = FI_TAGGED);
+
+	if (!transport_is_tcp())
+		test_skip("it is about TCP");
+	switching = true;
+	for (int i = 0; i < 10; i++) {
+		pass_message(node, 1, 100 * KIB);
+		test_sleep(SETTLE / 4);
+	}
+	job_barrier();
+	test_close(&node->ep->fid);
+	EQUAL(stats_total("zero_copy_bytes"), 0);
 }

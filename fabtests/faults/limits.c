@@ -44,8 +44,10 @@ static void reap(struct life *life, unsigned int *turns)
 	while (bare_poll(&life->node, &completion)) {
 		struct op *op = completion.entry.op_context;
 
-		CHECK(op && !op->done);
-		op->done = true;
+		/* A report of lost messages has no context. */
+		CHECK(op ? !op->done : completion.entry.err);
+		if (op)
+			op->done = true;
 		if (completion.entry.err && !life->status)
 			memcpy(life->text, completion.text, sizeof(life->text));
 		note_failure(life, -completion.entry.err);

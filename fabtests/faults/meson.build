@@ -1,7 +1,8 @@
 faults = executable('weft-faults',
-  'absence.c', 'allocator.c', 'bare.c', 'container.c', 'crowd.c', 'death.c',
-  'flood.c', 'guest.c', 'limits.c', 'misuse.c', 'process.c', 'scene.c',
-  'stall.c', 'strangers.c', '../conformance/common.c',
+  'absence.c', 'allocator.c', 'bare.c', 'cancel.c', 'closure.c', 'container.c',
+  'crowd.c', 'cuts.c', 'death.c', 'departure.c', 'flood.c', 'guest.c', 'limits.c',
+  'misuse.c', 'outage.c', 'process.c', 'scene.c', 'stall.c', 'strangers.c', 'tap.c',
+  'wire.c', '../conformance/common.c',
   c_args: '-DSANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int()),
   include_directories: public_include,
   dependencies: [harness, cc.find_library('dl')],
@@ -17,25 +18,27 @@ isolated = find_program('isolated')
 
 # On UCX an endpoint costs too much for the crowds, and its own shared memory
 # has the weaknesses that docs/failures.md lists.
-on_ucx = ['--transport', 'ucx', '-x', 'crowd.ten*', '-x', 'crowd.local*', '-x', 'flood.gigabytes']
+on_ucx = ['--transport', 'ucx', '-x', 'crowd.ten*', '-x', 'crowd.local*', '-x', 'flood.gigabytes', '-x', 'flood.million*']
+shm_only = ['-x', 'closure.with*', '-x', 'closure.after*', '-x', 'closure.of_a_connection*']
+tcp_only = ['-x', 'outage', '-x', '*wire*', '-x', '*on_tcp']
 fault_runs = {
   'shm': [
     '--transport', 'shm', '-x', 'crowd', '-x', 'flood.gigabytes',
-    '-x', 'absence.no_transport*', '-x', 'absence.link*', '-x', 'slow.stopped_across*',
+    '-x', 'flood.million*', '-x', 'absence.no_transport*', tcp_only,
   ],
-  'shm crowds': ['--transport', 'shm', '--timeout', '180', 'crowd', 'flood.gigabytes'],
+  'shm crowds': ['--transport', 'shm', '--timeout', '180', 'crowd', 'flood.gigabytes', 'flood.million*'],
   'shm one thread': [
     '--transport', 'shm', '--threading', 'domain', '--progress', 'manual',
-    'death', 'absence.closes*', 'flood.received*',
+    'death', 'absence.closes*', 'flood.received*', 'cancel', 'cuts.on_one_host',
   ],
 }
 soak_runs = {'shm': {'FI_WEFT_TRANSPORT': 'shm'}}
 if 'ucx' in transports
   fault_runs += {
-    'ucx tcp': [on_ucx, '-x', 'guest.child_opens*', '-x', 'limits.address_space'],
+    'ucx tcp': [on_ucx, shm_only, '-x', 'guest.child_opens*', '-x', 'limits.address_space'],
     'ucx sm': [
-      on_ucx, '-x', 'slow.stopped_across*', '-x', 'death.while*',
-      'death', 'slow', 'flood', 'strangers.malformed*',
+      on_ucx, shm_only, tcp_only, '-x', 'death.while*',
+      'death', 'slow', 'flood', 'strangers.malformed*', 'cancel', 'closure', 'cuts', 'departure',
     ],
   }
   soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
@@ -50,6 +53,16 @@ foreach name, options : fault_runs
     timeout: 600,
   )
 endforeach
+
+# Only a sanitizer sees what these would do to memory that has been freed.
+test('shm lifetimes', isolated,
+  args: [faults, '--tap', '--transport', 'shm', 'cancel', 'cuts.on_one_host', 'closure.of_a_peer*'],
+  protocol: 'tap',
+  env: test_env,
+  depends: libraries,
+  suite: ['faults', 'sanitize'],
+  timeout: 600,
+)
 
 foreach name, variables : soak_runs
   test('soak on ' + name, isolated,

@@ -170,6 +170,20 @@ void process_unshare(int flags)
 		OK(mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL));
 }
 
+void process_leave_pid_namespace(void)
+{
+	pid_t child;
+	int status;
+
+	process_unshare(CLONE_NEWPID);
+	child = fork();
+	if (child) {
+		EQUAL(waitpid(child, &status, 0), child);
+		_exit(status != 0);
+	}
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
 void process_become(int user)
 {
 	if (setgid(user) || setuid(user))

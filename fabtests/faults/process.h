@@ -33,6 +33,9 @@ long count_paths(const char *pattern);
 void process_deny(int system_call);
 /* Skips the case unless these namespaces can be had. */
 void process_unshare(int flags);
+/* Goes on as process 1 of a new namespace, in which the others have no number.
+ */
+void process_leave_pid_namespace(void);
 /* Skips the case unless this process can become that user. */
 void process_become(int user);
 /* Runs a shell command, which must succeed. */

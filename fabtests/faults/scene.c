@@ -2,13 +2,14 @@
 
 #include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
 enum {
 	WORD_ROOM = 64,
 	EXERCISE_TAG = 1000,
-	WORK_TAG = 2000,
+
 	REPEATS = 4
 };
 
@@ -83,22 +84,6 @@ void scene_exercise(const struct scene *scene, int peer)
 	test_note("after traffic with process %d", peer);
 }
 
-struct op *scene_post(struct node *node, const struct op *op)
-{
-	struct op *copy = test_alloc(sizeof(*copy));
-	ssize_t status;
-
-	*copy = *op;
-	status = op_try(node, copy);
-	if (status) {
-		copy->completion.entry.err = (int)-status;
-		snprintf(copy->completion.text, sizeof(copy->completion.text),
-			 "refused at once");
-		copy->done = true;
-	}
-	return copy;
-}
-
 struct work work_post(const struct scene *scene, int peer)
 {
 	char *out = buffer_filled(LARGE, WORK_TAG);
@@ -118,7 +103,7 @@ struct work work_post(const struct scene *scene, int peer)
 	struct work work;
 
 	for (size_t i = 0; i < COUNT_OF(work.ops); i++)
-		work.ops[i] = scene_post(scene->node, &ops[i]);
+		work.ops[i] = op_post(scene->node, &ops[i]);
 	return work;
 }
 
@@ -149,6 +134,24 @@ void work_succeeds(const struct work *work)
 	expect_pattern(work->ops[0], WORK_TAG, LARGE);
 }
 
+void work_clear(const struct work *work)
+{
+	for (size_t i = 0; i < COUNT_OF(work->ops); i++) {
+		const struct op *op = work->ops[i];
+
+		buffer_clear(op->result ? op->result : op->buf, op->len);
+	}
+}
+
+void work_check_blank(const struct work *work)
+{
+	for (size_t i = 0; i < COUNT_OF(work->ops); i++) {
+		const struct op *op = work->ops[i];
+
+		buffer_check_blank(op->result ? op->result : op->buf, op->len);
+	}
+}
+
 void expect_failure(struct op *op, const char *cause)
 {
 	if (!op_status(op))
@@ -161,6 +164,7 @@ void expect_failure(struct op *op, const char *cause)
 void work_fails(const struct work *work, double seconds, bool granted)
 {
 	double limit = test_seconds() + seconds;
+	struct op *later[COUNT_OF(work->ops)];
 
 	for (size_t i = 0; i < COUNT_OF(work->ops); i++) {
 		struct op *op = work->ops[i];
@@ -174,15 +178,18 @@ void work_fails(const struct work *work, double seconds, bool granted)
 		struct op again = *work->ops[i];
 
 		test_note("operation %zu again", i);
-		if (again.kind == OP_TRECV) {
-			expect_failure(op_post(again.node, &again), "");
-		} else {
-			ssize_t status = op_call(&again);
-
-			CHECK(status < 0 && status != -FI_EAGAIN);
-		}
+		later[i] = op_post(again.node, &again);
 	}
+	for (size_t i = 0; i < COUNT_OF(later); i++)
+		expect_failure(later[i], "peer");
+	CHECK(test_seconds() < limit + seconds);
 	test_note("after the failure");
+}
+
+void await_loss(struct node *node, const uint64_t *count, uint64_t least)
+{
+	for (unsigned int turns = 0; op_collect(node), *count < least;)
+		test_pause(&turns, "a loss to be reported");
 }
 
 void await_death(struct node *node)
@@ -225,4 +232,9 @@ bool transport_is(const char *name)
 {
 	return !strcmp(test_options.transport ? test_options.transport : "shm",
 		       name);
+}
+
+bool transport_is_tcp(void)
+{
+	return transport_is("ucx") && !strcmp(getenv("UCX_TLS") ?: "", "tcp");
 }

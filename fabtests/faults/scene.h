@@ -13,6 +13,10 @@
 /* Each process has one slice of every region to itself. */
 #define SLICE (512 * KIB)
 
+enum {
+	WORK_TAG = 2000
+};
+
 enum role {
 	SURVIVOR,
 	VICTIM,
@@ -37,10 +41,6 @@ struct scene scene_around(struct node *node);
  * to be granted. */
 void scene_exercise(const struct scene *scene, int peer);
 
-/* A post that is refused at once counts as having failed. */
-struct op *scene_post(struct node *node, const struct op *op);
-#define TRY(node, ...) AT_LINE(scene_post(node, OP(__VA_ARGS__)))
-
 struct work work_post(const struct scene *scene, int peer);
 /* Collective: `dialler` posts work, and the victim stops as soon as it has sent
  * that note of the handshake. */
@@ -49,12 +49,19 @@ struct work work_halt_handshake(const struct scene *scene, int dialler,
 /* The peer's part in the work. */
 void work_serve(const struct scene *scene, int peer);
 void work_succeeds(const struct work *work);
+/* Its buffers. */
+void work_clear(const struct work *work);
+void work_check_blank(const struct work *work);
 /* Within `seconds`.  With `granted`, one-sided operations may have succeeded
- * without the peer.  Afterwards every post must fail. */
+ * without the peer.  Afterwards every post must be accepted, and fail. */
 void work_fails(const struct work *work, double seconds, bool granted);
 
 /* Checks that an operation fails, and that its text has `cause` in it. */
 void expect_failure(struct op *op, const char *cause);
+
+/* Collects completions until one of the node's counts of loss reaches `least`.
+ */
+void await_loss(struct node *node, const uint64_t *count, uint64_t least);
 
 /* Polls until killed. */
 noreturn void await_death(struct node *node);
@@ -65,5 +72,6 @@ const char *reserve_service(void);
 void insert_service(struct node *node, int rank, const char *service);
 
 bool transport_is(const char *name);
+bool transport_is_tcp(void);
 
 #endif

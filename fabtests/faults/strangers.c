@@ -1,18 +1,13 @@
 /* Callers that have no business with an endpoint, and peers that talk nonsense.
  */
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <weft/transport.h>
-
 #include "scene.h"
+#include "tap.h"
 
 #define STRANGERS(title)                                                       \
 	TEST(strangers, title, 2, .weft_only = true, .fatal = true)
@@ -130,7 +125,6 @@ STRANGERS(auth_key)
 	pass_message(node, 1, SMALL);
 }
 
-static struct weft_transport_ops honest;
 static atomic_bool garbling;
 
 static int send_garbled(struct weft_conn *conn,
@@ -140,32 +134,7 @@ static int send_garbled(struct weft_conn *conn,
 	static const struct weft_header garbage = {
 		{UINT64_MAX, UINT64_MAX, UINT64_MAX}};
 
-	return honest.send(conn, garbling ? &garbage : header, payload, length);
-}
-
-/* Changes this process's copy of the transport's table, before Weft reads it.
- */
-static void tap_transport(void)
-{
-	struct weft_transport_ops *table;
-	char path[PATH_MAX];
-	size_t into_page;
-	void *library;
-
-	snprintf(path, sizeof(path), "%s/libweft-%s.so",
-		 getenv("FI_PROVIDER_PATH") ?: ".",
-		 test_options.transport ?: "shm");
-	library = dlopen(path, RTLD_NOW);
-	if (!library)
-		test_skip("%s", dlerror());
-	table = dlsym(library, "weft_transport");
-	into_page = (uintptr_t)table % getpagesize();
-	OK(mprotect((char *)table - into_page, into_page + sizeof(*table),
-		    PROT_READ | PROT_WRITE));
-	honest = *table;
-	table->send = send_garbled;
-	table->reserve = NULL;
-	table->commit = NULL;
+	return tap_send(conn, garbling ? &garbage : header, payload, length);
 }
 
 /* fabtests/fuzz tries the frames that are only slightly wrong. */
@@ -174,17 +143,18 @@ TEST(strangers, malformed_frame, 3, .weft_only = true, .fatal = true)
 	struct scene scene;
 
 	if (job_rank == VICTIM)
-		tap_transport();
+		tap_transport(send_garbled);
 	scene = scene_start();
 	if (job_rank != BYSTANDER)
 		scene_exercise(&scene, OTHER);
+	scene.node->expects_loss = job_rank != BYSTANDER;
 	job_barrier();
 	garbling = true;
 	if (job_rank == VICTIM)
-		TRY(scene.node, OP_TSEND, FORM_INJECT, .peer = SURVIVOR);
+		POST(scene.node, OP_TSEND, FORM_INJECT, .peer = SURVIVOR);
 	if (job_rank != BYSTANDER)
-		expect_failure(TRY(scene.node, OP_TRECV, .peer = OTHER,
-				   .directed = true),
+		expect_failure(POST(scene.node, OP_TRECV, .peer = OTHER,
+				    .directed = true),
 			       job_rank == SURVIVOR ? "it sent" : "");
 	if (job_rank != VICTIM)
 		scene_exercise(&scene, SURVIVOR + BYSTANDER - job_rank);

@@ -87,6 +87,7 @@ struct weft_hello some_hello(void)
 
 	hello.from = name_number(choose(&script, NAMES));
 	hello.incarnation = rig.station.incarnation + choose(&script, 4) - 1;
+	hello.serial = choose(&script, 3);
 	if (one_in(8))
 		((uint8_t *)&hello)[choose(&script, sizeof(hello))] ^=
 			choose(&script, 256);
@@ -96,7 +97,8 @@ struct weft_hello some_hello(void)
 
 /* The layer above. */
 
-static struct weft_peer *create(struct weft_station *station)
+static struct weft_peer *create(struct weft_station *station,
+				const struct weft_name *name)
 {
 	/* A caller without the secret leaves no trace. */
 	REQUIRE(rig.secret_told);
@@ -127,6 +129,17 @@ static void connected(struct weft_peer *peer)
 static void dying(struct weft_peer *peer)
 {
 	REQUIRE(peer->error < 0 && *weft_peer_why(peer));
+}
+
+static uint64_t received(struct weft_peer *peer)
+{
+	return choose(&script, 2);
+}
+
+static void ending(struct weft_peer *peer)
+{
+	REQUIRE(peer->state == WEFT_PEER_FAILED);
+	peer->call_back = one_in(4);
 }
 
 static void detached(struct weft_peer *peer)
@@ -164,9 +177,7 @@ static void call_out(void)
 	if (!peer)
 		return;
 	weft_peer_hold(peer);
-	weft_peer_revive(peer);
-	if (peer->state == WEFT_PEER_IDLE)
-		weft_peer_dial(peer);
+	weft_peer_reach(peer);
 }
 
 static int some_far_end(void)
@@ -180,7 +191,7 @@ static void say_note(void)
 {
 	const int fds[] = {STDERR_FILENO, STDERR_FILENO};
 	struct weft_link link = {.fd = some_far_end()};
-	enum weft_note_type type = choose(&script, 16);
+	enum weft_note_type type = choose(&script, WEFT_NOTE_NAME + 2);
 	static char body[WEFT_NOTE_MAX + 1];
 	size_t length = 0;
 
@@ -194,9 +205,14 @@ static void say_note(void)
 
 		memcpy(body, &hello, length = sizeof(hello));
 	} else if (type == WEFT_NOTE_WELCOME) {
-		uint64_t incarnation = some_hello().incarnation;
+		struct weft_welcome welcome = {some_hello().incarnation,
+					       choose(&script, 3)};
 
-		memcpy(body, &incarnation, length = sizeof(incarnation));
+		memcpy(body, &welcome, length = sizeof(welcome));
+	} else if (type == WEFT_NOTE_FAREWELL) {
+		struct weft_farewell farewell = {.leaving = choose(&script, 5)};
+
+		memcpy(body, &farewell, length = sizeof(farewell));
 	} else if (type == WEFT_NOTE_OFFER || type == WEFT_NOTE_ANSWER) {
 		memcpy(body, selection.choices[choose(&script, 3)].name,
 		       length = WEFT_TRANSPORT_NAME);
@@ -215,8 +231,10 @@ static void say_the_right_thing(void)
 		weft_link_send(&link, WEFT_NOTE_HELLO, &hello, sizeof(hello),
 			       NULL, 0);
 	} else if (link.note.type == WEFT_NOTE_HELLO) {
-		weft_link_send(&link, WEFT_NOTE_WELCOME, &hello.incarnation,
-			       sizeof(hello.incarnation), NULL, 0);
+		weft_link_send(&link, WEFT_NOTE_WELCOME,
+			       &(struct weft_welcome){
+				       .incarnation = hello.incarnation},
+			       sizeof(struct weft_welcome), NULL, 0);
 	} else if (link.note.type == WEFT_NOTE_OFFER) {
 		link.round = link.note.round;
 		weft_link_send(&link,
@@ -290,6 +308,8 @@ static void start(void)
 							.opened = opened,
 							.connected = connected,
 							.dying = dying,
+							.received = received,
+							.ending = ending,
 							.detached = detached};
 	static const struct weft_settings settings = {.timeout = WEFT_SECOND};
 	static struct weft_client client = {.kicked = true};

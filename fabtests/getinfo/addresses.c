@@ -95,9 +95,9 @@ TEST(addresses, arguments_override_hints, 1)
 
 TEST(addresses, as_text, 1)
 {
-	static const char *const bad[] = {
-		"fi_addr_psmx2://1:2", "fi_sockaddr_in6://[::1:7",
-		"weft://127.0.0.1:7/0123456789abcdef"};
+	static const char *const bad[] = {"fi_addr_psmx2://1:2",
+					  "fi_sockaddr_in6://[::1:7",
+					  "weft://127.0.0.1:7/xyz"};
 	struct fi_info *info =
 		GRANTED(v4_hints(), 0, "fi_sockaddr_in://127.0.0.2:7471?qos=3");
 
@@ -112,6 +112,8 @@ TEST(addresses, as_text, 1)
 	for (size_t i = 0; i < COUNT_OF(bad); i++)
 		REFUSED("cannot offer node", NULL, 0, bad[i]);
 	REFUSED("cannot offer node", NULL, 0, "fi_sockaddr://127.0.0.1:1", "2");
+	REFUSED("no such endpoint", NULL, 0,
+		"weft://127.0.0.1:7/0123456789abcdef");
 }
 
 /* As fi_pingpong's client does. */

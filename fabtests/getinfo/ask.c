@@ -72,6 +72,15 @@ void refused(const char *reason, const struct question *question)
 		test_fail("the log lacks '%s': %s", reason, log_text);
 }
 
+uint64_t hmem(void)
+{
+	struct fi_info *info;
+
+	return ask(&(struct question){.hints = WITH(caps, FI_HMEM)}, &info)
+		       ? 0
+		       : FI_HMEM;
+}
+
 static void pass(struct node *node, enum op_kind send, enum op_kind receive)
 {
 	uint64_t *words = test_alloc(2 * sizeof(*words));

@@ -26,6 +26,9 @@ void refused(const char *reason, const struct question *question);
 /* Whether the log of the latest question holds `text`. */
 bool logged(const char *text);
 
+/* FI_HMEM if this machine has a GPU, or the stand-in for one.  Else 0. */
+uint64_t hmem(void);
+
 #define GRANTED(...)                                                           \
 	(test_reach(__FILE__, __LINE__),                                       \
 	 granted(&(struct question){.hints = __VA_ARGS__}))

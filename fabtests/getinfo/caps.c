@@ -1,11 +1,12 @@
 /* Capabilities and modes. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ask.h"
 
 #define PRIMARY                                                                \
-	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | FI_HMEM)
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | hmem())
 #define RMA_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define WAYS (FI_SEND | FI_RECV | RMA_WAYS)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
@@ -58,6 +59,16 @@ TEST(caps, only_the_primary_ones_asked, 1)
 		EQUAL(info->caps & (FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT),
 		      0);
 	}
+}
+
+/* The tests of memory check that it is granted with the stand-in's GPU. */
+TEST(caps, no_hmem_without_a_gpu, 1)
+{
+	setenv("STAND_IN_NO_GPU", "1", 1);
+	if (!access("/dev/nvidiactl", F_OK))
+		test_skip("this machine has a GPU");
+	REFUSED("FI_HMEM is not offered", WITH(caps, FI_MSG | FI_HMEM));
+	REFUSED("FI_HMEM is not offered", WITH(rx_attr->caps, FI_HMEM));
 }
 
 TEST(caps, modifiers, 1)
@@ -141,8 +152,8 @@ TEST(caps, mr_mode, 1)
 
 	EQUAL(mr_mode(0, FI_RMA, 0), 0);
 	EQUAL(mr_mode(0, FI_RMA, every), 0);
-	EQUAL(mr_mode(0, FI_RMA | FI_HMEM, 0), 0);
-	EQUAL(mr_mode(0, FI_RMA | FI_HMEM, every), FI_MR_HMEM);
+	EQUAL(mr_mode(0, FI_RMA | hmem(), 0), 0);
+	EQUAL(mr_mode(0, FI_RMA | hmem(), every), hmem() ? FI_MR_HMEM : 0);
 	EQUAL(mr_mode(0, FI_RMA, MR_BASIC), MR_BASIC);
 	EQUAL(mr_mode(0, FI_RMA, MR_SCALABLE), MR_SCALABLE);
 	EQUAL(mr_mode(FI_VERSION(1, 4), FI_RMA, 0), MR_SCALABLE);

@@ -1,4 +1,5 @@
-/* What middleware asks for.  Each answer must also give a working endpoint. */
+/* What middleware asks for.  Each answer must also give a working endpoint.
+ * Middleware that is refused FI_HMEM asks again without it. */
 #include "ask.h"
 
 #define BASIC (FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
@@ -62,7 +63,7 @@ TEST(consumers, open_mpi_4_mtl, 1)
 
 TEST(consumers, open_mpi_5_mtl, 1)
 {
-	open_mpi_mtl(FI_VERSION(1, 18), FI_MSG | FI_HMEM,
+	open_mpi_mtl(FI_VERSION(1, 18), FI_MSG | hmem(),
 		     FI_MR_ALLOCATED | FI_MR_HMEM, FI_THREAD_DOMAIN);
 	open_mpi_mtl(FI_VERSION(1, 9), FI_MSG, FI_MR_ALLOCATED, FI_THREAD_SAFE);
 }
@@ -80,7 +81,7 @@ TEST(consumers, open_mpi_4_btl, 1)
 
 TEST(consumers, open_mpi_5_btl, 1)
 {
-	struct fi_info *hints = rdm_hints(FI_RMA | FI_ATOMIC | FI_HMEM,
+	struct fi_info *hints = rdm_hints(FI_RMA | FI_ATOMIC | hmem(),
 					  BASIC | FI_MR_ENDPOINT | FI_MR_HMEM);
 	struct node *mtl = OPEN(.caps = FI_TAGGED | FI_MSG);
 
@@ -130,8 +131,7 @@ TEST(consumers, gasnet, 1)
 	struct fi_info *rma = rdm_hints(FI_RMA, BASIC | FI_MR_ENDPOINT);
 
 	serve(rdm_hints(caps, BASIC | FI_MR_ENDPOINT), FI_VERSION(1, 5));
-	serve(rdm_hints(caps | FI_HMEM, BASIC | FI_MR_ENDPOINT | FI_MR_HMEM),
-	      0);
+	serve(rdm_hints(caps | hmem(), BASIC | FI_MR_ENDPOINT | FI_MR_HMEM), 0);
 	rma->mode = 0;
 	struct node *first = exercise(serve(rma, FI_VERSION(1, 5)));
 
@@ -144,7 +144,7 @@ TEST(consumers, aws_ofi_nccl, 1)
 	static const uint32_t versions[] = {
 		FI_VERSION(1, 20), FI_VERSION(1, 18), FI_VERSION(1, 6)};
 	struct fi_info *hints =
-		rdm_hints(FI_MSG | FI_TAGGED | FI_RMA | FI_HMEM | REACH,
+		rdm_hints(FI_MSG | FI_TAGGED | FI_RMA | hmem() | REACH,
 			  BASIC | FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_HMEM);
 
 	order(hints, FI_ORDER_SAS);

@@ -39,7 +39,7 @@ TEST(hints, context_limits, 1)
 
 TEST(hints, endpoint_limits, 1)
 {
-	LIMIT(ep_attr->protocol_version, 1);
+	LIMIT(ep_attr->protocol_version, 2);
 	LIMIT(ep_attr->max_msg_size, (size_t)PTRDIFF_MAX);
 	LIMIT(ep_attr->max_order_raw_size, 2048);
 	LIMIT(ep_attr->max_order_war_size, 2048);

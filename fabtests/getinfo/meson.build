@@ -1,4 +1,4 @@
-getinfo = executable('getinfo', 'ask.c', 'addresses.c', 'caps.c', 'consumers.c', 'hints.c',
+getinfo = executable('getinfo', 'ask.c', 'addresses.c', 'caps.c', 'consumers.c', 'hints.c', 'naming.c',
   dependencies: harness,
 )
 

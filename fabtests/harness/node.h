@@ -58,6 +58,10 @@ struct node {
 	struct fid_ep *ep;
 	struct fid_cntr *counters[64]; /* by the bit number of the flag */
 	fi_addr_t peer[JOB_MAX];       /* by rank, once joined */
+	/* Messages reported lost, which fails a case that has not set
+	 * `expects_loss`. */
+	bool expects_loss;
+	uint64_t lost_sends, lost_receives;
 	struct node *next;
 };
 

@@ -69,7 +69,17 @@ struct completion completion_next(struct node *node, struct fid_cq *cq)
 	return completion;
 }
 
-static void collect(struct fid_cq *cq)
+static bool count_loss(struct node *node, const struct fi_cq_err_entry *entry)
+{
+	if (!node->expects_loss || !entry->err || entry->op_context)
+		return false;
+	/* An inject that never left has an entry of its own. */
+	*(entry->flags & FI_RECV ? &node->lost_receives : &node->lost_sends) +=
+		entry->flags & (FI_MSG | FI_TAGGED | FI_RMA) ? 1 : entry->data;
+	return true;
+}
+
+static void collect(struct node *node, struct fid_cq *cq)
 {
 	struct completion completion;
 
@@ -77,6 +87,8 @@ static void collect(struct fid_cq *cq)
 		const struct fi_cq_err_entry *entry = &completion.entry;
 		struct op *op = entry->op_context;
 
+		if (count_loss(node, entry))
+			continue;
 		if (!op)
 			test_fail("a stray completion: flags %#llx, %s %s",
 				  (unsigned long long)entry->flags,
@@ -94,8 +106,8 @@ static void collect(struct fid_cq *cq)
 
 void op_collect(struct node *node)
 {
-	collect(node->tx);
-	collect(node->rx);
+	collect(node, node->tx);
+	collect(node, node->rx);
 }
 
 static struct fid_cq *queue_of(const struct op *op)
@@ -111,7 +123,7 @@ ssize_t op_try(struct node *node, struct op *op)
 	op->node = node;
 	op->done = false;
 	while ((status = op_call(op)) == -FI_EAGAIN) {
-		collect(queue_of(op));
+		collect(node, queue_of(op));
 		node_progress(node);
 		test_pause(&turns, "a post to be accepted");
 	}
@@ -134,7 +146,8 @@ struct op *op_post(struct node *node, const struct op *op)
 
 int op_status(struct op *op)
 {
-	for (unsigned int turns = 0; collect(queue_of(op)), !op->done;) {
+	for (unsigned int turns = 0;
+	     collect(op->node, queue_of(op)), !op->done;) {
 		node_progress(op->node);
 		test_pause(&turns, kinds[op->kind].name);
 	}

@@ -1,5 +1,6 @@
 /* CUDA memory: run with --memory cuda.  What only the stand-in can show or
  * cause is skipped on a real driver. */
+#include <cuda.h>
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,4 +217,98 @@ CUDA_TEST(host_memory_is_left_alone)
 	    .len = SIZE);
 	EQUAL(memory[SIZE - 1], 1);
 	EQUAL(driver->objects, before);
+}
+
+#define QUOTE(name) #name
+#define CALL(name, ...)                                                        \
+	EQUAL(((__typeof__(name) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW),     \
+					 QUOTE(name)))(__VA_ARGS__),           \
+	      CUDA_SUCCESS)
+
+/* Both calls return before the device has done them.  The large fills ahead
+ * keep a real one busy meanwhile. */
+static void fill_lazily(char *memory, size_t size, int value, bool by_copy)
+{
+	const size_t busy = driver ? size : 4096 * MIB;
+	static char *other;
+	CUcontext context;
+
+	other = other ? other : device_cuda.alloc(busy);
+	CALL(cuDevicePrimaryCtxRetain, &context, 0);
+	CALL(cuCtxPushCurrent, context);
+	for (int i = 0; i < 8; i++)
+		CALL(cuMemsetD8, (uintptr_t)other, value, busy);
+	if (by_copy)
+		CALL(cuMemcpy, (uintptr_t)memory, (uintptr_t)other, size);
+	else
+		CALL(cuMemsetD8, (uintptr_t)memory, value, size);
+	CALL(cuCtxPopCurrent, &context);
+}
+
+/* The first round finds the memory new to Weft, and the second does not. */
+static void send_after_filling(struct node *node, char *memory, size_t size,
+			       bool by_copy)
+{
+	char *got = test_alloc(size);
+
+	for (int value = 1; value <= 2; value++) {
+		if (job_rank == 0)
+			fill_lazily(memory, size, value, by_copy);
+		RUN(node, OP_SEND + job_rank, .peer = !job_rank,
+		    .buf = job_rank ? got : memory, .len = size);
+		for (size_t i = 0; job_rank && i < size; i++)
+			EQUAL(got[i], value);
+	}
+}
+
+CUDA_TEST(sends_follow_memcpy_and_memset)
+{
+	struct node *node = start(false);
+
+	pass(node, buffer_new(SIZE), SIZE, 1);
+	for (int by_copy = 0; by_copy < 2; by_copy++) {
+		send_after_filling(node, buffer_new(SIZE), SIZE, by_copy);
+		send_after_filling(node, buffer_new(SIZE), 64, by_copy);
+	}
+}
+
+static char *map_virtual_memory(void)
+{
+	const CUmemLocation gpu = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+	CUmemGenericAllocationHandle handle;
+	CUdeviceptr memory;
+
+	CALL(cuMemCreate, &handle, SIZE,
+	     &(CUmemAllocationProp){.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+				    .location = gpu},
+	     0);
+	CALL(cuMemAddressReserve, &memory, SIZE, 0, 0, 0);
+	CALL(cuMemMap, memory, SIZE, 0, handle, 0);
+	CALL(cuMemSetAccess, memory, SIZE,
+	     &(CUmemAccessDesc){gpu, CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1);
+	return (char *)(uintptr_t)memory;
+}
+
+CUDA_TEST(sends_from_virtual_memory_follow_memset)
+{
+	struct node *node = start(false);
+
+	pass(node, buffer_new(SIZE), SIZE, 1);
+	if (driver)
+		driver->pooled = true;
+	send_after_filling(node,
+			   driver ? buffer_new(SIZE) : map_virtual_memory(),
+			   SIZE, false);
+}
+
+CUDA_TEST(other_interfaces_are_refused)
+{
+	struct node *node = start(false);
+	struct fi_mr_attr attr = {.mr_iov = &(struct iovec){test_alloc(8), 8},
+				  .iov_count = 1,
+				  .access = FI_REMOTE_READ,
+				  .iface = FI_HMEM_ROCR};
+	struct fid_mr *mr;
+
+	RETURNS(fi_mr_regattr(node->domain, &attr, 0, &mr), -FI_ENOSYS);
 }

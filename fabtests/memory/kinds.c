@@ -238,15 +238,3 @@ KIND_TEST(unknown_pointer, 1)
 			  NULL),
 		-FI_EFAULT);
 }
-
-KIND_TEST(unsupported_interface, 1)
-{
-	struct node *node = START(.caps = FI_RMA | FI_HMEM);
-	struct fi_mr_attr attr = {.mr_iov = &(struct iovec){test_alloc(8), 8},
-				  .iov_count = 1,
-				  .access = FI_REMOTE_READ,
-				  .iface = FI_HMEM_ROCR};
-	struct fid_mr *mr;
-
-	RETURNS(fi_mr_regattr(node->domain, &attr, 0, &mr), -FI_ENOSYS);
-}

@@ -17,7 +17,7 @@ if cuda_header.found()
 endif
 stand_in_env = layout_env + {'LD_LIBRARY_PATH': meson.current_build_dir()}
 
-memory_cases = executable('memory-cases', 'cuda.c', 'kinds.c', dependencies: layout_harness)
+memory_cases = executable('memory-cases', 'kinds.c', cuda_header.found() ? 'cuda.c' : [], dependencies: [layout_harness, cuda_header])
 on_shm = ['--transport', 'shm']
 brief = ['--iterations', '1']
 on_transport_file = files('../layout/on-transport')[0]
@@ -71,6 +71,14 @@ foreach title, check : memory_checks
 endforeach
 
 if cuda_header.found()
+  test('CUDA stand-in getinfo', getinfo,
+    args: ['caps', 'consumers'],
+    env: stand_in_env + {'FI_WEFT_TRANSPORT': 'shm'},
+    depends: [libraries, stand_ins],
+    suite: 'memory',
+    timeout: 300,
+  )
+
   direct = shared_module('weft-direct', 'direct.c',
     include_directories: public_include,
     dependencies: [libfabric.partial_dependency(compile_args: true), cc.find_library('dl')],

@@ -20,7 +20,7 @@ struct stand_in {
 
 	/* Set by a test. */
 	bool refuse_ipc, refuse_kernel, fail_streams;
-	bool pooled; /* memory has no context and no IPC handle */
+	bool pooled; /* memory has no context, IPC handle or SYNC_MEMOPS */
 };
 
 #endif

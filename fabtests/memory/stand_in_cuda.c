@@ -4,6 +4,8 @@
  *
  *  - Device pointers have a bit set that makes a direct access crash.
  *  - Queued work happens only when its stream is synchronised.
+ *  - So do cuMemcpy and cuMemsetD8 on the default stream, unless SYNC_MEMOPS is
+ *    set on their memory or their context.
  *  - Calls fail without a current context, and copies outside an allocation.
  *  - The kernel is Weft's own, run thread by thread on the CPU.
  *
@@ -33,6 +35,7 @@ struct range {
 	CUdeviceptr base;
 	size_t size;
 	enum origin origin;
+	bool synced;
 	struct identity {
 		int pid, fd;
 		size_t offset, size;
@@ -40,10 +43,11 @@ struct range {
 	LIST_ENTRY(range) link;
 };
 
-/* A copy, or with `threads` a kernel. */
+/* A copy; without `from`, a fill with `value`; or with `threads` a kernel. */
 struct work {
 	CUdeviceptr to, from;
 	size_t size, threads;
+	unsigned char value;
 	struct weft_kernel_job job;
 	STAILQ_ENTRY(work) link;
 };
@@ -59,6 +63,9 @@ static LIST_HEAD(, range) ranges;
 static int arena = -1;
 static size_t arena_used;
 static _Thread_local int pushed;
+static unsigned int context_flags;
+static struct CUstream_st default_stream = {
+	STAILQ_HEAD_INITIALIZER(default_stream.queue)};
 static char the_only; /* context, module and function */
 
 static void unlock(const int *unused)
@@ -78,6 +85,23 @@ static void unlock(const int *unused)
 static char *on_host(CUdeviceptr pointer)
 {
 	return (char *)(uintptr_t)(pointer & ~DEVICE_BIT);
+}
+
+static void run(CUstream stream)
+{
+	struct work *work;
+
+	while ((work = STAILQ_FIRST(&stream->queue))) {
+		STAILQ_REMOVE_HEAD(&stream->queue, link);
+		if (!work->threads && work->from)
+			memcpy(on_host(work->to), on_host(work->from),
+			       work->size);
+		else if (!work->threads)
+			memset(on_host(work->to), work->value, work->size);
+		while (work->threads--)
+			weft_kernel_thread(&work->job, work->threads);
+		free(work);
+	}
 }
 
 static struct range *find(CUdeviceptr pointer, size_t size)
@@ -106,7 +130,8 @@ static CUresult map(int fd, struct identity identity, enum origin origin,
 	if (!range)
 		abort();
 	*pointer = (uintptr_t)memory | (origin == PINNED ? 0 : DEVICE_BIT);
-	*range = (struct range){*pointer, identity.size, origin, identity, {0}};
+	*range = (struct range){*pointer, identity.size, origin,
+				false,	  identity,	 {0}};
 	LIST_INSERT_HEAD(&ranges, range, link);
 	stand_in.objects++;
 	stand_in.mapped += origin == MAPPED;
@@ -134,6 +159,7 @@ static CUresult unmap(CUdeviceptr pointer, enum origin origin)
 
 	if (!range || range->base != pointer || range->origin != origin)
 		abort();
+	run(&default_stream);
 	if (origin != MAPPED)
 		madvise(on_host(pointer), range->size, MADV_REMOVE);
 	munmap(on_host(pointer), range->size);
@@ -148,7 +174,7 @@ static CUresult unmap(CUdeviceptr pointer, enum origin origin)
 CUresult cuInit(unsigned int Flags)
 {
 	LOCK();
-	if (arena < 0)
+	if (arena < 0 && !getenv("STAND_IN_NO_GPU"))
 		arena = memfd_create("stand-in-gpu", MFD_CLOEXEC);
 	return arena < 0 ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
@@ -163,6 +189,27 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
 	*device = ordinal;
 	return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+	LOCK();
+	*count = arena >= 0;
+	return arena < 0 ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetFlags(unsigned int *flags)
+{
+	ENTER();
+	*flags = context_flags;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetFlags(unsigned int flags)
+{
+	ENTER();
+	context_flags = flags;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
@@ -259,6 +306,8 @@ static void answer(const struct range *range, CUpointer_attribute attribute,
 		*(size_t *)data = range->size;
 	else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
 		*(bool *)data = !stand_in.pooled;
+	else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+		*(unsigned int *)data = range->synced;
 	else
 		abort();
 }
@@ -273,6 +322,21 @@ CUresult cuPointerGetAttributes(unsigned int numAttributes,
 	for (unsigned int i = 0; range && i < numAttributes; i++)
 		answer(range, attributes[i], data[i]);
 	return arena < 0 ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
+}
+
+CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
+			       CUdeviceptr ptr)
+{
+	LOCK();
+	struct range *range = find(ptr, 1);
+
+	if (!range || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (stand_in.pooled)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	range->synced = *(const unsigned int *)value;
+	run(&default_stream);
+	return CUDA_SUCCESS;
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
@@ -320,15 +384,6 @@ static bool usable(CUdeviceptr pointer, size_t size)
 	return !(pointer & DEVICE_BIT) || find(pointer, size);
 }
 
-CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount)
-{
-	ENTER();
-	if (!usable(dst, ByteCount) || !usable(src, ByteCount))
-		return CUDA_ERROR_INVALID_VALUE;
-	memcpy(on_host(dst), on_host(src), ByteCount);
-	return CUDA_SUCCESS;
-}
-
 static CUresult queue(CUstream stream, const struct work *work)
 {
 	struct work *queued = malloc(sizeof(*queued));
@@ -340,6 +395,42 @@ static CUresult queue(CUstream stream, const struct work *work)
 	if (!(work->to & work->from & DEVICE_BIT))
 		stand_in.host_bytes += work->size;
 	return CUDA_SUCCESS;
+}
+
+static bool is_synced(CUdeviceptr pointer)
+{
+	return !(pointer & DEVICE_BIT) || context_flags & CU_CTX_SYNC_MEMOPS ||
+	       find(pointer, 1)->synced;
+}
+
+static CUresult queue_by_default(const struct work *work)
+{
+	size_t host_bytes = stand_in.host_bytes;
+	CUresult result = queue(&default_stream, work);
+
+	stand_in.host_bytes = host_bytes;
+	if (is_synced(work->to) || (work->from && is_synced(work->from)))
+		run(&default_stream);
+	return result;
+}
+
+CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount)
+{
+	ENTER();
+	if (!usable(dst, ByteCount) || !usable(src, ByteCount))
+		return CUDA_ERROR_INVALID_VALUE;
+	return ByteCount ? queue_by_default(&(struct work){
+				   .to = dst, .from = src, .size = ByteCount})
+			 : CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, size_t N)
+{
+	ENTER();
+	if (!find(dstDevice, N))
+		return CUDA_ERROR_INVALID_VALUE;
+	return queue_by_default(
+		&(struct work){.to = dstDevice, .size = N, .value = uc});
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount,
@@ -392,20 +483,12 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
 
 CUresult cuStreamSynchronize(CUstream hStream)
 {
-	struct work *work;
+	bool own = hStream && hStream != CU_STREAM_LEGACY;
 
 	ENTER();
-	while (hStream && (work = STAILQ_FIRST(&hStream->queue))) {
-		STAILQ_REMOVE_HEAD(&hStream->queue, link);
-		if (!work->threads)
-			memcpy(on_host(work->to), on_host(work->from),
-			       work->size);
-		while (work->threads--)
-			weft_kernel_thread(&work->job, work->threads);
-		free(work);
-	}
-	return hStream && stand_in.fail_streams ? CUDA_ERROR_LAUNCH_FAILED
-						: CUDA_SUCCESS;
+	run(own ? hStream : &default_stream);
+	return own && stand_in.fail_streams ? CUDA_ERROR_LAUNCH_FAILED
+					    : CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream hStream)

@@ -15,6 +15,8 @@ static const struct part {
 	{"truncation", test_truncation},
 	{"probe", test_probe},
 	{"cancel", test_cancel},
+	{"many-sends", test_many_sends},
+	{"matched-datatypes", test_matched_datatypes},
 	{"collectives", test_collectives},
 	{"datatypes", test_datatypes},
 	{"created-window", test_created_window},

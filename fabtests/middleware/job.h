@@ -35,6 +35,8 @@ void test_point_to_point(void);
 void test_truncation(void);
 void test_probe(void);
 void test_cancel(void);
+void test_many_sends(void);
+void test_matched_datatypes(void);
 void test_collectives(void);
 void test_datatypes(void);
 void test_created_window(void);

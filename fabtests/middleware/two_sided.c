@@ -240,3 +240,49 @@ void test_threads(void)
 	for (int i = 0; i < THREADS; i++)
 		MPI_Comm_free(&threads[i].comm);
 }
+
+/* Every send is started before the barrier, and every receive after it. */
+static void sends_wait_out_a_barrier(int sends, int count)
+{
+	MPI_Request *requests = calloc((size_t)sends, sizeof(*requests));
+	int *data = ints((size_t)sends + (size_t)count);
+
+	CHECK(requests);
+	for (int i = 0; !rank && i < sends; i++)
+		data[i] = i;
+	for (int i = 0; !rank && i < sends; i++)
+		MPI_Isend(data + i, count, MPI_INT, 1, 0, WORLD, &requests[i]);
+	MPI_Barrier(WORLD);
+	for (int i = 0; rank == 1 && i < sends; i++) {
+		MPI_Recv(data, count, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+		CHECK(data[0] == i);
+	}
+	for (int i = 0; !rank && i < sends; i++)
+		MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+	free(requests);
+	free(data);
+}
+
+void test_many_sends(void)
+{
+	sends_wait_out_a_barrier(17000, 10000);
+	sends_wait_out_a_barrier(100000, 250);
+}
+
+/* Open MPI's mtl ofi gets this wrong on every provider. */
+void test_matched_datatypes(void)
+{
+	int out[] = {1, 2, 3}, in[6] = {0};
+	MPI_Datatype strided;
+	MPI_Message message;
+	MPI_Request request;
+
+	MPI_Type_vector(3, 1, 2, MPI_INT, &strided);
+	MPI_Type_commit(&strided);
+	MPI_Isend(out, 3, MPI_INT, right, 0, WORLD, &request);
+	MPI_Mprobe(left, 0, WORLD, &message, MPI_STATUS_IGNORE);
+	MPI_Mrecv(in, 1, strided, &message, MPI_STATUS_IGNORE);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	MPI_Type_free(&strided);
+	CHECK(in[0] == 1 && in[2] == 2 && in[4] == 3);
+}

@@ -23,7 +23,8 @@ static int put(struct weft_peer *peer, size_t length)
 	return shm_put(peer->conn,
 		       &(struct weft_rma){.local = source,
 					  .length = length,
-					  .remote = (uintptr_t)target});
+					  .remote = (uintptr_t)target,
+					  .key = MOCK_FIRST_KEY});
 }
 
 static int get(struct weft_peer *peer, size_t length)
@@ -31,7 +32,8 @@ static int get(struct weft_peer *peer, size_t length)
 	return shm_get(peer->conn,
 		       &(struct weft_rma){.local = target,
 					  .length = length,
-					  .remote = (uintptr_t)target});
+					  .remote = (uintptr_t)target,
+					  .key = MOCK_FIRST_KEY});
 }
 
 static int expose(struct weft_peer *peer, struct weft_packed_key *packed)
@@ -95,7 +97,10 @@ static void keys_name_their_endpoint(void **state)
 
 static void a_bad_address_is_no_denial(void **state)
 {
-	const struct weft_rma rma = {.local = source, .length = 8, .remote = 8};
+	const struct weft_rma rma = {.local = source,
+				     .length = 8,
+				     .remote = 8,
+				     .key = MOCK_FIRST_KEY};
 	struct pair pair;
 
 	set_up();
@@ -182,6 +187,28 @@ static void nothing_crosses_after_disconnect(void **state)
 	pair_close(&pair);
 }
 
+static void a_revoked_key_is_refused_and_a_new_one_works(void **state)
+{
+	struct weft_rma rma = {
+		.local = source, .length = SMALL, .remote = (uintptr_t)target};
+	struct weft_packed_key packed;
+	struct pair pair;
+
+	set_up();
+	pair_open(&pair, NULL);
+	assert_int_equal(shm_revoke(pair.b.conn, NULL), WEFT_DONE);
+	assert_true(put(&pair.a, SMALL) < 0);
+	assert_true(get(&pair.a, SMALL) < 0);
+	assert_int_equal(target[0], 0);
+	assert_int_equal(expose(&pair.b, &packed), 0);
+	assert_int_equal(
+		shm_unpack(pair.a.conn, packed.data, packed.length, &rma.key),
+		0);
+	assert_int_equal(shm_put(pair.a.conn, &rma), WEFT_DONE);
+	assert_int_equal(target[0], 1);
+	pair_close(&pair);
+}
+
 static void put_under_a_debugger(struct weft_peer *peer)
 {
 	assert_int_equal(ptrace(PTRACE_TRACEME, 0, NULL, NULL), 0);
@@ -242,6 +269,7 @@ int run_cross_tests(void)
 		cmocka_unit_test(an_unproved_pid_is_never_written_to),
 		cmocka_unit_test(a_denial_is_remembered_on_both_sides),
 		cmocka_unit_test(nothing_crosses_after_disconnect),
+		cmocka_unit_test(a_revoked_key_is_refused_and_a_new_one_works),
 		cmocka_unit_test(
 			a_stopped_writer_writes_nothing_when_it_resumes),
 		cmocka_unit_test(a_dead_writer_is_known_before_it_is_reaped),

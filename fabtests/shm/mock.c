@@ -66,6 +66,11 @@ static void doorbell(struct weft_peer *peer)
 		send(peer->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
+static int has_hung_up(struct weft_peer *peer)
+{
+	return peer->hung_up;
+}
+
 static void need_poll(struct weft_route *route)
 {
 }
@@ -91,6 +96,7 @@ const struct weft_host mock_host = {
 	.log = drop_log,
 	.setting_text = setting_text,
 	.deliver_cells = deliver_cells,
+	.has_hung_up = has_hung_up,
 };
 
 struct weft_iface *mock_open(void)

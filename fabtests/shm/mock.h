@@ -23,6 +23,7 @@ struct weft_peer {
 	uint64_t sent, received, doorbells;
 	bool unchecked; /* its frames may be garbage */
 	bool echoes;	/* it answers each frame from inside deliver */
+	bool hung_up;	/* as its socket would tell the core */
 	int failure;
 	char why[WEFT_REASON_SIZE];
 };
@@ -85,5 +86,8 @@ int run_plan_tests(void);
 int run_pool_tests(void);
 int run_ring_tests(void);
 int run_wake_tests(void);
+
+/* As shm_unpack makes it before any revocation. */
+#define MOCK_FIRST_KEY ((struct weft_key *)1)
 
 #endif

@@ -56,8 +56,10 @@ static void each_size_has_its_own_choice(void **state)
 static void real_transfers_are_measured(void **state)
 {
 	static char from[MIB / 2], to[MIB / 2];
-	const struct weft_rma half = {
-		.local = to, .length = sizeof(to), .remote = (uintptr_t)from};
+	const struct weft_rma half = {.local = to,
+				      .length = sizeof(to),
+				      .remote = (uintptr_t)from,
+				      .key = MOCK_FIRST_KEY};
 	size_t length = SHM_CHUNK;
 	struct pair pair;
 

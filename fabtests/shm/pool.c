@@ -144,14 +144,13 @@ static void a_dead_peers_chunks_come_back(void **state)
 }
 
 /* Leaves `dropped->b` with unread chunks, and then reuses every free one. */
-static void drop_and_churn(struct weft_iface *hub, struct pair *dropped,
-			   uint64_t age)
+static void drop_and_churn(struct weft_iface *hub, struct pair *dropped)
 {
 	struct pair other;
 
 	mock_flood(&dropped->a, SHM_CHUNK);
 	mock_disconnect(&dropped->a);
-	LIST_FIRST(&hub->orphans)->closed_at -= age;
+
 	pair_open(&other, hub);
 	other.a.sent = other.b.received = 100;
 	for (int round = 0; round < 3; round++) {
@@ -161,34 +160,37 @@ static void drop_and_churn(struct weft_iface *hub, struct pair *dropped,
 	pair_close(&other);
 }
 
+/* In another PID namespace too, however long it takes. */
 static void a_dropped_peer_still_reads_what_was_sent(void **state)
 {
-	struct weft_iface *hub = mock_open();
-	struct pair pair;
+	for (int visible = 0; visible < 2; visible++) {
+		struct weft_iface *hub = mock_open();
+		struct pair pair;
 
-	pair_open(&pair, hub);
-	drop_and_churn(hub, &pair, 3000 * SHM_MS);
-	mock_drain(&pair.b);
-	assert_int_equal(pair.b.received, SHM_CONN_CHUNKS);
-	assert_int_equal(pair.b.failure, 0);
-	shm_pool_bury_orphans(hub);
-	assert_int_equal(hub->free_count, SHM_CHUNKS);
-	pair_close(&pair);
-	shm_iface_close(hub);
+		pair_open(&pair, hub);
+		pair.a.conn->pid *= visible;
+		drop_and_churn(hub, &pair);
+		mock_drain(&pair.b);
+		assert_int_equal(pair.b.received, SHM_CONN_CHUNKS);
+		assert_int_equal(pair.b.failure, 0);
+		shm_pool_bury_orphans(hub);
+		assert_int_equal(hub->free_count, SHM_CHUNKS);
+		pair_close(&pair);
+		shm_iface_close(hub);
+	}
 }
 
-static void an_invisible_peer_loses_its_chunks_and_is_told(void **state)
+static void an_invisible_peers_chunks_come_back_when_it_hangs_up(void **state)
 {
 	struct weft_iface *hub = mock_open();
 	struct pair pair;
 
 	pair_open(&pair, hub);
 	pair.a.conn->pid = 0;
-	drop_and_churn(hub, &pair, 3000 * SHM_MS);
+	pair.a.hung_up = true;
+	assert_int_equal(mock_flood(&pair.a, SHM_CHUNK), SHM_CONN_CHUNKS);
+	mock_disconnect(&pair.a);
 	assert_int_equal(hub->free_count, SHM_CHUNKS);
-	mock_drain(&pair.b);
-	assert_int_equal(pair.b.received, 0);
-	assert_int_equal(pair.b.failure, -FI_ECONNRESET);
 	pair_close(&pair);
 	shm_iface_close(hub);
 }
@@ -203,7 +205,7 @@ int run_pool_tests(void)
 		cmocka_unit_test(a_dead_peers_chunks_come_back),
 		cmocka_unit_test(a_dropped_peer_still_reads_what_was_sent),
 		cmocka_unit_test(
-			an_invisible_peer_loses_its_chunks_and_is_told),
+			an_invisible_peers_chunks_come_back_when_it_hangs_up),
 	};
 
 	return cmocka_run_group_tests(pool, NULL, NULL);

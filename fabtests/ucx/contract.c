@@ -187,8 +187,8 @@ static void a_large_transfer_needs_a_live_key(void **state)
 {
 	ucx->conceal(far.iface, memory);
 	memory = NULL;
-	assert_int_equal(finish(post(ucx->put, REGION), &op), -FI_EACCES);
-	assert_int_equal(finish(post(ucx->get, REGION), &op), -FI_EACCES);
+	assert_int_equal(finish(post(ucx->put, REGION), &op), -FI_ENOKEY);
+	assert_int_equal(finish(post(ucx->get, REGION), &op), -FI_ENOKEY);
 	assert_int_equal(run_of(remote, 'r'), REGION);
 	assert_int_equal(run_of(local, 'l'), REGION);
 }

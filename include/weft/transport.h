@@ -95,6 +95,13 @@ enum weft_transport_flag {
 	/* For payloads of bulk_min or more, expose, put and get also take CUDA
 	 * device memory, which the CPU must not touch. */
 	WEFT_TRANSPORT_CUDA = 1 << 7,
+	/* The death of a process ends its peers too, so no frame need outlive
+	 * its sender. */
+	WEFT_TRANSPORT_SHARED_FATE = 1 << 8,
+	/* Frames go through a kernel socket.  They may arrive long after their
+	 * sender has died, and fail is called after the last.  Sending to the
+	 * dead peer makes its kernel discard the rest. */
+	WEFT_TRANSPORT_SOCKET = 1 << 9,
 };
 
 /* How a large payload moves once both buffers are known. */
@@ -233,6 +240,10 @@ struct weft_host {
 	 * one whose length does not fit, and returns how many it took. */
 	size_t (*deliver_cells)(struct weft_peer *peer,
 				const struct weft_cell *cells, size_t count);
+
+	/* Nonzero if the peer is known to have died or disconnected.  It may be
+	 * called from any slot. */
+	int (*has_hung_up)(struct weft_peer *peer);
 };
 
 struct weft_transport_ops {
@@ -335,6 +346,27 @@ struct weft_transport_ops {
 	int (*dial)(struct weft_iface *iface, struct weft_peer *peer,
 		    const struct weft_location *location, const void *greeting,
 		    size_t length, struct weft_conn **conn, char *why);
+
+	/* Optional, each: what happens to frames and keys when a side leaves.
+	 * The core calls none of them before both sides have connected. */
+
+	/* Flags that hold for this connection besides info.flags.  Only
+	 * WEFT_TRANSPORT_SOCKET counts. */
+	uint32_t (*flags)(struct weft_conn *conn);
+	/* How many of the last frames would be lost if this process died now;
+	 * too many is safe.  Polling must bring it to 0, unless it is SIZE_MAX:
+	 * then, and without this slot, sends wait for the peer's reply. */
+	size_t (*unsent)(struct weft_conn *conn);
+	/* Copies the header of the `index`th frame that the peer has not yet
+	 * taken, or returns -FI_ENOENT.  It must work after the peer's death.
+	 * Without it, the peer sends acknowledgements. */
+	int (*undelivered)(struct weft_conn *conn, size_t index,
+			   struct weft_header *header);
+	/* With RMA.  Makes the peer's further accesses to the memory fail, with
+	 * -FI_ENOKEY for an atomic and without breaking the connection, even if
+	 * the peer is stopped.  Other peers' may fail too.  WEFT_DONE once none
+	 * can land or succeed, and until then WEFT_RETRY.  conceal follows. */
+	int (*revoke)(struct weft_conn *conn, struct weft_memory *memory);
 };
 
 __attribute__((visibility(

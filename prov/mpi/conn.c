@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "transfer.h"
+#include "window.h"
 
 static LIST_HEAD(, weft_iface) ifaces;
 static uint64_t last_serial;
@@ -237,6 +238,8 @@ void conn_drop_messages(struct weft_conn *conn)
 
 void conn_destroy(struct weft_conn *conn)
 {
+	if (conn->inbound != NO_CHANNEL)
+		window_shut_out(conn->serial);
 	if (world.active) {
 		conn_hang_up(conn);
 		conn_drop_messages(conn);

@@ -191,7 +191,7 @@ static enum weft_bulk bulk_method(const struct settings *settings)
 void library_describe(const struct settings *settings,
 		      struct weft_transport_info *info)
 {
-	info->flags = WEFT_TRANSPORT_COLLECTIVE;
+	info->flags = WEFT_TRANSPORT_COLLECTIVE | WEFT_TRANSPORT_SHARED_FATE;
 	if (library_running() && !library_allows_thread())
 		info->flags |= WEFT_TRANSPORT_NO_THREAD;
 	info->bulk = bulk_method(settings);

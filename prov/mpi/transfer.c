@@ -1,9 +1,12 @@
 /*
  * Only a flush completes an MPI_Put or a compare-and-swap, a flush blocks, and
  * in many libraries it blocks until the target calls MPI.  So transfers wait in
- * a queue behind a probe: a one-byte MPI_Rget, which can be tested.  Once it
+ * a queue behind a probe: a one-word MPI_Rget, which can be tested.  Once it
  * shows that the target is being served, a batch is issued and flushed in one
  * go.  Between polls MPI holds none of the application's buffers.
+ *
+ * The word says whether the target has ended the connection.  It is read again
+ * after gets, since the target may have reused their source meanwhile.
  */
 #include "transfer.h"
 
@@ -193,41 +196,67 @@ static bool issue(struct transfer *transfer, int rank, size_t *budget)
 	return true;
 }
 
+static MPI_Aint anchor_word(const struct weft_conn *conn)
+{
+	return window_anchor_word(&STAILQ_FIRST(&conn->transfers)->key,
+				  conn->peer_serial);
+}
+
+/* Its close follows its frames in the stream, and breaks the connection. */
+static bool is_shut_out(const struct weft_conn *conn, uint64_t word)
+{
+	return word == conn->peer_serial;
+}
+
 /* Returns how many transfers at the head of the queue have ended. */
 static int run_batch(struct weft_conn *conn)
 {
 	struct transfer *transfer = STAILQ_FIRST(&conn->transfers);
+	int rank = conn->rank->number, count = 0, code;
 	char why[WEFT_REASON_SIZE];
 	size_t budget = BATCH_BYTES;
-	int count = 0, code;
+	bool gets = false;
+	uint64_t word = 0;
 
 	while (transfer && count < BATCH_COUNT &&
-	       issue(transfer, conn->rank->number, &budget)) {
+	       issue(transfer, rank, &budget)) {
+		gets |= transfer->kind == TRANSFER_GET;
 		transfer = STAILQ_NEXT(transfer, link);
 		count++;
 	}
-	code = MPI_Win_flush(conn->rank->number, window);
+	code = MPI_Win_flush(rank, window);
+	if (!code && gets) {
+		int tries = 0;
+
+		do
+			code = MPI_Get(&word, sizeof(word), MPI_BYTE, rank,
+				       anchor_word(conn), sizeof(word),
+				       MPI_BYTE, window);
+		while (try_again(code, &tries));
+		code = code ? code : MPI_Win_flush(rank, window);
+	}
 	if (!code)
-		return count;
+		return gets && is_shut_out(conn, word) ? 0 : count;
 	conn_break(conn, explain_mpi(why, "MPI_Win_flush", code), why);
 	return 0;
 }
 
 static int start_probe(struct weft_conn *conn)
 {
-	uint64_t anchor = STAILQ_FIRST(&conn->transfers)->key.anchor;
+
 	int code, tries = 0;
 
-	conn->probe = message_new(1);
+	conn->probe = message_new(sizeof(uint64_t));
 	if (!conn->probe)
 		return MPI_ERR_NO_MEM;
 	/* The target's poll does not see MPI serving us, and an idle
 	 * interface is polled ever more rarely. */
 	conn_nudge(conn);
 	do
-		code = MPI_Rget(conn->probe->data, 1, MPI_BYTE,
-				conn->rank->number, (MPI_Aint)anchor, 1,
-				MPI_BYTE, window, &conn->probe->request);
+		code = MPI_Rget(conn->probe->data, sizeof(uint64_t), MPI_BYTE,
+				conn->rank->number, anchor_word(conn),
+				sizeof(uint64_t), MPI_BYTE, window,
+				&conn->probe->request);
 	while (try_again(code, &tries));
 	return code;
 }
@@ -236,17 +265,20 @@ static bool target_answers(struct weft_conn *conn)
 {
 	char why[WEFT_REASON_SIZE];
 	int done = 0, code = conn->probe ? 0 : start_probe(conn);
+	uint64_t word = 0;
 
 	if (!code)
 		code = MPI_Test(&conn->probe->request, &done,
 				MPI_STATUS_IGNORE);
 	if (code)
 		conn_break(conn, explain_mpi(why, "MPI_Rget", code), why);
+	if (done && !code)
+		memcpy(&word, conn->probe->data, sizeof(word));
 	if (code || done) {
 		free(conn->probe);
 		conn->probe = NULL;
 	}
-	return done && !code;
+	return done && !code && !is_shut_out(conn, word);
 }
 
 static void complete_first(struct weft_conn *conn)

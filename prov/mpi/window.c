@@ -9,6 +9,7 @@
  */
 #include "window.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -33,18 +34,19 @@ static LIST_HEAD(, attachment) attachments;
 static LIST_HEAD(, weft_memory) exposures;
 static uint64_t attachment_count;
 static size_t page_size;
-static void *anchor;
+static _Atomic uint64_t *anchor;
 
 static int window_prepare(char *why)
 {
+	const size_t size = ANCHOR_WORDS * sizeof(*anchor);
 	int code;
 
 	MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-	anchor = aligned_alloc(page_size, page_size);
+	anchor = aligned_alloc(page_size, size);
 	if (!anchor)
 		return explain(why, -FI_ENOMEM, "out of memory");
-	memset(anchor, 0, page_size);
-	code = MPI_Win_attach(window, anchor, (MPI_Aint)page_size);
+	memset((void *)anchor, 0, size);
+	code = MPI_Win_attach(window, (void *)anchor, (MPI_Aint)size);
 	if (code)
 		return explain_mpi(why, "MPI_Win_attach", code);
 	code = MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
@@ -90,9 +92,16 @@ void window_close(void)
 	MPI_Barrier(world.bodies);
 	LIST_FOREACH(attachment, &attachments, link)
 		MPI_Win_detach(window, attachment->start);
-	MPI_Win_detach(window, anchor);
+	MPI_Win_detach(window, (void *)anchor);
 	MPI_Win_free(&window);
-	free(anchor);
+	free((void *)anchor);
+	anchor = NULL;
+}
+
+void window_shut_out(uint64_t serial)
+{
+	if (anchor)
+		anchor[serial % ANCHOR_WORDS] = serial;
 }
 
 static int attach(char *start, char *end, struct attachment **result, char *why)

@@ -5,12 +5,14 @@
 #include "world.h"
 
 enum {
-	KEY_PIECES = 16
+	KEY_PIECES = 16,
+	ANCHOR_WORDS = 8192,
 };
 
 /* Packed, it ends after the last piece.  No MPI call may span two pieces. */
 struct weft_key {
-	uint64_t anchor; /* a byte that is always there to read */
+	uint64_t anchor; /* the address of ANCHOR_WORDS words that are always
+			    there */
 	uint64_t count;
 	uint64_t ends[KEY_PIECES]; /* ascending */
 };
@@ -20,6 +22,17 @@ extern MPI_Win window;
 /* Both are collective.  Without a window, the log says why. */
 bool window_open(bool wanted);
 void window_close(void);
+
+/* MPI cannot keep a rank out of the window.  So the serial of a connection that
+ * we end goes into the anchor, where the peer looks around its accesses. */
+void window_shut_out(uint64_t serial);
+
+static inline MPI_Aint window_anchor_word(const struct weft_key *key,
+					  uint64_t serial)
+{
+	return (MPI_Aint)(key->anchor +
+			  serial % ANCHOR_WORDS * sizeof(uint64_t));
+}
 
 /* The transport's slots. */
 int window_expose(struct weft_iface *iface, void *base, size_t length,

@@ -20,7 +20,7 @@
 #include <weft/transport.h>
 
 enum {
-	WIRE_VERSION = 1,
+	WIRE_VERSION = 2,
 	/* With MPI's own header, this fits Open MPI's 4 KiB eager limit. */
 	SHORT_MAX = 4000,
 	FRAME_MAX = 65536,

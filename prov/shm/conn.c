@@ -151,3 +151,16 @@ void shm_conn_fail(struct weft_conn *conn, const char *what)
 	shm_explain(why, 0, "its ring is malformed: %s", what);
 	shm_host->fail(conn->peer, -FI_ECONNABORTED, why);
 }
+
+int shm_undelivered(struct weft_conn *conn, size_t index,
+		    struct weft_header *header)
+{
+	uint32_t taken = shm_peek(&conn->out->returned.position);
+	uint32_t left = conn->sent - taken;
+
+	if (left > SHM_LAP || index >= left / SHM_LINE)
+		return -FI_ENOENT;
+	*header = shm_slot_at(conn->out, taken + (uint32_t)index * SHM_LINE)
+			  ->header;
+	return 0;
+}

@@ -13,6 +13,9 @@
  *
  * A writer that is stopped ahead of the system call writes nothing when it
  * resumes, and no signal stops one in the middle.
+ *
+ * A key is revoked in the same way.  It holds its owner's count of revocations,
+ * and a copy fails once that has changed.
  */
 #include <errno.h>
 #include <signal.h>
@@ -115,9 +118,29 @@ void shm_cross_shut_out(struct weft_conn *conn)
 		nanosleep(&nap, NULL);
 }
 
+int shm_revoke(struct weft_conn *conn, struct weft_memory *memory)
+{
+	/* Pairs with the fences in write_piece() and read_piece(). */
+	atomic_fetch_add(&conn->iface->home->revocations, 1);
+	atomic_store(&conn->in->write.iovec.length, 0);
+	return atomic_load(&conn->in->write.busy) ? WEFT_RETRY : WEFT_DONE;
+}
+
+/* A key is no object: the pointer holds the count. */
+static struct weft_key *key_for(uint32_t revocations)
+{
+	return (struct weft_key *)((uintptr_t)revocations << 1 | 1);
+}
+
+static bool is_allowed(const struct weft_conn *conn, const struct weft_key *key)
+{
+	return !(shm_peer_state(conn) & SHM_CLOSED) &&
+	       key == key_for(shm_peek(&conn->home->revocations));
+}
+
 /* Each returns the bytes moved, or a negative errno. */
-static ssize_t write_piece(struct weft_conn *conn, const struct iovec *local,
-			   uint64_t remote)
+static ssize_t write_piece(struct weft_conn *conn, const struct weft_key *key,
+			   const struct iovec *local, uint64_t remote)
 {
 	struct shm_ring *ring = conn->out;
 	ssize_t moved = 0;
@@ -128,7 +151,7 @@ static ssize_t write_piece(struct weft_conn *conn, const struct iovec *local,
 			      memory_order_relaxed);
 	shm_poke(&ring->write.busy, 1);
 	atomic_thread_fence(memory_order_seq_cst);
-	if (!(shm_peer_state(conn) & SHM_CLOSED))
+	if (is_allowed(conn, key))
 		moved = syscall(SYS_process_vm_writev, conn->pid, local, 1UL,
 				&ring->write.iovec, 1UL, 0UL);
 	/* Release: pairs with the acquire in shm_cross_shut_out(). */
@@ -138,18 +161,20 @@ static ssize_t write_piece(struct weft_conn *conn, const struct iovec *local,
 	return moved ? moved : -FI_ECONNRESET;
 }
 
-static ssize_t read_piece(struct weft_conn *conn, const struct iovec *local,
-			  uint64_t remote)
+static ssize_t read_piece(struct weft_conn *conn, const struct weft_key *key,
+			  const struct iovec *local, uint64_t remote)
 {
 	const struct iovec source = remote_iovec(remote, local->iov_len);
-	ssize_t moved = process_vm_readv(conn->pid, local, 1, &source, 1, 0);
+	ssize_t moved =
+		is_allowed(conn, key)
+			? process_vm_readv(conn->pid, local, 1, &source, 1, 0)
+			: 0;
 
 	if (moved < 0)
 		return -errno;
-	/* A peer that has disconnected may have reused the buffer. */
+	/* The peer may have taken the buffer back meanwhile, and reused it. */
 	atomic_thread_fence(memory_order_acquire);
-	return moved && !(shm_peer_state(conn) & SHM_CLOSED) ? moved
-							     : -FI_ECONNRESET;
+	return moved && is_allowed(conn, key) ? moved : -FI_ECONNRESET;
 }
 
 static int transfer(struct weft_conn *conn, const struct weft_rma *rma,
@@ -161,9 +186,10 @@ static int transfer(struct weft_conn *conn, const struct weft_rma *rma,
 		const struct iovec local = {
 			(char *)rma->local + done,
 			MIN(rma->length - done, (size_t)PIECE)};
-		ssize_t moved =
-			writing ? write_piece(conn, &local, rma->remote + done)
-				: read_piece(conn, &local, rma->remote + done);
+		ssize_t moved = writing ? write_piece(conn, rma->key, &local,
+						      rma->remote + done)
+					: read_piece(conn, rma->key, &local,
+						     rma->remote + done);
 
 		/* These are the fault of the buffers or of the moment. */
 		if (moved == -EFAULT || moved == -ENOMEM ||
@@ -200,12 +226,15 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 	       unsigned int access, struct weft_memory **memory,
 	       struct weft_packed_key *packed, char *why)
 {
+	const struct shm_key key = {iface->cookie,
+				    shm_peek(&iface->home->revocations)};
+
 	if (iface->method == SHM_BY_POOL)
 		return shm_explain(why, -FI_EPERM,
 				   "copying between processes is denied, or "
 				   "FI_WEFT_SHM_BULK is pool");
-	memcpy(packed->data, &iface->cookie, sizeof(iface->cookie));
-	packed->length = sizeof(iface->cookie);
+	memcpy(packed->data, &key, sizeof(key));
+	packed->length = sizeof(key);
 	*memory = (struct weft_memory *)iface;
 	return 0;
 }
@@ -217,12 +246,16 @@ void shm_conceal(struct weft_iface *iface, struct weft_memory *memory)
 int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
 	       struct weft_key **key)
 {
-	if (length != sizeof(conn->cookie) ||
-	    memcmp(packed, &conn->cookie, length) != 0)
+	struct shm_key got;
+
+	if (length != sizeof(got))
+		return -FI_EINVAL;
+	memcpy(&got, packed, length);
+	if (got.cookie != conn->cookie)
 		return -FI_EINVAL;
 	if (!shm_cross_reaches(conn))
 		return -FI_EPERM;
-	*key = (struct weft_key *)conn;
+	*key = key_for((uint32_t)got.revocations);
 	return 0;
 }
 

@@ -9,8 +9,6 @@
 
 #include "shm.h"
 
-/* How long an orphan waits for a peer whose process we cannot see. */
-#define ORPHAN_PATIENCE (2000 * SHM_MS)
 #define ORPHAN_INTERVAL (10 * SHM_MS)
 
 void shm_pool_init(struct weft_iface *iface)
@@ -100,39 +98,28 @@ void shm_pool_note_visit(struct weft_conn *conn)
 	conn->has_visited = true;
 }
 
-static void revoke(struct weft_conn *conn)
+/* A peer whose process we cannot see is known to be dead only by its socket. */
+static bool is_abandoned(struct weft_conn *conn)
 {
-	shm_set_state(conn, conn->state | SHM_REVOKED);
-	/* Release: pairs with the fence in receive.c's take_from_pool().  A
-	 * reader that sees a chunk reused sees the bit. */
-	atomic_thread_fence(memory_order_release);
-	take_back(conn, shm_chunks_held(conn));
-}
-
-static bool is_abandoned(struct weft_conn *conn, uint64_t now)
-{
-	if (shm_peer_state(conn) & SHM_CLOSED)
-		return true;
-	return conn->pid > 0 ? shm_cross_peer_is_gone(conn)
-			     : now - conn->closed_at > ORPHAN_PATIENCE;
+	return conn->hung_up || shm_peer_state(conn) & SHM_CLOSED ||
+	       shm_cross_peer_is_gone(conn);
 }
 
 void shm_pool_bury_orphans(struct weft_iface *iface)
 {
 	struct weft_conn *conn, *next;
-	uint64_t now = shm_now();
 
 	for (conn = LIST_FIRST(&iface->orphans); conn; conn = next) {
 		next = LIST_NEXT(conn, orphaned);
 		if (shm_chunks_held(conn) &&
-		    (!shm_pool_collect(conn) || is_abandoned(conn, now)))
-			revoke(conn);
+		    (!shm_pool_collect(conn) || is_abandoned(conn)))
+			take_back(conn, shm_chunks_held(conn));
 		if (!shm_chunks_held(conn)) {
 			LIST_REMOVE(conn, orphaned);
 			shm_conn_destroy(conn);
 		}
 	}
-	iface->orphans_due = now + ORPHAN_INTERVAL;
+	iface->orphans_due = shm_now() + ORPHAN_INTERVAL;
 }
 
 /* Takes over a disconnected connection, and destroys it as soon as may be. */
@@ -141,7 +128,8 @@ void shm_pool_adopt(struct weft_conn *conn)
 	for (size_t i = 0; i < SHM_VISITORS; i++)
 		if (conn->iface->visitors[i] == conn)
 			conn->iface->visitors[i] = NULL;
-	conn->closed_at = shm_now();
+	conn->hung_up =
+		shm_chunks_held(conn) && shm_host->has_hung_up(conn->peer);
 	LIST_INSERT_HEAD(&conn->iface->orphans, conn, orphaned);
 	shm_pool_bury_orphans(conn->iface);
 }

@@ -63,17 +63,6 @@ static bool take_from_data(struct weft_conn *conn, struct shm_slot *slot,
 	return true;
 }
 
-static bool still_lent(struct weft_conn *conn)
-{
-	if (likely(!(shm_peer_state(conn) & SHM_REVOKED)))
-		return true;
-	shm_wake_watch(conn, SHM_UNWATCHED);
-	shm_host->fail(conn->peer, -FI_ECONNRESET,
-		       "it gave up on us, and took back frames that we had "
-		       "not finished reading");
-	return false;
-}
-
 static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 			   uint32_t length)
 {
@@ -82,8 +71,7 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 
 	if (chunk >= SHM_CHUNKS)
 		return reject(conn, "a payload lies outside the pool");
-	if (!still_lent(conn))
-		return false;
+
 	if (unlikely(!conn->has_visited))
 		shm_pool_note_visit(conn);
 	fetch(conn->home->pool[chunk], length);
@@ -99,9 +87,7 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 	/* Release: pairs with the acquire in shm_pool_collect(). */
 	atomic_store_explicit(&conn->in->returned.chunks,
 			      ++conn->chunks_received, memory_order_release);
-	/* Acquire: pairs with the fence in pool.c's revoke(). */
-	atomic_thread_fence(memory_order_acquire);
-	return still_lent(conn);
+	return true;
 }
 
 static SHM_NOINLINE bool take_long(struct weft_conn *conn,

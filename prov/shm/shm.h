@@ -99,7 +99,7 @@ struct weft_conn {
 	int pid;
 	enum shm_reach reach;
 	uint64_t cookie, cookie_address, proved_at;
-	uint64_t closed_at;
+	bool hung_up; /* the peer had, when we disconnected */
 	LIST_ENTRY(weft_conn) orphaned;
 
 	struct shm_size_class *planned, classes[SHM_SIZE_CLASSES];
@@ -165,6 +165,8 @@ int shm_connect(struct weft_conn *conn, const struct weft_offer *offer,
 void shm_disconnect(struct weft_conn *conn);
 void shm_conn_destroy(struct weft_conn *conn);
 void shm_conn_fail(struct weft_conn *conn, const char *what);
+int shm_undelivered(struct weft_conn *conn, size_t index,
+		    struct weft_header *header);
 
 /* send.c */
 int shm_send(struct weft_conn *conn, const struct weft_header *header,
@@ -217,6 +219,7 @@ int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
 void shm_release(struct weft_iface *iface, struct weft_key *key);
 int shm_put(struct weft_conn *conn, const struct weft_rma *rma);
 int shm_get(struct weft_conn *conn, const struct weft_rma *rma);
+int shm_revoke(struct weft_conn *conn, struct weft_memory *memory);
 
 /* plan.c */
 enum weft_bulk shm_plan(struct weft_conn *conn, size_t length);

@@ -117,4 +117,6 @@ const struct weft_transport_ops weft_transport = {
 	.put = shm_put,
 	.get = shm_get,
 	.plan = shm_plan,
+	.undelivered = shm_undelivered,
+	.revoke = shm_revoke,
 };

@@ -23,7 +23,7 @@
 #include <weft/transport.h>
 
 enum {
-	SHM_VERSION = 1,
+	SHM_VERSION = 2,
 	SHM_LINE = 64,
 	SHM_APART = 2 * SHM_LINE, /* processors fetch lines in pairs */
 	SHM_SLOTS = 128,
@@ -71,8 +71,7 @@ enum shm_state {
 	SHM_WANTS_ROOM = 1 << 3,
 	SHM_REGISTERED = 1 << 4,
 	SHM_CLOSED = 1 << 5,   /* it has disconnected */
-	SHM_REVOKED = 1 << 6,  /* and taken its chunks back */
-	SHM_NO_CROSS = 1 << 7, /* it cannot copy between the processes */
+	SHM_NO_CROSS = 1 << 6, /* it cannot copy between the processes */
 };
 
 /* One for each connection and direction, made by the side that receives. */
@@ -101,6 +100,7 @@ struct shm_ring {
 struct shm_home {
 	_Atomic uint64_t knocks; /* parked rings that have frames */
 	alignas(SHM_APART) _Atomic uint32_t nap; /* its number, or 0: awake */
+	_Atomic uint32_t revocations; /* older keys are void: see cross.c */
 	uint64_t cookie;
 	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t)];
 	char pool[SHM_CHUNKS][SHM_CHUNK]; /* peers map it read-only */
@@ -113,6 +113,11 @@ struct shm_offer {
 	uint32_t knock; /* the bit that stands for this ring */
 	uint64_t cookie;
 	uint64_t cookie_address;
+};
+
+/* Allows copying to and from any memory of an endpoint. */
+struct shm_key {
+	uint64_t cookie, revocations;
 };
 
 static_assert(sizeof(struct shm_slot) == SHM_LINE, "a slot is one line");

@@ -1,7 +1,7 @@
 /*
- * Atomics.  They are UCX's own, except on TCP.  There UCX has the target's CPU
- * run them, and aborts that process if its answer finds the initiator dead.  So
- * they travel as bulk.c's messages, and the target's CPU runs them here.
+ * Atomics.  They are UCX's own on RDMA.  Elsewhere UCX has the target's CPU run
+ * them unchecked, and aborts that process if its answer finds the initiator
+ * dead.  So they travel as bulk.c's messages, and are run here.
  */
 #include <stdatomic.h>
 #include <string.h>
@@ -73,7 +73,7 @@ int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 	if (!request)
 		return WEFT_RETRY;
 	request->local = atomic->result;
-	if (conn->lane != UCX_LANE_TCP || !(key->memory & UCX_SERVES_ATOMICS))
+	if (conn->lane == UCX_LANE_RDMA)
 		return post_to_ucx(request, atomic);
 	request->bulk = (struct ucx_bulk_header){
 		.step = UCX_BULK_ATOMIC,

@@ -3,7 +3,7 @@
  * emulates its own put and get, copying at both ends and checking nothing,
  * while a rendezvous message goes to a socket straight from its buffer.  So the
  * data travels as one of those, or eagerly if it is short, and the target
- * checks the key.  On TCP, atomics travel so too: see atomic.c.
+ * checks the key.  Atomics travel so too: see atomic.c.
  */
 #include <string.h>
 
@@ -20,6 +20,8 @@ static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
 		return WEFT_RETRY;
 	request->bulk = header;
 	request->bulk.conn = conn->remote_id;
+	if (header.step == UCX_BULK_DATA)
+		request->served = header.memory;
 	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
 	param.flags = data && header.length >= conn->bulk_min
 			      ? UCP_AM_SEND_FLAG_RNDV
@@ -134,6 +136,7 @@ static void serve_put(struct weft_conn *conn,
 		return;
 	request->local = target;
 	request->bulk = *header;
+	request->served = header->memory;
 	request->finish = confirm_put;
 	receive(request, data);
 }
@@ -169,7 +172,7 @@ static void take_answer(struct weft_conn *conn,
 	if (!request)
 		return;
 	if (header->step == UCX_BULK_END) {
-		ucx_request_report(request, header->status ? -FI_EACCES : 0);
+		ucx_request_report(request, header->status ? -FI_ENOKEY : 0);
 	} else if (request->bulk.step !=
 			   (fetched ? UCX_BULK_ATOMIC : UCX_BULK_GET) ||
 		   request->bulk.length != header->length) {

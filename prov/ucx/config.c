@@ -139,6 +139,9 @@ static void set_defaults(ucp_config_t *config, bool rdma)
 	prefer(config, "", "KEEPALIVE_INTERVAL", "inf");
 	prefer_tcp(config, "CONN_NB", "y");
 
+	/* Flushing the worker then only asks whether all has been sent. */
+	prefer(config, "", "FLUSH_WORKER_EPS", "n");
+
 	/* Frames and bulk data go from the caller's buffer straight to the
 	 * socket: a frame by the short protocol, which ends at these
 	 * thresholds, and bulk data a segment at a time. */

@@ -1,4 +1,4 @@
-/* What carries a connection, and so how its large payloads move best. */
+/* What carries a connection, and what follows from that. */
 #include <stdio.h>
 #include <string.h>
 
@@ -47,4 +47,69 @@ void ucx_lane_identify(struct weft_conn *conn)
 enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length)
 {
 	return length < conn->bulk_min ? WEFT_BULK_FRAMES : WEFT_BULK_GET;
+}
+
+uint32_t ucx_flags(struct weft_conn *conn)
+{
+	return conn->lane == UCX_LANE_TCP ? WEFT_TRANSPORT_SOCKET : 0;
+}
+
+static void worker_flushed(void *handle, ucs_status_t status, void *iface)
+{
+	((struct weft_iface *)iface)->flushing_worker = false;
+	ucp_request_free(handle);
+}
+
+/* UCX keeps what a full socket does not take, and calls it sent.  Only a flush
+ * of the worker tells without asking the peer, and only for all peers at once.
+ */
+static bool sockets_have_all(struct weft_iface *iface)
+{
+	const ucp_request_param_t param = {
+		.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK |
+				UCP_OP_ATTR_FIELD_USER_DATA,
+		.cb.send = worker_flushed,
+		.user_data = iface,
+	};
+	ucs_status_ptr_t handle;
+
+	if (iface->flushing_worker)
+		return false;
+	handle = ucp_worker_flush_nbx(iface->workers->handle, &param);
+	iface->flushing_worker = UCS_PTR_IS_PTR(handle);
+	return !handle;
+}
+
+static void frames_flushed(struct ucx_request *request)
+{
+	request->conn->unflushed_frame = request->frames;
+	request->conn->flushing_frames = false;
+}
+
+static void flush_frames(struct weft_conn *conn)
+{
+	struct ucx_request *request = ucx_request_new(conn, NULL);
+	ucp_request_param_t param = ucx_request_param(request);
+
+	if (!request)
+		return;
+	conn->flushing_frames = true;
+	request->frames = conn->next_sent;
+	request->finish = frames_flushed;
+	ucx_request_track(request, ucp_ep_flush_nbx(conn->ep, &param));
+}
+
+size_t ucx_unsent(struct weft_conn *conn)
+{
+	if (conn->failed)
+		return SIZE_MAX;
+	if (conn->lane == UCX_LANE_SHM)
+		return conn->blocked;
+	if (conn->lane == UCX_LANE_TCP)
+		return !conn->blocked && sockets_have_all(conn->iface)
+			       ? 0
+			       : SIZE_MAX;
+	if (!conn->flushing_frames && conn->unflushed_frame != conn->next_sent)
+		flush_frames(conn);
+	return conn->next_sent - conn->unflushed_frame;
 }

@@ -11,7 +11,7 @@ struct weft_memory {
 	uint64_t id;
 	char *base;
 	size_t length;
-	unsigned int access;
+	unsigned int access; /* 0 once revoked */
 	ucp_mem_h handles[UCX_MAX_WORKERS];
 	UT_hash_handle hh;
 };
@@ -105,7 +105,7 @@ int ucx_expose(struct weft_iface *iface, void *base, size_t length,
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot expose memory",
 				   why);
 	*memory = (struct weft_memory){
-		.id = ++iface->last_exposed | UCX_SERVES_ATOMICS,
+		.id = ++iface->last_exposed,
 		.base = base,
 		.length = length,
 		.access = access,
@@ -129,6 +129,20 @@ void ucx_conceal(struct weft_iface *iface, struct weft_memory *memory)
 {
 	HASH_DEL(iface->exposed, memory);
 	unmap_and_free(iface, memory);
+}
+
+/* A device would break the connection over an access that it refuses. */
+int ucx_revoke(struct weft_conn *conn, struct weft_memory *memory)
+{
+	const struct ucx_request *request;
+
+	if (conn->lane == UCX_LANE_RDMA)
+		return WEFT_RETRY;
+	memory->access = 0;
+	TAILQ_FOREACH(request, &conn->active, link)
+		if (request->served == memory->id)
+			return WEFT_RETRY;
+	return WEFT_DONE;
 }
 
 // NOLINTNEXTLINE(readability-function-size): uthash

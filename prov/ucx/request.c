@@ -22,6 +22,7 @@ struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op)
 	request->conn = conn;
 	request->op = op;
 	request->finish = NULL;
+	request->served = 0;
 	request->copy = NULL;
 	return request;
 }

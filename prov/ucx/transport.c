@@ -47,4 +47,7 @@ const struct weft_transport_ops weft_transport = {
 	.flush = ucx_flush,
 	.atomic = ucx_atomic,
 	.plan = ucx_plan,
+	.flags = ucx_flags,
+	.unsent = ucx_unsent,
+	.revoke = ucx_revoke,
 };

@@ -44,9 +44,11 @@ struct ucx_request {
 
 	void *local;
 	size_t length;
+	uint64_t served; /* the id of our memory that it accesses, or 0 */
 	void *copy; /* `length` bytes that UCX may use in place of the core's */
 	union {
 		uint16_t hello; /* the receiver's id for the connection */
+		size_t frames; /* the number of the first frame after a flush */
 		struct ucx_frame_header frame;
 		struct ucx_bulk_header bulk;
 		struct ucx_operands {
@@ -61,8 +63,9 @@ struct weft_conn {
 	ucp_ep_h ep;
 	struct weft_peer *peer; /* NULL once abandoned */
 	uint16_t remote_id;
-	uint16_t next_sent, next_received; /* frame numbers */
-	bool blocked;			   /* it takes no frame now */
+	uint16_t next_received; /* the low bits of a frame's number */
+	size_t next_sent;
+	bool blocked; /* it takes no frame now */
 	bool failed;
 	bool unflushed; /* a put was made since the last flush */
 	struct ucx_early_frame *early;
@@ -73,6 +76,9 @@ struct weft_conn {
 	enum ucx_lane lane;
 	size_t bulk_min;
 	unsigned int posted, flushing;
+	/* On RDMA: the number of the first frame that no flush covers. */
+	size_t unflushed_frame;
+	bool flushing_frames;
 	uint64_t last_transfer;
 	struct ucx_requests active;   /* in UCX's hands */
 	struct ucx_requests awaiting; /* bulk transfers that await the peer */
@@ -108,6 +114,7 @@ struct weft_iface {
 	struct ucx_requests orphans;
 	struct weft_memory *exposed; /* by id */
 	uint64_t last_exposed;
+	bool flushing_worker;
 	int timer_fd;
 	int watched[UCX_MAX_WORKERS]; /* event_fds or the timer; -1 for none */
 };
@@ -202,6 +209,8 @@ ucs_status_t ucx_hello_arrived(void *argument, const void *header,
 /* lane.c */
 void ucx_lane_identify(struct weft_conn *conn);
 enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length);
+uint32_t ucx_flags(struct weft_conn *conn);
+size_t ucx_unsent(struct weft_conn *conn);
 
 /* request.c */
 
@@ -243,6 +252,7 @@ void ucx_conceal(struct weft_iface *iface, struct weft_memory *memory);
 int ucx_unpack(struct weft_conn *conn, const void *packed, size_t length,
 	       struct weft_key **result);
 void ucx_release(struct weft_iface *iface, struct weft_key *key);
+int ucx_revoke(struct weft_conn *conn, struct weft_memory *memory);
 /* The bytes that a transfer names, or NULL unless they allow `access`. */
 void *ucx_memory_resolve(struct weft_iface *iface,
 			 const struct ucx_bulk_header *transfer,

@@ -37,9 +37,6 @@ struct ucx_offer {
 
 _Static_assert(sizeof(struct ucx_offer) == 40, "no padding");
 
-/* In an id of memory: its owner knows UCX_BULK_ATOMIC. */
-#define UCX_SERVES_ATOMICS (UINT64_C(1) << 63)
-
 /* UCX's key follows, for each worker that has mapped the memory. */
 struct ucx_packed_key {
 	uint64_t memory;

@@ -15,9 +15,12 @@ static inline bool send_inline(struct weft_conn *conn,
 	iface->inline_sge[1].length = length;
 	/* To some devices an element of length 0 means 2 GiB. */
 	wr->num_sge = length ? 2 : 1;
-	wr->send_flags = conn->posted & iface->signal_mask
-				 ? IBV_SEND_INLINE
-				 : IBV_SEND_INLINE | IBV_SEND_SIGNALED;
+	wr->send_flags = IBV_SEND_INLINE;
+	if (!(conn->posted & iface->signal_mask) || conn->asked) {
+		wr->send_flags |= IBV_SEND_SIGNALED;
+		conn->signalled = conn->posted + 1;
+		conn->asked = false;
+	}
 	return verbs_post(conn, wr);
 }
 
@@ -36,6 +39,7 @@ static bool send_buffer(struct weft_conn *conn, struct verbs_buffer *buffer,
 	buffer->frame->header = *header;
 	sge.length = sizeof(*header) + length;
 	verbs_slot(conn, conn->posted)->buffer = buffer;
+	conn->signalled = conn->posted + 1;
 	return verbs_post(conn, &wr);
 }
 
@@ -91,4 +95,25 @@ void verbs_commit(struct weft_conn *conn, const struct weft_header *header,
 	} else {
 		send_buffer(conn, buffer, header, length);
 	}
+}
+
+/*
+ * A frame is safe once the peer's device has acknowledged it.  Most ask for no
+ * completion, so an empty send asks in their place.  An empty write would make
+ * Soft-RoCE fail the next read that is sent again.
+ *
+ * Whoever asks once will ask again, so the next frame asks for itself.
+ */
+size_t verbs_unsent(struct weft_conn *conn)
+{
+	struct ibv_send_wr wr = {.opcode = IBV_WR_SEND,
+				 .send_flags = IBV_SEND_SIGNALED};
+	bool expected = conn->signalled - conn->retired - 1 <
+			conn->posted - conn->retired;
+
+	conn->asked = true;
+	if (conn->posted != conn->retired && !expected && conn->room &&
+	    verbs_post(conn, &wr))
+		conn->signalled = conn->posted;
+	return conn->posted - conn->retired;
 }

@@ -242,4 +242,5 @@ const struct weft_transport_ops weft_transport = {
 	.put = verbs_put,
 	.get = verbs_get,
 	.atomic = verbs_atomic,
+	.unsent = verbs_unsent,
 };

@@ -87,12 +87,12 @@ static __attribute__((noinline)) void sent(struct weft_conn *conn,
 		verbs_host->complete(op, 0);
 }
 
-static __attribute__((cold)) void received_badly(struct weft_conn *conn,
-						 const struct ibv_wc *wc)
+static __attribute__((cold)) void received_no_frame(struct weft_conn *conn,
+						    const struct ibv_wc *wc)
 {
 	if (wc->status != IBV_WC_SUCCESS)
 		report(conn, wc);
-	else
+	else if (wc->byte_len) /* see verbs_unsent */
 		verbs_conn_fail(conn, -FI_EIO,
 				"the peer sent a frame with no header");
 }
@@ -108,7 +108,7 @@ static inline void received(struct weft_iface *iface, struct weft_conn *conn,
 	if (conn && conn->peer) {
 		if (verbs_unlikely(wc->status != IBV_WC_SUCCESS ||
 				   wc->byte_len < sizeof(frame->header)))
-			received_badly(conn, wc);
+			received_no_frame(conn, wc);
 		else
 			verbs_host->deliver(
 				conn->peer, &frame->header, frame->payload,

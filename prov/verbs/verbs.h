@@ -81,6 +81,8 @@ struct weft_conn {
 	uint32_t first_psn;
 	uint32_t read_max;     /* bytes in one request */
 	uint32_t after_atomic; /* `posted`, just after the last one */
+	uint32_t signalled;    /* `posted` after the last signalled send */
+	bool asked;	       /* verbs_unsent has been called since */
 	bool peer_atomics;
 	bool took_last_receive;
 	struct verbs_cq *send_cq;
@@ -162,6 +164,7 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 /* frames.c */
 int verbs_send(struct weft_conn *conn, const struct weft_header *header,
 	       const void *payload, size_t length);
+size_t verbs_unsent(struct weft_conn *conn);
 void *verbs_reserve(struct weft_conn *conn, size_t least, size_t *length);
 void verbs_commit(struct weft_conn *conn, const struct weft_header *header,
 		  size_t length);

@@ -139,6 +139,10 @@ void print_survey(const struct survey *survey, bool as_json)
 	print_text("libfabric", libfabric);
 	print_text("provider", survey->provider);
 	print_text("problem", survey->problem);
+	print_text("advice", weft_is_wanted(NULL)
+				     ? ""
+				     : "programs get Weft only when it is "
+				       "named: " WEFT_NAMING_ADVICE);
 	fputs(json ? ",\n  \"transports\": [" : "", stdout);
 	for (size_t i = 0; i < survey->count; i++)
 		print_finding(&survey->findings[i], i == 0);

@@ -208,6 +208,10 @@ static bool collect(void)
 		struct task *task = completion.entry.op_context;
 		int error = completion.entry.err;
 
+		/* A report of lost messages.  The numbers in those that arrive
+		 * show that only a killed partner's are missing. */
+		if (!task)
+			continue;
 		require(task->busy, task, "it completed twice");
 		task->busy = false;
 		task->since = seconds_now();

@@ -25,6 +25,11 @@ void weft_log(enum weft_log_level level, const char *format, ...)
 		weft_inform("%s", text);
 }
 
+void weft_announce(const char *why)
+{
+	fprintf(stderr, "weft: %s\n", why);
+}
+
 void weft_complain(const char *why)
 {
 	/* Middleware calls fi_getinfo many times over. */
@@ -32,7 +37,7 @@ void weft_complain(const char *why)
 	uint64_t hash = weft_hash_bytes(why, strlen(why), 0);
 
 	if (atomic_exchange(&last, hash) != hash)
-		fprintf(stderr, "weft: %s\n", why);
+		weft_announce(why);
 }
 
 int weft_explain(char *why, int status, const char *format, ...)

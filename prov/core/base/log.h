@@ -20,6 +20,8 @@ void weft_log(enum weft_log_level level, const char *format, ...)
 
 /* Prints a misconfiguration on standard error, unless it just did. */
 void weft_complain(const char *why);
+/* The same, even if it repeats the last text. */
+void weft_announce(const char *why);
 
 /* Writes a reason of up to WEFT_REASON_SIZE bytes, and returns `status`. */
 int weft_explain(char *why, int status, const char *format, ...)
@@ -32,5 +34,10 @@ int weft_explain_errno(char *why, const char *action);
 /* Adds to a text in a buffer of `size` bytes. */
 void weft_append(char *text, size_t size, const char *format, ...)
 	WEFT_PRINTF(3, 4);
+
+static inline const char *weft_plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
 
 #endif

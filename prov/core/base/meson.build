@@ -7,6 +7,7 @@ core_sources += files(
   'idle.c',
   'lock.c',
   'log.c',
+  'multimap.c',
   'pool.c',
   'ring.c',
   'service.c',

@@ -47,6 +47,11 @@ bool weft_pool_grow(struct weft_pool *pool)
 	return true;
 }
 
+size_t weft_pool_capacity(const struct weft_pool *pool)
+{
+	return (size_t)pool->slab_count * SLAB_OBJECTS;
+}
+
 void *weft_pool_find(const struct weft_pool *pool, uint32_t id)
 {
 	if (id / SLAB_OBJECTS >= pool->slab_count)

@@ -20,6 +20,8 @@ struct weft_pool {
 void weft_pool_init(struct weft_pool *pool, size_t object_size);
 void weft_pool_destroy(struct weft_pool *pool);
 bool weft_pool_grow(struct weft_pool *pool);
+/* Objects in use or free. */
+size_t weft_pool_capacity(const struct weft_pool *pool);
 /* The object with that number, in use or not, or NULL. */
 void *weft_pool_find(const struct weft_pool *pool, uint32_t id);
 

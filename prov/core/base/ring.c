@@ -19,8 +19,15 @@ int weft_ring_init(struct weft_ring *ring, struct weft_waiter *waiter)
 
 void weft_ring_destroy(struct weft_ring *ring)
 {
-	for (size_t i = ring->head; i < ring->tail; i++)
-		weft_error_free(ring->entries[i].error);
+	while (!weft_ring_empty(ring)) {
+		struct weft_error *error = ring->entries[ring->head].error;
+
+		if (error)
+			weft_ring_consume_error(ring);
+		else
+			weft_ring_consume(ring, 1);
+		weft_error_free(error);
+	}
 	weft_error_free(ring->lost.error);
 	free(ring->entries);
 }
@@ -71,6 +78,50 @@ struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring)
 	return &ring->lost;
 }
 
+/* The other codes tell of a message that was taken, or of a peek. */
+static bool is_failure(const struct weft_error *error)
+{
+	return error != &no_memory && error->code != FI_ECANCELED &&
+	       error->code != FI_ETRUNC && error->code != FI_EADDRNOTAVAIL &&
+	       error->code != FI_ENOMSG;
+}
+
+void weft_ring_push_error(struct weft_ring *ring,
+			  const struct weft_entry *entry)
+{
+	struct weft_entry *place = weft_ring_push(ring);
+
+	*place = *entry;
+	if (place != &ring->lost && entry->cq.op_context &&
+	    is_failure(entry->error))
+		weft_multimap_add(&ring->failures, &entry->error->by_context,
+				  (uintptr_t)entry->cq.op_context);
+}
+
+void weft_ring_consume_error(struct weft_ring *ring)
+{
+	struct weft_error *error = ring->entries[ring->head].error;
+
+	if (error->by_context.key)
+		weft_multimap_remove(&ring->failures, &error->by_context);
+	weft_ring_consume(ring, 1);
+}
+
+bool weft_ring_cancel(struct weft_ring *ring, const void *context)
+{
+	struct weft_keyed *found =
+		weft_multimap_first(&ring->failures, (uintptr_t)context);
+	struct weft_error *error;
+
+	if (!found)
+		return false;
+	weft_multimap_remove(&ring->failures, found);
+	error = weft_container(found, struct weft_error, by_context);
+	error->code = FI_ECANCELED;
+	error->size = 0;
+	return true;
+}
+
 struct weft_error *weft_error_new(int code, size_t overflow, const void *data,
 				  size_t size)
 {
@@ -78,6 +129,7 @@ struct weft_error *weft_error_new(int code, size_t overflow, const void *data,
 
 	if (!error)
 		return &no_memory;
+	error->by_context.key = 0;
 	error->code = code;
 	error->overflow = overflow;
 	error->size = size;

@@ -6,11 +6,13 @@
 #ifndef WEFT_BASE_RING_H
 #define WEFT_BASE_RING_H
 
+#include "base/multimap.h"
 #include "base/waiter.h"
 
 /* What an error completion holds besides. */
 struct weft_error {
-	int code; /* positive */
+	struct weft_keyed by_context; /* key 0 unless fi_cancel may change it */
+	int code;		      /* positive */
 	size_t overflow;
 	size_t size;
 	char data[]; /* a text, or an address for FI_EADDRNOTAVAIL */
@@ -28,6 +30,7 @@ struct weft_ring {
 	size_t limit; /* the capacity, or 0 while somebody wants waking */
 	size_t capacity;
 	struct weft_waiter *waiter;
+	struct weft_multimap failures; /* unread errors, by context */
 	struct weft_entry lost; /* written when there is no memory to grow */
 };
 
@@ -42,6 +45,14 @@ WEFT_INLINE struct weft_entry *weft_ring_push(struct weft_ring *ring)
 		return weft_ring_push_slowly(ring);
 	return &ring->entries[ring->tail++];
 }
+
+/* Adds an entry that has an error. */
+void weft_ring_push_error(struct weft_ring *ring,
+			  const struct weft_entry *entry);
+/* Removes the first entry, which has one, and hands its error over. */
+void weft_ring_consume_error(struct weft_ring *ring);
+/* Makes an unread failure with that context FI_ECANCELED, if there is one. */
+bool weft_ring_cancel(struct weft_ring *ring, const void *context);
 
 static inline bool weft_ring_empty(const struct weft_ring *ring)
 {

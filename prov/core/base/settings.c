@@ -32,6 +32,8 @@ static const struct {
 			  "never (default: 10s)"},
 	{"unexpected_limit", "Memory per endpoint for messages that arrive "
 			     "before their receive (default: 64MiB)"},
+	{"backlog_limit", "Memory per endpoint for sends that wait for their "
+			  "receive (default: 6GiB)"},
 	{"yield", "Let other threads have the core when polling has long found "
 		  "nothing (default: on)"},
 #include "../../mpi/settings.inc"
@@ -247,6 +249,7 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 	*s = (struct weft_settings){.timeout = 30 * WEFT_SECOND,
 				    .stall_warning = 10 * WEFT_SECOND,
 				    .unexpected_limit = 64 << 20,
+				    .backlog_limit = UINT64_C(6) << 30,
 				    .yield = 1};
 	if (weft_setting_text("transport", s->transport, sizeof(s->transport),
 			      why) ||
@@ -256,6 +259,8 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 	    weft_setting_duration("stall_warning", &s->stall_warning, why) ||
 	    weft_setting_number("unexpected_limit", 0, UINT64_C(1) << 44,
 				&s->unexpected_limit, why) ||
+	    weft_setting_number("backlog_limit", 0, UINT64_C(1) << 44,
+				&s->backlog_limit, why) ||
 	    weft_setting_switch("stats", &s->stats, why) ||
 	    weft_setting_switch("yield", &s->yield, why))
 		return -FI_EINVAL;

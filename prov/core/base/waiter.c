@@ -56,15 +56,17 @@ int weft_waiter_control(const struct weft_waiter *waiter, int command,
 	return 0;
 }
 
-void weft_waiter_sleep(struct weft_waiter *waiter, uint32_t ticket,
+/* Without a time limit, SA_RESTART would hide a signal. */
+bool weft_waiter_sleep(struct weft_waiter *waiter, uint32_t ticket,
 		       uint64_t deadline)
 {
-	struct timespec until = {.tv_sec = (time_t)(deadline / WEFT_SECOND),
-				 .tv_nsec = (long)(deadline % WEFT_SECOND)};
+	struct timespec until = {
+		.tv_sec = (time_t)weft_min(deadline / WEFT_SECOND, INT32_MAX),
+		.tv_nsec = (long)(deadline % WEFT_SECOND)};
 
-	syscall(SYS_futex, &waiter->wakeups, FUTEX_WAIT_BITSET_PRIVATE, ticket,
-		deadline == WEFT_NEVER ? NULL : &until, NULL,
-		FUTEX_BITSET_MATCH_ANY);
+	return syscall(SYS_futex, &waiter->wakeups, FUTEX_WAIT_BITSET_PRIVATE,
+		       ticket, &until, NULL, FUTEX_BITSET_MATCH_ANY) &&
+	       errno == EINTR;
 }
 
 void weft_waiter_wake(struct weft_waiter *waiter)

@@ -28,8 +28,8 @@ static inline uint32_t weft_waiter_ticket(struct weft_waiter *waiter)
 	return atomic_load(&waiter->wakeups);
 }
 
-/* May return early. */
-void weft_waiter_sleep(struct weft_waiter *waiter, uint32_t ticket,
+/* May return early.  Returns whether a signal handler was the cause. */
+bool weft_waiter_sleep(struct weft_waiter *waiter, uint32_t ticket,
 		       uint64_t deadline);
 void weft_waiter_wake(struct weft_waiter *waiter);
 void weft_waiter_clear(struct weft_waiter *waiter);

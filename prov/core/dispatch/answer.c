@@ -167,23 +167,28 @@ static bool is_engaged(const struct weft_peer *peer,
 	       (peer->link || peer->route);
 }
 
-/* When both sides dial, the call of the lower incarnation goes ahead. */
+/* When both sides dial, the call of the lower incarnation goes ahead.  A call
+ * that is newer than our connection means that the peer has lost that. */
 static bool our_call_wins(const struct weft_peer *peer,
 			  const struct weft_hello *hello)
 {
 	if (is_engaged(peer, hello))
-		return true;
+		return hello->serial <= peer->serial;
 	return peer->attempt && peer->state == WEFT_PEER_MEETING &&
 	       peer->link && peer->link->state == WEFT_LINK_GREETED &&
 	       peer->station->incarnation < hello->incarnation;
 }
 
 /* Makes way for the caller's connection. */
-static void clear(struct weft_peer *peer)
+static void clear(struct weft_peer *peer, const struct weft_hello *hello)
 {
 	weft_peer_hold(peer);
 	if (peer->state == WEFT_PEER_READY)
-		weft_peer_fail(peer, -FI_ECONNRESET, "it restarted");
+		weft_peer_fail(
+			peer, -FI_ECONNRESET,
+			peer->incarnation == hello->incarnation
+				? "it lost the connection, and called again"
+				: "it restarted");
 	if (peer->state == WEFT_PEER_DYING)
 		weft_peer_bury(peer);
 	peer->given_up = peer->state == WEFT_PEER_FAILED;
@@ -192,6 +197,8 @@ static void clear(struct weft_peer *peer)
 	weft_peer_detach(peer);
 	weft_peer_end_attempt(peer);
 	weft_peer_drop_link(peer);
+	peer->incarnation = hello->incarnation;
+	peer->serial = hello->serial;
 	weft_peer_drop(peer);
 }
 
@@ -227,14 +234,24 @@ static void handle_hello(struct weft_station *station, struct weft_link *link)
 		reject(station, link, "the listener is out of memory");
 		return;
 	}
-	clear(peer);
+	clear(peer, &hello);
 	unlist(station, link);
 	link->state = WEFT_LINK_WELCOMED;
 	link->peer = peer;
 	peer->link = link;
-	peer->incarnation = hello.incarnation;
-	weft_link_send(link, WEFT_NOTE_WELCOME, &station->incarnation,
-		       sizeof(station->incarnation), NULL, 0);
+
+	weft_link_send(
+		link, WEFT_NOTE_WELCOME,
+		&(struct weft_welcome){station->incarnation, station->calls},
+		sizeof(struct weft_welcome), NULL, 0);
+}
+
+/* Our own user could read the secret from our memory anyway. */
+static void tell_name(struct weft_station *station, struct weft_link *link)
+{
+	weft_link_send(link, WEFT_NOTE_NAME, &station->name,
+		       sizeof(station->name), NULL, 0);
+	weft_answer_dismiss(station, link);
 }
 
 static int answer_offer(struct weft_peer *peer, char *why)
@@ -296,7 +313,7 @@ static void hung_up(struct weft_peer *peer, int status, const char *why)
 	    status == -FI_ECONNRESET && !peer->name.chosen &&
 	    (!peer->given_up || same_job)) {
 		weft_peer_detach(peer);
-		weft_peer_dial(peer);
+		weft_peer_dial(peer, false);
 	} else {
 		weft_peer_fail(peer, status, "during the handshake, %s", why);
 	}
@@ -317,10 +334,12 @@ void weft_answer_read(struct weft_station *station, struct weft_link *link)
 		hung_up(peer, ret, why);
 	else if (peer && link->note.type == WEFT_NOTE_OFFER)
 		handle_offer(peer);
-	else if (peer && link->note.type == WEFT_NOTE_PING)
-		weft_link_send_text(link, WEFT_NOTE_PONG, "");
+
 	else if (peer && !weft_peer_handle_note(peer))
 		hung_up(peer, -FI_ECONNABORTED, "it sent garbage");
+	else if (!peer && !ret && link->local &&
+		 link->note.type == WEFT_NOTE_WHO)
+		tell_name(station, link);
 	else if (!peer && !ret)
 		handle_hello(station, link);
 	else if (!peer && ret == -FI_ECONNRESET && !link->received)
@@ -351,8 +370,8 @@ struct weft_peer *weft_station_accept(struct weft_route *route,
 	peer = peer ? peer : weft_peer_new(station, &hello.from);
 	if (!peer)
 		return NULL;
-	clear(peer);
-	peer->incarnation = hello.incarnation;
+	clear(peer, &hello);
+
 	weft_peer_attach(peer, route, conn);
 	return peer;
 }

@@ -13,9 +13,11 @@
 struct weft_attempt {
 	size_t turn; /* the route being tried */
 	bool self;
-	bool turn_over; /* its transport failed; the timer moves on */
-	bool was_there; /* it took a call, and then hung up */
-	bool none_here; /* no local socket had its name */
+	bool unasked;	 /* no operation waits for it */
+	uint64_t serial; /* for the greeting */
+	bool turn_over;	 /* its transport failed; the timer moves on */
+	bool was_reset;	 /* it took a call, and then hung up */
+	bool none_here;	 /* no local socket had its name */
 	uint64_t deadline, pause;
 	int socket_error; /* why no socket will ever reach the peer */
 	char socket_why[WEFT_REASON_SIZE];
@@ -49,6 +51,7 @@ static struct weft_hello hello_to(const struct weft_peer *peer)
 	struct weft_hello hello = {.to = peer->name,
 				   .from = station->name,
 				   .incarnation = station->incarnation,
+				   .serial = peer->attempt->serial,
 				   .auth_key_size = station->auth_key_size};
 
 	memcpy(hello.auth_key, station->auth_key, sizeof(hello.auth_key));
@@ -68,15 +71,16 @@ static void pause_dialling(struct weft_peer *peer)
 static bool socket_failed(struct weft_peer *peer, int status, const char *why)
 {
 	struct weft_attempt *attempt = peer->attempt;
-	/* A server may not be up yet, but a name with a secret is never used
-	 * twice.  A full backlog says that the peer is there. */
+	/* A server may not be up yet, but it is waited for only once, and a
+	 * name with a secret is never used twice.  A full backlog says that the
+	 * peer is there. */
 	bool may_come = status == -FI_ECONNRESET ||
 			(peer->name.chosen && status == -FI_ECONNREFUSED &&
-			 !attempt->was_there);
+			 !attempt->was_reset && !peer->has_failed);
 
 	/* Either side may have been stopped until now. */
-	if (status == -FI_ECONNRESET && !attempt->was_there) {
-		attempt->was_there = true;
+	if (status == -FI_ECONNRESET && !attempt->was_reset) {
+		attempt->was_reset = true;
 		attempt->deadline =
 			weft_now() + peer->station->settings->timeout;
 	}
@@ -202,6 +206,13 @@ static int take_turn(struct weft_peer *peer, struct weft_route *route,
 			    attempt->socket_why);
 }
 
+static bool is_outage(int error)
+{
+	return error == -ETIMEDOUT || error == -EHOSTUNREACH ||
+	       error == -ENETUNREACH || error == -ENETDOWN ||
+	       error == -EHOSTDOWN;
+}
+
 static void advance(struct weft_peer *peer)
 {
 	struct weft_station *station = peer->station;
@@ -213,11 +224,12 @@ static void advance(struct weft_peer *peer)
 			return;
 		end_turn(peer, why);
 	}
+	peer->call_back &= is_outage(attempt->socket_error);
 	weft_peer_fail(peer, -FI_EHOSTUNREACH, "no transport reaches it: %s",
 		       attempt->reasons);
 }
 
-void weft_peer_dial(struct weft_peer *peer)
+void weft_peer_dial(struct weft_peer *peer, bool unasked)
 {
 	struct weft_attempt *attempt = calloc(1, sizeof(*attempt));
 
@@ -230,7 +242,37 @@ void weft_peer_dial(struct weft_peer *peer)
 	attempt->self = weft_name_equal(&peer->name, &peer->station->name);
 	attempt->deadline = weft_now() + peer->station->settings->timeout;
 	attempt->pause = FIRST_PAUSE;
-	advance(peer);
+	attempt->unasked = unasked;
+	attempt->serial = peer->was_ready ? ++peer->station->calls : 0;
+	if (weft_now() < peer->next_call)
+		weft_peer_set_timer(peer, peer->next_call);
+	else
+		advance(peer);
+}
+
+void weft_peer_reach(struct weft_peer *peer)
+{
+	struct weft_attempt *attempt = peer->attempt;
+
+	/* Only a chosen name can be used again. */
+	if (peer->state == WEFT_PEER_FAILED && !peer->name.chosen &&
+	    peer->farewell.leaving == WEFT_CLOSED) {
+		peer->state = WEFT_PEER_DYING;
+		weft_peer_set_timer(peer, 0);
+		return;
+	}
+	/* A call that began during an outage would give up too soon. */
+	if (peer->state == WEFT_PEER_MEETING && attempt && attempt->unasked) {
+		attempt->unasked = false;
+		if (peer->link && peer->link->state == WEFT_LINK_DIALLING) {
+			weft_peer_end_attempt(peer);
+			weft_peer_drop_link(peer);
+			peer->state = WEFT_PEER_IDLE;
+		}
+	}
+	weft_peer_revive(peer);
+	if (peer->state == WEFT_PEER_IDLE)
+		weft_peer_dial(peer, false);
 }
 
 static void link_failed(struct weft_peer *peer, int status, const char *why)
@@ -289,8 +331,12 @@ static bool handle_reception(struct weft_peer *peer)
 	struct weft_link *link = peer->link;
 
 	if (link->note.type == WEFT_NOTE_WELCOME &&
-	    link->note.length == sizeof(peer->incarnation)) {
-		memcpy(&peer->incarnation, link->body, link->note.length);
+	    link->note.length == sizeof(struct weft_welcome)) {
+		struct weft_welcome welcome;
+
+		memcpy(&welcome, link->body, sizeof(welcome));
+		peer->incarnation = welcome.incarnation;
+		peer->serial = welcome.serial;
 		advance(peer);
 	} else if (link->note.type == WEFT_NOTE_BUSY) {
 		/* Its own call is on the way; the timer is a safety net. */

@@ -1,5 +1,6 @@
 #include "dispatch/link.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -57,6 +58,18 @@ static void drop_note(struct weft_link *link)
 	free(link->body);
 	link->body = NULL;
 	link->received = 0;
+}
+
+void weft_link_ignore(struct weft_link *link)
+{
+	watch(link, EPOLL_CTL_DEL);
+}
+
+bool weft_link_is_closed(const struct weft_link *link)
+{
+	struct pollfd event = {.fd = link->fd, .events = POLLRDHUP};
+
+	return poll(&event, 1, 0) > 0;
 }
 
 void weft_link_free(struct weft_link *link)

@@ -52,6 +52,10 @@ struct weft_link {
 struct weft_link *weft_link_new(int fd, int epoll_fd,
 				enum weft_link_state state);
 void weft_link_free(struct weft_link *link);
+/* Stops watching a link that is of no more use, but leaves it open. */
+void weft_link_ignore(struct weft_link *link);
+/* Whether the other end has closed, whatever is still unread. */
+bool weft_link_is_closed(const struct weft_link *link);
 /* Ends WEFT_LINK_DIALLING.  Returns how the connection turned out. */
 int weft_link_connected(struct weft_link *link);
 

@@ -11,4 +11,5 @@ core_sources += files(
   'route.c',
   'selection.c',
   'station.c',
+  'text.c',
 )

@@ -159,5 +159,9 @@ const char *weft_name_print(uint32_t format, const struct weft_name *name,
 			    name->endpoint);
 	if (name->job)
 		weft_append(text, WEFT_NAME_TEXT, "?rank=%" PRIu32, name->rank);
+	if (name->job && !name->secret && !name->port)
+		weft_append(text, WEFT_NAME_TEXT,
+			    "&job=%" PRIx64 "&host=%" PRIx64, name->job,
+			    name->host);
 	return text;
 }

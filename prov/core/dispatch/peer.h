@@ -22,6 +22,7 @@ struct weft_peer {
 	int (*send)(struct weft_conn *conn, const struct weft_header *header,
 		    const void *payload, size_t length);
 	struct weft_route *route;
+	uint32_t flags; /* enum weft_transport_flag, of route and connection */
 
 	struct weft_station *station;
 	enum weft_peer_state state;
@@ -32,7 +33,22 @@ struct weft_peer {
 	struct weft_attempt *attempt; /* while we are the dialler */
 	bool given_up;		      /* it had failed when it called us */
 
-	int error; /* negative, from WEFT_PEER_DYING on */
+	uint64_t serial;  /* its count of calls when this connection began */
+	uint64_t pong_at; /* when it last answered weft_peer_ping */
+	bool pinged;	  /* and has not answered yet */
+
+	/* What outlasts a failure. */
+	bool was_ready, has_failed; /* ever */
+	bool call_back;		    /* dial it even if nothing is posted */
+	unsigned int failed_calls;  /* in a row */
+	uint64_t next_call;	    /* the earliest time */
+
+	/* About the latest failure. */
+	bool hung_up; /* it closed the socket: it died, or disconnected */
+	struct weft_farewell farewell;
+	uint64_t trailing_until; /* when to stop waiting for its last frames */
+	uint64_t trailed;	 /* the hook `received`, when that was set */
+	int error;		 /* negative, from WEFT_PEER_DYING on */
 	char *why;
 
 	uint64_t due;
@@ -56,8 +72,9 @@ static inline void weft_peer_hold(struct weft_peer *peer)
 /* A peer goes when it has neither references nor a connection. */
 void weft_peer_drop(struct weft_peer *peer);
 
-/* Starts to meet an idle peer. */
-void weft_peer_dial(struct weft_peer *peer);
+/* Starts to meet the peer, unless that is under way or done.  One that has
+ * failed is dialled again, after a back-off. */
+void weft_peer_reach(struct weft_peer *peer);
 /* Its first frame has come, so the route works. */
 void weft_peer_proved(struct weft_peer *peer);
 
@@ -68,6 +85,8 @@ void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 /* weft_host.fail: during the handshake this only ends one transport's turn. */
 void weft_peer_route_failed(struct weft_peer *peer, int status,
 			    const char *why);
+/* No more frames will come from a dying peer. */
+void weft_peer_stop_trailing(struct weft_peer *peer);
 /* Tears down now, after delivering what has arrived.  Not from a callback. */
 void weft_peer_bury(struct weft_peer *peer);
 /* Lets a failed peer be met again. */
@@ -75,11 +94,23 @@ void weft_peer_revive(struct weft_peer *peer);
 const char *weft_peer_why(const struct weft_peer *peer);
 
 void weft_peer_doorbell(struct weft_peer *peer);
+/* weft_host.has_hung_up. */
+int weft_peer_has_hung_up(struct weft_peer *peer);
+/* A peer with a socket that is running answers, which sets `pong_at`. */
+void weft_peer_ping(struct weft_peer *peer);
+void weft_peer_say_farewell(struct weft_peer *peer,
+			    const struct weft_farewell *farewell);
+void weft_peer_hear_farewell(struct weft_peer *peer,
+			     const struct weft_farewell *farewell);
 /* Descriptors travel ahead of the frame that speaks of them. */
 int weft_peer_send_parcel(struct weft_peer *peer, const int *fds, int count);
 bool weft_peer_take_parcel(struct weft_peer *peer, struct weft_parcel *parcel);
 
 /* For the rest of this layer. */
+
+/* With `unasked`, no operation waits for the result. */
+void weft_peer_dial(struct weft_peer *peer, bool unasked);
+void weft_peer_on_timer(struct weft_peer *peer);
 
 void weft_peer_set_timer(struct weft_peer *peer, uint64_t due);
 void weft_peer_attach(struct weft_peer *peer, struct weft_route *route,

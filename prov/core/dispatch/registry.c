@@ -162,7 +162,8 @@ static const char *missing_slots(const struct weft_transport_ops *ops)
 		return "one of reserve and commit";
 	if (!ops->locate != !ops->dial)
 		return "one of locate and dial";
-	if (rma != 6 && (rma || ops->flush || ops->atomic || ops->plan))
+	if (rma != 6 &&
+	    (rma || ops->flush || ops->atomic || ops->plan || ops->revoke))
 		return "one of the six RMA slots";
 	return NULL;
 }

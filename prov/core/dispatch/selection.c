@@ -1,11 +1,43 @@
 #include "dispatch/selection.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "base/log.h"
 
 #define DEFAULT_LIST "shm,verbs,ucx"
 #define SEPARATORS ",;: \t"
+
+/* A list that starts with ^ names providers to leave out. */
+static bool lists_us(const char *list)
+{
+	const char *name = weft_provider.name;
+
+	while (list && *list && *list != '^') {
+		size_t length = strcspn(list, ",;");
+
+		if (length == strlen(name) && !strncasecmp(list, name, length))
+			return true;
+		list += length + !!list[length];
+	}
+	return false;
+}
+
+bool weft_provider_is_named(const char *hinted)
+{
+	return lists_us(getenv("FI_PROVIDER")) || lists_us(hinted);
+}
+
+bool weft_is_wanted(const char *hinted)
+{
+	char transport[2] = "", why[WEFT_REASON_SIZE];
+
+	/* A value that is too long to read here is set all the same. */
+	return weft_provider_is_named(hinted) ||
+	       weft_setting_text("transport", transport, sizeof(transport),
+				 why) ||
+	       *transport;
+}
 
 static bool is_shipped(const char *name)
 {

@@ -136,7 +136,9 @@ static int listen_as_ourselves(struct weft_station *station, char *why)
 	*name = (struct weft_name){.version = WEFT_NAME_VERSION,
 				   .host = weft_network_host(),
 				   .endpoint = station->incarnation};
-	if (getentropy(&name->secret, sizeof(name->secret)))
+	/* With no socket, only the job's own ranks can call. */
+	if (station->selection->needs_socket &&
+	    getentropy(&name->secret, sizeof(name->secret)))
 		return weft_explain_errno(why, "get random bytes");
 	locate(station, why);
 	if (station->selection->needs_tcp) {
@@ -222,10 +224,10 @@ static void handle(struct weft_station *station, struct weft_link *link)
 
 	if (!link)
 		weft_answer_accept(station);
-	else if (peer && peer->state == WEFT_PEER_DYING)
-		weft_peer_drop_link(peer);
 	else if (link->state == WEFT_LINK_SETTLED)
 		weft_peer_read_link(peer);
+	else if (peer && peer->state == WEFT_PEER_DYING)
+		weft_peer_drop_link(peer);
 	else if (link->state >= WEFT_LINK_STRANGER)
 		weft_answer_read(station, link);
 	else
@@ -250,10 +252,7 @@ static void run_timers(struct weft_station *station)
 	/* Acting on one peer may move others in the list. */
 	while ((peer = first_due(station, weft_now()))) {
 		weft_peer_set_timer(peer, WEFT_NEVER);
-		if (peer->state == WEFT_PEER_DYING)
-			weft_peer_bury(peer);
-		else
-			weft_dial_timer(peer);
+		weft_peer_on_timer(peer);
 	}
 	due = weft_answer_timers(station);
 	LIST_FOREACH(peer, &station->timed, timed)

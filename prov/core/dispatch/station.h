@@ -7,13 +7,19 @@
 
 /* What the layer above does for this one. */
 struct weft_station_hooks {
-	/* A zeroed peer, inside whatever that layer keeps for one. */
-	struct weft_peer *(*create)(struct weft_station *station);
+	/* A zeroed peer, inside whatever that layer keeps for one.  `name` is
+	 * NULL if another peer has it. */
+	struct weft_peer *(*create)(struct weft_station *station,
+				    const struct weft_name *name);
 	void (*destroy)(struct weft_peer *peer);
 	void (*opened)(struct weft_route *route);
 	/* Both sides have connected: send the first frame. */
 	void (*connected)(struct weft_peer *peer);
 	void (*dying)(struct weft_peer *peer);
+	/* A count that grows with each message from the peer. */
+	uint64_t (*received)(struct weft_peer *peer);
+	/* A failed peer's last frame is in, and its connection about to go. */
+	void (*ending)(struct weft_peer *peer);
 	/* The connection is gone, though `route` is still set.  Unless the peer
 	 * has failed, another will be tried. */
 	void (*detached)(struct weft_peer *peer);
@@ -35,6 +41,7 @@ struct weft_station {
 
 	struct weft_name name;
 	uint64_t incarnation;
+	uint64_t calls; /* that it has begun */
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 	size_t auth_key_size;
 	bool listening;

@@ -215,7 +215,11 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 	struct fi_rma_iov given[WEFT_IOV_LIMIT], pieces[WEFT_IOV_LIMIT];
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct buffers buffers;
-	int ret = weft_ep_flags(ep, WEFT_TX, &request.flags);
+	/* With FI_TAGGED the key would be a tag, which is not offered. */
+	int ret = weft_check_flags(flags, ~FI_TAGGED, "an atomic");
+
+	if (!ret)
+		ret = weft_ep_flags(ep, WEFT_TX, &request.flags);
 
 	for (size_t i = 0;
 	     msg->rma_iov && i < weft_min(msg->rma_iov_count, WEFT_IOV_LIMIT);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "dispatch/network.h"
+#include "dispatch/text.h"
 #include "fabric/binding.h"
 #include "protocol/host.h"
 
@@ -190,11 +191,45 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 	return end(&batch);
 }
 
+static int resolve_uri(const struct weft_domain *domain, const char *text,
+		       struct weft_name *name, char *why)
+{
+	struct weft_uri uri;
+
+	if (!weft_uri_parse(text, &uri) ||
+	    (uri.endpoint && weft_format_is_socket(domain->format)))
+		return weft_explain(
+			why, -FI_EINVAL,
+			"\"%.200s\" is not an address of this domain's format",
+			text);
+	if (uri.endpoint)
+		return weft_realms_name(&uri, domain->realm.settings.timeout,
+					name, why);
+	return weft_name_resolve(uri.node, uri.service,
+				 weft_format_family(domain->format), false,
+				 name, why);
+}
+
 static int av_insertsvc(struct fid_av *fid, const char *node,
 			const char *service, fi_addr_t *number, uint64_t flags,
 			void *context)
 {
-	return av_insertsym(fid, node, 1, service, 1, number, flags, context);
+	char why[WEFT_REASON_SIZE];
+	struct weft_name name = {0};
+	struct batch batch;
+	int ret;
+
+	if (service || !weft_is_uri(node))
+		return av_insertsym(fid, node, 1, service, 1, number, flags,
+				    context);
+	ret = begin(&batch, fid, number, flags, context);
+	if (ret)
+		return ret;
+	ret = resolve_uri(batch.av->hub.domain, node, &name, why);
+	if (ret)
+		weft_warn("%s", why);
+	add(&batch, &name, ret);
+	return end(&batch);
 }
 
 static int remove_one(struct weft_av *av, fi_addr_t number)
@@ -347,7 +382,7 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	av->events = attr->flags & FI_EVENT;
 	av->host = weft_network_host();
 	weft_book_init(&av->book);
-	weft_hub_init(&av->hub, domain);
+	weft_hub_init(&av->hub, domain, false);
 	*result = &av->fid;
 	return 0;
 }

@@ -7,23 +7,36 @@
 
 /* An engine in the list of an address vector, queue or counter. */
 struct weft_member {
-	struct weft_engine
-		*engine;       /* NULL once closed, with completions left */
-	struct weft_ring ring; /* a queue's */
+	struct weft_engine *engine; /* its lock lasts as long as the member */
+	atomic_bool left;	    /* the endpoint has closed */
+	struct weft_ring ring;	    /* a queue's */
 	TAILQ_ENTRY(weft_member) link;
 };
 
 TAILQ_HEAD(weft_members, weft_member);
 
-/* What those three have in common. */
+/*
+ * What those three have in common.
+ *
+ * Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION a queue or counter is read
+ * without the mutex, yet another thread may bind or close an endpoint.  Such a
+ * thread only leaves word, and the reader changes the list.
+ */
 struct weft_hub {
+	/* The only member, if a reader needs no mutex and has nothing to
+	 * change. */
+	struct weft_member *_Atomic sole;
 	struct weft_domain *domain;
-	pthread_mutex_t mutex; /* guards the members */
-	struct weft_members members;
+	bool unlocked;	     /* it is read without the mutex */
+	atomic_bool changed; /* a member has joined, or can be removed */
+	pthread_mutex_t mutex;
+	struct weft_members members, joining;
 	atomic_uint users;
 };
 
-void weft_hub_init(struct weft_hub *hub, struct fid_domain *domain);
+/* `polled` is for a queue or counter. */
+void weft_hub_init(struct weft_hub *hub, struct fid_domain *domain,
+		   bool polled);
 /* Returns 0 if the object is to be freed, 1 if it is a parent process's. */
 int weft_hub_close(struct weft_hub *hub, const char *object);
 /* NULL without memory. */
@@ -31,20 +44,21 @@ struct weft_member *weft_hub_join(struct weft_hub *hub,
 				  struct weft_engine *engine,
 				  struct weft_waiter *waiter);
 void weft_hub_leave(struct weft_hub *hub, struct weft_member *member);
-/* With the mutex held. */
-void weft_hub_remove(struct weft_hub *hub, struct weft_member *member);
+/* For a reader: takes in those that have joined, and removes those that have
+ * left and have no completion unread. */
+void weft_hub_update(struct weft_hub *hub);
 
-/* Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION, the application keeps the
- * calls on one queue or counter apart itself. */
 static inline void weft_hub_lock(struct weft_hub *hub)
 {
-	if (!hub->domain->realm.serial_queues)
+	if (unlikely(atomic_load(&hub->changed)))
+		weft_hub_update(hub);
+	if (!hub->unlocked)
 		pthread_mutex_lock(&hub->mutex);
 }
 
 static inline void weft_hub_unlock(struct weft_hub *hub)
 {
-	if (!hub->domain->realm.serial_queues)
+	if (!hub->unlocked)
 		pthread_mutex_unlock(&hub->mutex);
 }
 
@@ -63,9 +77,10 @@ struct weft_av {
 
 struct weft_cq {
 	struct fid_cq fid;
-	struct weft_member *sole; /* if reading needs no mutex of the queue's */
+
 	struct weft_idle idle;
-	unsigned int unpolled; /* reads of `sole` that found entries waiting */
+	unsigned int
+		unpolled; /* reads of `hub.sole` that found entries waiting */
 	size_t entry_size;
 	struct weft_hub hub;
 	struct weft_waiter waiter;
@@ -73,9 +88,6 @@ struct weft_cq {
 	atomic_bool signalled;
 	struct weft_error *last_error;
 };
-
-/* Call after an endpoint has joined or left. */
-void weft_cq_review(struct weft_cq *cq);
 
 struct weft_cntr {
 	struct fid_cntr fid;

@@ -242,7 +242,7 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 					      .context = context,
 					      .ops = &fid_ops},
 				      .ops = &cntr_ops};
-	weft_hub_init(&cntr->hub, domain);
+	weft_hub_init(&cntr->hub, domain, true);
 	weft_idle_init(&cntr->idle, cntr->hub.domain->realm.settings.yield);
 	*result = &cntr->fid;
 	return 0;

@@ -12,17 +12,6 @@ static struct weft_cq *cq_of(struct fid_cq *fid)
 	return weft_container(fid, struct weft_cq, fid);
 }
 
-void weft_cq_review(struct weft_cq *cq)
-{
-	struct weft_member *first;
-
-	if (!cq->hub.domain->realm.serial_queues)
-		return;
-	first = TAILQ_FIRST(&cq->hub.members);
-	cq->sole = first && first->engine && !TAILQ_NEXT(first, link) ? first
-								      : NULL;
-}
-
 /* Stops at an error entry. */
 WEFT_INLINE size_t take(struct weft_ring *ring, char *out, size_t count,
 			fi_addr_t *sources, size_t entry_size)
@@ -45,63 +34,62 @@ static bool has_error(const struct weft_ring *ring)
 	return !weft_ring_empty(ring) && ring->entries[ring->head].error;
 }
 
-static void enter(struct weft_member *member)
-{
-	if (member->engine)
-		weft_lock_enter(&member->engine->lock);
-}
-
-/* May free the member. */
 static void leave(struct weft_cq *cq, struct weft_member *member)
 {
-	if (member->engine) {
-		weft_lock_leave(&member->engine->lock);
-	} else if (weft_ring_empty(&member->ring)) {
-		weft_hub_remove(&cq->hub, member);
-		weft_cq_review(cq);
-	}
+	if (member->left && weft_ring_empty(&member->ring))
+		cq->hub.changed = true;
+	weft_lock_leave(&member->engine->lock);
+}
+
+/* An endpoint with an error goes first next time, so that the next read fails.
+ * Otherwise they take turns, and none keeps the others' completions waiting. */
+static void reorder(struct weft_members *members, struct weft_member *failed)
+{
+	struct weft_member *moved = failed ? failed : TAILQ_FIRST(members);
+
+	TAILQ_REMOVE(members, moved, link);
+	if (failed)
+		TAILQ_INSERT_HEAD(members, moved, link);
+	else
+		TAILQ_INSERT_TAIL(members, moved, link);
 }
 
 /* With a count of 0, this only drives progress. */
 static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 			fi_addr_t *sources)
 {
-	struct weft_members *members = &cq->hub.members;
-	bool error = false, waiting = false;
-	struct weft_member *member;
+	struct weft_member *member, *failed = NULL;
+	bool waiting = false;
 	size_t taken = 0;
 	int found = 0;
 
 	weft_hub_lock(&cq->hub);
-	member = TAILQ_FIRST(members);
-	for (struct weft_member *next; member; member = next) {
-		next = TAILQ_NEXT(member, link);
-		enter(member);
-		if (member->engine)
-			found += weft_progress(member->engine);
-		if (taken < count)
+	TAILQ_FOREACH(member, &cq->hub.members, link) {
+		weft_lock_enter(&member->engine->lock);
+		found += weft_progress(member->engine);
+		if (taken < count && !failed)
 			taken += take(
 				&member->ring, out + taken * cq->entry_size,
 				count - taken, sources ? sources + taken : NULL,
 				cq->entry_size);
-		error |= has_error(&member->ring);
-		waiting |= !weft_ring_empty(&member->ring);
+		if (!weft_ring_empty(&member->ring)) {
+			waiting = true;
+			if (!failed && has_error(&member->ring))
+				failed = member;
+		}
 		leave(cq, member);
 	}
-	/* No endpoint may keep the others' completions waiting. */
-	member = TAILQ_FIRST(members);
-	if (waiting && member && TAILQ_NEXT(member, link)) {
-		TAILQ_REMOVE(members, member, link);
-		TAILQ_INSERT_TAIL(members, member, link);
-	}
+	if (waiting && TAILQ_NEXT(TAILQ_FIRST(&cq->hub.members), link))
+		reorder(&cq->hub.members, failed);
 	weft_hub_unlock(&cq->hub);
+
 	if (taken || found)
 		weft_idle_reset(&cq->idle);
 	else
 		weft_idle_miss(&cq->idle);
-	if (taken || (waiting && !error))
+	if (taken || (waiting && !failed))
 		return (ssize_t)taken;
-	return error ? -FI_EAVAIL : -FI_EAGAIN;
+	return failed ? -FI_EAVAIL : -FI_EAGAIN;
 }
 
 /* These two have entered the lock of the queue's sole endpoint, and leave it.
@@ -116,10 +104,11 @@ WEFT_INLINE ssize_t read_waiting(struct weft_member *member, void *out,
 	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
 }
 
-WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, void *out, size_t count,
-				fi_addr_t *sources, size_t entry_size)
+WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_member *member,
+				void *out, size_t count, fi_addr_t *sources,
+				size_t entry_size)
 {
-	struct weft_member *member = cq->sole;
+
 	int found = weft_progress(member->engine);
 
 	if (!weft_ring_empty(&member->ring)) {
@@ -134,15 +123,14 @@ WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, void *out, size_t count,
 	return -FI_EAGAIN;
 }
 
-WEFT_INLINE bool enter_sole(struct weft_cq *cq, size_t count)
+WEFT_INLINE struct weft_member *sole_of(struct weft_cq *cq)
 {
-	return likely(cq->sole && count &&
-		      weft_lock_enter_quickly(&cq->sole->engine->lock));
+	return atomic_load_explicit(&cq->hub.sole, memory_order_relaxed);
 }
 
-WEFT_INLINE bool must_poll(struct weft_cq *cq)
+WEFT_INLINE bool must_poll(struct weft_cq *cq, const struct weft_member *sole)
 {
-	return weft_ring_empty(&cq->sole->ring) ||
+	return weft_ring_empty(&sole->ring) ||
 	       unlikely(!(++cq->unpolled % POLL_EVERY));
 }
 
@@ -165,16 +153,17 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
  * that taking what is waiting needs no stack frame. */
 #define READER(format, entry)                                                  \
 	static WEFT_NOINLINE ssize_t poll_##format(struct weft_cq *cq,         \
-						   void *out, size_t count)    \
+						   void *out, size_t count,    \
+						   struct weft_member *sole)   \
 	{                                                                      \
-		return read_polled(cq, out, count, NULL,                       \
+		return read_polled(cq, sole, out, count, NULL,                 \
 				   sizeof(struct entry));                      \
 	}                                                                      \
 	static ssize_t read_##format(struct fid_cq *fid, void *out,            \
 				     size_t count)                             \
 	{                                                                      \
 		struct weft_cq *cq = cq_of(fid);                               \
-		struct weft_member *sole = cq->sole;                           \
+		struct weft_member *sole = sole_of(cq);                        \
 		struct weft_lock *lock = sole ? &sole->engine->lock : NULL;    \
                                                                                \
 		if (unlikely(!sole || !count ||                                \
@@ -183,9 +172,9 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 		if (read_lone(cq, &sole->ring, lock, out,                      \
 			      sizeof(struct entry)))                           \
 			return 1;                                              \
-		if (must_poll(cq))                                             \
-			return poll_##format(cq, out, count);                  \
-		return read_waiting(cq->sole, out, count, NULL,                \
+		if (must_poll(cq, sole))                                       \
+			return poll_##format(cq, out, count, sole);            \
+		return read_waiting(sole, out, count, NULL,                    \
 				    sizeof(struct entry));                     \
 	}
 READER(context, fi_cq_entry)
@@ -197,24 +186,33 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 			   fi_addr_t *sources)
 {
 	struct weft_cq *cq = cq_of(fid);
+	struct weft_member *sole = sole_of(cq);
 
-	if (!enter_sole(cq, count))
+	if (unlikely(!sole || !count ||
+		     !weft_lock_enter_quickly(&sole->engine->lock)))
 		return read_all(cq, out, count, sources);
-	if (must_poll(cq))
-		return read_polled(cq, out, count, sources, cq->entry_size);
-	return read_waiting(cq->sole, out, count, sources, cq->entry_size);
+	if (must_poll(cq, sole))
+		return read_polled(cq, sole, out, count, sources,
+				   cq->entry_size);
+	return read_waiting(sole, out, count, sources, cq->entry_size);
 }
 
 static void describe(struct weft_cq *cq, const struct weft_entry *entry,
 		     struct fi_cq_err_entry *out)
 {
 	struct weft_error *error = entry->error;
-	bool sized = FI_VERSION_GE(cq->hub.domain->fabric->fid.api_version,
-				   FI_VERSION(1, 5));
+	uint32_t version = cq->hub.domain->fabric->fid.api_version;
+	bool sized = FI_VERSION_GE(version, FI_VERSION(1, 5));
 
 	memcpy(out, &entry->cq, sizeof(entry->cq));
 	out->olen = error->overflow;
 	out->err = error->code;
+	/* src_addr, which the headers of 1.17 lack. */
+	if (FI_VERSION_GE(version, FI_VERSION(1, 20)))
+		memcpy((char *)out +
+			       offsetof(struct fi_cq_err_entry, err_data_size) +
+			       sizeof(size_t),
+		       &entry->source, sizeof(entry->source));
 	/* For fi_cq_strerror: only a positive one comes with a text. */
 	out->prov_errno = error->code == FI_EADDRNOTAVAIL ? 0 : error->code;
 	if (sized && out->err_data_size && out->err_data) {
@@ -252,7 +250,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 		struct weft_ring *ring = &member->ring;
 
 		next = TAILQ_NEXT(member, link);
-		enter(member);
+		weft_lock_enter(&member->engine->lock);
 		found = has_error(ring);
 		if (found) {
 			/* An entry that we filled last time offers no buffer.
@@ -260,8 +258,10 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 			if (cq->last_error &&
 			    out->err_data == cq->last_error->data)
 				out->err_data = NULL;
-			describe(cq, &ring->entries[ring->head], out);
-			weft_ring_consume(ring, 1);
+			struct weft_entry entry = ring->entries[ring->head];
+
+			weft_ring_consume_error(ring);
+			describe(cq, &entry, out);
 		}
 		leave(cq, member);
 	}
@@ -279,9 +279,6 @@ static bool arm(struct weft_cq *cq)
 	TAILQ_FOREACH(member, &cq->hub.members, link) {
 		struct weft_engine *engine = member->engine;
 
-		empty = engine;
-		if (!empty)
-			break;
 		weft_lock_enter(&engine->lock);
 		weft_progress(engine);
 		empty = weft_ring_empty(&member->ring);
@@ -305,6 +302,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
 	unsigned int signals = atomic_load(&cq->signals);
 	ssize_t ret = cq_readfrom(fid, out, count, sources);
 	uint64_t deadline, spin_until;
+	bool interrupted = false;
 
 	if (ret != -FI_EAGAIN)
 		return ret;
@@ -319,9 +317,10 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
 		    atomic_load(&cq->signals) != signals || now >= deadline)
 			break;
 		if (now > spin_until && arm(cq))
-			weft_waiter_sleep(&cq->waiter, ticket, deadline);
+			interrupted = weft_waiter_sleep(&cq->waiter, ticket,
+							deadline);
 		ret = cq_readfrom(fid, out, count, sources);
-	} while (ret == -FI_EAGAIN);
+	} while (ret == -FI_EAGAIN && !interrupted);
 	return ret;
 }
 
@@ -448,7 +447,7 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 					  .ops = &fid_ops},
 				  .ops = &formats[attr->format].ops};
 	cq->entry_size = formats[attr->format].entry_size;
-	weft_hub_init(&cq->hub, domain);
+	weft_hub_init(&cq->hub, domain, true);
 	weft_idle_init(&cq->idle, cq->hub.domain->realm.settings.yield);
 	*result = &cq->fid;
 	return 0;

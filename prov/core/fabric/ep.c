@@ -110,6 +110,14 @@ static int ep_control(struct fid *fid, int command, void *argument)
 	return ret;
 }
 
+void weft_ep_drop(struct weft_ep *ep)
+{
+	if (--ep->references)
+		return;
+	weft_lock_destroy(&ep->engine.lock);
+	free(ep);
+}
+
 static int ep_close(struct fid *fid)
 {
 	struct weft_ep *ep = weft_container(fid, struct weft_ep, fid);
@@ -117,9 +125,8 @@ static int ep_close(struct fid *fid)
 	if (weft_realm_is_inherited(&ep->domain->realm))
 		return 0;
 	weft_ep_unbind(ep);
-	weft_engine_close(&ep->engine);
 	ep->domain->users--;
-	free(ep);
+	weft_ep_drop(ep);
 	return 0;
 }
 
@@ -166,6 +173,17 @@ static int take_name(struct weft_ep *ep, const struct fi_info *info)
 	return -FI_EINVAL;
 }
 
+/* FI_RMA or FI_ATOMIC with no modifier has them all, as has no capability. */
+static uint64_t rights_of(uint64_t caps)
+{
+	const uint64_t remote = FI_REMOTE_READ | FI_REMOTE_WRITE;
+
+	if (!caps || (caps & (FI_RMA | FI_ATOMIC) &&
+		      !(caps & (remote | FI_READ | FI_WRITE))))
+		return remote;
+	return caps & remote;
+}
+
 static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 {
 	struct weft_engine *engine = &ep->engine;
@@ -174,6 +192,7 @@ static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 	bool own_key = attr && attr->auth_key && attr->auth_key_size;
 
 	engine->caps = info->caps;
+	engine->rights = rights_of(info->caps);
 	engine->format = ep->domain->format;
 	engine->min_multi_recv = MIN_MULTI_RECV;
 	engine->queue_size = info->tx_attr && info->tx_attr->size
@@ -225,6 +244,7 @@ int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 		.atomic = &weft_atomic_ops,
 		.collective = &weft_collective_ops,
 	};
+	ep->references = 1;
 	ep->domain->users++;
 	*result = &ep->fid;
 	return 0;

@@ -30,6 +30,7 @@ struct weft_ep {
 
 	uint64_t op_flags[2];
 	struct weft_domain *domain;
+	atomic_uint references; /* the application's, and one for each member */
 	struct weft_name chosen;
 	struct weft_eq *eq;
 	struct weft_bond av, cqs[2], counters[WEFT_COUNTED];
@@ -43,7 +44,9 @@ static inline struct weft_ep *weft_ep_of(struct fid_ep *fid)
 /* Takes a name, if it has none yet.  The caller has seized the lock. */
 int weft_ep_listen(struct weft_ep *ep);
 int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
+/* Closes the engine, and leaves all that the endpoint is bound to. */
 void weft_ep_unbind(struct weft_ep *ep);
+void weft_ep_drop(struct weft_ep *ep);
 
 extern struct fi_ops_ep weft_option_ops;
 extern struct fi_ops_cm weft_cm_ops;

@@ -67,7 +67,7 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		  &cq->waiter, &member);
 	if (ret)
 		return ret;
-	weft_cq_review(cq);
+
 	weft_lock_seize(&ep->engine.lock);
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
 		if (!(flags & sides[side]))
@@ -136,20 +136,18 @@ static void untie(struct weft_bond *bond)
 
 void weft_ep_unbind(struct weft_ep *ep)
 {
-	struct weft_engine *engine = &ep->engine;
+	struct weft_hub *av = ep->av.hub;
 
-	weft_lock_seize(&engine->lock);
-	weft_engine_fall_silent(engine);
-	weft_lock_release(&engine->lock);
-
-	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
+	/* The engine looks addresses up to the end, but hears of no change. */
+	if (av)
+		av->users++;
+	untie(&ep->av);
+	weft_engine_close(&ep->engine);
+	if (av)
+		av->users--;
+	for (int side = WEFT_TX; side <= WEFT_RX; side++)
 		untie(&ep->cqs[side]);
-		if (ep->cqs[side].hub)
-			weft_cq_review(weft_container(ep->cqs[side].hub,
-						      struct weft_cq, hub));
-	}
 	for (int i = 0; i < WEFT_COUNTED; i++)
 		untie(&ep->counters[i]);
-	untie(&ep->av);
 	weft_eq_drop(ep->eq);
 }

@@ -1,7 +1,7 @@
 /* struct fi_ops_ep: options and cancelling. */
 #include "fabric/ep.h"
 #include "memory/arithmetic.h"
-#include "protocol/receive.h"
+#include "protocol/cancel.h"
 
 /* Options that libfabric has gained since the headers that we need. */
 enum {
@@ -22,7 +22,6 @@ static struct weft_engine *engine_of(struct fid *fid)
 	return &weft_container(fid, struct weft_ep, fid)->engine;
 }
 
-/* Only receives can be called back.  Other operations run to their end. */
 static ssize_t ep_cancel(struct fid *fid, void *context)
 {
 	struct weft_engine *engine = engine_of(fid);
@@ -30,7 +29,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	if (!context)
 		return -FI_EINVAL;
 	weft_lock_enter(&engine->lock);
-	weft_receive_cancel(engine, context);
+	weft_cancel(engine, context);
 	weft_lock_leave(&engine->lock);
 	return 0;
 }

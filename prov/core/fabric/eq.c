@@ -171,9 +171,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data,
 
 		if (ret != -FI_EAGAIN || interrupted || weft_now() >= deadline)
 			return ret;
-		errno = 0;
-		weft_waiter_sleep(&eq->waiter, ticket, deadline);
-		interrupted = errno == EINTR;
+		interrupted = weft_waiter_sleep(&eq->waiter, ticket, deadline);
 	}
 }
 

@@ -1,6 +1,8 @@
 /* fi_getinfo(3): one answer, shaped by the hints. */
 #include "fabric/info.h"
 
+#include <strings.h>
+
 #include "base/log.h"
 #include "dispatch/note.h"
 #include "memory/arithmetic.h"
@@ -292,6 +294,25 @@ static struct fi_info complete_hints(const struct fi_info *given,
 	return hints;
 }
 
+static bool is_ours(const char *name)
+{
+	return name && !strcasecmp(name, WEFT_NAME);
+}
+
+static bool is_wanted(const struct fi_info *hints)
+{
+	const struct fi_fabric_attr *fabric = hints ? hints->fabric_attr : NULL;
+	const struct fi_domain_attr *domain = hints ? hints->domain_attr : NULL;
+
+	if (fabric && (is_ours(fabric->name) ||
+		       (fabric->fabric && weft_fabric_find(fabric->fabric))))
+		return true;
+	if (domain && (is_ours(domain->name) ||
+		       (domain->domain && weft_domain_find(domain->domain))))
+		return true;
+	return weft_is_wanted(fabric ? fabric->prov_name : NULL);
+}
+
 int weft_getinfo(uint32_t version, const char *node, const char *service,
 		 uint64_t flags, const struct fi_info *hints,
 		 struct fi_info **info)
@@ -305,6 +326,11 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 
 	if (flags & LAYERING) {
 		weft_inform("no utility provider is needed on top of Weft");
+		return -FI_ENODATA;
+	}
+	if (!is_wanted(hints)) {
+		weft_warn("Weft answers only when it is "
+			  "named: " WEFT_NAMING_ADVICE);
 		return -FI_ENODATA;
 	}
 	if (weft_configure(&query.settings, &query.selection))

@@ -7,7 +7,9 @@
 
 #include "base/log.h"
 #include "dispatch/network.h"
+#include "dispatch/text.h"
 #include "fabric/info.h"
+#include "protocol/realm.h"
 
 enum {
 	SOCKADDR_IP = 17, /* libfabric 2's FI_SOCKADDR_IP */
@@ -25,51 +27,30 @@ static int family_of(const struct weft_name *name)
 	return IN6_IS_ADDR_V4MAPPED(&name->ip) ? AF_INET : AF_INET6;
 }
 
-/* Splits "fi_sockaddr_in6://[::1]:7471?key=value" in place. */
-static bool split_uri(char *text, const char **node, const char **service)
-{
-	char *host = strstr(text, "://") + 3, *end;
-
-	if (strncmp(text, "fi_sockaddr", strlen("fi_sockaddr")) != 0 &&
-	    strncmp(text, WEFT_NAME ":", strlen(WEFT_NAME ":")) != 0)
-		return false;
-	/* A path is part of an endpoint's own name, whose secret is missing. */
-	if (host[strcspn(host, "/?")] == '/')
-		return false;
-	host[strcspn(host, "?")] = '\0';
-	end = host;
-	if (*host == '[') {
-		end = strchr(++host, ']');
-		if (!end)
-			return false;
-		*end++ = '\0';
-	}
-	strsep(&end, ":");
-	*node = *host ? host : NULL;
-	*service = end && *end ? end : NULL;
-	return true;
-}
-
 static bool resolve(const struct weft_query *query, uint32_t format,
 		    struct weft_name *name)
 {
-	const char *node = query->node, *service = query->service;
-	char text[NODE_SIZE], why[WEFT_REASON_SIZE];
-	int family = weft_format_family(format);
+	struct weft_uri uri = {.node = query->node, .service = query->service};
+	bool source = query->flags & FI_SOURCE;
+	int family = weft_format_family(format), ret;
+	char why[WEFT_REASON_SIZE];
 
-	if (node && strstr(node, "://") &&
-	    (service || snprintf(text, NODE_SIZE, "%s", node) >= NODE_SIZE ||
-	     !split_uri(text, &node, &service)))
+	if (weft_is_uri(query->node) &&
+	    (query->service || !weft_uri_parse(query->node, &uri) ||
+	     (uri.endpoint && (source || weft_format_is_socket(format)))))
 		return weft_hint_refuse("node", query->node,
 					"a host, or fi_sockaddr://HOST:PORT "
 					"with no service");
-	if (!node && !(query->flags & FI_SOURCE))
-		node = family == AF_INET6 ? "::1" : "127.0.0.1";
-	if (!weft_name_resolve(node, service, family,
-			       query->flags & FI_NUMERICHOST, name, why))
-		return true;
-	weft_warn("%s", why);
-	return false;
+	if (!uri.node && !source)
+		uri.node = family == AF_INET6 ? "::1" : "127.0.0.1";
+	ret = uri.endpoint ? weft_realms_name(&uri, query->settings.timeout,
+					      name, why)
+			   : weft_name_resolve(uri.node, uri.service, family,
+					       query->flags & FI_NUMERICHOST,
+					       name, why);
+	if (ret)
+		weft_warn("%s", why);
+	return !ret;
 }
 
 static bool import(const char *field, uint32_t format, const void *address,

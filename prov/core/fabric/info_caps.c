@@ -1,8 +1,9 @@
 /* Which capabilities fi_getinfo grants. */
-#include <strings.h>
 
 #include "base/log.h"
+#include "dispatch/selection.h"
 #include "fabric/info.h"
+#include "memory/cuda.h"
 
 #define MESSAGES (FI_MSG | FI_TAGGED)
 #define MESSAGE_WAYS (FI_SEND | FI_RECV)
@@ -24,32 +25,31 @@
 	(PRIMARY | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |                \
 	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
 
-/* A list that starts with ^ names providers to leave out. */
-static bool lists_us(const char *list)
-{
-	while (list && *list && *list != '^') {
-		size_t length = strcspn(list, ",;");
-
-		if (length == strlen(WEFT_NAME) &&
-		    !strncasecmp(list, WEFT_NAME, length))
-			return true;
-		list += length + !!list[length];
-	}
-	return false;
-}
-
-/* Open MPI demands FI_REMOTE_COMM even on one host, so whoever names Weft gets
- * it.  Anybody else must not be led into a job that cannot span hosts. */
+/* Open MPI demands FI_REMOTE_COMM even on one host, so whoever asks for this
+ * provider gets it.  Naming only a transport must not lead into a job that
+ * cannot span hosts. */
 static uint64_t reach(const struct weft_query *query)
 {
-	if (query->selection.remote || lists_us(getenv("FI_PROVIDER")) ||
-	    lists_us(query->hints.fabric_attr->prov_name))
+	if (query->selection.remote ||
+	    weft_provider_is_named(query->hints.fabric_attr->prov_name))
 		return REACH;
 	if ((query->hints.caps | query->hints.domain_attr->caps) &
 	    FI_REMOTE_COMM)
 		weft_warn("no listed transport reaches other hosts; for a job "
 			  "on one host, set FI_PROVIDER=" WEFT_NAME);
 	return FI_LOCAL_COMM;
+}
+
+/* Middleware takes FI_HMEM to mean that it may stop staging device memory. */
+static uint64_t devices(const struct fi_info *hints)
+{
+	uint64_t asked =
+		hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
+	const char *fault = asked & FI_HMEM ? weft_cuda_probe() : NULL;
+
+	if (fault)
+		weft_warn("FI_HMEM is not offered: %s", fault);
+	return fault ? 0 : FI_HMEM;
 }
 
 /* A primary capability with no modifier has them all. */
@@ -74,7 +74,8 @@ bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 {
 	const struct fi_info *hints = &query->hints;
 	uint64_t tx = hints->tx_attr->caps, rx = hints->rx_attr->caps;
-	uint64_t offered = (EVERYTHING & ~REACH) | reach(query);
+	uint64_t offered = (EVERYTHING & ~(REACH | FI_HMEM)) | reach(query) |
+			   devices(hints);
 	uint64_t caps = hints->caps ? hints->caps | ((tx | rx) & SECONDARY)
 				    : (offered & ~ON_REQUEST) | tx | rx;
 	bool ok = weft_hint_bits("caps", FI_TYPE_CAPS, hints->caps, offered);

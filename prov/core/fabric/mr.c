@@ -27,11 +27,14 @@ static int mr_close(struct fid *fid)
 {
 	struct weft_mr *mr = mr_of(fid);
 	struct weft_realm *realm = &mr->domain->realm;
+	int ret = 0;
 
 	if (weft_realm_is_inherited(realm))
 		return 0;
 	if (weft_regions_remove(&realm->regions, &mr->region))
-		weft_await_withdrawal(realm, &mr->region);
+		ret = weft_await_closure(realm, &mr->region);
+	if (ret)
+		return ret;
 	unbind(mr->region.write_counter);
 	unbind(mr->region.read_counter);
 	weft_buffer_finish(&mr->region.memory);

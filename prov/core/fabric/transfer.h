@@ -62,7 +62,9 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 	if (likely(length <= WEFT_INJECT_SIZE ||
 		   !((kind | send.flags) & FI_INJECT))) {
 		weft_lock_enter(&engine->lock);
-		sent = weft_send_quickly(engine, kind, &send, bytes, length);
+		sent = weft_send_quickly(engine, kind, &send, bytes, length) ||
+		       weft_send_quickly_and_watch(engine, kind, &send, bytes,
+						   length);
 		weft_lock_leave(&engine->lock);
 	}
 	if (likely(sent))

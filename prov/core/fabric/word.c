@@ -23,7 +23,7 @@ WEFT_INLINE bool put_word(struct weft_channel *channel, const void *bytes,
 		return false;
 	place = words->mapped + address;
 	gate = channel->gate;
-	if (unlikely(!weft_gate_pass(gate, channel)))
+	if (unlikely(!weft_gate_pass(gate, channel, key)))
 		return false;
 	memcpy(place, bytes, sizeof(uint64_t));
 	weft_gate_leave(gate);
@@ -103,7 +103,7 @@ WEFT_INLINE bool add_word(struct weft_engine *engine, const void *operand,
 	gate = channel->gate;
 	if (unlikely((uintptr_t)place % sizeof(word) ||
 		     engine->tx->tail >= engine->tx->limit ||
-		     !weft_gate_pass(gate, channel)))
+		     !weft_gate_pass(gate, channel, key)))
 		return false;
 	memcpy(&word, operand, sizeof(word));
 	word = atomic_fetch_add((_Atomic uint64_t *)(void *)place, word);

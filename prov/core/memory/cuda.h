@@ -7,6 +7,8 @@
 /* One domain's state, or NULL, for the reason that weft_cuda_absence gives. */
 struct weft_cuda *weft_cuda_open(void);
 const char *weft_cuda_absence(void);
+/* Why no GPU can be used, or NULL if one can. */
+const char *weft_cuda_probe(void);
 void weft_cuda_close(struct weft_cuda *cuda);
 /* Leaves *kind alone for host memory. */
 int weft_cuda_find(struct weft_cuda *cuda, const void *memory,

@@ -12,6 +12,11 @@ const char *weft_cuda_absence(void)
 	       "and build it again";
 }
 
+const char *weft_cuda_probe(void)
+{
+	return weft_cuda_absence();
+}
+
 void weft_cuda_close(struct weft_cuda *cuda)
 {
 }

@@ -27,6 +27,7 @@ struct weft_segment {
 	char *base;
 	size_t size;
 	int fd;
+	bool *unshared; /* by page, or NULL if none is */
 	TAILQ_HEAD(weft_blocks, weft_block) blocks;
 	LIST_HEAD(, weft_block) free; /* all zeros */
 	struct weft_block *used;      /* by offset */
@@ -105,6 +106,7 @@ static void segment_free(struct weft_segment *segment)
 		weft_shared_unmap(segment->base, segment->size);
 	weft_fd_close(segment->fd);
 	LIST_REMOVE(segment, link);
+	free(segment->unshared);
 	free(segment);
 }
 
@@ -182,7 +184,7 @@ static void *allocate(struct weft_heap *heap, size_t size, void *at)
 	void *memory;
 
 	LIST_FOREACH(segment, &heap->segments, link) {
-		memory = at ? NULL : carve(segment, size);
+		memory = at || segment->unshared ? NULL : carve(segment, size);
 		if (memory)
 			return memory;
 		total += segment->size;
@@ -286,6 +288,83 @@ int weft_heap_free(struct weft_heap *heap, void *memory)
 	return ret;
 }
 
+static bool is_shared(const struct weft_segment *segment, const char *base,
+		      size_t length)
+{
+	size_t offset = (size_t)(base - segment->base), page = page_size();
+
+	for (size_t i = offset / page;
+	     segment->unshared && i * page < offset + length; i++)
+		if (segment->unshared[i])
+			return false;
+	return true;
+}
+
+void weft_heap_round_out(char **start, char **end)
+{
+	*start -= (uintptr_t)*start % page_size();
+	*end += -(uintptr_t)*end % page_size();
+}
+
+/* A private mapping of the file takes the place of the shared one in a step,
+ * and writing to a page then makes the kernel copy it. */
+static bool unshare_pages(struct weft_segment *segment, size_t first,
+			  size_t count)
+{
+	size_t page = page_size();
+	char *base = segment->base + first * page;
+
+	if (mmap(base, count * page, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_FIXED, segment->fd,
+		 (off_t)(first * page)) == MAP_FAILED)
+		return false;
+	madvise(base, count * page, MADV_DONTFORK);
+	for (size_t i = 0; i < count; i++) {
+		atomic_uchar *byte = (atomic_uchar *)(base + i * page);
+		unsigned char same = *byte;
+
+		/* A compiler may turn adding 0 into a mere read. */
+		while (!atomic_compare_exchange_weak(byte, &same, same))
+			continue;
+		segment->unshared[first + i] = true;
+	}
+	return true;
+}
+
+static bool unshare_range(struct weft_segment *segment, size_t first,
+			  size_t end)
+{
+	if (!segment->unshared)
+		segment->unshared =
+			calloc(segment->size / page_size(), sizeof(bool));
+	if (!segment->unshared)
+		return false;
+	/* Mapping a page again would discard what was written since. */
+	for (size_t next; first < end; first = next + 1) {
+		for (next = first; next < end && !segment->unshared[next];)
+			next++;
+		if (next > first &&
+		    !unshare_pages(segment, first, next - first))
+			return false;
+	}
+	return true;
+}
+
+int weft_heap_unshare(struct weft_heap *heap, char *start, const char *end)
+{
+	struct weft_segment *segment;
+	bool done;
+
+	pthread_mutex_lock(&heap->mutex);
+	segment = segment_of(heap, start, (size_t)(end - start));
+	done = !segment ||
+	       unshare_range(segment,
+			     (size_t)(start - segment->base) / page_size(),
+			     (size_t)(end - segment->base) / page_size());
+	pthread_mutex_unlock(&heap->mutex);
+	return done ? 0 : -FI_ENOMEM;
+}
+
 int weft_heap_share(struct weft_heap *heap, const void *base, size_t length,
 		    uint64_t *offset)
 {
@@ -294,7 +373,7 @@ int weft_heap_share(struct weft_heap *heap, const void *base, size_t length,
 
 	pthread_mutex_lock(&heap->mutex);
 	segment = segment_of(heap, base, length);
-	if (segment) {
+	if (segment && is_shared(segment, base, length)) {
 		*offset = (uint64_t)((const char *)base - segment->base);
 		fd = weft_fd_adopt(fcntl(segment->fd, F_DUPFD_CLOEXEC, 0));
 	}

@@ -25,6 +25,12 @@ int weft_heap_free(struct weft_heap *heap, void *memory);
 int weft_heap_share(struct weft_heap *heap, const void *base, size_t length,
 		    uint64_t *offset);
 
+/* Widens a range to whole pages. */
+void weft_heap_round_out(char **start, char **end);
+/* Replaces whole pages of the heap with private copies, which no peer's mapping
+ * reaches.  They are not shared again.  No write of this process is lost. */
+int weft_heap_unshare(struct weft_heap *heap, char *start, const char *end);
+
 /* An anonymous file that cannot shrink, to close with weft_fd_close. */
 int weft_shared_create(size_t size);
 /* Maps a range of such a file, at `at` if that is not NULL.  Returns NULL if it

@@ -6,6 +6,7 @@
 
 #include "base/counter.h"
 #include "memory/buffer.h"
+#include "memory/gate.h"
 
 /* What a key allows. */
 struct weft_bounds {
@@ -28,6 +29,10 @@ struct weft_region {
 	struct weft_buffer memory;
 	struct weft_counter *_Atomic write_counter, *_Atomic read_counter;
 	atomic_int mechanism;
+	atomic_bool closing;
+	/* Peers that were dropped in the middle of a mapped access. */
+	struct weft_straggler *_Atomic stragglers;
+	atomic_bool untracked_straggler; /* there was no memory to list one */
 	bool listed; /* these two are under the table's mutex */
 	bool found;  /* some endpoint may know of it */
 	UT_hash_handle hh;
@@ -61,5 +66,16 @@ bool weft_regions_remove(struct weft_regions *regions,
 			 struct weft_region *region);
 struct weft_region *weft_regions_find(struct weft_regions *regions,
 				      uint64_t key);
+
+/* Whether peers may know of a listed region that overlaps the range. */
+bool weft_regions_overlap(struct weft_regions *regions, const char *start,
+			  const char *end);
+
+/* Takes over the mapping of a dropped peer's gate. */
+void weft_region_add_straggler(struct weft_region *region,
+			       struct weft_gate *gate);
+/* Whether one of them is still inside. */
+bool weft_region_has_stragglers(const struct weft_region *region);
+void weft_region_forget_stragglers(struct weft_region *region);
 
 #endif

@@ -29,6 +29,7 @@ void weft_arrival_keep(struct weft_channel *channel,
 	struct weft_arrival *arrival = malloc(sizeof(*arrival) + frame->length);
 
 	if (!arrival) {
+		channel->stream.dropped++;
 		weft_channel_out_of_memory(channel);
 		return;
 	}
@@ -40,11 +41,26 @@ void weft_arrival_keep(struct weft_channel *channel,
 	weft_copy(arrival->payload, frame->payload, frame->length);
 	weft_peer_hold(&channel->peer);
 	weft_matcher_keep(matcher, arrival);
-	if (!weft_frame_is_offer(frame->header))
+	if (!weft_frame_is_offer(frame->header)) {
 		weft_credit_hold(channel, frame->length);
-	else if (++channel->offers > WEFT_OFFERS_MAX)
-		weft_channel_reject(channel,
-				    "more offers than any window allows");
+		return;
+	}
+	weft_credit_hold_offer(channel->engine, frame->length);
+	weft_multimap_add(&channel->offered, &arrival->keyed,
+			  weft_frame_id(frame->header));
+}
+
+void weft_arrival_take(struct weft_arrival *arrival)
+{
+	struct weft_channel *channel = arrival->match.source;
+	unsigned int flags = weft_frame_flags(&arrival->header);
+
+	weft_matcher_remove(
+		&channel->engine->matchers[flags & WEFT_WIRE_TAGGED], arrival);
+	if (!weft_frame_is_offer(&arrival->header) || !is_current(arrival))
+		return;
+	weft_multimap_remove(&channel->offered, &arrival->keyed);
+	weft_quota_release_offer(channel);
 }
 
 void weft_arrival_free(struct weft_arrival *arrival)
@@ -53,8 +69,8 @@ void weft_arrival_free(struct weft_arrival *arrival)
 
 	if (!weft_frame_is_offer(&arrival->header))
 		weft_credit_release(channel, arrival->length);
-	else if (is_current(arrival))
-		channel->offers--;
+	else
+		weft_credit_release_offer(channel->engine, arrival->length);
 	free(arrival);
 	weft_peer_drop(&channel->peer);
 }
@@ -90,9 +106,12 @@ static void report_miss(struct weft_engine *engine,
 			const struct weft_receive *receive,
 			struct weft_channel *source)
 {
-	/* Probing a peer that has closed is no error. */
-	bool lost = source && source->peer.state == WEFT_PEER_FAILED &&
-		    source->peer.error != -FI_ESHUTDOWN;
+	const struct weft_peer *peer = source ? &source->peer : NULL;
+	/* Probing a peer that has closed is no error, and after an outage it is
+	 * one only if the next call fails too. */
+	bool lost = peer && peer->state == WEFT_PEER_FAILED &&
+		    peer->error != -FI_ESHUTDOWN &&
+		    (peer->hung_up || peer->failed_calls);
 
 	weft_complete_rx(
 		engine,
@@ -117,81 +136,112 @@ void weft_arrival_peek(struct weft_engine *engine,
 	struct weft_arrival *arrival;
 
 	weft_progress(engine);
-	/* Only a connection tells us if the peer dies. */
-	if (source && source->peer.state == WEFT_PEER_IDLE)
-		weft_peer_dial(&source->peer);
+
 	arrival = weft_matcher_find_arrival(matcher, &wanted);
 	if (!arrival) {
 		report_miss(engine, receive, source);
+		weft_quota_review(engine, WEFT_OFFERS, true);
+		/* Only a connection tells us if the peer dies. */
+		if (source)
+			weft_peer_reach(&source->peer);
 		return;
 	}
 	if (receive->flags & (FI_CLAIM | FI_DISCARD))
-		weft_matcher_remove(matcher, arrival);
+		weft_arrival_take(arrival);
 	if (receive->flags & FI_DISCARD) {
 		weft_arrival_discard(arrival, receive->context);
 		return;
 	}
 	report(arrival, receive->context);
-	if (receive->flags & FI_CLAIM) {
-		arrival->claimant = receive->context;
-		TAILQ_INSERT_TAIL(&engine->claimed, arrival, by_age);
-	}
+	if (receive->flags & FI_CLAIM)
+		weft_multimap_add(&engine->claimed, &arrival->keyed,
+				  (uintptr_t)receive->context);
+}
+
+static struct weft_arrival *arrival_of(struct weft_keyed *keyed)
+{
+	return keyed ? weft_container(keyed, struct weft_arrival, keyed) : NULL;
 }
 
 struct weft_arrival *weft_arrival_claim(struct weft_engine *engine,
 					void *context)
 {
-	struct weft_arrival *arrival;
+	struct weft_keyed *keyed =
+		weft_multimap_first(&engine->claimed, (uintptr_t)context);
 
-	TAILQ_FOREACH(arrival, &engine->claimed, by_age)
-		if (arrival->claimant == context)
-			break;
-	if (arrival)
-		TAILQ_REMOVE(&engine->claimed, arrival, by_age);
-	return arrival;
+	if (keyed)
+		weft_multimap_remove(&engine->claimed, keyed);
+	return arrival_of(keyed);
 }
 
-static void drop(struct weft_matcher *matcher, struct weft_arrival *arrival)
+static void drop(struct weft_arrival *arrival)
 {
-	weft_matcher_remove(matcher, arrival);
+	weft_arrival_take(arrival);
 	weft_arrival_free(arrival);
+}
+
+/* One that a receive has taken runs to its end. */
+void weft_arrival_on_cancel(struct weft_channel *channel,
+			    const struct weft_frame *frame)
+{
+	uint32_t id = weft_frame_id(frame->header);
+	struct weft_arrival *arrival =
+		arrival_of(weft_multimap_first(&channel->offered, id));
+
+	if (!arrival)
+		return;
+	drop(arrival);
+	weft_transfer_decline(channel, id, -FI_ECANCELED);
+}
+
+static void drop_last_offers(struct weft_channel *channel,
+			     struct weft_matcher *matcher)
+{
+	struct weft_arrival *arrival =
+		TAILQ_LAST(&matcher->by_age, weft_arrivals);
+
+	for (struct weft_arrival *older; arrival && channel->offered.count;
+	     arrival = older) {
+		older = TAILQ_PREV(arrival, weft_arrivals, by_age);
+		if (arrival->match.source != channel)
+			continue;
+		if (!weft_frame_is_offer(&arrival->header))
+			break;
+		drop(arrival);
+		channel->stream.dropped++;
+	}
+}
+
+static void unlist(struct weft_keyed *keyed, void *map)
+{
+	weft_multimap_remove(map, keyed);
 }
 
 void weft_arrival_abandon(struct weft_channel *channel)
 {
 	struct weft_engine *engine = channel->engine;
 
-	for (size_t i = 0; channel->offers && i < weft_count(engine->matchers);
-	     i++) {
-		struct weft_matcher *matcher = &engine->matchers[i];
-		struct weft_arrival *arrival =
-			TAILQ_LAST(&matcher->by_age, weft_arrivals);
+	for (size_t i = 0; i < weft_count(engine->matchers); i++)
+		drop_last_offers(channel, &engine->matchers[i]);
+	weft_multimap_visit(&channel->offered, unlist, &channel->offered);
+}
 
-		for (struct weft_arrival *older; arrival; arrival = older) {
-			older = TAILQ_PREV(arrival, weft_arrivals, by_age);
-			if (arrival->match.source != channel)
-				continue;
-			if (!weft_frame_is_offer(&arrival->header))
-				break;
-			drop(matcher, arrival);
-		}
-	}
+static void drop_claimed(struct weft_keyed *keyed, void *map)
+{
+	weft_multimap_remove(map, keyed);
+	weft_arrival_free(arrival_of(keyed));
 }
 
 void weft_arrival_clear(struct weft_engine *engine)
 {
-	struct weft_arrival *arrival = TAILQ_FIRST(&engine->claimed);
-
-	for (struct weft_arrival *next; arrival; arrival = next) {
-		next = TAILQ_NEXT(arrival, by_age);
-		weft_arrival_free(arrival);
-	}
-	TAILQ_INIT(&engine->claimed);
+	weft_multimap_visit(&engine->claimed, drop_claimed, &engine->claimed);
 	for (size_t i = 0; i < weft_count(engine->matchers); i++) {
-		arrival = TAILQ_FIRST(&engine->matchers[i].by_age);
+		struct weft_arrival *arrival =
+			TAILQ_FIRST(&engine->matchers[i].by_age);
+
 		for (struct weft_arrival *next; arrival; arrival = next) {
 			next = TAILQ_NEXT(arrival, by_age);
-			drop(&engine->matchers[i], arrival);
+			drop(arrival);
 		}
 	}
 }

@@ -24,6 +24,8 @@ bool weft_arrival_is_void(const struct weft_arrival *arrival);
 void weft_arrival_keep(struct weft_channel *channel,
 		       struct weft_matcher *matcher,
 		       const struct weft_frame *frame);
+/* Takes it out of its matcher. */
+void weft_arrival_take(struct weft_arrival *arrival);
 /* It is in no list by now. */
 void weft_arrival_free(struct weft_arrival *arrival);
 
@@ -37,8 +39,13 @@ struct weft_arrival *weft_arrival_claim(struct weft_engine *engine,
 /* Reports a message as received, without its data, and frees it. */
 void weft_arrival_discard(struct weft_arrival *arrival, void *context);
 
-/* Drops a lost peer's last offers.  One that a whole message follows stays to
- * fail its receive, which would otherwise get that message in its place. */
+/* CANCEL: the sender wants an offer back. */
+void weft_arrival_on_cancel(struct weft_channel *channel,
+			    const struct weft_frame *frame);
+
+/* Drops a lost peer's last offers, and counts them as lost.  One that a whole
+ * message follows stays to fail its receive, which would otherwise get that
+ * message in its place. */
 void weft_arrival_abandon(struct weft_channel *channel);
 void weft_arrival_clear(struct weft_engine *engine);
 

@@ -2,13 +2,12 @@
 
 #include "protocol/emit.h"
 #include "protocol/grant.h"
-#include "protocol/life.h"
+
 #include "protocol/progress.h"
 #include "protocol/use.h"
 
-#define CLOSE_LINGER (5 * WEFT_SECOND)
-#define EXIT_LINGER (2 * WEFT_SECOND)
-#define LOCK_PATIENCE (200 * WEFT_MS)
+/* A running peer is out of its gate long before. */
+#define STRAGGLER_PATIENCE (200 * WEFT_MS)
 
 /* One turn of a data call's wait, which lets other threads in. */
 static void turn(struct weft_engine *engine, uint64_t *since)
@@ -21,6 +20,19 @@ static void turn(struct weft_engine *engine, uint64_t *since)
 	if (weft_now() - *since > WEFT_MS)
 		weft_realm_poll(engine->realm);
 	weft_lock_enter(&engine->lock);
+}
+
+/* Meanwhile another may remove the address, and the peer may fail. */
+static void hold(struct weft_channel *channel)
+{
+	if (channel)
+		weft_peer_hold(&channel->peer);
+}
+
+static void drop(struct weft_channel *channel)
+{
+	if (channel)
+		weft_peer_drop(&channel->peer);
 }
 
 static int mark(struct weft_channel *channel, size_t *markers)
@@ -79,8 +91,11 @@ int weft_await_flush(struct weft_engine *engine, fi_addr_t address)
 	weft_lock_enter(&engine->lock);
 	if (address != FI_ADDR_UNSPEC)
 		ret = weft_engine_channel(engine, address, &channel);
-	if (!ret)
+	if (!ret) {
+		hold(channel);
 		ret = flush(engine, channel);
+		drop(channel);
+	}
 	weft_lock_leave(&engine->lock);
 	return ret;
 }
@@ -90,23 +105,31 @@ static int begin_meeting(struct weft_engine *engine, fi_addr_t address,
 {
 	int ret = weft_engine_channel(engine, address, channel);
 
-	if (!ret && engine->chores & WEFT_CHORE_COLLECTIVE)
-		weft_engine_open_collective(engine);
-	if (!ret && (*channel)->peer.state == WEFT_PEER_IDLE)
-		weft_peer_dial(&(*channel)->peer);
+	if (!ret)
+		weft_engine_reach(*channel);
 	return ret;
+}
+
+static int end_meeting(struct weft_engine *engine, fi_addr_t address,
+		       struct weft_channel **channel)
+{
+	uint64_t since = 0;
+	int ret;
+
+	while (!(ret = weft_engine_channel(engine, address, channel)) &&
+	       (*channel)->peer.state <= WEFT_PEER_MEETING) {
+		weft_engine_reach(*channel);
+		turn(engine, &since);
+	}
+	return ret ? ret : (*channel)->peer.error;
 }
 
 static int meet(struct weft_engine *engine, fi_addr_t address,
 		struct weft_channel **channel)
 {
-	uint64_t since = 0;
-	int ret;
+	int ret = begin_meeting(engine, address, channel);
 
-	while (!(ret = begin_meeting(engine, address, channel)) &&
-	       (*channel)->peer.state == WEFT_PEER_MEETING)
-		turn(engine, &since);
-	return ret ? ret : (*channel)->peer.error;
+	return ret ? ret : end_meeting(engine, address, channel);
 }
 
 /* Dials all before waiting for any. */
@@ -126,8 +149,8 @@ static int meet_all(struct weft_engine *engine)
 
 			if (weft_book_lookup(engine->book, address, &name))
 				continue;
-			status = (waits ? meet : begin_meeting)(engine, address,
-								&channel);
+			status = (waits ? end_meeting : begin_meeting)(
+				engine, address, &channel);
 			ret = ret ? ret : status;
 		}
 	}
@@ -191,8 +214,11 @@ int weft_await_pointer(struct weft_engine *engine, fi_addr_t address,
 
 	weft_lock_enter(&engine->lock);
 	ret = meet(engine, address, &channel);
-	if (!ret)
+	if (!ret) {
+		hold(channel);
 		ret = point(engine, channel, range, pointer);
+		drop(channel);
+	}
 	weft_lock_leave(&engine->lock);
 	return ret;
 }
@@ -237,53 +263,48 @@ void weft_await_withdrawal(struct weft_realm *realm, struct weft_region *region)
 		weft_progress_rest(&since, weft_realm_poll(realm));
 }
 
-/* Returns whether the channel still has something to get across. */
-static bool linger(struct weft_channel *channel, bool bye)
+static bool await_stragglers(const struct weft_region *region,
+			     uint64_t patience)
 {
-	bool delivers;
+	uint64_t deadline = weft_now() + patience, since = 0;
 
-	if (channel->peer.state >= WEFT_PEER_DYING)
-		return false;
-	if (!TAILQ_EMPTY(&channel->posted))
-		return true;
-	if (!weft_channel_is_ready(channel))
-		return false;
-	if (channel->copies || channel->one_sided)
-		return true;
-	delivers = weft_channel_has(channel, WEFT_TRANSPORT_SEND_DELIVERS);
-	weft_reply_flush(channel);
-	if (bye)
-		weft_life_say_bye(channel);
-	else if (!delivers && weft_channel_ping(channel))
-		return true;
-	/* A peer answers BYE by letting go of the connection. */
-	return !STAILQ_EMPTY(&channel->deferred) ||
-	       (!delivers && (bye || channel->awaiting_count));
+	while (weft_region_has_stragglers(region)) {
+		if (weft_now() > deadline)
+			return false;
+		weft_progress_rest(&since, 0);
+	}
+	return true;
 }
 
-void weft_await_departure(struct weft_engine *engine, bool bye)
+/* A peer that is stopped in the middle of a store cannot be kept from ending
+ * it. So the memory moves to pages that the peer does not have. */
+static int evade_stragglers(struct weft_realm *realm,
+			    struct weft_region *region)
 {
-	uint64_t since = 0,
-		 deadline = weft_now() +
-			    weft_min(engine->realm->settings.timeout,
-				     bye ? CLOSE_LINGER : EXIT_LINGER);
+	char *start = weft_buffer_base(&region->memory),
+	     *end = start + region->bounds.length;
 
-	/* At exit, a signal handler may have interrupted the lock's holder. */
-	while (weft_lock_seize_by(
-		&engine->lock, bye ? WEFT_NEVER : weft_now() + LOCK_PATIENCE)) {
-		struct weft_peer *peer;
-		bool waiting = false;
-		int found = 0;
+	if (await_stragglers(region, STRAGGLER_PATIENCE))
+		return 0;
+	weft_heap_round_out(&start, &end);
+	if (!weft_regions_overlap(&realm->regions, start, end))
+		return weft_heap_unshare(&realm->heap, start, end);
+	if (await_stragglers(region, realm->settings.timeout))
+		return 0;
+	weft_warn(
+		"cannot close the region yet: a peer is stopped in the middle "
+		"of accessing it, and another region in use shares its pages");
+	return -FI_EBUSY;
+}
 
-		LIST_FOREACH(peer, &engine->station.peers, all)
-			waiting |= linger(weft_channel_of(peer), bye);
-		if (waiting)
-			found = weft_progress_all(engine);
-		weft_lock_release(&engine->lock);
-		if (!waiting || weft_now() > deadline)
-			return;
-		if (bye && !found)
-			found = weft_realm_poll(engine->realm);
-		weft_progress_rest(&since, found);
-	}
+int weft_await_closure(struct weft_realm *realm, struct weft_region *region)
+{
+	int ret;
+
+	region->closing = true;
+	weft_await_withdrawal(realm, region);
+	ret = evade_stragglers(realm, region);
+	if (!ret)
+		weft_region_forget_stragglers(region);
+	return ret;
 }

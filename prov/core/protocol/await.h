@@ -17,8 +17,8 @@ int weft_await_pointer(struct weft_engine *engine, fi_addr_t address,
 void weft_await_withdrawal(struct weft_realm *realm,
 			   struct weft_region *region);
 
-/* Gives what was posted a moment to arrive.  With `bye`, tells the peers that
- * we are closing. */
-void weft_await_departure(struct weft_engine *engine, bool bye);
+/* The same for good.  -FI_EBUSY if a stopped peer could still reach the memory;
+ * it may be called again then. */
+int weft_await_closure(struct weft_realm *realm, struct weft_region *region);
 
 #endif

@@ -48,7 +48,7 @@ static WEFT_NOINLINE size_t take_messages(struct weft_channel *channel,
 	size_t bytes = 0;
 
 	count = weft_min(count, room_for_messages(channel));
-	if (!count || !TAILQ_EMPTY(&matcher->wild))
+	if (!count || matcher->by_pattern.count)
 		return 0;
 	entry = &ring->entries[ring->tail];
 	bucket = weft_table_bucket(&matcher->posted, tag);

@@ -1,5 +1,6 @@
 #include "protocol/channel.h"
 
+#include "protocol/cancel.h"
 #include "protocol/native.h"
 #include "protocol/progress.h"
 #include "protocol/rma.h"
@@ -15,10 +16,14 @@ enum {
 
 void weft_channel_update(struct weft_channel *channel)
 {
-	channel->quick_below =
-		weft_channel_is_clear(channel) && !channel->engine->exotic
-			? channel->eager_limit + 1
-			: 0;
+	channel->quick_below = weft_channel_is_clear(channel) &&
+					       TAILQ_EMPTY(&channel->held) &&
+					       !channel->engine->exotic
+				       ? channel->eager_limit + 1
+				       : 0;
+	channel->complete_below = weft_channel_completes_at_once(channel)
+					  ? channel->quick_below
+					  : 0;
 	channel->source = channel->engine->caps & FI_SOURCE ? channel->address
 							    : FI_ADDR_NOTAVAIL;
 	channel->wary =
@@ -45,14 +50,15 @@ int weft_channel_ping(struct weft_channel *channel)
 {
 	struct weft_op *ping;
 
-	if (channel->pinged == channel->spent)
+	if (weft_stream_sent(channel) <=
+	    weft_max(channel->stream.pinged, channel->stream.acknowledged))
 		return WEFT_DONE;
 	if (!weft_reply_has_room(channel, 0))
 		return WEFT_WAIT;
 	ping = weft_op_new(channel, WEFT_OP_PING);
 	if (!ping)
 		return WEFT_RETRY;
-	channel->pinged = channel->spent;
+	channel->stream.pinged = ping->number = weft_stream_sent(channel);
 	weft_emit_control(channel, weft_frame(WEFT_FRAME_PING, 0, 0, 0, 0),
 			  NULL, 0);
 	weft_reply_await(ping, WEFT_WAY_MESSAGE);
@@ -74,7 +80,7 @@ static int pass_fence(struct weft_op *op)
 	if (ret)
 		return ret;
 	if (channel->started[WEFT_WAY_MESSAGE] ||
-	    has_one_sided_started(channel))
+	    !TAILQ_EMPTY(&channel->held) || has_one_sided_started(channel))
 		return WEFT_WAIT;
 	op->flags &= ~FI_FENCE;
 	return WEFT_DONE;
@@ -97,10 +103,11 @@ static int start(struct weft_op *op)
 }
 
 /* These two return whether to come back without being told to. */
-static bool push_posted(struct weft_channel *channel, int *moved)
+static bool push_queue(struct weft_channel *channel, struct weft_ops *queue,
+		       int *moved)
 {
 	for (int n = 0; n < START_BATCH; n++) {
-		struct weft_op *op = TAILQ_FIRST(&channel->posted);
+		struct weft_op *op = TAILQ_FIRST(queue);
 		int ret;
 
 		if (!op || !STAILQ_EMPTY(&channel->deferred))
@@ -141,10 +148,14 @@ int weft_channel_push(struct weft_channel *channel)
 		moved = weft_emit_deferred(channel);
 	weft_reply_flush(channel);
 	if (weft_channel_is_ready(channel)) {
-		again |= push_posted(channel, &moved);
+		if (unlikely(!TAILQ_EMPTY(&channel->held)))
+			again |= push_queue(channel, &channel->held, &moved);
+		again |= push_queue(channel, &channel->posted, &moved);
 		again |= push_streams(channel, &moved);
 		if (!TAILQ_EMPTY(&channel->unflushed))
 			again |= weft_native_flush(channel) == WEFT_RETRY;
+		if (!TAILQ_EMPTY(&channel->leaving))
+			again |= weft_stream_push(channel, &moved);
 	}
 	weft_channel_update(channel);
 	if (again || !STAILQ_EMPTY(&channel->deferred))
@@ -157,19 +168,15 @@ int weft_channel_admit(struct weft_channel *channel)
 	struct weft_engine *engine = channel->engine;
 
 	if (unlikely(channel->pending >= engine->queue_size)) {
-		weft_progress(engine);
-		return -FI_EAGAIN;
+		int ret = weft_backlog_admit(channel);
+
+		if (ret) {
+			weft_progress(engine);
+			return ret;
+		}
 	}
-	if (likely(weft_channel_is_ready(channel)))
-		return 0;
-	if (channel->peer.state >= WEFT_PEER_DYING)
-		return channel->peer.error;
-	if (engine->chores & WEFT_CHORE_COLLECTIVE)
-		weft_engine_open_collective(engine);
-	/* If this fails, the operation still gets a completion that says why.
-	 */
-	if (channel->peer.state == WEFT_PEER_IDLE)
-		weft_peer_dial(&channel->peer);
+	if (unlikely(!weft_channel_is_ready(channel)))
+		weft_engine_reach(channel);
 	return 0;
 }
 
@@ -180,6 +187,7 @@ void weft_channel_post(struct weft_op *op)
 	op->counted = true;
 	channel->pending++;
 	channel->copies += !!(op->flags & FI_INJECT);
+	weft_cancel_note(channel->engine, op);
 	if (weft_op_is_one_sided(op)) {
 		channel->one_sided++;
 		channel->engine->one_sided++;
@@ -190,7 +198,7 @@ void weft_channel_post(struct weft_op *op)
 	if (likely(weft_channel_is_clear(channel)) && start(op) == WEFT_DONE)
 		return;
 	weft_op_move(op, &channel->posted);
-	channel->quick_below = 0;
+	channel->quick_below = channel->complete_below = 0;
 	weft_channel_stir(channel);
 }
 
@@ -211,7 +219,7 @@ void weft_channel_restart(struct weft_op *op)
 	weft_op_move(op, NULL);
 	op->queue = &channel->posted;
 	TAILQ_INSERT_HEAD(&channel->posted, op, link);
-	channel->quick_below = 0;
+	channel->quick_below = channel->complete_below = 0;
 	weft_channel_stir(channel);
 }
 
@@ -219,7 +227,8 @@ void weft_channel_abandon(struct weft_channel *channel, int status)
 {
 	struct weft_ops *queues[] = {&channel->awaiting,  &channel->flushing,
 				     &channel->unflushed, &channel->inflight,
-				     &channel->streams,	  &channel->posted};
+				     &channel->streams,	  &channel->leaving,
+				     &channel->held,	  &channel->posted};
 
 	for (size_t i = 0; i < weft_count(queues); i++)
 		while (!TAILQ_EMPTY(queues[i]))
@@ -228,6 +237,7 @@ void weft_channel_abandon(struct weft_channel *channel, int status)
 	channel->awaiting_count = channel->awaiting_bytes = 0;
 	channel->atomics = 0;
 	channel->serial = false;
+	channel->backlog = (struct weft_backlog){0};
 }
 
 void weft_channel_stop_hearing(struct weft_channel *channel)

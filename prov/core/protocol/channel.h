@@ -3,9 +3,12 @@
 #define WEFT_PROTOCOL_CHANNEL_H
 
 #include "dispatch/peer.h"
+#include "protocol/backlog.h"
 #include "protocol/op.h"
 #include "protocol/pace.h"
+#include "protocol/quota.h"
 #include "protocol/stats.h"
+#include "protocol/stream.h"
 
 enum {
 	/* Besides WEFT_DONE and WEFT_RETRY: only news from the peer can help.
@@ -13,7 +16,6 @@ enum {
 	WEFT_WAIT = 2,
 	WEFT_AWAITING_MAX = 1024,
 	WEFT_AWAITING_BYTES = 1 << 20,
-	WEFT_RECENT_KEYS = 8,
 };
 
 /* What a put or a fetch-add of one word needs of a grant.  Offsets below the
@@ -28,6 +30,7 @@ struct weft_channel {
 	/* Shorter messages may go straight to the transport; 0 while anything
 	 * else must go first. */
 	size_t quick_below;
+	size_t complete_below;	 /* the same, for those that then complete */
 	uint64_t spent, allowed; /* credit, since the connection was made */
 	int64_t until_credit;	 /* what may arrive before we return some */
 	struct weft_engine *engine;
@@ -45,7 +48,9 @@ struct weft_channel {
 	struct weft_tally tally;
 	struct weft_peer peer;
 
-	struct weft_ops posted;	   /* not started; strictly in order */
+	struct weft_ops posted; /* not started; strictly in order */
+	struct weft_ops held; /* older sends, for which the peer has no room */
+	struct weft_ops leaving;   /* sends that could still die with us */
 	struct weft_ops awaiting;  /* requests, in the order of their replies */
 	struct weft_ops inflight;  /* waiting for the peer or the transport */
 	struct weft_ops streams;   /* started, with more for the transport */
@@ -55,10 +60,10 @@ struct weft_channel {
 	size_t deferred_bytes;
 	size_t pending, one_sided, copies; /* posted or started */
 	size_t awaiting_count, awaiting_bytes;
-	size_t atomics;	 /* native ones under way */
-	bool serial;	 /* one of them must end before the next starts */
-	uint32_t owed;	 /* plain successes not yet replied to */
-	uint64_t pinged; /* `spent` at the last ping */
+	size_t atomics; /* native ones under way */
+	bool serial;	/* one of them must end before the next starts */
+	uint32_t owed;	/* plain successes not yet replied to */
+
 	int one_sided_error;
 
 	size_t eager_limit, max_frame;
@@ -68,19 +73,24 @@ struct weft_channel {
 
 	bool peer_full, told_full;
 	int64_t window, withheld, credit_step;
-	size_t offers; /* the peer's, waiting for a receive or being served */
+	uint64_t peer_window;
+	uint64_t
+		horizon; /* the peer sends no credit before `spent` gets here */
+	struct weft_multimap offered; /* its kept offers, by their id */
+	size_t serving;		      /* its long reads and writes */
+	struct weft_quota quotas[WEFT_RATIONED];
+	struct weft_backlog backlog;
+	struct weft_stream stream;
+	bool opened;  /* this connection has carried a frame to us */
+	bool awaited; /* a posted receive may name it */
 
 	struct weft_pace pace;
 
 	struct weft_grant *grants;
-	struct {
-		uint64_t key;
-		unsigned int uses;
-	} recent[WEFT_RECENT_KEYS];
+
 	struct weft_gate *own_gate;
-	LIST_HEAD(, weft_holder) holders;
-	size_t holder_count;
-	char *shape; /* the encoding received so far */
+	struct weft_multimap holders; /* by key */
+	char *shape;		      /* the encoding received so far */
 	size_t shape_length, shape_size, shape_count;
 
 	bool busy, starved;
@@ -107,7 +117,15 @@ weft_channel_ops(const struct weft_channel *channel)
 static inline bool weft_channel_has(const struct weft_channel *channel,
 				    enum weft_transport_flag flag)
 {
-	return channel->peer.route->info.flags & flag;
+	return channel->peer.flags & flag;
+}
+
+/* Whether a send may complete as soon as the transport has taken it. */
+static inline bool
+weft_channel_completes_at_once(const struct weft_channel *channel)
+{
+	return channel->peer.flags &
+	       (WEFT_TRANSPORT_SEND_DELIVERS | WEFT_TRANSPORT_SHARED_FATE);
 }
 
 /* Whether the next operation posted may start at once. */
@@ -118,7 +136,7 @@ static inline bool weft_channel_is_clear(const struct weft_channel *channel)
 	       STAILQ_EMPTY(&channel->deferred);
 }
 
-/* Recomputes `quick_below`, `source` and `wary`. */
+/* Recomputes `quick_below`, `complete_below`, `source` and `wary`. */
 void weft_channel_update(struct weft_channel *channel);
 /* Has weft_channel_push called by the end of the next poll. */
 void weft_channel_stir(struct weft_channel *channel);
@@ -132,8 +150,9 @@ static inline void weft_channel_resume(struct weft_channel *channel)
 		weft_channel_stir(channel);
 }
 
-/* Makes sure that the peer is connected or being met, and that there is room
- * for another operation. */
+/* Makes sure that there is room for another operation, and that the peer is
+ * connected or being met.  If that fails, the operation's completion says so.
+ */
 int weft_channel_admit(struct weft_channel *channel);
 /* Starts an operation or queues it. */
 void weft_channel_post(struct weft_op *op);

@@ -34,21 +34,57 @@ void weft_complete_tx_error(const struct weft_op *op, int status)
 	const char *text = peer_fault(op->channel, status);
 	char why[WEFT_REASON_SIZE];
 
-	if (!text && !(op->flags & FI_SEND)) {
-		weft_explain(why, 0,
-			     "key 0x%" PRIx64 ", address 0x%" PRIx64 ": %s",
-			     op->key, op->address, refusal(op, status));
+	engine->lost +=
+		weft_op_is_inject(op) || (text && weft_op_is_silent_inject(op));
+	if (!text && !(op->flags & FI_SEND) && status != -FI_ECANCELED) {
+		weft_explain(why, 0, "key 0x%" PRIx64, op->key);
+		/* A run of injects keeps only the first one's address. */
+		if (!op->merged)
+			weft_append(why, sizeof(why), ", address 0x%" PRIx64,
+				    op->address);
+		weft_append(why, sizeof(why), ": %s", refusal(op, status));
 		weft_warn("%s", why);
 		text = why;
 	}
 	if (engine->tx)
-		*weft_ring_push(engine->tx) = (struct weft_entry){
-			.cq = {.op_context = op->context,
-			       .flags = op->flags & WEFT_KIND_FLAGS},
-			.source = FI_ADDR_NOTAVAIL,
-			.error = error_with_text(
-				status, 0, text ? text : refusal(op, status))};
+		weft_ring_push_error(
+			engine->tx,
+			&(struct weft_entry){
+				.cq = {.op_context = op->context,
+				       .flags = op->flags & WEFT_KIND_FLAGS},
+				.source = FI_ADDR_NOTAVAIL,
+				.error = error_with_text(
+					status, 0,
+					text ? text : refusal(op, status))});
 	weft_counter_tick(engine->counters[weft_tx_counter(op->flags)], status);
+}
+
+struct weft_entry weft_loss_entry(uint64_t side, int status, uint64_t count,
+				  const char *text)
+{
+	return (struct weft_entry){.cq = {.flags = side, .data = count},
+				   .source = FI_ADDR_NOTAVAIL,
+				   .error = error_with_text(status, 0, text)};
+}
+
+void weft_complete_loss(struct weft_channel *channel, uint64_t side, int status,
+			uint64_t count, const char *text)
+{
+	struct weft_engine *engine = channel->engine;
+	struct weft_ring *ring = side == FI_SEND ? engine->tx : engine->rx;
+
+	weft_warn("%s", text);
+	if (side == FI_SEND)
+		engine->lost += count;
+	if (ring) {
+		struct weft_entry entry =
+			weft_loss_entry(side, status, count, text);
+
+		weft_ring_push_error(ring, &entry);
+	}
+	weft_counter_tick(engine->counters[side == FI_SEND ? WEFT_COUNT_SEND
+							   : WEFT_COUNT_RECV],
+			  status);
 }
 
 void weft_complete_rx(struct weft_engine *engine,
@@ -79,5 +115,8 @@ void weft_complete_rx(struct weft_engine *engine,
 		entry.error =
 			weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);
 	}
-	*weft_ring_push(engine->rx) = entry;
+	if (entry.error)
+		weft_ring_push_error(engine->rx, &entry);
+	else
+		*weft_ring_push(engine->rx) = entry;
 }

@@ -41,6 +41,13 @@ WEFT_INLINE void weft_complete_tx(struct weft_engine *engine, uint64_t kind,
 }
 
 void weft_complete_tx_error(const struct weft_op *op, int status);
+/* The entry for messages that are lost and have no operation left to fail.
+ * `side` is FI_SEND or FI_RECV. */
+struct weft_entry weft_loss_entry(uint64_t side, int status, uint64_t count,
+				  const char *text);
+/* Writes it, and counts one error. */
+void weft_complete_loss(struct weft_channel *channel, uint64_t side, int status,
+			uint64_t count, const char *text);
 
 /* What arrived, or did not. */
 struct weft_receipt {

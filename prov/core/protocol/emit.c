@@ -1,10 +1,13 @@
 #include "protocol/emit.h"
 
+#include "protocol/cancel.h"
 #include "protocol/complete.h"
 
-/* Far more than a peer that keeps to its windows can cause. */
 enum {
-	DEFERRED_MAX = 64 << 20
+	/* Far more than a peer that keeps to its windows can cause. */
+	DEFERRED_MAX = 64 << 20,
+	/* Offers have no window, but only the applications add to them. */
+	DEFERRED_PER_OFFER = 1024,
 };
 
 struct weft_deferred {
@@ -55,6 +58,7 @@ int weft_emit_load(struct weft_channel *channel, struct weft_header header,
 void weft_emit_control(struct weft_channel *channel, struct weft_header header,
 		       const void *payload, size_t length)
 {
+	const struct weft_quota *offers = &channel->quotas[WEFT_OFFERS];
 	struct weft_deferred *frame;
 
 	if (!channel->peer.conn || channel->peer.state >= WEFT_PEER_DYING)
@@ -63,7 +67,9 @@ void weft_emit_control(struct weft_channel *channel, struct weft_header header,
 	    weft_emit(channel, header, payload, length) == WEFT_DONE)
 		return;
 	channel->deferred_bytes += sizeof(*frame) + length;
-	if (channel->deferred_bytes > DEFERRED_MAX) {
+	if (channel->deferred_bytes >
+	    DEFERRED_MAX +
+		    DEFERRED_PER_OFFER * (offers->used + offers->arrived)) {
 		weft_channel_reject(channel,
 				    "requests without reading replies");
 		return;
@@ -156,6 +162,7 @@ void weft_reply_await_lightly(struct weft_channel *channel,
 	channel->copies += !!(op->flags & FI_INJECT);
 	channel->one_sided++;
 	engine->one_sided++;
+	weft_cancel_note(engine, op);
 }
 
 /* weft_op_finish for a light request that has succeeded. */
@@ -174,7 +181,7 @@ static void finish_lightly(struct weft_channel *channel, struct weft_op *op)
 	op->channel = NULL;
 	op->queue = NULL;
 	op->way = WEFT_WAY_NONE;
-	op->counted = op->light = op->warned = false;
+	op->counted = op->light = op->warned = op->merged = false;
 	weft_pool_put(&engine->ops, &op->pooled);
 	weft_channel_resume(channel);
 }
@@ -195,6 +202,7 @@ static bool answer(struct weft_channel *channel, int status,
 		status = weft_buffer_write(&op->buffer, 0, payload, length);
 	if (unlikely(op->repeats)) {
 		op->repeats--;
+		op->merged = true;
 		weft_op_report(op, status);
 		weft_channel_resume(channel);
 		return true;
@@ -217,6 +225,7 @@ static uint32_t answer_run(struct weft_channel *channel, uint32_t count)
 		return 0;
 	count = (uint32_t)weft_min(count, op->repeats);
 	op->repeats -= count;
+	op->merged = true;
 	channel->awaiting_count -= count;
 	weft_channel_resume(channel);
 	return count;

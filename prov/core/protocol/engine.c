@@ -1,6 +1,6 @@
 #include "protocol/engine.h"
 
-#include "protocol/await.h"
+#include "protocol/depart.h"
 #include "protocol/grant.h"
 #include "protocol/host.h"
 #include "protocol/life.h"
@@ -24,9 +24,10 @@ static void free_parts(struct weft_engine *engine)
 	weft_matcher_destroy(&engine->matchers[0]);
 	weft_matcher_destroy(&engine->matchers[1]);
 	weft_pool_destroy(&engine->ops);
-	weft_lock_destroy(&engine->lock);
+
 	free(engine->bounce);
 	free(engine->slots);
+	free(engine->key_uses);
 }
 
 int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
@@ -36,6 +37,7 @@ int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 	int ret;
 
 	engine->realm = realm;
+	engine->cancel_due = engine->sweep_due = WEFT_NEVER;
 	engine->poll = poll_nothing;
 	engine->chores = WEFT_CHORE_TETHERED;
 	weft_kinds_close(&realm->kinds);
@@ -44,7 +46,7 @@ int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 	engine->quick_rx = &no_room;
 	weft_pool_init(&engine->ops, sizeof(struct weft_op));
 	TAILQ_INIT(&engine->busy);
-	TAILQ_INIT(&engine->claimed);
+
 	engine->client.serve = weft_progress_serve;
 	station->hooks = &weft_life_hooks;
 	station->host = &weft_host;
@@ -74,6 +76,7 @@ destroy_station:
 	weft_station_destroy(station);
 free_parts:
 	free_parts(engine);
+	weft_lock_destroy(&engine->lock);
 	return ret;
 }
 
@@ -120,7 +123,15 @@ void weft_engine_open_collective(struct weft_engine *engine)
 	weft_progress_tether(engine);
 }
 
-void weft_engine_fall_silent(struct weft_engine *engine)
+void weft_engine_reach(struct weft_channel *channel)
+{
+	if (channel->engine->chores & WEFT_CHORE_COLLECTIVE)
+		weft_engine_open_collective(channel->engine);
+	weft_peer_reach(&channel->peer);
+}
+
+/* Lets go of the rings and counters. */
+static void fall_silent(struct weft_engine *engine)
 {
 	engine->tx = engine->rx = NULL;
 	engine->quick_rx = &no_room;
@@ -151,18 +162,26 @@ static void lose_peers(struct weft_engine *engine)
 void weft_engine_close(struct weft_engine *engine)
 {
 	struct weft_realm *realm = engine->realm;
+	struct weft_ring *tx = engine->tx;
 
+	weft_lock_seize(&engine->lock);
+	fall_silent(engine);
+	weft_lock_release(&engine->lock);
 	weft_service_remove(&engine->client);
-	weft_await_departure(engine, true);
+	weft_depart(engine, true, tx);
 
 	pthread_mutex_lock(&realm->mutex);
 	weft_lock_seize(&engine->lock);
 	LIST_REMOVE(engine, link);
+
 	lose_peers(engine);
 	pthread_mutex_unlock(&realm->mutex);
 	if (realm->settings.stats)
 		weft_stats_print(engine);
 	weft_station_destroy(&engine->station);
+	weft_ledger_clear(&engine->ledger);
+	engine->poll = poll_nothing;
+	engine->chores = WEFT_CHORE_TETHERED;
 	weft_lock_release(&engine->lock);
 	free_parts(engine);
 }
@@ -203,10 +222,12 @@ int weft_engine_bind_slot(struct weft_engine *engine, fi_addr_t address,
 	if (!peer)
 		return -FI_ENOMEM;
 	weft_peer_hold(peer);
-	/* A name that is inserted again gets another chance. */
-	if (peer->state == WEFT_PEER_DYING)
+	/* A server may have come back under the name. */
+	if (peer->state == WEFT_PEER_DYING && peer->name.chosen &&
+	    !peer->trailing_until)
 		weft_peer_bury(peer);
-	weft_peer_revive(peer);
+	if (peer->state == WEFT_PEER_FAILED)
+		peer->has_failed = false;
 	*channel = engine->slots[address] = weft_channel_of(peer);
 	if ((*channel)->address == FI_ADDR_NOTAVAIL)
 		(*channel)->address = address;

@@ -8,6 +8,7 @@
 #include "dispatch/book.h"
 #include "dispatch/station.h"
 #include "protocol/channel.h"
+#include "protocol/ledger.h"
 #include "protocol/realm.h"
 
 /* What a poll must do besides calling the first transport. */
@@ -19,6 +20,7 @@ enum weft_chore {
 	 * the service thread's work. */
 	WEFT_CHORE_TETHERED = 1 << 3,
 	WEFT_CHORE_COLLECTIVE = 1 << 4, /* a transport is still to be opened */
+	WEFT_CHORE_NOTICES = 1 << 5, /* peers wait for the queue to be read */
 };
 
 enum weft_counted {
@@ -42,6 +44,7 @@ struct weft_engine {
 	bool enabled, exiting;
 	bool exotic; /* any buffer may be device memory */
 	uint64_t caps;
+	uint64_t rights; /* those of `caps` that peers have to regions */
 	struct weft_ring *tx, *rx; /* either may be NULL */
 	struct weft_ring
 		*quick_rx; /* `rx` if no counter is bound, or a full ring */
@@ -60,10 +63,24 @@ struct weft_engine {
 	size_t queue_size, min_multi_recv;
 	char *bounce; /* WEFT_EAGER_MAX bytes */
 
-	struct weft_arrivals claimed;
-	int64_t held, promised; /* bytes of arrivals, and of windows */
+	struct weft_multimap claimed; /* arrivals, by the peek's context */
+	int64_t held, promised;	      /* bytes of arrivals, and of windows */
 	size_t windows;
 	LIST_HEAD(, weft_channel) starved;
+	LIST_HEAD(, weft_quota) refused[WEFT_RATIONED];
+
+	/* See cancel.c. */
+	struct weft_multimap by_context, cancelling;
+	size_t index_life; /* posts until `by_context` is given up; 0: it is */
+	uint64_t cancel_due;
+
+	uint64_t lost; /* messages reported lost, that had no completion to fail
+			*/
+
+	struct weft_ledger ledger;
+
+	uint32_t *key_uses;	       /* see grant.c */
+	struct weft_multimap mappings; /* of peers' heaps, by inode */
 
 	struct weft_realm *realm;
 	struct weft_book *book;
@@ -79,6 +96,9 @@ struct weft_engine {
 	uint64_t seen_polls, seen_at;
 	uint64_t tick, watched_at, backoff, age_due;
 	uint32_t age;
+	atomic_bool
+		acknowledges; /* a connection has needed weft_stream_sweep */
+	uint64_t sweep_due;
 
 	struct weft_station station;
 	struct weft_churn churn;
@@ -92,13 +112,14 @@ static inline struct weft_engine *weft_engine_of(struct weft_station *station)
 /* These take the lock themselves.  The engine starts zeroed. */
 int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 		     char *why);
+/* Leaves the lock for the caller to destroy.  Polling stays harmless. */
 void weft_engine_close(struct weft_engine *engine);
 
 /* The engine is listening, and has its book, rings and counters. */
 int weft_engine_enable(struct weft_engine *engine, char *why);
 void weft_engine_open_collective(struct weft_engine *engine);
-/* Lets go of the rings and counters. */
-void weft_engine_fall_silent(struct weft_engine *engine);
+/* weft_peer_reach, with the transports open. */
+void weft_engine_reach(struct weft_channel *channel);
 
 WEFT_INLINE struct weft_channel *weft_engine_slot(struct weft_engine *engine,
 						  fi_addr_t address)

@@ -1,9 +1,24 @@
 #include "protocol/grant.h"
 
+#include <sys/stat.h>
+
 #include "protocol/emit.h"
 
 enum {
-	USES_BEFORE_ASKING = 2
+	USES_BEFORE_ASKING = 2,
+	/* engine->key_uses is a set-associative cache.  An entry is a
+	 * fingerprint of peer and key, with a count in its low bits. */
+	USE_SETS = 16384,
+	USE_WAYS = 4,
+	USE_MASK = 3,
+};
+
+/* A segment of a peer's heap, mapped whole: a mapping for each region could use
+ * up the process's vm.max_map_count. */
+struct weft_peer_file {
+	struct weft_keyed keyed;
+	char *base;
+	size_t size, users;
 };
 
 struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key)
@@ -14,10 +29,15 @@ struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key)
 	return grant;
 }
 
-static void free_grant(struct weft_grant *grant)
+static void free_grant(struct weft_engine *engine, struct weft_grant *grant)
 {
-	if (grant->mapped && !grant->borrowed)
-		weft_shared_unmap(grant->mapped, grant->bounds.length);
+	struct weft_peer_file *file = grant->mapping;
+
+	if (file && !--file->users) {
+		weft_multimap_remove(&engine->mappings, &file->keyed);
+		weft_shared_unmap(file->base, file->size);
+		free(file);
+	}
 	free(grant);
 }
 
@@ -33,7 +53,7 @@ static void release(struct weft_channel *channel, struct weft_grant *grant)
 	if (grant->pointed_at)
 		LIST_INSERT_HEAD(&channel->engine->kept, grant, kept);
 	else
-		free_grant(grant);
+		free_grant(channel->engine, grant);
 }
 
 static void set_last(struct weft_channel *channel, struct weft_grant *grant)
@@ -100,20 +120,45 @@ static struct weft_grant *ask(struct weft_channel *channel, uint64_t key)
 	return grant;
 }
 
+/* Returns whether the key has now been used often enough. */
+static bool count_use(uint32_t *table, uint64_t hash)
+{
+	uint32_t *set = &table[weft_hash(hash) % USE_SETS * USE_WAYS];
+	uint32_t entry = weft_hash(~hash * 3) & ~USE_MASK;
+	size_t way = 0;
+	bool often;
+
+	while (way < USE_WAYS - 1 && set[way] &&
+	       (set[way] & ~USE_MASK) != entry)
+		way++;
+	if ((set[way] & ~USE_MASK) == entry)
+		entry = set[way];
+	often = (entry & USE_MASK) == USES_BEFORE_ASKING;
+	/* The latest goes first, and one that is asked for leaves. */
+	if (often) {
+		memmove(set + way, set + way + 1,
+			(USE_WAYS - 1 - way) * sizeof(*set));
+		set[USE_WAYS - 1] = 0;
+	} else {
+		memmove(set + 1, set, way * sizeof(*set));
+		set[0] = entry + 1;
+	}
+	return often;
+}
+
 static bool is_worth_asking(struct weft_channel *channel, uint64_t key)
 {
-	size_t i = weft_hash(key) % WEFT_RECENT_KEYS;
+	struct weft_engine *engine = channel->engine;
 
 	if (!weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
 	    !weft_channel_has(channel, WEFT_TRANSPORT_GRANTS))
 		return false;
-	if (channel->recent[i].key != key)
-		channel->recent[i].uses = 0;
-	channel->recent[i].key = key;
-	if (channel->recent[i].uses++ < USES_BEFORE_ASKING)
-		return false;
-	channel->recent[i].uses = 0;
-	return true;
+	if (!engine->key_uses)
+		engine->key_uses =
+			calloc(USE_SETS, USE_WAYS * sizeof(*engine->key_uses));
+	return engine->key_uses &&
+	       count_use(engine->key_uses, weft_hash_bytes(&key, sizeof(key),
+							   (uintptr_t)channel));
 }
 
 struct weft_grant *weft_grant_seek(struct weft_channel *channel, uint64_t key,
@@ -128,6 +173,45 @@ struct weft_grant *weft_grant_seek(struct weft_channel *channel, uint64_t key,
 	return grant;
 }
 
+static struct weft_peer_file *add_file(struct weft_engine *engine, int fd,
+				       const struct stat *status)
+{
+	struct weft_peer_file *file = calloc(1, sizeof(*file));
+
+	if (!file)
+		return NULL;
+	file->size = (size_t)status->st_size;
+	file->base = weft_shared_map(fd, 0, file->size, NULL);
+	if (!file->base) {
+		free(file);
+		return NULL;
+	}
+	weft_multimap_add(&engine->mappings, &file->keyed, status->st_ino);
+	return file;
+}
+
+static void map_file(struct weft_engine *engine, struct weft_grant *grant,
+		     int fd)
+{
+	struct weft_peer_file *file;
+	struct weft_keyed *keyed;
+	struct weft_bounds all;
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return;
+	keyed = weft_multimap_first(&engine->mappings, status.st_ino);
+	file = keyed ? weft_container(keyed, struct weft_peer_file, keyed)
+		     : add_file(engine, fd, &status);
+	if (!file)
+		return;
+	file->users++;
+	grant->mapping = file;
+	all = (struct weft_bounds){.length = file->size};
+	if (weft_bounds_allow(&all, grant->remote, grant->bounds.length, 0))
+		grant->mapped = file->base + grant->remote;
+}
+
 static void map(struct weft_channel *channel, struct weft_grant *grant)
 {
 	struct weft_parcel parcel;
@@ -135,7 +219,7 @@ static void map(struct weft_channel *channel, struct weft_grant *grant)
 	if (weft_channel_is_self(channel)) {
 		channel->gate = channel->own_gate;
 		grant->mapped = (char *)(uintptr_t)grant->remote;
-		grant->borrowed = true;
+
 		return;
 	}
 	if (!weft_peer_take_parcel(&channel->peer, &parcel))
@@ -144,8 +228,7 @@ static void map(struct weft_channel *channel, struct weft_grant *grant)
 		channel->gate = weft_shared_map(parcel.fds[1], 0,
 						sizeof(*channel->gate), NULL);
 	if (parcel.count && channel->gate)
-		grant->mapped = weft_shared_map(parcel.fds[0], grant->remote,
-						grant->bounds.length, NULL);
+		map_file(channel->engine, grant, parcel.fds[0]);
 	weft_parcel_close(&parcel);
 }
 
@@ -224,7 +307,7 @@ void weft_grant_on_answer(struct weft_channel *channel,
 			first->framed = true;
 		/* RELEASED would be taken for an older grant, still in use. */
 		unlist(channel, grant);
-		free_grant(grant);
+		free_grant(channel->engine, grant);
 	} else {
 		grant->refusal = weft_wire_status(header->word[2]);
 		grant->framed = !grant->refusal;
@@ -261,7 +344,7 @@ void weft_grant_clear(struct weft_engine *engine)
 
 	for (struct weft_grant *next; grant; grant = next) {
 		next = LIST_NEXT(grant, kept);
-		free_grant(grant);
+		free_grant(engine, grant);
 	}
 	LIST_INIT(&engine->kept);
 }

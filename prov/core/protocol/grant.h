@@ -7,26 +7,18 @@
 #ifndef WEFT_PROTOCOL_GRANT_H
 #define WEFT_PROTOCOL_GRANT_H
 
+#include "memory/gate.h"
 #include "protocol/engine.h"
 
 enum {
-	WEFT_GRANTS_MAX = 256
+	WEFT_GRANTS_MAX = 16384
 }; /* for one peer */
-
-/*
- * A page that the owner of mapped regions shares with one holder.  The holder
- * sets `busy` and then reads `revocations`; the owner adds to `revocations`,
- * runs a heavy barrier, and waits for `busy` to clear.  A holder that is behind
- * with revocations uses frames.
- */
-struct weft_gate {
-	_Atomic uint64_t revocations;
-	_Atomic uint32_t busy;
-};
 
 struct weft_grant {
 	uint64_t key;
 	char *mapped;
+	struct weft_peer_file
+		*mapping; /* that holds it, unless it is our own */
 	struct weft_bounds bounds;
 	struct weft_words words;
 	struct weft_key *native;
@@ -34,7 +26,7 @@ struct weft_grant {
 	bool asked;	 /* and not answered yet */
 	bool framed;	 /* the answer is that frames do all the work */
 	bool atomics;
-	bool revoked, pointed_at, borrowed;
+	bool revoked, pointed_at;
 	int refusal; /* of atomics, for good */
 	size_t users;
 	LIST_ENTRY(weft_grant) kept;
@@ -49,15 +41,17 @@ static inline uint64_t weft_grant_address(const struct weft_grant *grant,
 
 /* The gate is the channel's.  Returns false if accesses must go by frame. */
 WEFT_INLINE bool weft_gate_pass(struct weft_gate *gate,
-				const struct weft_channel *channel)
+				const struct weft_channel *channel,
+				uint64_t key)
 {
-	atomic_store_explicit(&gate->busy, 1, memory_order_relaxed);
+	atomic_store_explicit(&gate->inside, key, memory_order_relaxed);
 	weft_barrier_light();
 	if (likely(atomic_load_explicit(&gate->revocations,
 					memory_order_acquire) ==
 		   channel->revocations))
 		return true;
-	atomic_store_explicit(&gate->busy, 0, memory_order_relaxed);
+	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
+			      memory_order_relaxed);
 	return false;
 }
 
@@ -69,15 +63,16 @@ WEFT_INLINE char *weft_gate_enter(struct weft_channel *channel,
 {
 	if (unlikely(!weft_bounds_allow(&grant->bounds, address, length,
 					rights) ||
-		     !weft_gate_pass(channel->gate, channel)))
+		     !weft_gate_pass(channel->gate, channel, grant->key)))
 		return NULL;
 	return grant->mapped + (address - grant->bounds.start);
 }
 
 WEFT_INLINE void weft_gate_leave(struct weft_gate *gate)
 {
-	/* Release: pairs with the owner's acquire in use.c. */
-	atomic_store_explicit(&gate->busy, 0, memory_order_release);
+	/* Release: pairs with the acquire in weft_gate_is_inside. */
+	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
+			      memory_order_release);
 }
 
 struct weft_grant *weft_grant_find(struct weft_channel *channel, uint64_t key);

@@ -1,5 +1,6 @@
 #include "protocol/host.h"
 
+#include "protocol/arrival.h"
 #include "protocol/cells.h"
 #include "protocol/emit.h"
 #include "protocol/grant.h"
@@ -42,6 +43,8 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_DENY] = weft_grant_on_answer,
 	[WEFT_FRAME_REVOKE] = weft_grant_on_revoke,
 	[WEFT_FRAME_RELEASED] = weft_use_on_released,
+	[WEFT_FRAME_QUOTA] = weft_quota_on_frame,
+	[WEFT_FRAME_CANCEL] = weft_arrival_on_cancel,
 };
 
 static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
@@ -151,4 +154,5 @@ const struct weft_host weft_host = {
 	.setting_switch = weft_setting_switch,
 	.setting_duration = weft_setting_duration,
 	.deliver_cells = deliver_cells,
+	.has_hung_up = weft_peer_has_hung_up,
 };

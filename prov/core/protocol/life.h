@@ -10,6 +10,6 @@ void weft_life_on_open(struct weft_channel *channel,
 		       const struct weft_frame *frame);
 void weft_life_on_bye(struct weft_channel *channel,
 		      const struct weft_frame *frame);
-void weft_life_say_bye(struct weft_channel *channel);
+void weft_life_say_bye(struct weft_channel *channel, enum weft_leaving leaving);
 
 #endif

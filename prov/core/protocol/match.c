@@ -64,51 +64,54 @@ int weft_matcher_init(struct weft_matcher *matcher)
 {
 	matcher->posted = matcher->early = (struct weft_table){
 		.hashed = UINT64_MAX, .shift = 64 - FIRST_BITS};
-	TAILQ_INIT(&matcher->wild);
 	TAILQ_INIT(&matcher->by_age);
-	if (make_buckets(&matcher->posted) && make_buckets(&matcher->early))
-		return 0;
-	return -FI_ENOMEM;
+	if (!make_buckets(&matcher->posted) || !make_buckets(&matcher->early))
+		return -FI_ENOMEM;
+	weft_matcher_watch(matcher, false);
+	return 0;
 }
 
 void weft_matcher_destroy(struct weft_matcher *matcher)
 {
 	free(matcher->posted.buckets);
 	free(matcher->early.buckets);
+	free(matcher->patterns);
+}
+
+void weft_matcher_watch(struct weft_matcher *matcher, bool watched)
+{
+	matcher->watched = watched;
+	matcher->quick_below = watched ? 0 : matcher->posted.grow_at;
 }
 
 void weft_matcher_learn(struct weft_matcher *matcher, uint64_t ignore)
 {
 	struct weft_table posted = matcher->posted, early = matcher->early;
+	struct weft_arrival *arrival;
 
-	/* A listed receive must stay one that the table would not take. */
+	/* Merging long chains of receives in order would take too long. */
 	if (weft_matcher_hashes(matcher, ignore) ||
-	    !TAILQ_EMPTY(&matcher->wild) ||
+	    posted.count > (size_t)16 * WEFT_SCAN_MAX ||
 	    __builtin_popcountll(~posted.hashed | ignore) > UNHASHED_BITS)
 		return;
 	posted.hashed = early.hashed = posted.hashed & ~ignore;
-	if (make_buckets(&posted) && make_buckets(&early)) {
-		move_all(&matcher->posted, &posted);
-		move_all(&matcher->early, &early);
-	} else {
+	if (!make_buckets(&posted) || !make_buckets(&early)) {
 		free(posted.buckets);
+		return;
 	}
+	move_all(&matcher->posted, &posted);
+	free(matcher->early.buckets);
+	matcher->early = early;
+	matcher->early.count = 0;
+	TAILQ_FOREACH(arrival, &matcher->by_age, by_age)
+		weft_table_insert(&matcher->early, &arrival->match);
 }
 
 static void table_add(struct weft_table *table, struct weft_match *match)
 {
-	if (!weft_table_has_room(table))
+	if (table->count >= table->grow_at)
 		grow(table);
 	weft_table_insert(table, match);
-}
-
-void weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
-{
-	receive->order = matcher->order++;
-	if (weft_matcher_hashes(matcher, receive->ignore))
-		table_add(&matcher->posted, receive);
-	else
-		TAILQ_INSERT_TAIL(&matcher->wild, receive, link);
 }
 
 static void table_remove(struct weft_table *table, struct weft_match *match)
@@ -117,61 +120,250 @@ static void table_remove(struct weft_table *table, struct weft_match *match)
 	table->count--;
 }
 
+static struct weft_pattern pattern_of(const struct weft_match *receive)
+{
+	return (struct weft_pattern){receive->ignore, receive->source, 0};
+}
+
+static bool fits(const struct weft_pattern *pattern,
+		 const struct weft_match *receive)
+{
+	return pattern->ignore == receive->ignore &&
+	       pattern->directed == !!receive->source;
+}
+
+static uint64_t mix(uint64_t value)
+{
+	value = (value ^ value >> 32) * 0xd6e8feb86659fd93;
+	return value ^ value >> 32;
+}
+
+/* Never 0.  Those that do not match may share one, though seldom. */
+static uint64_t key_under(const struct weft_pattern *pattern, uint64_t tag,
+			  const struct weft_channel *source)
+{
+	return mix(mix(tag & ~pattern->ignore) + mix(~pattern->ignore) * 3 +
+		   (pattern->directed ? (uintptr_t)source : 0)) |
+	       1;
+}
+
+static struct weft_pattern *find_pattern(struct weft_matcher *matcher,
+					 const struct weft_match *receive)
+{
+	for (size_t i = 0; i < matcher->pattern_count; i++)
+		if (fits(&matcher->patterns[i], receive))
+			return &matcher->patterns[i];
+	return NULL;
+}
+
+/* NULL without memory. */
+static struct weft_pattern *need_pattern(struct weft_matcher *matcher,
+					 const struct weft_match *receive)
+{
+	struct weft_pattern *found = find_pattern(matcher, receive);
+
+	if (found)
+		return found;
+	if (matcher->pattern_count == matcher->pattern_room) {
+		size_t room = 2 * matcher->pattern_room + 4;
+
+		found = reallocarray(matcher->patterns, room, sizeof(*found));
+		if (!found)
+			return NULL;
+		matcher->patterns = found;
+		matcher->pattern_room = room;
+	}
+	found = &matcher->patterns[matcher->pattern_count++];
+	*found = pattern_of(receive);
+	return found;
+}
+
+static void post_by_pattern(struct weft_matcher *matcher,
+			    struct weft_pattern *pattern,
+			    struct weft_match *receive)
+{
+	pattern->count++;
+	weft_multimap_add(&matcher->by_pattern, &receive->keyed,
+			  key_under(pattern, receive->tag, receive->source));
+}
+
+int weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
+{
+	struct weft_pattern *pattern;
+
+	receive->order = matcher->order++;
+	if (weft_matcher_hashes(matcher, receive->ignore)) {
+		table_add(&matcher->posted, receive);
+		weft_matcher_watch(matcher, matcher->watched);
+		return 0;
+	}
+	pattern = need_pattern(matcher, receive);
+	if (pattern)
+		post_by_pattern(matcher, pattern, receive);
+	return pattern ? 0 : -FI_ENOMEM;
+}
+
 void weft_matcher_unpost(struct weft_matcher *matcher,
 			 struct weft_match *receive)
 {
-	if (weft_matcher_hashes(matcher, receive->ignore))
+	struct weft_pattern *pattern;
+
+	if (!receive->keyed.key) {
 		table_remove(&matcher->posted, receive);
-	else
-		TAILQ_REMOVE(&matcher->wild, receive, link);
+		return;
+	}
+	weft_multimap_remove(&matcher->by_pattern, &receive->keyed);
+	pattern = find_pattern(matcher, receive);
+	assert(pattern);
+	if (!--pattern->count)
+		*pattern = matcher->patterns[--matcher->pattern_count];
+}
+
+/* Moves a long chain out of the table.  Those of one key stay in order, since
+ * they share the chain and later ones go to the table first. */
+static void spread(struct weft_matcher *matcher, struct weft_matches *bucket)
+{
+	struct weft_pattern *pattern;
+	struct weft_match *receive;
+
+	while ((receive = TAILQ_FIRST(bucket)) &&
+	       (pattern = need_pattern(matcher, receive))) {
+		table_remove(&matcher->posted, receive);
+		post_by_pattern(matcher, pattern, receive);
+	}
+}
+
+static struct weft_match *find_by_pattern(struct weft_matcher *matcher,
+					  const struct weft_pattern *pattern,
+					  uint64_t tag,
+					  const struct weft_channel *source)
+{
+	struct weft_keyed *keyed = weft_multimap_first(
+		&matcher->by_pattern, key_under(pattern, tag, source));
+
+	for (; keyed; keyed = weft_multimap_next(keyed)) {
+		struct weft_match *receive =
+			weft_container(keyed, struct weft_match, keyed);
+
+		if (fits(pattern, receive) &&
+		    weft_match_takes(receive, tag, source))
+			return receive;
+	}
+	return NULL;
 }
 
 struct weft_match *weft_matcher_find_receive(struct weft_matcher *matcher,
 					     uint64_t tag,
 					     const struct weft_channel *source)
 {
-	struct weft_match *exact, *wild;
+	struct weft_matches *bucket = weft_table_bucket(&matcher->posted, tag);
+	struct weft_match *oldest;
+	size_t passed = 0;
 
-	TAILQ_FOREACH(exact, weft_table_bucket(&matcher->posted, tag), link)
-		if (weft_match_takes(exact, tag, source))
+	TAILQ_FOREACH(oldest, bucket, link) {
+		if (weft_match_takes(oldest, tag, source))
 			break;
-	TAILQ_FOREACH(wild, &matcher->wild, link) {
-		if (exact && exact->order < wild->order)
-			break;
-		if (weft_match_takes(wild, tag, source))
-			return wild;
+		passed++;
 	}
-	return exact;
+	if (unlikely(passed > WEFT_SCAN_MAX))
+		spread(matcher, bucket);
+	for (size_t i = 0; i < matcher->pattern_count; i++) {
+		struct weft_match *other = find_by_pattern(
+			matcher, &matcher->patterns[i], tag, source);
+
+		if (other && (!oldest || other->order < oldest->order))
+			oldest = other;
+	}
+	return oldest;
 }
 
-bool weft_matcher_visit(struct weft_matcher *matcher,
-			bool (*visit)(struct weft_match *receive,
+struct visit {
+	void (*visit)(struct weft_match *receive, void *context);
+	void *context;
+};
+
+static void visit_keyed(struct weft_keyed *keyed, void *argument)
+{
+	const struct visit *visit = argument;
+
+	visit->visit(weft_container(keyed, struct weft_match, keyed),
+		     visit->context);
+}
+
+void weft_matcher_visit(struct weft_matcher *matcher,
+			void (*visit)(struct weft_match *receive,
 				      void *context),
 			void *context)
 {
-	size_t count =
-		matcher->posted.count ? bucket_count(&matcher->posted) : 0;
-
-	for (size_t i = 0; i <= count; i++) {
+	weft_multimap_visit(&matcher->by_pattern, visit_keyed,
+			    &(struct visit){visit, context});
+	for (size_t i = 0;
+	     matcher->posted.count && i < bucket_count(&matcher->posted); i++) {
 		struct weft_match *match =
-			TAILQ_FIRST(i < count ? &matcher->posted.buckets[i]
-					      : &matcher->wild);
+			TAILQ_FIRST(&matcher->posted.buckets[i]);
 
 		for (struct weft_match *next; match; match = next) {
 			next = TAILQ_NEXT(match, link);
-			if (visit(match, context))
-				return true;
+			visit(match, context);
 		}
 	}
-	return false;
+}
+
+/* A kept message's entry in one index. */
+struct weft_listing {
+	struct weft_keyed keyed;
+	struct weft_index *index;
+	struct weft_arrival *arrival;
+	struct weft_listing *next;
+};
+
+static bool list(struct weft_index *index, struct weft_arrival *arrival)
+{
+	struct weft_listing *listing = malloc(sizeof(*listing));
+
+	if (!listing)
+		return false;
+	listing->index = index;
+	listing->arrival = arrival;
+	listing->next = arrival->listings;
+	arrival->listings = listing;
+	weft_multimap_add(&index->listings, &listing->keyed,
+			  key_under(&index->pattern, arrival->match.tag,
+				    arrival->match.source));
+	return true;
+}
+
+static void unlist(struct weft_arrival *arrival)
+{
+	struct weft_listing *listing;
+
+	while ((listing = arrival->listings)) {
+		arrival->listings = listing->next;
+		weft_multimap_remove(&listing->index->listings,
+				     &listing->keyed);
+		free(listing);
+	}
+}
+
+static void drop_indexes(struct weft_matcher *matcher)
+{
+	struct weft_arrival *arrival;
+
+	TAILQ_FOREACH(arrival, &matcher->by_age, by_age)
+		unlist(arrival);
+	matcher->index_count = 0;
 }
 
 void weft_matcher_keep(struct weft_matcher *matcher,
 		       struct weft_arrival *arrival)
 {
 	arrival->match.order = matcher->order++;
+	arrival->listings = NULL;
 	table_add(&matcher->early, &arrival->match);
 	TAILQ_INSERT_TAIL(&matcher->by_age, arrival, by_age);
+	for (size_t i = 0; i < matcher->index_count; i++)
+		if (!list(&matcher->indexes[i], arrival))
+			drop_indexes(matcher);
 }
 
 void weft_matcher_remove(struct weft_matcher *matcher,
@@ -179,25 +371,82 @@ void weft_matcher_remove(struct weft_matcher *matcher,
 {
 	table_remove(&matcher->early, &arrival->match);
 	TAILQ_REMOVE(&matcher->by_age, arrival, by_age);
+	if (likely(!matcher->index_count))
+		return;
+	unlist(arrival);
+	if (!matcher->early.count)
+		matcher->index_count = 0;
+}
+
+/* The index for a receive's pattern, or NULL if there can be none. */
+static struct weft_index *need_index(struct weft_matcher *matcher,
+				     const struct weft_match *receive)
+{
+	struct weft_index *index = matcher->indexes;
+	struct weft_arrival *arrival;
+
+	for (; index < matcher->indexes + matcher->index_count; index++)
+		if (fits(&index->pattern, receive))
+			return index;
+	if (matcher->index_count == WEFT_INDEXES_MAX)
+		return NULL;
+	matcher->index_count++;
+	index->pattern = pattern_of(receive);
+	TAILQ_FOREACH(arrival, &matcher->by_age, by_age) {
+		if (!list(index, arrival)) {
+			drop_indexes(matcher);
+			return NULL;
+		}
+	}
+	return index;
+}
+
+static bool takes(const struct weft_match *receive,
+		  const struct weft_arrival *arrival)
+{
+	return weft_match_takes(receive, arrival->match.tag,
+				arrival->match.source);
+}
+
+static struct weft_arrival *find_listed(struct weft_index *index,
+					const struct weft_match *receive)
+{
+	struct weft_keyed *keyed = weft_multimap_first(
+		&index->listings,
+		key_under(&index->pattern, receive->tag, receive->source));
+
+	for (; keyed; keyed = weft_multimap_next(keyed)) {
+		struct weft_arrival *arrival =
+			weft_container(keyed, struct weft_listing, keyed)
+				->arrival;
+
+		if (takes(receive, arrival))
+			return arrival;
+	}
+	return NULL;
+}
+
+static struct weft_arrival *arrival_of(struct weft_match *match)
+{
+	return match ? weft_container(match, struct weft_arrival, match) : NULL;
 }
 
 struct weft_arrival *weft_matcher_find_arrival(struct weft_matcher *matcher,
 					       const struct weft_match *receive)
 {
-	struct weft_arrival *arrival;
-	struct weft_match *match;
+	bool hashed = weft_matcher_hashes(matcher, receive->ignore);
+	struct weft_arrival *arrival =
+		hashed ? arrival_of(TAILQ_FIRST(weft_table_bucket(
+				 &matcher->early, receive->tag)))
+		       : TAILQ_FIRST(&matcher->by_age);
+	struct weft_index *index;
 
-	if (!weft_matcher_hashes(matcher, receive->ignore)) {
-		TAILQ_FOREACH(arrival, &matcher->by_age, by_age)
-			if (weft_match_takes(receive, arrival->match.tag,
-					     arrival->match.source))
-				break;
-		return arrival;
+	for (size_t passed = 0; arrival && !takes(receive, arrival); passed++) {
+		if (passed == WEFT_SCAN_MAX &&
+		    (index = need_index(matcher, receive)))
+			return find_listed(index, receive);
+		arrival = hashed ? arrival_of(TAILQ_NEXT(&arrival->match, link))
+				 : TAILQ_NEXT(arrival, by_age);
 	}
-	TAILQ_FOREACH(match, weft_table_bucket(&matcher->early, receive->tag),
-		      link)
-		if (weft_match_takes(receive, match->tag, match->source))
-			return weft_container(match, struct weft_arrival,
-					      match);
-	return NULL;
+	return arrival;
 }

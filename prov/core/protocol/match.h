@@ -1,19 +1,33 @@
 /*
- * Pairing receives with messages.  Both wait in hash tables on the tag.  A
- * receive that ignores bits waits in a list beside its table, and the older of
- * the two candidates wins.
+ * Pairing receives with messages.  Both wait in hash tables on the tag, whose
+ * short chains serve the usual case in few instructions.  MPI libraries ignore
+ * a few protocol bits in every receive, so the tables learn to leave up to four
+ * bits out of the hash.
  *
- * MPI libraries ignore a few protocol bits in every receive, so the tables
- * learn to leave up to four bits out of the hash.
+ * What those tables serve badly, wide masks and long chains, goes by *pattern*:
+ * the bits that a receive ignores, and whether it names its source.  Within one
+ * pattern a match is an equal key.  So a message costs one look-up for each
+ * pattern that is posted, and a receive one look-up in an index of the kept
+ * messages, which is built for its pattern on first need.
  */
 #ifndef WEFT_PROTOCOL_MATCH_H
 #define WEFT_PROTOCOL_MATCH_H
 
-#include "base/common.h"
+#include "base/multimap.h"
+
+enum {
+	WEFT_SCAN_MAX =
+		64, /* entries passed over before a chain counts as long */
+	WEFT_INDEXES_MAX = 16,
+};
 
 /* Part of a receive or of a message. */
 struct weft_match {
-	TAILQ_ENTRY(weft_match) link;
+	union {
+		TAILQ_ENTRY(weft_match) link; /* in a table */
+		struct weft_keyed
+			keyed; /* its key is 0 unless in `by_pattern` */
+	};
 	uint64_t tag, ignore;
 	struct weft_channel *source; /* NULL: any */
 	uint64_t order;
@@ -35,18 +49,41 @@ struct weft_arrival {
 	struct weft_header header;
 	uint32_t length;
 	uint32_t life; /* of its channel */
-	void *claimant;
+	/* Once claimed, by the peek's context.  Until then an offer is in its
+	 * channel's `offered`. */
+	struct weft_keyed keyed;
+	struct weft_listing *listings; /* one for each index */
 	char payload[];
 };
 
 TAILQ_HEAD(weft_arrivals, weft_arrival);
 
+struct weft_pattern {
+	uint64_t ignore;
+	bool directed;
+	size_t count; /* of posted receives */
+};
+
+/* All the kept messages, by their key under one pattern. */
+struct weft_index {
+	struct weft_pattern pattern;
+	struct weft_multimap listings;
+};
+
 struct weft_matcher {
 	struct weft_table posted;
-	struct weft_matches wild;
+	size_t quick_below; /* for posted.count; 0 while watched */
 	uint64_t order;
+	struct weft_multimap
+		by_pattern; /* the receives that are not in `posted` */
 	struct weft_arrivals by_age;
 	struct weft_table early;
+
+	bool watched;
+	struct weft_pattern *patterns; /* of `by_pattern` */
+	size_t pattern_count, pattern_room;
+	size_t index_count;
+	struct weft_index indexes[WEFT_INDEXES_MAX];
 };
 
 int weft_matcher_init(struct weft_matcher *matcher);
@@ -57,11 +94,6 @@ WEFT_INLINE struct weft_matches *weft_table_bucket(struct weft_table *table,
 {
 	return &table->buckets[(tag & table->hashed) * 0x9e3779b97f4a7c15 >>
 			       table->shift];
-}
-
-WEFT_INLINE bool weft_table_has_room(const struct weft_table *table)
-{
-	return table->count < table->grow_at;
 }
 
 WEFT_INLINE void weft_table_insert(struct weft_table *table,
@@ -90,17 +122,25 @@ WEFT_INLINE bool weft_matcher_hashes(const struct weft_matcher *matcher,
 /* Leaves `ignore` out of the hash, if that is few enough bits. */
 void weft_matcher_learn(struct weft_matcher *matcher, uint64_t ignore);
 
-void weft_matcher_post(struct weft_matcher *matcher,
-		       struct weft_match *receive);
+/* While it is watched, receives are posted by the general path alone. */
+void weft_matcher_watch(struct weft_matcher *matcher, bool watched);
+
+static inline bool weft_matcher_has_receives(const struct weft_matcher *matcher)
+{
+	return matcher->posted.count || matcher->by_pattern.count;
+}
+
+/* 0 or -FI_ENOMEM. */
+int weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive);
 void weft_matcher_unpost(struct weft_matcher *matcher,
 			 struct weft_match *receive);
 /* The oldest receive that takes the message.  It stays posted. */
 struct weft_match *weft_matcher_find_receive(struct weft_matcher *matcher,
 					     uint64_t tag,
 					     const struct weft_channel *source);
-/* Calls `visit`, which may unpost its argument, until it returns true. */
-bool weft_matcher_visit(struct weft_matcher *matcher,
-			bool (*visit)(struct weft_match *receive,
+/* Calls `visit` on every receive.  It may unpost its argument. */
+void weft_matcher_visit(struct weft_matcher *matcher,
+			void (*visit)(struct weft_match *receive,
 				      void *context),
 			void *context);
 

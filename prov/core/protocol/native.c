@@ -16,6 +16,8 @@ static void settle(struct weft_op *op, int status)
 							  : WEFT_TALLY_WRITE],
 			   op->buffer.length);
 		weft_op_finish(op, 0);
+	} else if (op->cancelled_at) {
+		weft_op_finish(op, -FI_ECANCELED);
 	} else {
 		weft_grant_drop(channel, op->grant);
 		op->grant = NULL;

@@ -1,6 +1,7 @@
 #include "protocol/op.h"
 
 #include "memory/layout.h"
+#include "protocol/cancel.h"
 #include "protocol/grant.h"
 #include "protocol/receive.h"
 #include "protocol/target.h"
@@ -71,6 +72,8 @@ void weft_op_free(struct weft_engine *engine, struct weft_op *op)
 {
 	weft_op_move(op, NULL);
 	weft_buffer_finish(&op->buffer);
+	if (unlikely(op->by_context.key))
+		weft_cancel_forget(engine, op);
 	if (unlikely(op->copy && op->copy != op->small))
 		free(op->copy);
 	if (unlikely(op->exposed || op->unpacked || op->grant || op->use ||
@@ -90,7 +93,7 @@ void weft_op_report(struct weft_op *op, int status)
 				 op->flags & FI_COMPLETION, op->context);
 		return;
 	}
-	if (op->kind != WEFT_OP_SEND)
+	if (op->kind != WEFT_OP_SEND && status != -FI_ECANCELED)
 		channel->one_sided_error = channel->engine->one_sided_error =
 			status;
 	weft_complete_tx_error(op, status);
@@ -111,11 +114,58 @@ static void uncount(struct weft_op *op)
 	struct weft_channel *channel = op->channel;
 
 	channel->pending--;
-	channel->copies -= !!(op->flags & FI_INJECT);
+	if (op->flags & FI_INJECT) {
+		channel->copies--;
+		if (op->kind == WEFT_OP_SEND)
+			channel->backlog.injected -= op->buffer.length;
+	}
 	if (weft_op_is_one_sided(op)) {
 		channel->one_sided--;
 		channel->engine->one_sided--;
 	}
+}
+
+/* Tells whoever waits for it. */
+static void conclude(struct weft_op *op, int status)
+{
+	if (op->counted)
+		uncount(op);
+	for (; op->repeats; op->repeats--) {
+		op->merged = true;
+		weft_op_report(op, status);
+	}
+	if (op->kind == WEFT_OP_RECEIVE)
+		weft_receive_report(op->channel->engine, op, status);
+	else if (likely(op->kind <= WEFT_OP_ATOMIC && !op->parent))
+		weft_op_report(op, status);
+	else if (op->kind <= WEFT_OP_ATOMIC)
+		finish_piece(op->parent, status);
+	else if (op->kind == WEFT_OP_SERVE)
+		weft_target_served(op, status);
+	else if (op->kind == WEFT_OP_MARKER)
+		--*(size_t *)op->context;
+}
+
+void weft_op_detach(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+	const struct weft_route *route = channel->peer.route;
+
+	weft_buffer_finish(&op->buffer);
+	if (op->exposed)
+		route->ops.conceal(route->iface, op->exposed);
+	op->exposed = NULL;
+	conclude(op, -FI_ECANCELED);
+	op->detached = true;
+	op->parent = NULL;
+	op->paced = 0;
+	op->status = -FI_EREMOTEIO; /* for the peer */
+	/* A reply has somewhere to go. */
+	weft_buffer_set(&op->buffer,
+			op->queue == &channel->awaiting
+				? channel->engine->bounce
+				: NULL,
+			op->buffer.length);
 }
 
 void weft_op_finish(struct weft_op *op, int status)
@@ -124,24 +174,16 @@ void weft_op_finish(struct weft_op *op, int status)
 	int finished = weft_buffer_finish(&op->buffer);
 
 	status = status ? status : finished;
-	if (op->kind == WEFT_OP_RECEIVE) {
-		weft_receive_finish(channel->engine, op, status);
-		return;
-	}
+	if (unlikely(status) && op->cancelled_at)
+		status = -FI_ECANCELED;
 	if (op->way)
 		channel->started[op->way]--;
-	if (op->counted)
-		uncount(op);
-	for (; op->repeats; op->repeats--)
-		weft_op_report(op, status);
-	if (likely(op->kind <= WEFT_OP_ATOMIC && !op->parent))
-		weft_op_report(op, status);
-	else if (op->kind <= WEFT_OP_ATOMIC)
-		finish_piece(op->parent, status);
-	else if (op->kind == WEFT_OP_SERVE)
-		weft_target_served(op, status);
-	else if (op->kind == WEFT_OP_MARKER)
-		--*(size_t *)op->context;
+	/* The peer has answered it, and so has all before it. */
+	if (op->way == WEFT_WAY_MESSAGE &&
+	    channel->peer.state != WEFT_PEER_FAILED)
+		weft_stream_acknowledge(channel, op->number);
+	if (likely(!op->detached))
+		conclude(op, status);
 	weft_op_free(channel->engine, op);
 	weft_channel_resume(channel);
 }

@@ -62,6 +62,7 @@ struct weft_op {
 	uint32_t peer_id;
 	uint32_t born; /* in the engine's ages */
 	size_t offset, end, remaining;
+	uint64_t number;       /* a started message's or ping's: see stream.h */
 	uint64_t seen, answer; /* a native atomic's values */
 	_Alignas(16) char small[32];
 
@@ -78,7 +79,15 @@ struct weft_op {
 	bool framed;  /* native calls have failed it */
 	bool retired; /* a multi-receive that takes no more messages */
 	bool warned;
-	bool light; /* a request of weft_reply_await_lightly */
+	bool light;    /* a request of weft_reply_await_lightly */
+	bool merged;   /* it has had `repeats` */
+	bool exported; /* the peer may copy from its device memory */
+	/* Cancelled and reported, though the peer may still name it.  Of its
+	 * buffer only the length is left. */
+	bool detached;
+	uint8_t native_parts; /* of `parts`, those that the transport holds */
+	struct weft_keyed by_context; /* key 0 unless cancel.c has it */
+	uint64_t cancelled_at;	      /* when fi_cancel named it, or 0 */
 	struct weft_memory *exposed;
 	struct weft_key *unpacked;
 	struct weft_grant *grant;
@@ -93,6 +102,17 @@ struct weft_engine;
 static inline bool weft_op_is_one_sided(const struct weft_op *op)
 {
 	return op->kind >= WEFT_OP_WRITE && op->kind <= WEFT_OP_ATOMIC;
+}
+
+/* It counts as done when it is posted. */
+static inline bool weft_op_is_silent_inject(const struct weft_op *op)
+{
+	return (op->flags & (FI_INJECT | FI_COMPLETION)) == FI_INJECT;
+}
+
+static inline bool weft_op_is_inject(const struct weft_op *op)
+{
+	return op->kind == WEFT_OP_SEND && weft_op_is_silent_inject(op);
 }
 
 /* Takes it off its queue, if any, and appends it to `queue`, if not NULL. */
@@ -116,6 +136,8 @@ int weft_op_make_room(struct weft_op *op, size_t size);
 /* Makes it independent of the application's buffer. */
 int weft_op_copy_buffer(struct weft_op *op);
 void weft_op_free(struct weft_engine *engine, struct weft_op *op);
+/* Reports it as cancelled, and leaves it `detached`. */
+void weft_op_detach(struct weft_op *op);
 /* Completes a send or one-sided operation of the application's. */
 void weft_op_report(struct weft_op *op, int status);
 /* Reports it to whoever waits for it, and frees it. */

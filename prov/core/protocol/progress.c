@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "protocol/cancel.h"
 #include "protocol/stall.h"
 
 #define FIRST_TICK WEFT_MS
@@ -12,6 +13,8 @@
 /* How long an application must not poll to have stopped.  Two looks in quick
  * succession prove nothing: the thread may have taken its core for both. */
 #define STILL (200 * WEFT_US)
+/* A peer that has been quiet for this long is told what has arrived. */
+#define SWEEP_INTERVAL (100 * WEFT_MS)
 
 int weft_progress_push(struct weft_engine *engine)
 {
@@ -31,6 +34,17 @@ int weft_progress_push(struct weft_engine *engine)
 	return moved;
 }
 
+/* Handles sockets and timers. */
+static void run_control(struct weft_engine *engine)
+{
+	weft_station_control(&engine->station);
+	if (engine->cancel_due == WEFT_NEVER)
+		return;
+	if (engine->cancel_due <= weft_now())
+		weft_cancel_check(engine, weft_now());
+	weft_station_wake_by(&engine->station, engine->cancel_due);
+}
+
 int weft_progress_chores(struct weft_engine *engine, int found)
 {
 	if (unlikely(engine->chores & ~(WEFT_CHORE_BUSY | WEFT_CHORE_ROUTES))) {
@@ -41,7 +55,9 @@ int weft_progress_chores(struct weft_engine *engine, int found)
 			weft_engine_open_collective(engine);
 		if (atomic_load(&engine->control_due) &&
 		    atomic_exchange(&engine->control_due, false))
-			weft_station_control(&engine->station);
+			run_control(engine);
+		if (engine->chores & WEFT_CHORE_NOTICES)
+			weft_quota_review(engine, WEFT_NOTICES, false);
 	}
 	if (engine->chores & WEFT_CHORE_ROUTES)
 		found += weft_routes_poll_others(&engine->station, found);
@@ -54,6 +70,7 @@ static int poll_everything(struct weft_engine *engine)
 {
 	int found = weft_routes_poll(&engine->station);
 
+	weft_quota_review(engine, WEFT_NOTICES, false);
 	return found + weft_progress_push(engine);
 }
 
@@ -62,7 +79,7 @@ int weft_progress_all(struct weft_engine *engine)
 	if (!engine->enabled || engine->chores & WEFT_CHORE_COLLECTIVE)
 		return 0;
 	weft_progress_unpark(engine);
-	weft_station_control(&engine->station);
+	run_control(engine);
 	return poll_everything(engine);
 }
 
@@ -106,6 +123,20 @@ static uint64_t back_off(struct weft_engine *engine, bool found)
 	return weft_now() + engine->backoff;
 }
 
+/* Messages may have arrived. */
+static void plan_sweep(struct weft_engine *engine, uint64_t now)
+{
+	if (engine->sweep_due == WEFT_NEVER && engine->acknowledges)
+		engine->sweep_due = now + SWEEP_INTERVAL;
+}
+
+static void sweep(struct weft_engine *engine, uint64_t now)
+{
+	engine->sweep_due = WEFT_NEVER;
+	if (weft_stream_sweep(engine))
+		plan_sweep(engine, now);
+}
+
 /* Polls until the transports can be slept on.  Returns when to come back. */
 static uint64_t park(struct weft_engine *engine)
 {
@@ -118,6 +149,7 @@ static uint64_t park(struct weft_engine *engine)
 			return last_found ? now : back_off(engine, false);
 		if (poll_everything(engine) > 0) {
 			last_found = now;
+			plan_sweep(engine, now);
 			continue;
 		}
 		if (engine->busy_count && now - last_found < SPIN)
@@ -127,7 +159,8 @@ static uint64_t park(struct weft_engine *engine)
 			break;
 	}
 	engine->chores |= WEFT_CHORE_PARKED;
-	if (ret || engine->busy_count)
+	/* No descriptor tells that the application has read its queue. */
+	if (ret || engine->busy_count || engine->chores & WEFT_CHORE_NOTICES)
 		return back_off(engine, last_found);
 	engine->backoff = 0;
 	return WEFT_NEVER;
@@ -159,8 +192,12 @@ static uint64_t watch(struct weft_engine *engine, bool news, uint64_t now)
 	uint64_t polls = atomic_load(&engine->polls);
 	uint64_t longest = LONGEST_TICK * (engine->realm->manual ? 4 : 1);
 
-	if (polls == atomic_load(&engine->handed_over))
+	if (polls != engine->seen_polls)
+		plan_sweep(engine, now);
+	if (polls == atomic_load(&engine->handed_over)) {
+		engine->seen_polls = polls;
 		return 0;
+	}
 	if (polls == engine->seen_polls)
 		return now - engine->seen_at < STILL ? now + FIRST_TICK : 0;
 	engine->seen_polls = polls;
@@ -181,24 +218,27 @@ uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
 
 	/* Polls that were quick may have become slow. */
 	weft_routes_look_soon(&engine->station);
-	if (due && !control && now < engine->age_due)
+	if (due && !control && now < engine->age_due && now < engine->sweep_due)
 		return weft_min(due, engine->station.due);
 	weft_lock_seize(&engine->lock);
 	if (now >= engine->age_due)
 		weft_stall_check(engine, now);
 	if (engine->chores & WEFT_CHORE_TETHERED) {
+		engine->sweep_due = WEFT_NEVER;
 		due = rouse(engine, control, now);
 	} else {
 		if (control || atomic_load(&engine->control_due)) {
 			atomic_store(&engine->control_due, false);
-			weft_station_control(&engine->station);
+			run_control(engine);
 		}
+		if (now >= engine->sweep_due)
+			sweep(engine, now);
 		if (!due)
 			due = park(engine);
 		due = weft_min(due, engine->station.due);
 	}
 	weft_lock_release(&engine->lock);
-	return weft_min(due, engine->age_due);
+	return weft_min(due, weft_min(engine->age_due, engine->sweep_due));
 }
 
 void weft_progress_rest(uint64_t *since, int found)

@@ -1,7 +1,8 @@
 #include "protocol/realm.h"
 
 #include "base/fork.h"
-#include "protocol/await.h"
+#include "dispatch/text.h"
+#include "protocol/depart.h"
 #include "protocol/progress.h"
 
 #define LOCK_PATIENCE (200 * WEFT_MS)
@@ -83,7 +84,7 @@ static void depart(struct weft_realm *realm)
 
 	LIST_FOREACH(engine, &realm->engines, link)
 		if (!engine->exiting)
-			weft_await_departure(engine, false);
+			weft_depart(engine, false, NULL);
 	LIST_FOREACH(engine, &realm->engines, link) {
 		if (!weft_lock_seize_by(&engine->lock,
 					weft_now() + LOCK_PATIENCE))
@@ -140,6 +141,38 @@ struct weft_realm *weft_realms_find(const struct weft_realm *wanted)
 			found = realm;
 	pthread_mutex_unlock(&realms_mutex);
 	return found;
+}
+
+static bool find_name(struct weft_realm *realm, uint64_t endpoint,
+		      struct weft_name *name)
+{
+	struct weft_engine *engine;
+
+	pthread_mutex_lock(&realm->mutex);
+	LIST_FOREACH(engine, &realm->engines, link)
+		if (engine->station.incarnation == endpoint)
+			break;
+	if (engine)
+		*name = engine->station.name;
+	pthread_mutex_unlock(&realm->mutex);
+	return engine;
+}
+
+int weft_realms_name(const struct weft_uri *uri, uint64_t timeout,
+		     struct weft_name *name, char *why)
+{
+	struct weft_realm *realm;
+
+	if (uri->whole.job) {
+		*name = uri->whole;
+		return 0;
+	}
+	pthread_mutex_lock(&realms_mutex);
+	LIST_FOREACH(realm, &realms, link)
+		if (find_name(realm, uri->endpoint, name))
+			break;
+	pthread_mutex_unlock(&realms_mutex);
+	return realm ? 0 : weft_name_ask(uri->endpoint, timeout, name, why);
 }
 
 void weft_realms_stop(void)

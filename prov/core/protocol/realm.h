@@ -8,7 +8,9 @@
 #define WEFT_PROTOCOL_REALM_H
 
 #include "base/service.h"
+#include "dispatch/name.h"
 #include "dispatch/selection.h"
+#include "dispatch/text.h"
 #include "memory/heap.h"
 #include "memory/kind.h"
 #include "memory/region.h"
@@ -49,6 +51,9 @@ int weft_realm_poll(struct weft_realm *realm);
 void weft_realms_watch_exit(bool collective);
 /* `wanted` if it is open, or for NULL the oldest that is. */
 struct weft_realm *weft_realms_find(const struct weft_realm *wanted);
+/* The whole name of an endpoint of this process or, failing that, this host. */
+int weft_realms_name(const struct weft_uri *uri, uint64_t timeout,
+		     struct weft_name *name, char *why);
 /* Stops every service thread. */
 void weft_realms_stop(void);
 

@@ -1,6 +1,7 @@
 #include "protocol/receive.h"
 
 #include "protocol/arrival.h"
+#include "protocol/cancel.h"
 #include "protocol/emit.h"
 #include "protocol/progress.h"
 #include "protocol/transfer.h"
@@ -15,6 +16,20 @@ static struct weft_op *unfold(struct weft_match *match)
 		weft_buffer_set(&op->buffer, weft_buffer_base(&op->buffer),
 				(size_t)op->quick_room);
 	return op;
+}
+
+struct weft_op *weft_receive_unfold(struct weft_match *match)
+{
+	return unfold(match);
+}
+
+void weft_receive_watch(struct weft_engine *engine)
+{
+	for (size_t i = 0; i < weft_count(engine->matchers); i++)
+		weft_matcher_watch(
+			&engine->matchers[i],
+			engine->index_life ||
+				!LIST_EMPTY(&engine->refused[WEFT_OFFERS]));
 }
 
 static void report(struct weft_engine *engine, struct weft_op *op, int status,
@@ -40,21 +55,28 @@ static void report(struct weft_engine *engine, struct weft_op *op, int status,
 	if (receipt.status || release || op->flags & FI_COMPLETION)
 		weft_complete_rx(engine, &receipt);
 	weft_counter_tick(engine->counters[WEFT_COUNT_RECV], receipt.status);
-	weft_op_free(engine, op);
+}
+
+void weft_receive_report(struct weft_engine *engine, struct weft_op *op,
+			 int status)
+{
+	struct weft_op *whole = op->parent;
+	bool last = whole && !--whole->parts && whole->retired;
+
+	report(engine, op, status, last && !whole->status);
+	if (last && whole->status)
+		report(engine, whole, whole->status, true);
+	if (last)
+		weft_op_free(engine, whole);
 }
 
 void weft_receive_finish(struct weft_engine *engine, struct weft_op *op,
 			 int status)
 {
-	struct weft_op *whole = op->parent;
 	int finished = weft_buffer_finish(&op->buffer);
-	bool last = whole && !--whole->parts && whole->retired;
 
-	report(engine, op, status ? status : finished, last && !whole->status);
-	if (last && whole->status)
-		report(engine, whole, whole->status, true);
-	else if (last)
-		weft_op_free(engine, whole);
+	weft_receive_report(engine, op, status ? status : finished);
+	weft_op_free(engine, op);
 }
 
 /* Ends a receive that no message has ended. */
@@ -63,8 +85,18 @@ static void withdraw(struct weft_engine *engine, struct weft_op *op, int status)
 	op->event = (struct weft_wire_event){0};
 	op->retired = true;
 	op->status = status;
-	if (!op->parts)
-		report(engine, op, status, op->flags & FI_MULTI_RECV);
+	if (op->parts)
+		return;
+	report(engine, op, status, op->flags & FI_MULTI_RECV);
+	weft_op_free(engine, op);
+}
+
+void weft_receive_withdraw(struct weft_engine *engine, struct weft_op *op,
+			   int status)
+{
+	weft_matcher_unpost(weft_receive_matcher(engine, op->flags),
+			    &op->match);
+	withdraw(engine, op, status);
 }
 
 /* Cuts a receive for one message out of a multi-receive. */
@@ -114,6 +146,8 @@ static void fill(struct weft_channel *channel, struct weft_op *op,
 	if (weft_frame_is_offer(frame->header)) {
 		op->channel = channel;
 		op->born = channel->engine->age;
+		if (!op->by_context.key)
+			weft_cancel_note(channel->engine, op);
 		weft_transfer_accept(op, frame);
 		return;
 	}
@@ -133,7 +167,8 @@ void weft_receive_on_frame(struct weft_channel *channel,
 	struct weft_match *match;
 	struct weft_op *op;
 
-	if (offer && !weft_transfer_check(channel, frame))
+	if (offer && !(weft_transfer_check(channel, frame) &&
+		       weft_quota_take(channel, WEFT_OFFERS)))
 		return;
 	weft_tally(&channel->tally.receives, weft_message_length(frame));
 	match = weft_matcher_find_receive(matcher, frame->header->word[1],
@@ -147,6 +182,7 @@ void weft_receive_on_frame(struct weft_channel *channel,
 		if (!offer)
 			weft_credit_pass(channel, frame->length);
 	} else {
+		channel->stream.dropped++;
 		weft_channel_out_of_memory(channel);
 	}
 	if (!offer && flags & WEFT_WIRE_ACK)
@@ -215,19 +251,21 @@ static void post(struct weft_engine *engine, struct weft_op *receive)
 			withdraw(engine, receive, -FI_ENOMEM);
 			return;
 		}
-		weft_matcher_remove(matcher, arrival);
+		weft_arrival_take(arrival);
 		fill_from(op, arrival);
 	}
 	if (used_up)
 		return;
-	if (source && source->peer.state == WEFT_PEER_FAILED) {
-		withdraw(engine, receive, source->peer.error);
+	if (weft_matcher_post(matcher, &receive->match)) {
+		withdraw(engine, receive, -FI_ENOMEM);
 		return;
 	}
-	weft_matcher_post(matcher, &receive->match);
+	weft_quota_review(engine, WEFT_OFFERS, true);
 	/* Only a connection tells us if the peer dies. */
-	if (source && source->peer.state == WEFT_PEER_IDLE)
-		weft_peer_dial(&source->peer);
+	if (source && !weft_channel_is_ready(source)) {
+		source->awaited = true;
+		weft_peer_reach(&source->peer);
+	}
 }
 
 static int claim(struct weft_engine *engine, struct weft_op *op)
@@ -287,6 +325,7 @@ int weft_receive_post(struct weft_engine *engine,
 	op->buffer = *buffer;
 	op->event = (struct weft_wire_event){0};
 	op->offset = 0;
+	weft_cancel_note(engine, op);
 	if (claims)
 		ret = claim(engine, op);
 	else
@@ -298,51 +337,36 @@ int weft_receive_post(struct weft_engine *engine,
 
 struct sweep {
 	struct weft_engine *engine;
-	const struct weft_channel *source; /* or else */
-	void *context;
-	bool everything;
+	const struct weft_channel *source; /* NULL: every receive */
 	int status;
 };
 
-static bool sweep_one(struct weft_match *match, void *argument)
+static void sweep_one(struct weft_match *match, void *argument)
 {
 	const struct sweep *sweep = argument;
-	struct weft_op *op = unfold(match);
-	bool by_context = !sweep->everything && !sweep->source;
 
-	if ((sweep->source && match->source != sweep->source) ||
-	    (by_context && op->context != sweep->context))
-		return false;
-	weft_matcher_unpost(weft_receive_matcher(sweep->engine, op->flags),
-			    match);
-	withdraw(sweep->engine, op, sweep->status);
-	return by_context;
+	if (!sweep->source || match->source == sweep->source)
+		weft_receive_withdraw(sweep->engine, unfold(match),
+				      sweep->status);
 }
 
 static void run_sweep(struct sweep *sweep)
 {
-	if (!weft_matcher_visit(&sweep->engine->matchers[0], sweep_one, sweep))
-		weft_matcher_visit(&sweep->engine->matchers[1], sweep_one,
+	for (size_t i = 0; i < weft_count(sweep->engine->matchers); i++)
+		weft_matcher_visit(&sweep->engine->matchers[i], sweep_one,
 				   sweep);
-}
-
-void weft_receive_cancel(struct weft_engine *engine, void *context)
-{
-	run_sweep(&(struct sweep){
-		.engine = engine, .context = context, .status = -FI_ECANCELED});
 }
 
 void weft_receive_abandon(struct weft_channel *channel, int status)
 {
 	weft_arrival_abandon(channel);
-	run_sweep(&(struct sweep){.engine = channel->engine,
-				  .source = channel,
-				  .status = status});
+	if (channel->awaited)
+		run_sweep(&(struct sweep){channel->engine, channel, status});
+	channel->awaited = false;
 }
 
 void weft_receive_clear(struct weft_engine *engine)
 {
 	weft_arrival_clear(engine);
-	run_sweep(&(struct sweep){
-		.engine = engine, .everything = true, .status = -FI_ECANCELED});
+	run_sweep(&(struct sweep){engine, NULL, -FI_ECANCELED});
 }

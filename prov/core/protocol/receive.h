@@ -48,7 +48,7 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 		     weft_pointer_is_foreign(bytes) ||
 		     length > WEFT_MESSAGE_MAX ||
 		     !weft_matcher_hashes(matcher, receive->ignore) ||
-		     !weft_table_has_room(&matcher->posted)))
+		     matcher->posted.count >= matcher->quick_below))
 		return false;
 	if (!may_call && unlikely(matcher->early.count) &&
 	    !TAILQ_EMPTY(weft_table_bucket(&matcher->early, receive->tag)))
@@ -84,19 +84,26 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 }
 
 /* Unlinks the oldest receive of a bucket that matches, if it is an ordinary one
- * that takes the whole message.  No wildcard receive may be posted. */
+ * that takes the whole message.  None may be posted by pattern. */
 WEFT_INLINE struct weft_op *
 weft_receive_take_first(struct weft_matches *bucket,
 			const struct weft_channel *channel, uint64_t tag,
 			size_t length)
 {
-	struct weft_match *match;
+	struct weft_match *match = TAILQ_FIRST(bucket);
 
-	TAILQ_FOREACH(match, bucket, link)
-		if (likely(weft_match_takes(match, tag, channel)))
-			break;
-	if (unlikely(!match ||
-		     (ptrdiff_t)length > weft_receive_of(match)->quick_room))
+	if (unlikely(!match))
+		return NULL;
+	if (unlikely(!weft_match_takes(match, tag, channel))) {
+		int left = WEFT_SCAN_MAX;
+
+		do {
+			match = TAILQ_NEXT(match, link);
+			if (!match || !left--)
+				return NULL;
+		} while (!weft_match_takes(match, tag, channel));
+	}
+	if (unlikely((ptrdiff_t)length > weft_receive_of(match)->quick_room))
 		return NULL;
 	TAILQ_REMOVE(bucket, match, link);
 	return weft_receive_of(match);
@@ -139,7 +146,7 @@ WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
 		channel->until_credit - (int64_t)weft_credit_cost(length);
 	struct weft_op *op;
 
-	if (unlikely(!TAILQ_EMPTY(&matcher->wild) || until_credit <= 0 ||
+	if (unlikely(matcher->by_pattern.count || until_credit <= 0 ||
 		     ring->tail >= ring->limit))
 		return false;
 	op = weft_receive_take_first(weft_table_bucket(&matcher->posted, tag),
@@ -162,11 +169,20 @@ WEFT_INLINE bool weft_receive_quickly(struct weft_channel *channel,
 int weft_receive_post(struct weft_engine *engine,
 		      const struct weft_receive *receive,
 		      struct weft_buffer *buffer);
-void weft_receive_cancel(struct weft_engine *engine, void *context);
+/* A posted receive as an operation that only the general path takes. */
+struct weft_op *weft_receive_unfold(struct weft_match *match);
+/* Ends a posted receive. */
+void weft_receive_withdraw(struct weft_engine *engine, struct weft_op *op,
+			   int status);
+/* Has the general path post every receive, if anybody must know of them. */
+void weft_receive_watch(struct weft_engine *engine);
 /* A MESSAGE or an OFFER. */
 void weft_receive_on_frame(struct weft_channel *channel,
 			   const struct weft_frame *frame);
-/* Reports a receive that is no longer posted, and frees it. */
+/* Reports a receive that is no longer posted. */
+void weft_receive_report(struct weft_engine *engine, struct weft_op *op,
+			 int status);
+/* The same, and frees it. */
 void weft_receive_finish(struct weft_engine *engine, struct weft_op *op,
 			 int status);
 /* Fails the receives that name a lost peer, and drops the messages whose data

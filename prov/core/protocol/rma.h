@@ -92,7 +92,7 @@ WEFT_INLINE bool weft_rma_send(struct weft_channel *channel,
 		return false;
 	if (!(request.flags & (FI_COMPLETION | FI_READ)) && last &&
 	    last->light && last->flags == request.flags &&
-	    last->key == request.key && last->context == request.context) {
+	    last->key == request.key && !last->context && !request.context) {
 		last->repeats++;
 		channel->awaiting_count++;
 	} else {

@@ -104,7 +104,7 @@ static int send_request(struct weft_op *op)
 			 weft_op_compares(op->operation) ? 2 * length : length);
 }
 
-static int start_by_frame(struct weft_op *op)
+static int send_by_frame(struct weft_op *op)
 {
 	struct weft_channel *channel = op->channel;
 	size_t length = length_of(op);
@@ -131,6 +131,22 @@ static int start_by_frame(struct weft_op *op)
 		weft_tally(&channel->tally.emulated[tallied_as(op)], length);
 	weft_reply_await(op, WEFT_WAY_FRAMES);
 	return WEFT_DONE;
+}
+
+static int start_by_frame(struct weft_op *op)
+{
+	struct weft_quota *quota = &op->channel->quotas[WEFT_NOTICES];
+	int ret;
+
+	if (likely(!(op->wire_flags & WEFT_WIRE_DATA)))
+		return send_by_frame(op);
+	if (!weft_quota_covers(quota))
+		return WEFT_WAIT;
+	ret = send_by_frame(op);
+	/* One that failed before it was sent is back in the pool, with no way.
+	 */
+	quota->used += !ret && op->way;
+	return ret;
 }
 
 static int access_mapped(struct weft_op *op, char *place)

@@ -1,5 +1,6 @@
 #include "protocol/send.h"
 
+#include "protocol/cancel.h"
 #include "protocol/progress.h"
 #include "protocol/transfer.h"
 
@@ -9,6 +10,12 @@ static struct weft_header header_of(const struct weft_op *op,
 {
 	return weft_frame(type, flags | weft_send_wire_flags(op->flags),
 			  op->pooled.id, op->match.tag, op->event.data);
+}
+
+static void number(struct weft_op *op)
+{
+	weft_tally(&op->channel->tally.sends, op->buffer.length);
+	op->number = weft_stream_sent(op->channel);
 }
 
 static int send_eagerly(struct weft_op *op)
@@ -28,24 +35,46 @@ static int send_eagerly(struct weft_op *op)
 		&load);
 	if (ret == WEFT_RETRY)
 		return ret;
-	if (!ret) {
-		channel->spent += weft_credit_cost(length);
-		weft_tally(&channel->tally.sends, length);
-	}
-	if (ack && !ret)
-		weft_reply_await(op, WEFT_WAY_MESSAGE);
-	else
+	if (ret) {
 		weft_op_finish(op, ret);
+		return WEFT_DONE;
+	}
+	channel->spent += weft_credit_cost(length);
+	number(op);
+	if (!ack) {
+		weft_stream_complete(op);
+		return WEFT_DONE;
+	}
+	if (!op->counted)
+		weft_cancel_note(channel->engine, op);
+	weft_reply_await(op, WEFT_WAY_MESSAGE);
+	return WEFT_DONE;
+}
+
+/* Puts it aside, so that one-sided operations pass: the peer may be waiting for
+ * one before it posts its receives. */
+static int hold(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+
+	if (op->queue == &channel->held)
+		return WEFT_WAIT;
+	weft_op_move(op, &channel->held);
+	channel->quick_below = channel->complete_below = 0;
 	return WEFT_DONE;
 }
 
 int weft_send_start(struct weft_op *op)
 {
 	struct weft_channel *channel = op->channel;
+	struct weft_quota *quota = &channel->quotas[WEFT_OFFERS];
 	size_t length = op->buffer.length;
 	bool inject = op->flags & FI_INJECT;
 	int ret;
 
+	if (unlikely(!TAILQ_EMPTY(&channel->held)) &&
+	    op->queue != &channel->held)
+		return hold(op);
 	if ((inject || length <= channel->eager_limit) &&
 	    !(op->flags & FI_MATCH_COMPLETE)) {
 		if (weft_credit_covers(channel, length, inject))
@@ -53,9 +82,12 @@ int weft_send_start(struct weft_op *op)
 		if (!channel->peer_full)
 			return WEFT_WAIT;
 	}
+	if (unlikely(!weft_quota_covers(quota)))
+		return quota->refused ? hold(op) : WEFT_WAIT;
 	ret = weft_transfer_offer(op, header_of(op, WEFT_FRAME_OFFER, 0));
 	if (!ret) {
-		weft_tally(&channel->tally.sends, length);
+		quota->used++;
+		number(op);
 		weft_channel_begin(op, WEFT_WAY_MESSAGE, &channel->inflight);
 	}
 	return ret;
@@ -76,21 +108,43 @@ static bool may_queue(const struct weft_op *op)
 static bool try_inject(struct weft_op *op)
 {
 	return weft_channel_is_clear(op->channel) &&
+	       TAILQ_EMPTY(&op->channel->held) &&
 	       weft_credit_covers(op->channel, op->buffer.length, true) &&
 	       send_eagerly(op) == WEFT_DONE;
 }
 
+static int post(struct weft_op *op)
+{
+	struct weft_channel *channel = op->channel;
+	int ret = op->flags & FI_INJECT ? weft_op_copy_buffer(op) : 0;
+
+	if (ret) {
+		weft_op_free(channel->engine, op);
+		return ret;
+	}
+	if (op->flags & FI_INJECT)
+		channel->backlog.injected += op->buffer.length;
+	weft_channel_post(op);
+	return 0;
+}
+
 static int inject(struct weft_op *op)
 {
-	struct weft_engine *engine = op->channel->engine;
+	struct weft_channel *channel = op->channel;
+	int ret;
 
 	if (try_inject(op))
 		return 0;
-	weft_progress(engine);
+	weft_progress(channel->engine);
 	if (try_inject(op))
 		return 0;
-	weft_op_free(engine, op);
-	return -FI_EAGAIN;
+	/* The poll may have found the peer gone. */
+	ret = weft_channel_is_ready(channel) ? weft_backlog_admit(channel)
+					     : -FI_EAGAIN;
+	if (!ret)
+		return post(op);
+	weft_op_free(channel->engine, op);
+	return ret;
 }
 
 int weft_send_post(struct weft_engine *engine, const struct weft_send *send,
@@ -115,12 +169,5 @@ int weft_send_post(struct weft_engine *engine, const struct weft_send *send,
 	op->match.tag = send->tag;
 	op->event.data = send->data;
 	op->buffer = *buffer;
-	if (op->flags & FI_INJECT && !may_queue(op))
-		return inject(op);
-	ret = op->flags & FI_INJECT ? weft_op_copy_buffer(op) : 0;
-	if (ret)
-		weft_op_free(engine, op);
-	else
-		weft_channel_post(op);
-	return ret;
+	return op->flags & FI_INJECT && !may_queue(op) ? inject(op) : post(op);
 }

@@ -31,23 +31,20 @@ WEFT_INLINE bool weft_send_needs_ack(const struct weft_channel *channel,
 		!weft_channel_has(channel, WEFT_TRANSPORT_SEND_DELIVERS));
 }
 
-/* Sends and completes a message that needs only a frame, or returns false with
- * nothing changed.  `kind` repeats the constant part of the flags. */
-WEFT_INLINE bool weft_send_quickly(struct weft_engine *engine, uint64_t kind,
-				   const struct weft_send *send,
-				   const void *bytes, size_t length)
+WEFT_INLINE bool
+weft_send_needs_only_a_frame(const struct weft_channel *channel, uint64_t flags)
 {
-	struct weft_channel *channel = weft_engine_slot(engine, send->to);
+	return likely(!(flags &
+			(WEFT_SEND_SLOW_FLAGS | FI_TRANSMIT_COMPLETE))) ||
+	       !(flags & WEFT_SEND_SLOW_FLAGS ||
+		 weft_send_needs_ack(channel, flags));
+}
 
-	if (unlikely(!channel || length >= channel->quick_below ||
-		     weft_pointer_is_foreign(bytes) ||
-		     !weft_credit_covers(channel, length, false)))
-		return false;
-	if (unlikely(send->flags &
-		     (WEFT_SEND_SLOW_FLAGS | FI_TRANSMIT_COMPLETE)) &&
-	    (send->flags & WEFT_SEND_SLOW_FLAGS ||
-	     weft_send_needs_ack(channel, send->flags)))
-		return false;
+/* Returns whether the transport took it. */
+WEFT_INLINE bool weft_send_frame(struct weft_channel *channel, uint64_t kind,
+				 const struct weft_send *send,
+				 const void *bytes, size_t length)
+{
 	if (unlikely(weft_emit(channel,
 			       weft_frame(WEFT_FRAME_MESSAGE,
 					  weft_send_wire_flags(kind), 0,
@@ -56,8 +53,55 @@ WEFT_INLINE bool weft_send_quickly(struct weft_engine *engine, uint64_t kind,
 		return false;
 	channel->spent += weft_credit_cost(length);
 	weft_tally(&channel->tally.sends, length);
+	return true;
+}
+
+/* Sends and completes a message that needs only a frame, or returns false with
+ * nothing changed.  `kind` repeats the constant part of the flags. */
+WEFT_INLINE bool weft_send_quickly(struct weft_engine *engine, uint64_t kind,
+				   const struct weft_send *send,
+				   const void *bytes, size_t length)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, send->to);
+	bool silent = kind & FI_INJECT && !(send->flags & FI_COMPLETION);
+
+	if (unlikely(!channel ||
+		     length >= (silent ? channel->quick_below
+				       : channel->complete_below) ||
+		     weft_pointer_is_foreign(bytes) ||
+		     !weft_credit_covers(channel, length, false) ||
+		     !weft_send_needs_only_a_frame(channel, send->flags) ||
+		     !weft_send_frame(channel, kind, send, bytes, length)))
+		return false;
 	weft_complete_tx(engine, FI_SEND | (kind & (FI_MSG | FI_TAGGED)),
 			 send->flags & FI_COMPLETION, send->context);
+	return true;
+}
+
+/* The same where the completion must wait until the frame has left the process.
+ */
+WEFT_INLINE bool weft_send_quickly_and_watch(struct weft_engine *engine,
+					     uint64_t kind,
+					     const struct weft_send *send,
+					     const void *bytes, size_t length)
+{
+	struct weft_channel *channel = weft_engine_slot(engine, send->to);
+	struct weft_op *op;
+
+	if (!channel || channel->complete_below ||
+	    length >= channel->quick_below || weft_pointer_is_foreign(bytes) ||
+	    !weft_credit_covers(channel, length, false) ||
+	    !weft_send_needs_only_a_frame(channel, send->flags) ||
+	    !(op = weft_op_new(channel, WEFT_OP_SEND)))
+		return false;
+	op->flags = send->flags | kind | FI_SEND;
+	op->context = send->context;
+	weft_buffer_set(&op->buffer, NULL, length);
+	if (unlikely(!weft_send_frame(channel, kind, send, bytes, length))) {
+		weft_op_free(engine, op);
+		return false;
+	}
+	weft_stream_watch(op);
 	return true;
 }
 
@@ -73,14 +117,8 @@ WEFT_INLINE int weft_inject_quickly(struct weft_engine *engine, uint64_t kind,
 		     weft_pointer_is_foreign(bytes) ||
 		     !weft_credit_covers(channel, length, true)))
 		return WEFT_WAIT;
-	if (unlikely(weft_emit(channel,
-			       weft_frame(WEFT_FRAME_MESSAGE,
-					  weft_send_wire_flags(kind), 0,
-					  send->tag, send->data),
-			       bytes, length)))
+	if (unlikely(!weft_send_frame(channel, kind, send, bytes, length)))
 		return WEFT_RETRY;
-	channel->spent += weft_credit_cost(length);
-	weft_tally(&channel->tally.sends, length);
 	weft_counter_tick(engine->counters[WEFT_COUNT_SEND], 0);
 	return WEFT_DONE;
 }

@@ -22,7 +22,9 @@ static const char *awaited(const struct weft_op *op)
 		return "the peer to reply";
 	if (op->kind == WEFT_OP_MARKER || op->flags & FI_FENCE)
 		return "earlier operations to complete";
-	if (op->queue == &channel->posted)
+	if (op->queue == &channel->held)
+		return "the peer to post receives";
+	if (op->queue == &channel->posted || op->queue == &channel->leaving)
 		return "the peer to take what was sent before";
 	if (op->kind == WEFT_OP_SEND && !op->parts)
 		return "the peer to post a matching receive";
@@ -41,8 +43,8 @@ static void check_queue(const struct weft_engine *engine,
 	TAILQ_FOREACH(op, queue, link) {
 		const struct weft_peer *peer = &op->channel->peer;
 
-		if (op->warned || engine->age - op->born <= AGES ||
-		    !kind_names[op->kind])
+		if (op->warned || op->detached ||
+		    engine->age - op->born <= AGES || !kind_names[op->kind])
 			continue;
 		op->warned = true;
 		if (told && op->kind != WEFT_OP_MARKER)
@@ -78,6 +80,8 @@ void weft_stall_check(struct weft_engine *engine, uint64_t now)
 		check_queue(engine, &channel->inflight);
 		check_queue(engine, &channel->flushing);
 		check_queue(engine, &channel->streams);
+		check_queue(engine, &channel->leaving);
+		check_queue(engine, &channel->held);
 		check_queue(engine, &channel->posted);
 	}
 }

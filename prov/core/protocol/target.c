@@ -23,7 +23,7 @@ WEFT_INLINE int check(struct weft_engine *engine, uint64_t key,
 		return ret;
 	access->region = engine->last_use->region;
 	access->offset = address - access->region->bounds.start;
-	return likely(weft_bounds_allow(&access->region->bounds, address,
+	return likely(weft_bounds_allow(&engine->last_use->bounds, address,
 					length, rights))
 		       ? 0
 		       : -FI_EACCES;
@@ -94,7 +94,7 @@ WEFT_INLINE bool take_event(struct weft_channel *channel,
 	memcpy(event, frame->payload, sizeof(*event));
 	frame->payload = (const char *)frame->payload + sizeof(*event);
 	frame->length -= sizeof(*event);
-	return true;
+	return weft_quota_take(channel, WEFT_NOTICES);
 }
 
 static WEFT_NOINLINE void write_generally(struct weft_channel *channel,
@@ -305,7 +305,11 @@ void weft_target_on_shape(struct weft_channel *channel,
 {
 	uint64_t size = frame->header->word[1];
 
-	if (!size || size > WEFT_ENCODING_MAX ||
+	if (!size) {
+		weft_target_forget_shape(channel);
+		return;
+	}
+	if (size > WEFT_ENCODING_MAX ||
 	    (channel->shape && size != channel->shape_size) ||
 	    frame->length > size - channel->shape_length) {
 		weft_channel_reject(channel, "a malformed layout");
@@ -376,7 +380,7 @@ static void serve(struct weft_op *op, const struct weft_frame *frame)
 
 	op->use = channel->engine->last_use;
 	op->use->users++;
-	if (++channel->offers > WEFT_OFFERS_MAX)
+	if (++channel->serving > WEFT_SERVING_MAX)
 		weft_channel_reject(channel,
 				    "more requests than any window allows");
 	if (op->flags & FI_REMOTE_WRITE) {
@@ -427,7 +431,7 @@ void weft_target_on_long(struct weft_channel *channel,
 
 void weft_target_served(struct weft_op *op, int status)
 {
-	op->channel->offers--;
+	op->channel->serving--;
 	if (!status)
 		announce(op->channel, op->use->region, op->wire_flags,
 			 FI_RMA | op->flags, op->flags & FI_REMOTE_WRITE,

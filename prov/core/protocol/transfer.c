@@ -8,6 +8,8 @@ enum {
 	STREAM_BATCH = 16,   /* frames before polling again */
 	STREAM_LEAST = 2048, /* the shortest piece worth a frame */
 	PARTS_MAX = 2,
+	/* Further offers to a peer register nothing while they wait. */
+	EXPOSED_OFFERS_MAX = 4096,
 };
 
 _Static_assert((int)WEFT_EXPORT_SIZE <= (int)WEFT_KEY_SIZE,
@@ -18,6 +20,7 @@ static bool suits_native(const struct weft_op *op, size_t length)
 	const struct weft_route *route = op->channel->peer.route;
 
 	return route->ops.expose && length >= route->info.bulk_min && length &&
+	       !op->detached &&
 	       (weft_buffer_is_plain(&op->buffer) ||
 		(route->info.flags & WEFT_TRANSPORT_CUDA &&
 		 weft_buffer_is_cuda(&op->buffer)));
@@ -57,6 +60,9 @@ static size_t describe(struct weft_op *op, struct weft_wire_range *range)
 	size_t key_length = 0;
 
 	start_range(range, op->buffer.length);
+	if (op->kind == WEFT_OP_SEND &&
+	    op->channel->started[WEFT_WAY_MESSAGE] > EXPOSED_OFFERS_MAX)
+		return WEFT_RANGE_FIXED;
 	if (suits_native(op, range->length) &&
 	    (route->ops.plan || route->info.bulk == WEFT_BULK_GET ||
 	     route->info.bulk == WEFT_BULK_SPLIT)) {
@@ -64,7 +70,7 @@ static size_t describe(struct weft_op *op, struct weft_wire_range *range)
 	} else if (!weft_buffer_is_plain(&op->buffer) &&
 		   weft_channel_has(op->channel, WEFT_TRANSPORT_LOCAL)) {
 		key_length = weft_buffer_export(&op->buffer, range->key);
-		range->exported = !!key_length;
+		range->exported = op->exported = key_length;
 	}
 	return WEFT_RANGE_FIXED + key_length;
 }
@@ -227,8 +233,10 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 		bulk = route->ops.plan
 			       ? route->ops.plan(op->channel->peer.conn, length)
 			       : (enum weft_bulk)route->info.bulk;
-	/* The source is probably not running, so ask nothing of it. */
+	/* A source that shares our core is not running, so ask nothing of it.
+	 */
 	if (route->ops.plan && suits_native(op, length) &&
+	    weft_channel_has(op->channel, WEFT_TRANSPORT_LOCAL) &&
 	    weft_churn_is_high(&op->channel->engine->churn, weft_now()))
 		bulk = WEFT_BULK_GET;
 	if (bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT)
@@ -244,6 +252,21 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 	}
 }
 
+/* Copies straight from a local peer's device.  One that has hung up since may
+ * have reused the buffer. */
+static bool import(struct weft_op *op, const struct weft_frame *frame)
+{
+	struct weft_channel *channel = op->channel;
+
+	return weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
+	       !weft_buffer_import(&channel->engine->realm->kinds,
+				   (const char *)frame->payload +
+					   WEFT_RANGE_FIXED,
+				   frame->length - WEFT_RANGE_FIXED,
+				   &op->buffer, op->end) &&
+	       !weft_peer_has_hung_up(&channel->peer);
+}
+
 void weft_transfer_accept(struct weft_op *op, const struct weft_frame *frame)
 {
 	struct weft_channel *channel = op->channel;
@@ -252,17 +275,13 @@ void weft_transfer_accept(struct weft_op *op, const struct weft_frame *frame)
 	weft_transfer_range(frame, &range);
 	op->role = WEFT_ROLE_SINK;
 	op->peer_id = weft_frame_id(frame->header);
-	op->end = op->remaining = weft_min(range.length, op->buffer.length);
+	op->end = op->remaining =
+		op->detached ? 0 : weft_min(range.length, op->buffer.length);
 	op->offset = 0;
 	weft_op_move(op, &channel->inflight);
 	if (!weft_channel_is_ready(channel))
 		return;
-	if (op->end && range.exported &&
-	    weft_channel_has(channel, WEFT_TRANSPORT_LOCAL) &&
-	    !weft_buffer_import(&channel->engine->realm->kinds,
-				(const char *)frame->payload + WEFT_RANGE_FIXED,
-				frame->length - WEFT_RANGE_FIXED, &op->buffer,
-				op->end))
+	if (op->end && range.exported && import(op, frame))
 		op->offset = op->end;
 	if (op->offset == op->end)
 		advance_sink(op, op->end, 0);
@@ -324,13 +343,15 @@ static bool on_progress(struct weft_channel *channel,
 	bool data = weft_frame_type(header) == WEFT_FRAME_DATA;
 	uint64_t length = data ? frame->length : header->word[2];
 	uint64_t offset = data ? header->word[1] : 0;
-	int status;
+	int status = 0;
 
 	if (!op || length > op->remaining || offset > op->end - length)
 		return false;
-	status = data ? weft_buffer_write(&op->buffer, offset, frame->payload,
-					  length)
-		      : weft_wire_status(header->word[1]);
+	if (!data)
+		status = weft_wire_status(header->word[1]);
+	else if (!op->detached)
+		status = weft_buffer_write(&op->buffer, offset, frame->payload,
+					   length);
 	op->offset += data ? 0 : length;
 	advance_sink(op, length, status);
 	return true;
@@ -436,20 +457,42 @@ static int stream(struct weft_op *part, int *moved)
 	return WEFT_DONE;
 }
 
+/* The parent has been cancelled. */
+static void give_up(struct weft_op *part)
+{
+	struct weft_op *op = part->parent;
+	size_t length = part->end - part->offset;
+	bool sink = part->kind == WEFT_OP_GET;
+
+	if (!sink)
+		report_moved(part, op->status);
+	end_part(part);
+	if (sink)
+		advance_sink(op, weft_min(length, op->remaining), 0);
+}
+
 int weft_transfer_step(struct weft_op *part, int *moved)
 {
+	struct weft_op *op = part->parent;
 	struct weft_rma rma;
 
+	if (unlikely(op->detached)) {
+		give_up(part);
+		return WEFT_DONE;
+	}
 	if (part->kind == WEFT_OP_STREAM)
 		return stream(part, moved);
-	rma = (struct weft_rma){
-		.local = weft_buffer_base(&part->parent->buffer) + part->offset,
-		.length = part->end - part->offset,
-		.remote = part->address,
-		.key = part->unpacked,
-		.op = part};
-	if (weft_native_move(&rma, part->kind == WEFT_OP_PUT) == WEFT_RETRY)
+	rma = (struct weft_rma){.local = weft_buffer_base(&op->buffer) +
+					 part->offset,
+				.length = part->end - part->offset,
+				.remote = part->address,
+				.key = part->unpacked,
+				.op = part};
+	op->native_parts++;
+	if (weft_native_move(&rma, part->kind == WEFT_OP_PUT) == WEFT_RETRY) {
+		op->native_parts--;
 		return WEFT_RETRY;
+	}
 	++*moved;
 	return WEFT_DONE;
 }
@@ -459,6 +502,7 @@ void weft_transfer_part_done(struct weft_op *part, int status)
 	struct weft_op *op = part->parent;
 	size_t length = part->end - part->offset;
 
+	op->native_parts--;
 	if (part->kind == WEFT_OP_PUT && status) {
 		part->kind = WEFT_OP_STREAM;
 		weft_op_move(part, &part->channel->streams);

@@ -8,9 +8,10 @@
 
 #include "protocol/engine.h"
 
-/* The most that a peer may have open: the largest window that it can choose. */
+/* The most long reads and writes that a peer may have open: the largest window
+ * that it can choose. */
 enum {
-	WEFT_OFFERS_MAX = 1 << 26
+	WEFT_SERVING_MAX = 1 << 26
 };
 
 /* Makes `op` a source, and sends `header` with its range: WEFT_DONE or

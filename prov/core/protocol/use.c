@@ -4,9 +4,6 @@
 #include "protocol/emit.h"
 #include "protocol/grant.h"
 
-/* How long a lost peer may take to leave its gate. */
-#define GATE_PATIENCE (20 * WEFT_MS)
-
 struct weft_exposure {
 	struct weft_memory *memory; /* NULL if the transport refused */
 	struct weft_packed_key key;
@@ -15,9 +12,10 @@ struct weft_exposure {
 /* A peer that has asked for a key, whatever the answer was. */
 struct weft_holder {
 	struct weft_channel *channel;
-	struct weft_use *use;
+	struct weft_use *use; /* NULL once it can do no harm */
 	bool native, mapped, barrier;
-	LIST_ENTRY(weft_holder) of_use, of_channel;
+	LIST_ENTRY(weft_holder) of_use;
+	struct weft_keyed of_channel; /* until it says that it has let go */
 };
 
 /* Binding a counter later withdraws the region, and with it this answer. */
@@ -46,6 +44,7 @@ int weft_use_look_up(struct weft_engine *engine, uint64_t key)
 		use->key = key;
 		use->region = region;
 		use->bounds = region->bounds;
+		use->bounds.rights &= engine->rights;
 		if (is_quiet(engine, region))
 			use->quiet_base = weft_buffer_base(&region->memory);
 		HASH_ADD(hh, engine->uses, key, sizeof(key), use);
@@ -71,11 +70,20 @@ static void free_use(struct weft_engine *engine, struct weft_use *use)
 	free(use);
 }
 
-static void forget(struct weft_holder *holder)
+static void acquit(struct weft_holder *holder)
 {
-	LIST_REMOVE(holder, of_use);
-	LIST_REMOVE(holder, of_channel);
-	holder->channel->holder_count--;
+	if (holder->use)
+		LIST_REMOVE(holder, of_use);
+	holder->use = NULL;
+}
+
+static void forget(struct weft_keyed *keyed, void *unused)
+{
+	struct weft_holder *holder =
+		weft_container(keyed, struct weft_holder, of_channel);
+
+	acquit(holder);
+	weft_multimap_remove(&holder->channel->holders, keyed);
 	free(holder);
 }
 
@@ -103,6 +111,8 @@ static bool send_mapping(struct weft_channel *channel, int heap_fd)
 				  : weft_shared_map(fds[1], 0, sizeof(*gate),
 						    NULL);
 	}
+	if (gate)
+		gate->inside = WEFT_GATE_EMPTY;
 	if (gate || channel->own_gate)
 		sent = weft_channel_is_self(channel) ||
 		       !weft_peer_send_parcel(&channel->peer, fds,
@@ -152,9 +162,9 @@ static const struct weft_exposure *expose(struct weft_channel *channel,
 	    !(weft_channel_has(channel, WEFT_TRANSPORT_GRANTS) ||
 	      weft_use_native_atomics(channel)))
 		return NULL;
-	if (region->bounds.rights & FI_REMOTE_READ)
+	if (use->bounds.rights & FI_REMOTE_READ)
 		access |= WEFT_ACCESS_READ;
-	if (region->bounds.rights & FI_REMOTE_WRITE)
+	if (use->bounds.rights & FI_REMOTE_WRITE)
 		access |= WEFT_ACCESS_WRITE |
 			  (weft_use_native_atomics(channel) ? WEFT_ACCESS_ATOMIC
 							    : 0);
@@ -191,12 +201,13 @@ static void answer(struct weft_holder *holder)
 {
 	struct weft_channel *channel = holder->channel;
 	struct weft_region *region = holder->use->region;
-	bool allowed = holder->use->quiet_base, atomics;
+	bool allowed = holder->use->quiet_base && holder->use->bounds.rights,
+	     atomics;
 	const struct weft_exposure *exposure = NULL;
 	struct weft_wire_grant terms = {
 		region->bounds.start,
 		region->bounds.length,
-		region->bounds.rights,
+		holder->use->bounds.rights,
 		(uintptr_t)weft_buffer_base(&region->memory),
 		{0}};
 
@@ -239,7 +250,7 @@ void weft_use_on_ask(struct weft_channel *channel,
 		return;
 	}
 	/* Revoked keys count here until their last operation ends. */
-	if (channel->holder_count > (size_t)16 * WEFT_GRANTS_MAX) {
+	if (channel->holders.count > (size_t)4 * WEFT_GRANTS_MAX) {
 		weft_channel_reject(channel, "requests for too many keys");
 		return;
 	}
@@ -252,49 +263,57 @@ void weft_use_on_ask(struct weft_channel *channel,
 	holder->use = channel->engine->last_use;
 	holder->barrier = weft_frame_flags(frame->header) & WEFT_WIRE_BARRIER;
 	LIST_INSERT_HEAD(&holder->use->holders, holder, of_use);
-	LIST_INSERT_HEAD(&channel->holders, holder, of_channel);
-	channel->holder_count++;
+	weft_multimap_add(&channel->holders, &holder->of_channel, key);
 	answer(holder);
 }
 
 void weft_use_on_released(struct weft_channel *channel,
 			  const struct weft_frame *frame)
 {
-	struct weft_holder *holder, *oldest = NULL;
+	struct weft_keyed *oldest =
+		weft_multimap_first(&channel->holders, frame->header->word[1]);
 
-	LIST_FOREACH(holder, &channel->holders, of_channel)
-		if (holder->use->key == frame->header->word[1])
-			oldest = holder;
 	if (oldest)
-		forget(oldest);
+		forget(oldest, NULL);
 }
 
-static bool is_inside(const struct weft_gate *gate)
+/* Shuts a lost peer's gate for good.  Returns the region that the peer, alive
+ * and unaware, is in the middle of accessing, or NULL. */
+static struct weft_region *shut_gate(struct weft_channel *channel)
 {
-	/* Acquire: pairs with the release in weft_gate_leave. */
-	return atomic_load_explicit(&gate->busy, memory_order_acquire);
+	struct weft_gate *gate = channel->own_gate;
+	struct weft_keyed *keyed;
+
+	atomic_store(&gate->revocations, UINT64_MAX);
+	if (weft_peer_has_hung_up(&channel->peer))
+		return NULL;
+	/* Without the barrier, time drains the peer's store buffer. */
+	if (!channel->engine->realm->host_barrier ||
+	    !weft_barrier_heavy(WEFT_BARRIER_HOST))
+		weft_nap(WEFT_MS);
+	keyed = weft_multimap_first(&channel->holders,
+				    atomic_load(&gate->inside));
+	for (; keyed; keyed = weft_multimap_next(keyed)) {
+		const struct weft_holder *holder =
+			weft_container(keyed, struct weft_holder, of_channel);
+
+		if (holder->use && holder->mapped)
+			return holder->use->region;
+	}
+	return NULL;
 }
 
 void weft_use_abandon(struct weft_channel *channel)
 {
-	struct weft_holder *holder = LIST_FIRST(&channel->holders);
 	struct weft_gate *gate = channel->own_gate;
+	struct weft_region *region = gate ? shut_gate(channel) : NULL;
 
-	for (struct weft_holder *next; holder; holder = next) {
-		next = LIST_NEXT(holder, of_channel);
-		forget(holder);
-	}
-	if (!gate)
-		return;
-	/* The peer may be alive and unaware: shut its gate for good. */
-	atomic_store(&gate->revocations, UINT64_MAX);
-	if (channel->engine->realm->host_barrier)
-		weft_barrier_heavy(WEFT_BARRIER_HOST);
-	for (uint64_t until = weft_now() + GATE_PATIENCE;
-	     is_inside(gate) && weft_now() < until;)
-		weft_nap(50 * WEFT_US);
-	weft_shared_unmap(gate, sizeof(*gate));
+	if (region)
+		weft_region_add_straggler(region, gate);
+	else if (gate)
+		weft_shared_unmap(gate, sizeof(*gate));
 	channel->own_gate = NULL;
+	weft_multimap_visit(&channel->holders, forget, NULL);
 }
 
 static void retire(struct weft_engine *engine, struct weft_use *use)
@@ -344,13 +363,29 @@ bool weft_use_revoke(struct weft_engine *engine, struct weft_region *region)
 	return mapped;
 }
 
+/* Whether the transport has shut the holder out.  That fails its atomics, so it
+ * is only for a region that is closing. */
+static bool revoke_natively(const struct weft_holder *holder)
+{
+	const struct weft_peer *peer = &holder->channel->peer;
+	const struct weft_route *route = peer->route;
+
+	return holder->use->region->closing && route->ops.revoke &&
+	       peer->conn &&
+	       route->ops.revoke(
+		       peer->conn,
+		       holder->use->exposures[route->index]->memory) ==
+		       WEFT_DONE;
+}
+
 static bool is_harmless(const struct weft_holder *holder,
 			enum weft_patience patience)
 {
 	if (!holder->mapped)
-		return !holder->native;
+		return !holder->native || revoke_natively(holder);
 	return patience >= WEFT_AWAIT_GATES && holder->barrier &&
-	       !is_inside(holder->channel->own_gate);
+	       !weft_gate_is_inside(holder->channel->own_gate,
+				    holder->use->key);
 }
 
 static void cut(struct weft_channel *channel)
@@ -387,7 +422,7 @@ bool weft_use_settle(struct weft_engine *engine, struct weft_region *region,
 	for (struct weft_holder *next; holder; holder = next) {
 		next = LIST_NEXT(holder, of_use);
 		if (is_harmless(holder, patience))
-			forget(holder);
+			acquit(holder);
 		else if (patience == WEFT_AWAIT_NOBODY)
 			cut(holder->channel);
 	}

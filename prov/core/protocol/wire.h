@@ -21,9 +21,11 @@
 
 enum weft_frame_type {
 	WEFT_FRAME_MESSAGE = 1, /* a: tag; b: CQ data */
-	WEFT_FRAME_OPEN,	/* a: window; b: largest frame */
-	WEFT_FRAME_BYE,
-	WEFT_FRAME_CREDIT, /* a: bytes */
+	WEFT_FRAME_OPEN, /* a: window; b: largest frame; a weft_wire_resume */
+	WEFT_FRAME_BYE,	 /* id, a, b: a weft_farewell */
+	/* id: messages received; a: bytes; b: how far beyond all the bytes so
+	 * far the next is due. */
+	WEFT_FRAME_CREDIT,
 
 	WEFT_FRAME_WRITE,  /* a: key; b: address */
 	WEFT_FRAME_READ,   /* the same; id: length */
@@ -42,7 +44,7 @@ enum weft_frame_type {
 	WEFT_FRAME_MOVED, /* a: error; b: length */
 	WEFT_FRAME_DONE,  /* a: error; b: bytes that no frame carried */
 	/* A piece of the layout of the next LONG_WRITE or LONG_READ. */
-	WEFT_FRAME_SHAPE, /* a: whole length; b: count */
+	WEFT_FRAME_SHAPE, /* a: whole length, or 0 to take it back; b: count */
 
 	/* a: key. */
 	WEFT_FRAME_ASK,
@@ -51,6 +53,8 @@ enum weft_frame_type {
 	WEFT_FRAME_REVOKE,
 	WEFT_FRAME_RELEASED,
 
+	WEFT_FRAME_QUOTA,  /* id: enum weft_rationed; a: the total allowed */
+	WEFT_FRAME_CANCEL, /* id: the operation of an OFFER */
 	WEFT_FRAME_TYPES,
 };
 
@@ -65,13 +69,19 @@ enum weft_frame_flag {
 	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
 
 	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
-	WEFT_WIRE_FULL = 1 << 0, /* CREDIT: do not wait for more */
+	WEFT_WIRE_FULL = 1 << 0, /* CREDIT, QUOTA: do not wait for more */
 
 	/* OPEN and GRANT: the transport does the atomics that it can. */
 	WEFT_WIRE_ATOMICS = 1 << 0,
 	WEFT_WIRE_MAPPED = 1 << 1,  /* GRANT, REVOKE */
 	WEFT_WIRE_BARRIER = 1 << 2, /* ASK: a host-wide barrier reaches us */
 	WEFT_WIRE_UNKNOWN = 1 << 3, /* DENY: no region has that key */
+};
+
+/* Counts of the messages sent over earlier connections. */
+struct weft_wire_resume {
+	uint64_t sent, acknowledged;
+	uint64_t doubtful; /* nonzero: the counts may have started again */
 };
 
 struct weft_wire_event {
@@ -128,6 +138,12 @@ WEFT_INLINE unsigned int weft_frame_aux(const struct weft_header *frame)
 WEFT_INLINE uint32_t weft_frame_id(const struct weft_header *frame)
 {
 	return (uint32_t)(frame->word[0] >> 32);
+}
+
+static inline bool weft_frame_is_message(const struct weft_header *frame)
+{
+	return weft_frame_type(frame) == WEFT_FRAME_MESSAGE ||
+	       weft_frame_type(frame) == WEFT_FRAME_OFFER;
 }
 
 /* The type and flags, but for those in `besides`. */

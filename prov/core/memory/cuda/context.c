@@ -99,16 +99,56 @@ static struct weft_gpu *add_gpu(struct weft_cuda *cuda, CUcontext context,
 	return gpu;
 }
 
+static int sync_context(struct weft_gpu *gpu)
+{
+	CUcontext context = gpu->context;
+	unsigned int flags;
+	int ret = WEFT_CUDA(cuCtxPushCurrent, context);
+
+	if (ret)
+		return ret;
+	ret = WEFT_CUDA(cuCtxGetFlags, &flags);
+	if (!ret)
+		ret = WEFT_CUDA(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
+	/* Unlike the pointer's attribute, the flag waits for nothing. */
+	if (!ret)
+		ret = WEFT_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+	WEFT_CUDA(cuCtxPopCurrent, &context);
+	gpu->syncs_memops = !ret;
+	return ret;
+}
+
+/*
+ * cudaMemcpy and cudaMemset may return before the device has done them, and our
+ * streams would overtake them.  SYNC_MEMOPS waits for those that are pending,
+ * and makes later ones wait.  Memory from cuMemMap has no such attribute, so
+ * its whole context gets one.
+ */
+static int sync_memops(struct weft_gpu *gpu, const void *memory)
+{
+	CUresult result;
+
+	if (gpu->syncs_memops)
+		return 0;
+	result = weft_driver.cuPointerSetAttribute(
+		&(unsigned int){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+		(uintptr_t)memory);
+	return result == CUDA_ERROR_NOT_SUPPORTED
+		       ? sync_context(gpu)
+		       : weft_driver_status("cuPointerSetAttribute", result);
+}
+
 int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 		   struct weft_kind **kind)
 {
 	CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
 					CU_POINTER_ATTRIBUTE_CONTEXT,
-					CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-	unsigned int type = 0;
+					CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+					CU_POINTER_ATTRIBUTE_SYNC_MEMOPS};
+	unsigned int type = 0, synced = 0;
 	CUcontext context = NULL;
 	int ordinal = 0, ret = 0;
-	void *answers[] = {&type, &context, &ordinal};
+	void *answers[] = {&type, &context, &ordinal, &synced};
 	unsigned long long id;
 	struct weft_gpu *gpu;
 
@@ -131,5 +171,5 @@ int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 	if (!gpu)
 		return -FI_ENOMEM;
 	*kind = &gpu->kind;
-	return 0;
+	return synced ? 0 : sync_memops(gpu, memory);
 }

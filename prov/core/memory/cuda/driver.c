@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "memory/cuda.h"
@@ -17,7 +18,7 @@ static void *find(void *library, const char *name)
 	if (!symbol && !*absence)
 		weft_append(absence, sizeof(absence),
 			    "libcuda.so.1 lacks %s; Weft needs a driver for "
-			    "CUDA 12 or later",
+			    "CUDA 12.1 or later",
 			    name);
 	return symbol;
 }
@@ -50,6 +51,25 @@ bool weft_driver_load(void)
 const char *weft_cuda_absence(void)
 {
 	return absence;
+}
+
+/* Initialising CUDA would fix CUDA_VISIBLE_DEVICES, which programs set after
+ * MPI_Init, and break a later fork.  So until the application has done it, the
+ * kernel driver's device file speaks for the GPU. */
+const char *weft_cuda_probe(void)
+{
+	CUresult result;
+	int count = 0;
+
+	if (!weft_driver_load())
+		return absence;
+	result = weft_driver.cuDeviceGetCount(&count);
+	if (result == CUDA_ERROR_NOT_INITIALIZED &&
+	    !access("/dev/nvidiactl", R_OK | W_OK))
+		return NULL;
+	if (result == CUDA_ERROR_NOT_INITIALIZED && !weft_driver.cuInit(0))
+		weft_driver.cuDeviceGetCount(&count);
+	return count ? NULL : "the CUDA driver finds no GPU";
 }
 
 int weft_driver_status(const char *call, CUresult result)

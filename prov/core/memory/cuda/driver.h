@@ -8,13 +8,17 @@
 
 /* cuda.h turns some of these names into those of later versions. */
 #define WEFT_CUDA_CALLS(X)                                                     \
+	X(cuCtxGetFlags)                                                       \
 	X(cuCtxGetId)                                                          \
 	X(cuCtxPopCurrent)                                                     \
 	X(cuCtxPushCurrent)                                                    \
+	X(cuCtxSetFlags)                                                       \
 	X(cuDeviceGet)                                                         \
+	X(cuDeviceGetCount)                                                    \
 	X(cuDevicePrimaryCtxRelease)                                           \
 	X(cuDevicePrimaryCtxRetain)                                            \
 	X(cuGetErrorString)                                                    \
+	X(cuInit)                                                              \
 	X(cuIpcCloseMemHandle)                                                 \
 	X(cuIpcGetMemHandle)                                                   \
 	X(cuIpcOpenMemHandle)                                                  \
@@ -29,6 +33,7 @@
 	X(cuModuleLoadData)                                                    \
 	X(cuModuleUnload)                                                      \
 	X(cuPointerGetAttributes)                                              \
+	X(cuPointerSetAttribute)                                               \
 	X(cuStreamCreate)                                                      \
 	X(cuStreamDestroy)                                                     \
 	X(cuStreamSynchronize)

@@ -43,6 +43,7 @@ struct weft_gpu {
 	CUcontext context;
 	unsigned long long context_id;
 	struct weft_gpu *next;
+	atomic_bool syncs_memops; /* we have set the context's flag */
 
 	pthread_mutex_t kernel_mutex;
 	bool kernel_tried;

@@ -8,10 +8,10 @@ if nvcc.found()
   cuda_flags = ['-idirafter', fs.parent(cuda_bin) / 'include']
   cuda_version = cc.get_define('CUDA_VERSION', prefix: '#if __has_include(<cuda.h>)\n#include <cuda.h>\n#endif', args: cuda_flags)
   bin2c = find_program(cuda_bin / 'bin2c', 'bin2c', required: get_option('cuda'))
-  if bin2c.found() and cuda_version != '' and cuda_version.to_int() >= 12000
+  if bin2c.found() and cuda_version != '' and cuda_version.to_int() >= 12010
     cuda_header = declare_dependency(compile_args: cuda_flags)
   elif get_option('cuda').enabled()
-    error('CUDA memory needs version 12 or later of the toolkit, with cuda.h')
+    error('CUDA memory needs version 12.1 or later of the toolkit, with cuda.h')
   endif
 endif
 
@@ -35,4 +35,4 @@ if cuda_header.found()
 else
   core_sources += files('../cuda_absent.c')
 endif
-summary('CUDA', cuda_header.found() ? 'built' : 'skipped: no toolkit of version 12 or later', section: 'Memory')
+summary('CUDA', cuda_header.found() ? 'built' : 'skipped: no toolkit of version 12.1 or later', section: 'Memory')

@@ -1,0 +1,26 @@
+/*
+ * A page that the owner of mapped regions shares with one holder.  The holder
+ * sets `inside` and then reads `revocations`; the owner adds to `revocations`,
+ * runs a heavy barrier, and waits for the holder to come out.  A holder that is
+ * behind with revocations uses frames.
+ */
+#ifndef WEFT_MEMORY_GATE_H
+#define WEFT_MEMORY_GATE_H
+
+#include "base/common.h"
+
+#define WEFT_GATE_EMPTY FI_KEY_NOTAVAIL
+
+struct weft_gate {
+	_Atomic uint64_t revocations;
+	_Atomic uint64_t inside; /* the key of the region being accessed */
+};
+
+static inline bool weft_gate_is_inside(const struct weft_gate *gate,
+				       uint64_t key)
+{
+	/* Acquire: pairs with the release in weft_gate_leave. */
+	return atomic_load_explicit(&gate->inside, memory_order_acquire) == key;
+}
+
+#endif

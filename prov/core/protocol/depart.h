@@ -1,0 +1,14 @@
+/* Getting the last messages across when an endpoint closes or the process
+ * exits. */
+#ifndef WEFT_PROTOCOL_DEPART_H
+#define WEFT_PROTOCOL_DEPART_H
+
+#include "protocol/engine.h"
+
+/* Waits while the peers make headway, taking the lock as it needs.  What is
+ * left undelivered is reported on standard error and, if it is given, in
+ * `ring`. */
+void weft_depart(struct weft_engine *engine, bool closing,
+		 struct weft_ring *ring);
+
+#endif
