@@ -295,6 +295,12 @@ FLOOD(past_the_hard_limit)
 	log_capture();
 	unsetenv("FI_LOG_LEVEL");
 	node = start_quietly();
+	/* Until it is connected, a whole transmit queue of injects may wait. */
+	if (job_rank == 0)
+		OK(post_sends(node, &send, 1, &posted));
+	else
+		receive_in_order(node, 1, send.len);
+	job_barrier();
 	if (job_rank == 0) {
 		RETURNS(post_sends(node, &send, UINT64_MAX, &posted),
 			-FI_ENOBUFS);
@@ -307,7 +313,7 @@ FLOOD(past_the_hard_limit)
 	if (job_rank == 1)
 		receive_in_order(node, both[0], send.len);
 	else
-		await_sends(node, posted);
+		await_sends(node, 1 + posted);
 }
 
 /* The target does not read its queue, but its endpoint goes on serving. */
