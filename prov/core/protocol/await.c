@@ -281,11 +281,11 @@ static bool await_stragglers(const struct weft_region *region,
 static int evade_stragglers(struct weft_realm *realm,
 			    struct weft_region *region)
 {
-	char *start = weft_buffer_base(&region->memory),
-	     *end = start + region->bounds.length;
+	char *start = weft_buffer_base(&region->memory), *end;
 
 	if (await_stragglers(region, STRAGGLER_PATIENCE))
 		return 0;
+	end = start + region->bounds.length;
 	weft_heap_round_out(&start, &end);
 	if (!weft_regions_overlap(&realm->regions, start, end))
 		return weft_heap_unshare(&realm->heap, start, end);
