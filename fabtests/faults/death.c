@@ -182,6 +182,8 @@ static void stream(struct node *node, enum op_kind kind, struct region *region)
 	bool incoming = kind == OP_TRECV || kind == OP_READ;
 	char *buffer = buffer_filled(region->size, 1);
 
+	/* The sender may die after an offer that has no receive yet. */
+	node->expects_loss = kind == OP_TRECV;
 	for (int round = 0;; round++) {
 		struct op *op;
 
@@ -202,6 +204,8 @@ static void stream(struct node *node, enum op_kind kind, struct region *region)
 	buffer_clear(buffer, region->size);
 	node_linger(node, SETTLE);
 	buffer_check_blank(buffer, region->size);
+	CHECK(node->lost_receives <= 1);
+	EQUAL(node->lost_sends, 0);
 }
 
 static void mid_copy(enum op_kind survivor, enum op_kind victim)
