@@ -1,6 +1,7 @@
 /* The ucx transport against include/weft/transport.h, in the states that an
  * application cannot bring about at will. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -266,6 +267,7 @@ static bool leave_after(unsigned int turns, uint32_t order,
 		usleep(200); /* for UCX's thread, which accepts connections */
 	}
 	met = near.received && far.received;
+	ucx->unsent(leaver->conn);
 	close_side(leaver);
 	for (int i = 0; i < 20; i++) {
 		poll_side(stayer);
@@ -277,10 +279,20 @@ static bool leave_after(unsigned int turns, uint32_t order,
 	return met;
 }
 
+static size_t count_descriptors(void)
+{
+	size_t count = 0;
+
+	for (int fd = 0; fd < 1024; fd++)
+		count += fcntl(fd, F_GETFD) >= 0;
+	return count;
+}
+
 /* UCX 1.13 has assertions that would end the process. */
 static void a_peer_may_leave_at_each_step_of_connecting(void **state)
 {
 	static const uint32_t orders[] = {0x55555555, 0x8e38e38e};
+	size_t descriptors = count_descriptors();
 
 	for (size_t i = 0; i < COUNT(orders); i++) {
 		unsigned int turns = 0;
@@ -290,6 +302,23 @@ static void a_peer_may_leave_at_each_step_of_connecting(void **state)
 		       0)
 			assert_in_range(turns++, 0, 1000);
 	}
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
+/* On TCP the question starts a flush that never ends, and UCX 1.13 would abort
+ * in destroying the worker. */
+static void closing_in_the_middle_of_a_frame(void **state)
+{
+	connect_pair(state);
+	for (size_t bytes = 0; !ucx->unsent(near.conn); bytes += 4096) {
+		assert_in_range(bytes, 0, 64 << 20);
+		send_frame(&near, 4096);
+	}
+	close_side(&near);
+	for (int i = 0; i < SETTLE_POLLS; i++)
+		poll_side(&far);
+	assert_in_range(far.received, 2, near.sent);
+	close_side(&far);
 }
 
 static void a_damaged_offer_is_refused(void **state)
@@ -340,6 +369,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
 						prepare_pair, close_pair),
 		cmocka_unit_test(a_peer_may_leave_at_each_step_of_connecting),
+		cmocka_unit_test(closing_in_the_middle_of_a_frame),
 		cmocka_unit_test(mmap_is_not_patched),
 	};
 

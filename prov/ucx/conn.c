@@ -4,10 +4,6 @@
 
 #include "ucx.h"
 
-enum {
-	DRAIN_POLLS = 4096
-};
-
 /* Ids go round, so that a late message for an old connection finds nobody. */
 static ucs_status_t assign_id(struct weft_iface *iface, struct weft_conn *conn)
 {
@@ -169,7 +165,7 @@ static void drain(struct weft_iface *iface)
 	do {
 		for (size_t i = 0; i < iface->worker_count; i++)
 			ucp_worker_progress(iface->workers[i].handle);
-	} while (!TAILQ_EMPTY(&iface->orphans) && ++polls < DRAIN_POLLS);
+	} while (!TAILQ_EMPTY(&iface->orphans) && ++polls < UCX_DRAIN_POLLS);
 	ucx_host->need_poll(iface->route);
 }
 

@@ -80,6 +80,20 @@ static bool sockets_have_all(struct weft_iface *iface)
 	return !handle;
 }
 
+/* A flush keeps a closed endpoint alive, and UCX 1.13 aborts if it finds one in
+ * a worker that it destroys.  Once the endpoints are closed, a few polls end
+ * the flush, unless one had sent part of a frame: UCX goes on counting the rest
+ * as unsent. */
+bool ucx_end_worker_flush(struct weft_iface *iface)
+{
+	for (int i = 0; iface->flushing_worker && i < UCX_DRAIN_POLLS; i++)
+		ucp_worker_progress(iface->workers->handle);
+	if (iface->flushing_worker)
+		ucx_host->log(WEFT_LOG_WARN,
+			      "a UCX worker is still busy, and is not freed");
+	return !iface->flushing_worker;
+}
+
 static void frames_flushed(struct ucx_request *request)
 {
 	request->conn->unflushed_frame = request->frames;

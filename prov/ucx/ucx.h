@@ -22,7 +22,8 @@
 enum {
 	UCX_MAX_FRAME = 65536,
 	UCX_MAX_CONNS = UINT16_MAX + 1,
-	UCX_MAX_POSTED = 128, /* one-sided calls under way to one peer */
+	UCX_MAX_POSTED = 128,	/* one-sided calls under way to one peer */
+	UCX_DRAIN_POLLS = 4096, /* for UCX to let go of what was closed */
 };
 
 /* What carries a connection's active messages. */
@@ -211,6 +212,8 @@ void ucx_lane_identify(struct weft_conn *conn);
 enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length);
 uint32_t ucx_flags(struct weft_conn *conn);
 size_t ucx_unsent(struct weft_conn *conn);
+/* Returns whether the first worker may be destroyed. */
+bool ucx_end_worker_flush(struct weft_iface *iface);
 
 /* request.c */
 
