@@ -42,14 +42,6 @@ static struct completion next_completion(struct node *node)
 	return completion;
 }
 
-static void await_success(struct node *node)
-{
-	struct completion completion = next_completion(node);
-
-	if (completion.entry.err)
-		test_fail("%s", completion.text);
-}
-
 static void start(struct node *node, struct op *op)
 {
 	ssize_t status;
@@ -62,35 +54,50 @@ static void start(struct node *node, struct op *op)
 	OK(status);
 }
 
-static void run(struct node *node, struct op op)
+/* Returns the completion's data. */
+static uint64_t run(struct node *node, struct op op)
 {
+	struct completion completion;
+
 	start(node, &op);
-	await_success(node);
+	completion = next_completion(node);
+	if (completion.entry.err)
+		test_fail("%s", completion.text);
+	return completion.entry.data;
 }
 
 /* Returns the client's address. */
 static fi_addr_t serve_one(struct node *node)
 {
 	struct node_name name;
+	struct op reply = {OP_TSEND,	 FORM_PLAIN,   .peer = 1,
+			   .tag = REPLY, .buf = &name, .len = sizeof(name)};
+	bool doomed = run(node, (struct op){OP_TRECV, .tag = REQUEST,
+					    .buf = &name, .len = sizeof(name)});
 
-	run(node, (struct op){OP_TRECV, .tag = REQUEST, .buf = &name,
-			      .len = sizeof(name)});
 	node->peer[1] = node_insert(node, &name);
-	run(node, (struct op){OP_TSEND, FORM_PLAIN, .peer = 1, .tag = REPLY,
-			      .buf = &name, .len = sizeof(name)});
+	/* A reply that waits for its acknowledgement fails if the client is
+	 * killed first.  The client checks that it arrived. */
+	if (doomed) {
+		start(node, &reply);
+		next_completion(node);
+	} else {
+		run(node, reply);
+	}
 	return node->peer[1];
 }
 
 static void visit(struct node *node, const struct node_name *server,
-		  const char *service)
+		  const char *service, bool doomed)
 {
 	struct node_name name, reply;
 
 	OK(bare_open(node, service));
 	name = node_name(node);
 	node->peer[0] = node_insert(node, server);
-	run(node, (struct op){OP_TSEND, .tag = REQUEST, .buf = &name,
-			      .len = sizeof(name)});
+	run(node,
+	    (struct op){OP_TSEND, FORM_DATA, .tag = REQUEST, .data = doomed,
+			.buf = &name, .len = sizeof(name)});
 	run(node, (struct op){OP_TRECV, .directed = true, .tag = REPLY,
 			      .buf = &reply, .len = sizeof(reply)});
 	CHECK(!memcmp(name.bytes, reply.bytes, name.length));
@@ -104,10 +111,11 @@ static noreturn void be_clients(const struct node_name *server,
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	for (int i = 1; i < batch_size; i++) {
-		visit(&node, server, i % NAMED_EVERY == 1 ? service : NULL);
+		visit(&node, server, i % NAMED_EVERY == 1 ? service : NULL,
+		      false);
 		OK(bare_close(&node));
 	}
-	visit(&node, server, last_named ? service : NULL);
+	visit(&node, server, last_named ? service : NULL, true);
 	raise(SIGKILL);
 	abort();
 }
@@ -220,7 +228,7 @@ TEST(crowd, local_peers, 1 + CLIENT_PROCESSES, .weft_only = true, .fatal = true)
 	node = open_server(&server);
 	before = process_footprint().memory;
 	for (int i = 0; job_rank && i < share; i++) {
-		visit(&clients[i], &server, NULL);
+		visit(&clients[i], &server, NULL, false);
 		chat(&clients[i], OP_TRECV, buffer);
 		chat(&clients[i], OP_TSEND, buffer);
 	}
