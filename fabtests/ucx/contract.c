@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "mock_core.h"
 
@@ -306,10 +309,17 @@ static void a_peer_may_leave_at_each_step_of_connecting(void **state)
 }
 
 /* On TCP the question starts a flush that never ends, and UCX 1.13 would abort
- * in destroying the worker. */
+ * in destroying the worker.  So closing leaks the worker and its endpoint, and
+ * LeakSanitizer is told to overlook what connecting allocates here. */
 static void closing_in_the_middle_of_a_frame(void **state)
 {
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_disable();
 	connect_pair(state);
+	__lsan_enable();
+#else
+	connect_pair(state);
+#endif
 	for (size_t bytes = 0; !ucx->unsent(near.conn); bytes += 4096) {
 		assert_in_range(bytes, 0, 64 << 20);
 		send_frame(&near, 4096);
