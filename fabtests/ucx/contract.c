@@ -308,6 +308,44 @@ static void a_peer_may_leave_at_each_step_of_connecting(void **state)
 	assert_int_equal(count_descriptors(), descriptors);
 }
 
+/* Far connects only after near has given up, and near's worker lives on. */
+static void give_up_after(unsigned int turns, uint32_t order,
+			  unsigned int delay)
+{
+	prepare_pair(NULL);
+	start_side(&near, &far);
+	for (unsigned int turn = 0; turn < turns; turn++) {
+		usleep(200);
+		poll_side(order >> turn & 1 ? &near : &far);
+	}
+	disconnect(&near);
+	for (unsigned int turn = 0; turn < delay; turn++) {
+		usleep(200);
+		poll_side(&far);
+	}
+	start_side(&far, &near);
+	for (int i = 0; i < 20; i++) {
+		usleep(200);
+		poll_both();
+	}
+	assert_true(far.failed || !send_frame(&far, 0));
+	close_side(&far);
+	close_side(&near);
+}
+
+/* UCX 1.13 aborts in closing an endpoint that began on a reset socket. */
+static void a_peer_may_give_up_before_we_connect(void **state)
+{
+	static const uint32_t orders[] = {0x55, 0x01, 0x03};
+	size_t descriptors = count_descriptors();
+
+	for (size_t i = 0; i < COUNT(orders); i++)
+		for (unsigned int turns = 0; turns < 8; turns++)
+			for (unsigned int delay = 0; delay < 4; delay++)
+				give_up_after(turns, orders[i], delay);
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
 /* On TCP the question starts a flush that never ends, and UCX 1.13 would abort
  * in destroying the worker.  So closing leaks the worker and its endpoint, and
  * LeakSanitizer is told to overlook what connecting allocates here. */
@@ -379,6 +417,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
 						prepare_pair, close_pair),
 		cmocka_unit_test(a_peer_may_leave_at_each_step_of_connecting),
+		cmocka_unit_test(a_peer_may_give_up_before_we_connect),
 		cmocka_unit_test(closing_in_the_middle_of_a_frame),
 		cmocka_unit_test(mmap_is_not_patched),
 	};

@@ -132,11 +132,16 @@ int prepare_pair(void **state)
 	return 0;
 }
 
+void start_side(struct weft_peer *side, const struct weft_peer *other)
+{
+	must(ucx->connect(side->conn, &other->offer, why));
+}
+
 void start_pair(void)
 {
 	prepare_pair(NULL);
-	must(ucx->connect(near.conn, &far.offer, why));
-	must(ucx->connect(far.conn, &near.offer, why));
+	start_side(&near, &far);
+	start_side(&far, &near);
 }
 
 int connect_pair(void **state)

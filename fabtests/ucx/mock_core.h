@@ -41,7 +41,9 @@ int prepare_pair(void **state);
 int connect_pair(void **state);
 int close_pair(void **state);
 
-/* Connects them, but polls neither. */
+/* Connects one prepared side, and polls neither. */
+void start_side(struct weft_peer *side, const struct weft_peer *other);
+/* Prepares and connects both, but polls neither. */
 void start_pair(void);
 void disconnect(struct weft_peer *side);
 void close_side(struct weft_peer *side);

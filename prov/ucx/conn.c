@@ -107,12 +107,6 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	ucx_log_forget();
 	status = create_endpoint(conn, iface->workers, remote.address,
 				 &conn->ep);
-	if (iface->worker_count == 1 && remote.atomic_address == remote.address)
-		conn->atomic_ep = conn->ep;
-	else if (status == UCS_OK)
-		status = create_endpoint(conn, ucx_atomic_worker(iface),
-					 remote.atomic_address,
-					 &conn->atomic_ep);
 	if (status != UCS_OK)
 		return ucx_explain(status, "UCX cannot reach the peer", why);
 
@@ -122,6 +116,19 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	if (remote.endpoint != iface->endpoint)
 		ucx_opening_start(conn, remote.endpoint < iface->endpoint);
 	ucx_host->need_poll(iface->route);
+
+	if (iface->worker_count == 1 &&
+	    remote.atomic_address == remote.address) {
+		conn->atomic_ep = conn->ep;
+		return 0;
+	}
+	status = create_endpoint(conn, ucx_atomic_worker(iface),
+				 remote.atomic_address, &conn->atomic_ep);
+	if (status != UCS_OK)
+		return ucx_explain(status, "UCX cannot reach the peer", why);
+	if (conn->opening && conn->lane == UCX_LANE_TCP)
+		conn->atomic_connecting =
+			ucx_connecting_start(conn, conn->atomic_ep);
 	return 0;
 }
 
@@ -155,17 +162,31 @@ static void close_endpoint(ucp_ep_h ep)
 		ucp_request_free(handle);
 }
 
+static bool half_made(struct weft_conn *conn)
+{
+	bool first = ucx_connecting(conn, &conn->connecting);
+
+	return ucx_connecting(conn, &conn->atomic_connecting) || first;
+}
+
 /* UCX cancels some requests, and finishes copies that it has begun, only as it
  * is polled.  What outlasts that waits for a stalled peer's shared-memory
  * queue, and holds no buffer of the core's. */
-static void drain(struct weft_iface *iface)
+static void drain(struct weft_conn *conn)
 {
+	struct weft_iface *iface = conn->iface;
 	int polls = 0;
 
 	do {
 		for (size_t i = 0; i < iface->worker_count; i++)
 			ucp_worker_progress(iface->workers[i].handle);
-	} while (!TAILQ_EMPTY(&iface->orphans) && ++polls < UCX_DRAIN_POLLS);
+	} while ((half_made(conn) || !TAILQ_EMPTY(&iface->orphans)) &&
+		 ++polls < UCX_DRAIN_POLLS);
+	if (conn->connecting)
+		ucp_request_free(conn->connecting);
+	if (conn->atomic_connecting)
+		ucp_request_free(conn->atomic_connecting);
+	conn->connecting = conn->atomic_connecting = NULL;
 	ucx_host->need_poll(iface->route);
 }
 
@@ -175,26 +196,41 @@ static void destroy(struct weft_conn *conn)
 		close_endpoint(conn->atomic_ep);
 	if (conn->ep) {
 		close_endpoint(conn->ep);
-		drain(conn->iface);
+		drain(conn);
 	}
 	free(conn);
 }
 
-static void destroy_failed(struct weft_iface *iface)
+/*
+ * Until the peer has been heard, closing an endpoint can crash its UCX:
+ *
+ * - Closing a half-made TCP endpoint resets the socket.  If the peer then makes
+ *   its endpoint on that socket, UCX dials again, leaves the endpoint out of
+ *   its table, and later removes it from there.
+ * - A follower that has said hello must take the leader's request: UCX would
+ *   make another endpoint for it, and queue the reply.
+ */
+static bool must_stay(struct weft_conn *conn)
+{
+	if (conn->heard)
+		return false;
+	return (conn->lane == UCX_LANE_TCP && half_made(conn)) ||
+	       (conn->greeted && !conn->failed);
+}
+
+static void destroy_abandoned(struct weft_iface *iface)
 {
 	struct weft_conn *conn, *next;
 
 	for (conn = LIST_FIRST(&iface->abandoned); conn; conn = next) {
 		next = LIST_NEXT(conn, link);
-		if (conn->failed) {
+		if (!must_stay(conn)) {
 			LIST_REMOVE(conn, link);
 			destroy(conn);
 		}
 	}
 }
 
-/* The endpoint of a follower that has said hello stays until it fails, to take
- * the leader's request: UCX would make another for it, and queue the reply. */
 void ucx_disconnect(struct weft_conn *conn)
 {
 	struct weft_iface *iface = conn->iface;
@@ -204,11 +240,25 @@ void ucx_disconnect(struct weft_conn *conn)
 	ucx_opening_end(conn);
 	drop_requests(conn);
 	ucx_frames_discard(conn);
-	if (conn->greeted && !conn->heard)
-		LIST_INSERT_HEAD(&iface->abandoned, conn, link);
-	else
-		destroy(conn);
-	destroy_failed(iface);
+	LIST_INSERT_HEAD(&iface->abandoned, conn, link);
+	destroy_abandoned(iface);
+}
+
+/* UCX 1.13 aborts in destroying a worker with a flush under way.  All are
+ * closed before any poll, which would answer a peer that dials again. */
+void ucx_conns_stop(struct weft_iface *iface)
+{
+	struct weft_conn *conn;
+
+	LIST_FOREACH(conn, &iface->abandoned, link) {
+		if (ucx_connecting(conn, &conn->atomic_connecting))
+			close_endpoint(conn->atomic_ep);
+		if (ucx_connecting(conn, &conn->connecting))
+			close_endpoint(conn->ep);
+	}
+	LIST_FOREACH(conn, &iface->abandoned, link)
+		if (conn->connecting || conn->atomic_connecting)
+			drain(conn);
 }
 
 void ucx_conns_forget(struct weft_iface *iface)

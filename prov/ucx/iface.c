@@ -124,8 +124,10 @@ static int start_unsignalled(struct weft_iface *iface, bool atomics, char *why)
 
 void ucx_close(struct weft_iface *iface)
 {
-	bool flushed = ucx_end_worker_flush(iface);
+	bool flushed;
 
+	ucx_conns_stop(iface);
+	flushed = ucx_end_worker_flush(iface);
 	for (size_t i = 0; i < iface->worker_count; i++) {
 		watch(iface, i, -1);
 		/* It is never polled again, so it calls nothing of ours. */

@@ -15,17 +15,40 @@
 
 #include "ucx.h"
 
+void *ucx_connecting_start(struct weft_conn *conn, ucp_ep_h ep)
+{
+	const ucp_request_param_t param = {0};
+	ucs_status_ptr_t flush = ucp_ep_flush_nbx(ep, &param);
+
+	if (!UCS_PTR_IS_ERR(flush))
+		return flush;
+	ucx_conn_fail(conn, UCS_PTR_STATUS(flush));
+	return NULL;
+}
+
+bool ucx_connecting(struct weft_conn *conn, void **flush)
+{
+	ucs_status_t status;
+
+	if (!*flush)
+		return false;
+	status = ucp_request_check_status(*flush);
+	if (status == UCS_INPROGRESS)
+		return true;
+	ucp_request_free(*flush);
+	*flush = NULL;
+	if (status != UCS_OK)
+		ucx_conn_fail(conn, status);
+	return false;
+}
+
 void ucx_opening_start(struct weft_conn *conn, bool leads)
 {
-	struct ucx_request *request = ucx_request_new(conn, NULL);
-	ucp_request_param_t param = ucx_request_param(request);
-
 	conn->leads = leads;
 	conn->opening = conn->blocked = true;
 	LIST_INSERT_HEAD(&conn->iface->opening, conn, link);
 	conn->iface->unfinished++;
-	if (request)
-		ucx_request_track(request, ucp_ep_flush_nbx(conn->ep, &param));
+	conn->connecting = ucx_connecting_start(conn, conn->ep);
 }
 
 void ucx_opening_end(struct weft_conn *conn)
@@ -56,7 +79,8 @@ static void greet(struct weft_conn *conn)
 
 static bool advance(struct weft_conn *conn)
 {
-	if (conn->failed || !TAILQ_EMPTY(&conn->active))
+	if (ucx_connecting(conn, &conn->connecting) || conn->failed ||
+	    !TAILQ_EMPTY(&conn->active))
 		return false;
 	if (!conn->greeted && (conn->heard || !conn->leads))
 		greet(conn);

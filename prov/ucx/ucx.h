@@ -85,6 +85,8 @@ struct weft_conn {
 	struct ucx_requests awaiting; /* bulk transfers that await the peer */
 
 	bool opening, leads, greeted, heard;
+	/* Flushes that end once UCX has connected each endpoint, or NULL. */
+	void *connecting, *atomic_connecting;
 	LIST_ENTRY(weft_conn) link; /* in `opening` or `abandoned` */
 };
 
@@ -188,6 +190,8 @@ int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		char *why);
 void ucx_disconnect(struct weft_conn *conn);
+/* Closes the half-made endpoints of abandoned connections. */
+void ucx_conns_stop(struct weft_iface *iface);
 /* Frees the abandoned connections, once the workers are gone. */
 void ucx_conns_forget(struct weft_iface *iface);
 void ucx_conn_fail(struct weft_conn *conn, ucs_status_t status);
@@ -200,6 +204,10 @@ static inline struct weft_conn *ucx_conn_find(const struct weft_iface *iface,
 
 /* opening.c */
 void ucx_opening_start(struct weft_conn *conn, bool leads);
+/* Returns a flush that ends once `ep` is connected, or NULL if it is. */
+void *ucx_connecting_start(struct weft_conn *conn, ucp_ep_h ep);
+/* Returns whether that flush goes on.  If not, frees and clears it. */
+bool ucx_connecting(struct weft_conn *conn, void **flush);
 void ucx_opening_end(struct weft_conn *conn);
 /* Returns how many connections took a step. */
 int ucx_opening_advance(struct weft_iface *iface);
