@@ -7,11 +7,6 @@ enum {
 	ROUNDS = 30
 };
 
-static void cancel(struct op *op)
-{
-	OK(fi_cancel(&op->node->ep->fid, op));
-}
-
 /* The receive passes over the cancelled message and takes the next. */
 static void cancel_waiting_send(size_t size, uint64_t flags)
 {
@@ -24,7 +19,7 @@ static void cancel_waiting_send(size_t size, uint64_t flags)
 			  .buf = buffer_filled(size, 99), .len = size);
 	flush_messages(node);
 	if (op) {
-		cancel(op);
+		op_cancel(op);
 		EQUAL(op_status(op), FI_ECANCELED);
 		EQUAL(fi_cntr_readerr(node_counter(node, FI_SEND)), 1);
 		buffer_clear(op->buf, size);
@@ -58,7 +53,7 @@ CASE(send_racing_its_receive)
 		flush_messages(node);
 		node_linger(node, test_random(&dice, 100) * 1e-6);
 		if (op) {
-			cancel(op);
+			op_cancel(op);
 			mine = op_status(op);
 			buffer_clear(op->buf, LARGE);
 		} else {
@@ -67,7 +62,7 @@ CASE(send_racing_its_receive)
 		job_gather(&mine, sizeof(mine), status);
 		CHECK(!status[0] || status[0] == FI_ECANCELED);
 		if (job_rank == 1 && status[0]) {
-			cancel(op);
+			op_cancel(op);
 			CHECK(op_status(op));
 		} else if (job_rank == 1) {
 			expect_pattern(op, tag, LARGE);
@@ -83,7 +78,7 @@ CASE(send_that_has_completed)
 		struct op *op = send_pattern(node, OP_TSEND, 1, 1, SMALL);
 
 		node_await_count(node, node_counter(node, FI_SEND), 1);
-		cancel(op);
+		op_cancel(op);
 		WAIT(op);
 	} else {
 		expect_pattern(receive_blank(node, OP_TRECV, 1, SMALL), 1,
@@ -107,7 +102,7 @@ CASE(failure_not_yet_read)
 		node_progress(node);
 		test_pause(&turns, "the failures");
 	}
-	cancel(ops[1]);
+	op_cancel(ops[1]);
 	for (size_t i = 0; i < COUNT_OF(ops); i++)
 		EQUAL(op_status(ops[i]), i == 1 ? FI_ECANCELED : FI_ENOKEY);
 }

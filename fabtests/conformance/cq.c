@@ -275,7 +275,7 @@ TEST(cq, error_is_not_starved, 1, .weft_only = true)
 		POST(busy, OP_TRECV);
 		node_linger(busy, SETTLE / 10);
 		if (reads == 2)
-			OK(fi_cancel(&failing->ep->fid, op));
+			op_cancel(op);
 		completion = completion_next(busy, busy->rx);
 		if (completion.entry.err)
 			break;

@@ -8,18 +8,13 @@
 /* The promised bound, for a transport that must end the connection. */
 #define BOUND (2 + PROMPTLY)
 
-static void cancel(struct op *op)
-{
-	OK(fi_cancel(&op->node->ep->fid, op));
-}
-
 /* With a grant, a one-sided operation may succeed without the peer. */
 static void cancel_work(const struct work *work, bool granted)
 {
 	double start = test_seconds();
 
 	for (size_t i = 0; i < COUNT_OF(work->ops); i++)
-		cancel(work->ops[i]);
+		op_cancel(work->ops[i]);
 	for (size_t i = 0; i < COUNT_OF(work->ops); i++) {
 		struct op *op = work->ops[i];
 
@@ -58,7 +53,7 @@ static void with_a_stopped_peer(bool acquainted)
 		job_barrier();
 		node_linger(node, 5 * SETTLE);
 		for (size_t i = 0; i < COUNT_OF(ops); i++) {
-			cancel(ops[i]);
+			op_cancel(ops[i]);
 			if (!op_status(ops[i]))
 				buffer_check(ops[i]->buf,
 					     ops[i]->completion.entry.len,
@@ -97,7 +92,7 @@ CANCEL(waiting_for_a_server)
 	insert_service(node, 0, service);
 	op = send_pattern(node, OP_TSEND, 0, 1, SMALL);
 	node_linger(node, SETTLE);
-	cancel(op);
+	op_cancel(op);
 	EQUAL(op_status(op), FI_ECANCELED);
 }
 
@@ -120,7 +115,7 @@ CANCEL(waiting_for_credit)
 			sends[i] =
 				send_pattern(node, OP_TSEND, VICTIM, i, MEDIUM);
 		for (int i = SENDS / 2; i < SENDS; i += 2) {
-			cancel(sends[i]);
+			op_cancel(sends[i]);
 			EQUAL(op_status(sends[i]), FI_ECANCELED);
 		}
 		process_resume(VICTIM);
@@ -150,7 +145,7 @@ CANCEL(inject_that_awaits_delivery)
 	op = POST(node, OP_TSEND, .peer = VICTIM,
 		  .flags = FI_INJECT | FI_DELIVERY_COMPLETE);
 	node->expects_loss = true;
-	cancel(op);
+	op_cancel(op);
 	EQUAL(op_status(op), FI_ECANCELED);
 	process_resume(VICTIM);
 }
@@ -174,7 +169,7 @@ static void cancel_multi_receive(size_t size)
 	process_stop(VICTIM);
 	op = POST(node, OP_RECV, .flags = FI_MULTI_RECV,
 		  .buf = buffer_new(size), .len = size);
-	cancel(op);
+	op_cancel(op);
 	do
 		completion = completion_next(node, node->rx);
 	while (!(completion.entry.flags & FI_MULTI_RECV));

@@ -90,7 +90,7 @@ static void drop_the_peer(struct node *node)
 	tap_fail_after(0);
 	send = POST(node, OP_TSEND, .peer = VICTIM);
 	expect_failure(receive, "");
-	OK(fi_cancel(&node->ep->fid, send));
+	op_cancel(send);
 	CHECK(op_status(send));
 }
 

@@ -9,7 +9,6 @@
 enum {
 	WORD_ROOM = 64,
 	EXERCISE_TAG = 1000,
-
 	REPEATS = 4
 };
 

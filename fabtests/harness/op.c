@@ -144,6 +144,11 @@ struct op *op_post(struct node *node, const struct op *op)
 	return copy;
 }
 
+void op_cancel(struct op *op)
+{
+	OK(fi_cancel(&op->node->ep->fid, op));
+}
+
 int op_status(struct op *op)
 {
 	for (unsigned int turns = 0;

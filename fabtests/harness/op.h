@@ -82,6 +82,7 @@ ssize_t op_call(struct op *op);
 ssize_t op_try(struct node *node, struct op *op);
 /* The same for a copy of `op`, which must be accepted. */
 struct op *op_post(struct node *node, const struct op *op);
+void op_cancel(struct op *op);
 /* Waits for the completion, and returns its positive error code or 0. */
 int op_status(struct op *op);
 /* Waits for success, and checks the completion's flags. */

@@ -392,7 +392,7 @@ static CUresult queue(CUstream stream, const struct work *work)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	*queued = *work;
 	STAILQ_INSERT_TAIL(&stream->queue, queued, link);
-	if (!(work->to & work->from & DEVICE_BIT))
+	if (stream != &default_stream && !(work->to & work->from & DEVICE_BIT))
 		stand_in.host_bytes += work->size;
 	return CUDA_SUCCESS;
 }
@@ -405,10 +405,8 @@ static bool is_synced(CUdeviceptr pointer)
 
 static CUresult queue_by_default(const struct work *work)
 {
-	size_t host_bytes = stand_in.host_bytes;
 	CUresult result = queue(&default_stream, work);
 
-	stand_in.host_bytes = host_bytes;
 	if (is_synced(work->to) || (work->from && is_synced(work->from)))
 		run(&default_stream);
 	return result;

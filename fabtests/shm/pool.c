@@ -150,7 +150,6 @@ static void drop_and_churn(struct weft_iface *hub, struct pair *dropped)
 
 	mock_flood(&dropped->a, SHM_CHUNK);
 	mock_disconnect(&dropped->a);
-
 	pair_open(&other, hub);
 	other.a.sent = other.b.received = 100;
 	for (int round = 0; round < 3; round++) {

@@ -243,7 +243,6 @@ static int run_batch(struct weft_conn *conn)
 
 static int start_probe(struct weft_conn *conn)
 {
-
 	int code, tries = 0;
 
 	conn->probe = message_new(sizeof(uint64_t));

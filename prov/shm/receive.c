@@ -71,7 +71,6 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 
 	if (chunk >= SHM_CHUNKS)
 		return reject(conn, "a payload lies outside the pool");
-
 	if (unlikely(!conn->has_visited))
 		shm_pool_note_visit(conn);
 	fetch(conn->home->pool[chunk], length);

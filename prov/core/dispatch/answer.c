@@ -334,7 +334,6 @@ void weft_answer_read(struct weft_station *station, struct weft_link *link)
 		hung_up(peer, ret, why);
 	else if (peer && link->note.type == WEFT_NOTE_OFFER)
 		handle_offer(peer);
-
 	else if (peer && !weft_peer_handle_note(peer))
 		hung_up(peer, -FI_ECONNABORTED, "it sent garbage");
 	else if (!peer && !ret && link->local &&

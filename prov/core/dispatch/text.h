@@ -12,8 +12,8 @@ enum {
 struct weft_uri {
 	const char *node, *service; /* in `text`, or NULL */
 	uint64_t endpoint;	    /* 0 in a chosen name */
-	struct weft_name
-		whole; /* if its job is not 0, the text leaves nothing out */
+	/* If its job is not 0, the text leaves nothing out. */
+	struct weft_name whole;
 	char text[WEFT_URI_SIZE];
 };
 

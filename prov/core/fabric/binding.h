@@ -77,10 +77,9 @@ struct weft_av {
 
 struct weft_cq {
 	struct fid_cq fid;
-
 	struct weft_idle idle;
-	unsigned int
-		unpolled; /* reads of `hub.sole` that found entries waiting */
+	/* Reads of `hub.sole` that found entries waiting. */
+	unsigned int unpolled;
 	size_t entry_size;
 	struct weft_hub hub;
 	struct weft_waiter waiter;

@@ -108,7 +108,6 @@ WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_member *member,
 				void *out, size_t count, fi_addr_t *sources,
 				size_t entry_size)
 {
-
 	int found = weft_progress(member->engine);
 
 	if (!weft_ring_empty(&member->ring)) {

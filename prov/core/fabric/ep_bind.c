@@ -67,7 +67,6 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		  &cq->waiter, &member);
 	if (ret)
 		return ret;
-
 	weft_lock_seize(&ep->engine.lock);
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
 		if (!(flags & sides[side]))

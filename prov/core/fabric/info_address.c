@@ -13,7 +13,6 @@
 
 enum {
 	SOCKADDR_IP = 17, /* libfabric 2's FI_SOCKADDR_IP */
-	NODE_SIZE = 320,
 };
 
 /* A name whose version is 0 was not given. */
@@ -56,7 +55,7 @@ static bool resolve(const struct weft_query *query, uint32_t format,
 static bool import(const char *field, uint32_t format, const void *address,
 		   size_t size, struct weft_name *name)
 {
-	char asked[NODE_SIZE];
+	char asked[WEFT_URI_SIZE];
 
 	if (!address || weft_name_import(format, address, size, name))
 		return true;

@@ -136,7 +136,6 @@ void weft_arrival_peek(struct weft_engine *engine,
 	struct weft_arrival *arrival;
 
 	weft_progress(engine);
-
 	arrival = weft_matcher_find_arrival(matcher, &wanted);
 	if (!arrival) {
 		report_miss(engine, receive, source);

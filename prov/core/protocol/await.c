@@ -2,7 +2,6 @@
 
 #include "protocol/emit.h"
 #include "protocol/grant.h"
-
 #include "protocol/progress.h"
 #include "protocol/use.h"
 

@@ -26,7 +26,6 @@ static struct weft_op *op_of(struct weft_keyed *keyed)
 
 static void add(struct weft_engine *engine, struct weft_op *op)
 {
-
 	if (op->kind > WEFT_OP_ATOMIC || !op->context || op->cancelled_at ||
 	    op->detached)
 		return;
@@ -44,10 +43,7 @@ static void add_receive(struct weft_match *match, void *engine)
 
 static void add_channel(struct weft_channel *channel)
 {
-	struct weft_ops *queues[] = {&channel->awaiting,  &channel->flushing,
-				     &channel->unflushed, &channel->inflight,
-				     &channel->streams,	  &channel->leaving,
-				     &channel->held,	  &channel->posted};
+	struct weft_ops *queues[] = WEFT_CHANNEL_QUEUES(channel);
 	struct weft_op *op;
 
 	for (size_t i = 0; i < weft_count(queues); i++)

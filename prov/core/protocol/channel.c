@@ -198,7 +198,7 @@ void weft_channel_post(struct weft_op *op)
 	if (likely(weft_channel_is_clear(channel)) && start(op) == WEFT_DONE)
 		return;
 	weft_op_move(op, &channel->posted);
-	channel->quick_below = channel->complete_below = 0;
+	weft_channel_close_quick_path(channel);
 	weft_channel_stir(channel);
 }
 
@@ -219,16 +219,13 @@ void weft_channel_restart(struct weft_op *op)
 	weft_op_move(op, NULL);
 	op->queue = &channel->posted;
 	TAILQ_INSERT_HEAD(&channel->posted, op, link);
-	channel->quick_below = channel->complete_below = 0;
+	weft_channel_close_quick_path(channel);
 	weft_channel_stir(channel);
 }
 
 void weft_channel_abandon(struct weft_channel *channel, int status)
 {
-	struct weft_ops *queues[] = {&channel->awaiting,  &channel->flushing,
-				     &channel->unflushed, &channel->inflight,
-				     &channel->streams,	  &channel->leaving,
-				     &channel->held,	  &channel->posted};
+	struct weft_ops *queues[] = WEFT_CHANNEL_QUEUES(channel);
 
 	for (size_t i = 0; i < weft_count(queues); i++)
 		while (!TAILQ_EMPTY(queues[i]))

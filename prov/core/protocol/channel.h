@@ -63,7 +63,6 @@ struct weft_channel {
 	size_t atomics; /* native ones under way */
 	bool serial;	/* one of them must end before the next starts */
 	uint32_t owed;	/* plain successes not yet replied to */
-
 	int one_sided_error;
 
 	size_t eager_limit, max_frame;
@@ -74,8 +73,8 @@ struct weft_channel {
 	bool peer_full, told_full;
 	int64_t window, withheld, credit_step;
 	uint64_t peer_window;
-	uint64_t
-		horizon; /* the peer sends no credit before `spent` gets here */
+	/* The peer sends no credit before `spent` gets here. */
+	uint64_t horizon;
 	struct weft_multimap offered; /* its kept offers, by their id */
 	size_t serving;		      /* its long reads and writes */
 	struct weft_quota quotas[WEFT_RATIONED];
@@ -87,7 +86,6 @@ struct weft_channel {
 	struct weft_pace pace;
 
 	struct weft_grant *grants;
-
 	struct weft_gate *own_gate;
 	struct weft_multimap holders; /* by key */
 	char *shape;		      /* the encoding received so far */
@@ -97,6 +95,15 @@ struct weft_channel {
 	TAILQ_ENTRY(weft_channel) busy_link;
 	LIST_ENTRY(weft_channel) starved_link;
 };
+
+/* An initialiser that lists all of a channel's queues of operations. */
+#define WEFT_CHANNEL_QUEUES(channel)                                           \
+	{                                                                      \
+		&(channel)->awaiting, &(channel)->flushing,                    \
+			&(channel)->unflushed, &(channel)->inflight,           \
+			&(channel)->streams, &(channel)->leaving,              \
+			&(channel)->held, &(channel)->posted                   \
+	}
 
 static inline struct weft_channel *weft_channel_of(struct weft_peer *peer)
 {
@@ -134,6 +141,12 @@ static inline bool weft_channel_is_clear(const struct weft_channel *channel)
 	return weft_channel_is_ready(channel) &&
 	       TAILQ_EMPTY(&channel->posted) &&
 	       STAILQ_EMPTY(&channel->deferred);
+}
+
+/* Something is queued, so no message may go straight to the transport. */
+static inline void weft_channel_close_quick_path(struct weft_channel *channel)
+{
+	channel->quick_below = channel->complete_below = 0;
 }
 
 /* Recomputes `quick_below`, `complete_below`, `source` and `wary`. */

@@ -16,8 +16,6 @@
 #define CLOSE_PATIENCE (5 * WEFT_SECOND)
 #define EXIT_PATIENCE (2 * WEFT_SECOND)
 #define MOMENT (200 * WEFT_MS)
-/* At exit, a signal handler may have interrupted the lock's holder. */
-#define LOCK_PATIENCE (200 * WEFT_MS)
 
 struct departure {
 	bool closing;
@@ -147,9 +145,9 @@ void weft_depart(struct weft_engine *engine, bool closing,
 	struct departure departure = {.closing = closing};
 	uint64_t lost_before = 0, state = 0, headway_at = 0, since = 0;
 
-	while (weft_lock_seize_by(&engine->lock,
-				  closing ? WEFT_NEVER
-					  : weft_now() + LOCK_PATIENCE)) {
+	while (weft_lock_seize_by(
+		&engine->lock,
+		closing ? WEFT_NEVER : weft_now() + WEFT_EXIT_LOCK_PATIENCE)) {
 		uint64_t now = weft_now();
 		bool done;
 		int found = 0;

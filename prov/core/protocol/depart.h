@@ -5,6 +5,9 @@
 
 #include "protocol/engine.h"
 
+/* At exit, a signal handler may have interrupted the lock's holder. */
+#define WEFT_EXIT_LOCK_PATIENCE (200 * WEFT_MS)
+
 /* Waits while the peers make headway, taking the lock as it needs.  What is
  * left undelivered is reported on standard error and, if it is given, in
  * `ring`. */

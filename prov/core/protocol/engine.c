@@ -24,7 +24,6 @@ static void free_parts(struct weft_engine *engine)
 	weft_matcher_destroy(&engine->matchers[0]);
 	weft_matcher_destroy(&engine->matchers[1]);
 	weft_pool_destroy(&engine->ops);
-
 	free(engine->bounce);
 	free(engine->slots);
 	free(engine->key_uses);
@@ -46,7 +45,6 @@ int weft_engine_init(struct weft_engine *engine, struct weft_realm *realm,
 	engine->quick_rx = &no_room;
 	weft_pool_init(&engine->ops, sizeof(struct weft_op));
 	TAILQ_INIT(&engine->busy);
-
 	engine->client.serve = weft_progress_serve;
 	station->hooks = &weft_life_hooks;
 	station->host = &weft_host;
@@ -173,7 +171,6 @@ void weft_engine_close(struct weft_engine *engine)
 	pthread_mutex_lock(&realm->mutex);
 	weft_lock_seize(&engine->lock);
 	LIST_REMOVE(engine, link);
-
 	lose_peers(engine);
 	pthread_mutex_unlock(&realm->mutex);
 	if (realm->settings.stats)

@@ -74,9 +74,8 @@ struct weft_engine {
 	size_t index_life; /* posts until `by_context` is given up; 0: it is */
 	uint64_t cancel_due;
 
-	uint64_t lost; /* messages reported lost, that had no completion to fail
-			*/
-
+	/* Messages reported lost, that had no completion to fail. */
+	uint64_t lost;
 	struct weft_ledger ledger;
 
 	uint32_t *key_uses;	       /* see grant.c */
@@ -96,8 +95,8 @@ struct weft_engine {
 	uint64_t seen_polls, seen_at;
 	uint64_t tick, watched_at, backoff, age_due;
 	uint32_t age;
-	atomic_bool
-		acknowledges; /* a connection has needed weft_stream_sweep */
+	/* A connection has needed weft_stream_sweep. */
+	atomic_bool acknowledges;
 	uint64_t sweep_due;
 
 	struct weft_station station;

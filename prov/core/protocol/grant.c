@@ -219,7 +219,6 @@ static void map(struct weft_channel *channel, struct weft_grant *grant)
 	if (weft_channel_is_self(channel)) {
 		channel->gate = channel->own_gate;
 		grant->mapped = (char *)(uintptr_t)grant->remote;
-
 		return;
 	}
 	if (!weft_peer_take_parcel(&channel->peer, &parcel))

@@ -17,8 +17,8 @@ enum {
 struct weft_grant {
 	uint64_t key;
 	char *mapped;
-	struct weft_peer_file
-		*mapping; /* that holds it, unless it is our own */
+	/* What holds `mapped`, unless the region is our own. */
+	struct weft_peer_file *mapping;
 	struct weft_bounds bounds;
 	struct weft_words words;
 	struct weft_key *native;

@@ -16,8 +16,8 @@
 #include "base/multimap.h"
 
 enum {
-	WEFT_SCAN_MAX =
-		64, /* entries passed over before a chain counts as long */
+	/* Entries passed over before a chain counts as long. */
+	WEFT_SCAN_MAX = 64,
 	WEFT_INDEXES_MAX = 16,
 };
 
@@ -25,8 +25,8 @@ enum {
 struct weft_match {
 	union {
 		TAILQ_ENTRY(weft_match) link; /* in a table */
-		struct weft_keyed
-			keyed; /* its key is 0 unless in `by_pattern` */
+		/* Its key is 0 unless it is in `by_pattern`. */
+		struct weft_keyed keyed;
 	};
 	uint64_t tag, ignore;
 	struct weft_channel *source; /* NULL: any */
@@ -74,8 +74,8 @@ struct weft_matcher {
 	struct weft_table posted;
 	size_t quick_below; /* for posted.count; 0 while watched */
 	uint64_t order;
-	struct weft_multimap
-		by_pattern; /* the receives that are not in `posted` */
+	/* The receives that are not in `posted`. */
+	struct weft_multimap by_pattern;
 	struct weft_arrivals by_age;
 	struct weft_table early;
 

@@ -53,12 +53,20 @@ int weft_op_copy_buffer(struct weft_op *op)
 	return ret;
 }
 
-static void release_holdings(struct weft_op *op)
+void weft_op_conceal(struct weft_op *op)
 {
 	const struct weft_route *route = op->channel->peer.route;
 
 	if (op->exposed)
 		route->ops.conceal(route->iface, op->exposed);
+	op->exposed = NULL;
+}
+
+static void release_holdings(struct weft_op *op)
+{
+	const struct weft_route *route = op->channel->peer.route;
+
+	weft_op_conceal(op);
 	if (op->unpacked)
 		route->ops.release(route->iface, op->unpacked);
 	if (op->grant)
@@ -149,12 +157,9 @@ static void conclude(struct weft_op *op, int status)
 void weft_op_detach(struct weft_op *op)
 {
 	struct weft_channel *channel = op->channel;
-	const struct weft_route *route = channel->peer.route;
 
 	weft_buffer_finish(&op->buffer);
-	if (op->exposed)
-		route->ops.conceal(route->iface, op->exposed);
-	op->exposed = NULL;
+	weft_op_conceal(op);
 	conclude(op, -FI_ECANCELED);
 	op->detached = true;
 	op->parent = NULL;

@@ -135,6 +135,8 @@ struct weft_op *weft_op_find(struct weft_channel *channel, uint64_t id,
 int weft_op_make_room(struct weft_op *op, size_t size);
 /* Makes it independent of the application's buffer. */
 int weft_op_copy_buffer(struct weft_op *op);
+/* Ends the peer's access to its buffer, if it was exposed. */
+void weft_op_conceal(struct weft_op *op);
 void weft_op_free(struct weft_engine *engine, struct weft_op *op);
 /* Reports it as cancelled, and leaves it `detached`. */
 void weft_op_detach(struct weft_op *op);

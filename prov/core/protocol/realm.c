@@ -1,11 +1,8 @@
 #include "protocol/realm.h"
 
 #include "base/fork.h"
-#include "dispatch/text.h"
 #include "protocol/depart.h"
 #include "protocol/progress.h"
-
-#define LOCK_PATIENCE (200 * WEFT_MS)
 
 static pthread_mutex_t realms_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, weft_realm) realms;
@@ -87,7 +84,7 @@ static void depart(struct weft_realm *realm)
 			weft_depart(engine, false, NULL);
 	LIST_FOREACH(engine, &realm->engines, link) {
 		if (!weft_lock_seize_by(&engine->lock,
-					weft_now() + LOCK_PATIENCE))
+					weft_now() + WEFT_EXIT_LOCK_PATIENCE))
 			continue;
 		engine->exiting = true;
 		weft_progress_tether(engine);
@@ -98,7 +95,7 @@ static void depart(struct weft_realm *realm)
 /* Exit may have been called with any lock held. */
 static bool lock_at_exit(pthread_mutex_t *mutex)
 {
-	uint64_t deadline = weft_now() + LOCK_PATIENCE;
+	uint64_t deadline = weft_now() + WEFT_EXIT_LOCK_PATIENCE;
 
 	while (pthread_mutex_trylock(mutex)) {
 		if (weft_now() > deadline)

@@ -7,7 +7,7 @@
 #include "protocol/transfer.h"
 
 /* The receive, with what weft_receive_post_quickly leaves out. */
-static struct weft_op *unfold(struct weft_match *match)
+struct weft_op *weft_receive_unfold(struct weft_match *match)
 {
 	struct weft_op *op = weft_receive_of(match);
 
@@ -16,11 +16,6 @@ static struct weft_op *unfold(struct weft_match *match)
 		weft_buffer_set(&op->buffer, weft_buffer_base(&op->buffer),
 				(size_t)op->quick_room);
 	return op;
-}
-
-struct weft_op *weft_receive_unfold(struct weft_match *match)
-{
-	return unfold(match);
 }
 
 void weft_receive_watch(struct weft_engine *engine)
@@ -175,7 +170,8 @@ void weft_receive_on_frame(struct weft_channel *channel,
 					  channel);
 	if (!match) {
 		weft_arrival_keep(channel, matcher, frame);
-	} else if ((op = assign(channel, unfold(match), frame, &used_up))) {
+	} else if ((op = assign(channel, weft_receive_unfold(match), frame,
+				&used_up))) {
 		if (used_up)
 			weft_matcher_unpost(matcher, match);
 		fill(channel, op, frame);
@@ -346,7 +342,7 @@ static void sweep_one(struct weft_match *match, void *argument)
 	const struct sweep *sweep = argument;
 
 	if (!sweep->source || match->source == sweep->source)
-		weft_receive_withdraw(sweep->engine, unfold(match),
+		weft_receive_withdraw(sweep->engine, weft_receive_unfold(match),
 				      sweep->status);
 }
 

@@ -78,7 +78,7 @@ WEFT_INLINE bool weft_receive_post_quickly(struct weft_engine *engine,
 	op->match.order = matcher->order++;
 	op->quick_room = (ptrdiff_t)length;
 	op->buffer.iov[0].iov_base =
-		bytes; /* receive.c's unfold() does the rest */
+		bytes; /* weft_receive_unfold does the rest */
 	weft_table_insert(&matcher->posted, &op->match);
 	return true;
 }

@@ -60,7 +60,7 @@ static int hold(struct weft_op *op)
 	if (op->queue == &channel->held)
 		return WEFT_WAIT;
 	weft_op_move(op, &channel->held);
-	channel->quick_below = channel->complete_below = 0;
+	weft_channel_close_quick_path(channel);
 	return WEFT_DONE;
 }
 

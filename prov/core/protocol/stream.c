@@ -102,10 +102,14 @@ bool weft_stream_may_resume(const struct weft_channel *channel)
 	       (leaving == WEFT_STAYING || leaving == WEFT_DISCONNECTED);
 }
 
+static uint64_t settled(const struct weft_stream *stream)
+{
+	return weft_max(stream->acknowledged, stream->reported);
+}
+
 static bool has_ping_unanswered(const struct weft_stream *stream)
 {
-	return stream->pinged >
-	       weft_max(stream->acknowledged, stream->reported);
+	return stream->pinged > settled(stream);
 }
 
 /* Updates stream.left.  Returns false if only the peer's reply can raise it. */
@@ -258,28 +262,23 @@ struct weft_farewell weft_stream_farewell(struct weft_channel *channel,
 		weft_stream_received(channel)};
 }
 
-/* Of the messages after `settled`, those that have been completed. */
-static uint64_t count_completed(struct weft_channel *channel, uint64_t settled)
+/* Of the messages after `number`, those that have been completed. */
+static uint64_t count_completed(struct weft_channel *channel, uint64_t number)
 {
 	struct weft_ops *queues[] = {&channel->leaving, &channel->awaiting,
 				     &channel->inflight};
-	uint64_t count = weft_stream_sent(channel) - settled;
+	uint64_t count = weft_stream_sent(channel) - number;
 	struct weft_op *op;
 
 	for (size_t i = 0; count && i < weft_count(queues); i++) {
 		TAILQ_FOREACH_REVERSE(op, queues[i], weft_ops, link)
 		{
-			if (op->kind == WEFT_OP_SEND && op->number <= settled)
+			if (op->kind == WEFT_OP_SEND && op->number <= number)
 				break;
 			count -= op->kind == WEFT_OP_SEND;
 		}
 	}
 	return count;
-}
-
-static uint64_t settled(const struct weft_stream *stream)
-{
-	return weft_max(stream->acknowledged, stream->reported);
 }
 
 bool weft_stream_is_settled(const struct weft_channel *channel)

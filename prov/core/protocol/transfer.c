@@ -78,7 +78,6 @@ static size_t describe(struct weft_op *op, struct weft_wire_range *range)
 int weft_transfer_offer(struct weft_op *op, struct weft_header header)
 {
 	struct weft_channel *channel = op->channel;
-	const struct weft_route *route = channel->peer.route;
 	struct {
 		struct weft_wire_event event;
 		struct weft_wire_range range;
@@ -94,9 +93,7 @@ int weft_transfer_offer(struct weft_op *op, struct weft_header header)
 	if (op->kind == WEFT_OP_SERVE) {
 		weft_emit_control(channel, header, payload, size);
 	} else if (weft_emit(channel, header, payload, size)) {
-		if (op->exposed)
-			route->ops.conceal(route->iface, op->exposed);
-		op->exposed = NULL;
+		weft_op_conceal(op);
 		return WEFT_RETRY;
 	}
 	op->role = WEFT_ROLE_SOURCE;
