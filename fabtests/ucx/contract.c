@@ -254,13 +254,13 @@ static void a_cut_peer_can_no_longer_write(void **state)
 }
 
 /* Returns whether both had a frame before `leaver` left. */
-static bool leave_after(unsigned int turns, uint32_t order,
+static bool leave_after(void (*start)(void), unsigned int turns, uint32_t order,
 			struct weft_peer *leaver, struct weft_peer *stayer)
 {
 	const struct weft_header header = {{0}};
 	bool met;
 
-	start_pair();
+	start();
 	for (unsigned int turn = 0; turn < turns; turn++) {
 		struct weft_peer *side = order >> turn % 32 & 1 ? &near : &far;
 
@@ -292,7 +292,7 @@ static size_t count_descriptors(void)
 }
 
 /* UCX 1.13 has assertions that would end the process. */
-static void a_peer_may_leave_at_each_step_of_connecting(void **state)
+static void leave_at_each_step(void (*start)(void))
 {
 	static const uint32_t orders[] = {0x55555555, 0x8e38e38e};
 	size_t descriptors = count_descriptors();
@@ -300,12 +300,47 @@ static void a_peer_may_leave_at_each_step_of_connecting(void **state)
 	for (size_t i = 0; i < COUNT(orders); i++) {
 		unsigned int turns = 0;
 
-		while (leave_after(turns, orders[i], &near, &far) +
-			       leave_after(turns, orders[i], &far, &near) ==
+		while (leave_after(start, turns, orders[i], &near, &far) +
+			       leave_after(start, turns, orders[i], &far,
+					   &near) ==
 		       0)
 			assert_in_range(turns++, 0, 1000);
 	}
 	assert_int_equal(count_descriptors(), descriptors);
+}
+
+static void a_peer_may_leave_at_each_step_of_connecting(void **state)
+{
+	leave_at_each_step(start_pair);
+}
+
+/* In the first handshake only `side` connects. */
+static void start_after_a_false_start(struct weft_peer *side,
+				      const struct weft_peer *other)
+{
+	prepare_pair(NULL);
+	start_side(side, other);
+	for (int i = 0; i < 8; i++) {
+		usleep(200);
+		poll_both();
+	}
+	start_pair_again();
+}
+
+static void start_with_near_ahead(void)
+{
+	start_after_a_false_start(&near, &far);
+}
+
+static void start_with_far_ahead(void)
+{
+	start_after_a_false_start(&far, &near);
+}
+
+static void a_peer_may_leave_at_each_step_of_a_second_try(void **state)
+{
+	leave_at_each_step(start_with_near_ahead);
+	leave_at_each_step(start_with_far_ahead);
 }
 
 /* Far connects only after near has given up, and near's worker lives on. */
@@ -417,6 +452,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test_setup_teardown(a_damaged_offer_is_refused,
 						prepare_pair, close_pair),
 		cmocka_unit_test(a_peer_may_leave_at_each_step_of_connecting),
+		cmocka_unit_test(a_peer_may_leave_at_each_step_of_a_second_try),
 		cmocka_unit_test(a_peer_may_give_up_before_we_connect),
 		cmocka_unit_test(closing_in_the_middle_of_a_frame),
 		cmocka_unit_test(mmap_is_not_patched),

@@ -117,12 +117,18 @@ void load_transport(const char *path)
 		pattern[i] = (uint8_t)(i * 7 + i / 251);
 }
 
+static void prepare_conn(struct weft_peer *side)
+{
+	side->failed = false;
+	must(ucx->prepare(side->iface, side, &side->offer, &side->conn, why));
+}
+
 static void prepare(struct weft_peer *side)
 {
 	*side = (struct weft_peer){.route.epoll = epoll_create1(0)};
 	must(ucx->open(&side->route, (uintptr_t)side, &info, &side->iface,
 		       why));
-	must(ucx->prepare(side->iface, side, &side->offer, &side->conn, why));
+	prepare_conn(side);
 }
 
 int prepare_pair(void **state)
@@ -140,6 +146,16 @@ void start_side(struct weft_peer *side, const struct weft_peer *other)
 void start_pair(void)
 {
 	prepare_pair(NULL);
+	start_side(&near, &far);
+	start_side(&far, &near);
+}
+
+void start_pair_again(void)
+{
+	disconnect(&near);
+	disconnect(&far);
+	prepare_conn(&near);
+	prepare_conn(&far);
 	start_side(&near, &far);
 	start_side(&far, &near);
 }

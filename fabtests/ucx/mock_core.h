@@ -45,6 +45,8 @@ int close_pair(void **state);
 void start_side(struct weft_peer *side, const struct weft_peer *other);
 /* Prepares and connects both, but polls neither. */
 void start_pair(void);
+/* The same on the interfaces that they have, after disconnecting. */
+void start_pair_again(void);
 void disconnect(struct weft_peer *side);
 void close_side(struct weft_peer *side);
 int poll_side(struct weft_peer *side);

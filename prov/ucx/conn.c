@@ -91,6 +91,47 @@ static ucs_status_t create_endpoint(struct weft_conn *conn,
 	return ucp_ep_create(worker->handle, &params, ep);
 }
 
+static ucs_status_t create_endpoints(struct weft_conn *conn,
+				     const struct ucx_remote *remote)
+{
+	struct weft_iface *iface = conn->iface;
+	bool self = remote->endpoint == iface->endpoint;
+	ucs_status_t status = create_endpoint(conn, iface->workers,
+					      remote->address, &conn->ep);
+
+	if (status != UCS_OK)
+		return status;
+	conn->count->made++;
+	ucx_lane_identify(conn);
+	if (!self)
+		conn->connecting = ucx_connecting_start(conn, conn->ep);
+	if (iface->worker_count == 1 &&
+	    remote->atomic_address == remote->address) {
+		conn->atomic_ep = conn->ep;
+		return UCS_OK;
+	}
+	status = create_endpoint(conn, ucx_atomic_worker(iface),
+				 remote->atomic_address, &conn->atomic_ep);
+	if (status == UCS_OK && !self && conn->lane == UCX_LANE_TCP)
+		conn->atomic_connecting =
+			ucx_connecting_start(conn, conn->atomic_ep);
+	return status;
+}
+
+/* Makes endpoints only to be counted: see partner.c. */
+static ucs_status_t add_spare(const struct weft_conn *conn,
+			      const struct ucx_remote *remote)
+{
+	struct weft_conn *spare = calloc(1, sizeof(*spare));
+
+	if (!spare)
+		return UCS_ERR_NO_MEMORY;
+	spare->iface = conn->iface;
+	spare->count = conn->count;
+	LIST_INSERT_HEAD(&conn->iface->abandoned, spare, link);
+	return create_endpoints(spare, remote);
+}
+
 int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		char *why)
 {
@@ -98,37 +139,27 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	struct ucx_remote remote;
 	ucs_status_t status;
 
-	if (!ucx_offer_read(offer, &remote)) {
+	if (!ucx_offer_read(conn, offer, &remote)) {
 		snprintf(why, WEFT_REASON_SIZE,
 			 "the peer's offer is damaged, or from another "
 			 "version of Weft");
 		return -FI_EINVAL;
 	}
 	ucx_log_forget();
-	status = create_endpoint(conn, iface->workers, remote.address,
-				 &conn->ep);
+	conn->count = ucx_partner_count(iface, remote.endpoint);
+	status = conn->count ? UCS_OK : UCS_ERR_NO_MEMORY;
+	while (status == UCS_OK && ucx_partner_lag(conn, &remote))
+		status = add_spare(conn, &remote);
+	if (status == UCS_OK)
+		status = create_endpoints(conn, &remote);
 	if (status != UCS_OK)
 		return ucx_explain(status, "UCX cannot reach the peer", why);
 
 	conn->remote_id = remote.conn;
-	ucx_lane_identify(conn);
 	ucx_expect_second(iface);
 	if (remote.endpoint != iface->endpoint)
 		ucx_opening_start(conn, remote.endpoint < iface->endpoint);
 	ucx_host->need_poll(iface->route);
-
-	if (iface->worker_count == 1 &&
-	    remote.atomic_address == remote.address) {
-		conn->atomic_ep = conn->ep;
-		return 0;
-	}
-	status = create_endpoint(conn, ucx_atomic_worker(iface),
-				 remote.atomic_address, &conn->atomic_ep);
-	if (status != UCS_OK)
-		return ucx_explain(status, "UCX cannot reach the peer", why);
-	if (conn->opening && conn->lane == UCX_LANE_TCP)
-		conn->atomic_connecting =
-			ucx_connecting_start(conn, conn->atomic_ep);
 	return 0;
 }
 
@@ -240,6 +271,8 @@ void ucx_disconnect(struct weft_conn *conn)
 	ucx_opening_end(conn);
 	drop_requests(conn);
 	ucx_frames_discard(conn);
+	if (conn->lane != UCX_LANE_RDMA && !conn->heard)
+		ucx_partner_doubt(iface, conn->count);
 	LIST_INSERT_HEAD(&iface->abandoned, conn, link);
 	destroy_abandoned(iface);
 }

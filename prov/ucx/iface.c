@@ -144,6 +144,7 @@ void ucx_close(struct weft_iface *iface)
 	ucx_log_release();
 	ucx_request_free_all(&iface->orphans);
 	ucx_conns_forget(iface);
+	ucx_partners_free(iface);
 	free(iface);
 }
 

@@ -58,6 +58,8 @@ ucs_status_t ucx_offer_write(const struct weft_conn *conn,
 		.workers = conn->iface->worker_count,
 	};
 
+	for (size_t i = 0; i < UCX_MAX_DOUBTED && conn->iface->doubted[i]; i++)
+		head.doubted[i] = *conn->iface->doubted[i];
 	offer->length = sizeof(head);
 	for (size_t i = 0; i < head.workers; i++) {
 		ucp_worker_h worker = conn->iface->workers[i].handle;
@@ -77,7 +79,8 @@ ucs_status_t ucx_offer_write(const struct weft_conn *conn,
 	return UCS_OK;
 }
 
-bool ucx_offer_read(const struct weft_offer *offer, struct ucx_remote *remote)
+bool ucx_offer_read(const struct weft_conn *conn,
+		    const struct weft_offer *offer, struct ucx_remote *remote)
 {
 	struct ucx_offer head;
 	size_t at = sizeof(head);
@@ -104,5 +107,9 @@ bool ucx_offer_read(const struct weft_offer *offer, struct ucx_remote *remote)
 	}
 	remote->endpoint = head.endpoint;
 	remote->conn = head.conn;
+	remote->made = 0;
+	for (size_t i = 0; i < UCX_MAX_DOUBTED; i++)
+		if (head.doubted[i].endpoint == conn->iface->endpoint)
+			remote->made = head.doubted[i].made;
 	return at == offer->length;
 }

@@ -48,7 +48,6 @@ void ucx_opening_start(struct weft_conn *conn, bool leads)
 	conn->opening = conn->blocked = true;
 	LIST_INSERT_HEAD(&conn->iface->opening, conn, link);
 	conn->iface->unfinished++;
-	conn->connecting = ucx_connecting_start(conn, conn->ep);
 }
 
 void ucx_opening_end(struct weft_conn *conn)

@@ -72,7 +72,8 @@ struct weft_conn {
 	struct ucx_early_frame *early;
 
 	struct weft_iface *iface;
-	ucp_ep_h atomic_ep; /* may be `ep` */
+	ucp_ep_h atomic_ep;	 /* may be `ep` */
+	struct ucx_count *count; /* from ucx_connect on */
 	uint16_t id;
 	enum ucx_lane lane;
 	size_t bulk_min;
@@ -117,6 +118,9 @@ struct weft_iface {
 	struct ucx_requests orphans;
 	struct weft_memory *exposed; /* by id */
 	uint64_t last_exposed;
+	struct ucx_partner *partners; /* by endpoint */
+	const struct ucx_count *doubted[UCX_MAX_DOUBTED];
+	size_t doubts; /* ever */
 	bool flushing_worker;
 	int timer_fd;
 	int watched[UCX_MAX_WORKERS]; /* event_fds or the timer; -1 for none */
@@ -176,13 +180,27 @@ static inline void ucx_use_atomics(struct weft_iface *iface)
 /* What a peer's offer says.  The addresses point into it. */
 struct ucx_remote {
 	uint64_t endpoint;
+	uint64_t made; /* its UCP endpoints to us, or 0 if it does not say */
 	uint16_t conn;
 	const ucp_address_t *address, *atomic_address;
 };
 
 ucs_status_t ucx_offer_write(const struct weft_conn *conn,
 			     struct weft_offer *offer);
-bool ucx_offer_read(const struct weft_offer *offer, struct ucx_remote *remote);
+bool ucx_offer_read(const struct weft_conn *conn,
+		    const struct weft_offer *offer, struct ucx_remote *remote);
+
+/* partner.c */
+
+/* NULL without memory. */
+struct ucx_count *ucx_partner_count(struct weft_iface *iface,
+				    uint64_t endpoint);
+/* That peer may have made no endpoint to match our last. */
+void ucx_partner_doubt(struct weft_iface *iface, const struct ucx_count *count);
+/* How many endpoints the peer is ahead. */
+uint64_t ucx_partner_lag(const struct weft_conn *conn,
+			 const struct ucx_remote *remote);
+void ucx_partners_free(struct weft_iface *iface);
 
 /* conn.c */
 int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,

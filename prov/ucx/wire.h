@@ -20,6 +20,15 @@ enum {
 	UCX_MAX_WORKERS = 2
 }; /* the first carries data, the last atomics */
 
+enum {
+	UCX_MAX_DOUBTED = 16
+};
+
+/* How many UCP endpoints have been made to a peer: see partner.c. */
+struct ucx_count {
+	uint64_t endpoint, made;
+};
+
 /* For each worker there follow its whole address, then its address on networks
  * alone. */
 struct ucx_offer {
@@ -33,9 +42,11 @@ struct ucx_offer {
 	struct {
 		uint16_t whole, network;
 	} lengths[UCX_MAX_WORKERS];
+	struct ucx_count
+		doubted[UCX_MAX_DOUBTED]; /* peers that may be behind */
 };
 
-_Static_assert(sizeof(struct ucx_offer) == 40, "no padding");
+_Static_assert(sizeof(struct ucx_offer) == 296, "no padding");
 
 /* UCX's key follows, for each worker that has mapped the memory. */
 struct ucx_packed_key {
