@@ -41,8 +41,10 @@ ABSENCE(retrying_ends)
 	node = OPEN(.caps = ALL_CAPS);
 	node->expects_loss = true;
 	insert_service(node, 0, service);
-	for (; !node->lost_sends; accepted++)
+	for (; !node->lost_sends; accepted++) {
 		OK(op_try(node, &inject));
+		op_collect(node);
+	}
 	await_loss(node, &node->lost_sends, accepted);
 	EQUAL(node->lost_sends, accepted);
 }
