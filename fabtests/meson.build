@@ -24,25 +24,24 @@ foreach name, transport : transports
   libraries += transport
 endforeach
 
-# The defaults, and the settings of a tuned MPI.  The folders of the other
-# transports run the same program.
-foreach name, options : {
-  'shm': [],
-  'shm-one-thread': ['--threading', 'domain', '--progress', 'manual'],
-}
-  test(name, conformance,
-    args: ['--tap', '--transport', 'shm', options],
+subdir('scaling')
+subdir('fast')
+
+# The folders of the other transports run the same program.
+foreach name, mode : conformance_modes
+  slow = 'WEFT_TEST_NO_FAST_PATHS' in mode['env']
+  test('shm' + name, conformance,
+    args: ['--tap', '--transport', 'shm', mode['args']],
     protocol: 'tap',
-    env: test_env,
-    depends: libraries,
-    suite: ['shm', 'conformance', 'sanitize'],
+    env: test_env + mode['env'],
+    depends: [libraries, slow ? slow_provider : []],
+    suite: ['shm', 'conformance', slow ? [] : 'sanitize'],
     timeout: 600,
   )
 endforeach
 
 subdir('faults')
 subdir('unit')
-subdir('scaling')
 subdir('model')
 subdir('fuzz')
 subdir('shm')

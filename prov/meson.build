@@ -29,11 +29,12 @@ endforeach
 
 subdir('core')
 
+# Exit handlers and the service thread outlive libfabric's dlclose.
+provider_link_args = '-Wl,-z,nodelete'
 provider = shared_module('weft-fi', provider_sources,
   dependencies: core,
   gnu_symbol_visibility: 'hidden',
-  # Exit handlers and the service thread outlive libfabric's dlclose.
-  link_args: '-Wl,-z,nodelete',
+  link_args: provider_link_args,
   install: true,
   install_dir: get_option('libdir') / 'libfabric',
 )

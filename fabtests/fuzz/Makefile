@@ -12,17 +12,22 @@ LDFLAGS := -fsanitize=address,undefined,fuzzer
 LDLIBS := $(shell pkg-config --libs libfabric)
 objects = $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
 
-address: address.o $(call objects,base dispatch)
+address: address.o $(call objects,base cm)
 layout: layout.o $(call objects,base memory)
-handshake: handshake.o moody.o $(call objects,base dispatch)
+handshake: handshake.o moody.o $(call objects,base memory transport cm ep)
 handshake: LDFLAGS += \
-	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp
-frame: frame.o pipe.o $(call objects,base dispatch memory protocol fabric)
+	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp \
+	-Wl,--wrap=weft_peer_new,--wrap=weft_connection_send_open,--wrap=weft_linger \
+	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
+frame: frame.o pipe.o $(call objects,base memory transport cm ep rndv msg rma fabric)
 frame: LDFLAGS += -Wl,--wrap=weft_now,--wrap=weft_nap,--wrap=weft_registry_load \
 	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
 
 %.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -c -o $@ $<
+
+# A header that has moved since the last build is no error.
+%.h: ;
 
 -include $(wildcard *.d */*.d)

@@ -1,6 +1,6 @@
 /* Addresses and settings, as an application or its user may give them. */
 #include "base/settings.h"
-#include "dispatch/book.h"
+#include "cm/av_table.h"
 #include "input.h"
 
 static void use_name(uint32_t format, const struct weft_name *name)
@@ -9,7 +9,7 @@ static void use_name(uint32_t format, const struct weft_name *name)
 	char text[WEFT_NAME_TEXT];
 	size_t length = weft_name_export(format, name, &address);
 	struct weft_name back;
-	struct weft_book book;
+	struct weft_av_table table;
 	fi_addr_t number;
 
 	REQUIRE(weft_name_import(format, &address, length, &back) == length);
@@ -18,10 +18,10 @@ static void use_name(uint32_t format, const struct weft_name *name)
 	if (!weft_name_is_valid(name))
 		return;
 	REQUIRE(name->endpoint || name->port);
-	weft_book_init(&book);
-	REQUIRE(!weft_book_insert(&book, name, &number));
-	REQUIRE(weft_book_find(&book, &back) == number);
-	weft_book_destroy(&book);
+	weft_av_table_init(&table);
+	REQUIRE(!weft_av_table_insert(&table, name, &number));
+	REQUIRE(weft_av_table_find(&table, &back) == number);
+	weft_av_table_destroy(&table);
 }
 
 static void as_bytes(const struct input *input, uint32_t format)

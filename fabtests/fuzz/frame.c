@@ -11,8 +11,8 @@
 #include <rdma/providers/fi_prov.h>
 
 #include "base/service.h"
+#include "ep/wire.h"
 #include "pipe.h"
-#include "protocol/wire.h"
 
 enum {
 	STEPS_MAX = 100,

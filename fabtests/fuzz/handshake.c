@@ -1,15 +1,19 @@
 /*
- * A station against callers and listeners that say anything, in any order.  Its
- * sockets are socket pairs, whatever address they are meant for, and its clock
- * moves only when the script says so.  The linker's --wrap puts them in place.
+ * An endpoint against callers and listeners that say anything, in any order.
+ * Its sockets are socket pairs, whatever address they are meant for, and its
+ * clock moves only when the script says so.  The linker's --wrap puts them in
+ * place.
  */
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/fork.h"
-#include "dispatch/handshake.h"
-#include "dispatch/network.h"
+#include "cm/network.h"
+#include "ep/connection.h"
+#include "ep/control.h"
+#include "ep/handshake.h"
+#include "ep/linger.h"
 #include "moody.h"
 
 enum {
@@ -26,10 +30,11 @@ static const struct weft_selection selection = {
 	.needs_socket = true};
 
 static struct rig {
-	struct weft_station station;
+	struct weft_domain domain;
+	struct weft_ep ep;
 	struct weft_peer *held[NAMES];
 	int far[FAR_ENDS], newest;
-	int peers;
+
 	bool secret_told;
 	uint64_t now;
 } rig;
@@ -74,7 +79,7 @@ static struct weft_name name_number(unsigned int number)
 				 .ip = IN6ADDR_LOOPBACK_INIT};
 
 	if (number == NAMES - 1)
-		return rig.station.name;
+		return rig.ep.listener.name;
 	name.chosen = number == 0;
 	name.endpoint = number;
 	name.job = number == 2;
@@ -83,68 +88,73 @@ static struct weft_name name_number(unsigned int number)
 
 struct weft_hello some_hello(void)
 {
-	struct weft_hello hello = {.to = rig.station.name};
+	struct weft_hello hello = {.to = rig.ep.listener.name};
 
 	hello.from = name_number(choose(&script, NAMES));
-	hello.incarnation = rig.station.incarnation + choose(&script, 4) - 1;
+	hello.incarnation =
+		rig.ep.listener.incarnation + choose(&script, 4) - 1;
 	hello.serial = choose(&script, 3);
 	if (one_in(8))
 		((uint8_t *)&hello)[choose(&script, sizeof(hello))] ^=
 			choose(&script, 256);
-	rig.secret_told |= hello.to.secret == rig.station.name.secret;
+	rig.secret_told |= hello.to.secret == rig.ep.listener.name.secret;
 	return hello;
 }
 
-/* The layer above. */
+/* Checks, and faults, on the way from the handshake to the rest of ep/. */
 
-static struct weft_peer *create(struct weft_station *station,
-				const struct weft_name *name)
+__typeof__(weft_peer_new) __real_weft_peer_new, __wrap_weft_peer_new;
+__typeof__(weft_connection_send_open) __real_weft_connection_send_open,
+	__wrap_weft_connection_send_open;
+__typeof__(weft_service_add) __wrap_weft_service_add;
+__typeof__(weft_service_remove) __wrap_weft_service_remove;
+__typeof__(weft_linger) __wrap_weft_linger;
+
+struct weft_peer *__wrap_weft_peer_new(struct weft_ep *ep,
+				       const struct weft_name *name)
 {
 	/* A caller without the secret leaves no trace. */
 	REQUIRE(rig.secret_told);
-	if (one_in(32))
-		return NULL;
-	rig.peers++;
-	return calloc(1, sizeof(struct weft_peer));
+	return one_in(32) ? NULL : __real_weft_peer_new(ep, name);
 }
 
-static void destroy(struct weft_peer *peer)
+void __wrap_weft_connection_send_open(struct weft_peer *peer)
 {
-	REQUIRE(!peer->route && !peer->link && !peer->attempt);
-	rig.peers--;
-	free(peer);
-}
-
-static void opened(struct weft_route *route)
-{
-	REQUIRE(route->iface);
-}
-
-static void connected(struct weft_peer *peer)
-{
-	REQUIRE(peer->conn);
+	REQUIRE(peer->conn.handle);
+	__real_weft_connection_send_open(peer);
 	maybe_fail(peer);
 }
 
-static void dying(struct weft_peer *peer)
+int __wrap_weft_service_add(struct weft_service *service,
+			    struct weft_client *client, int control_fd,
+			    char *why)
 {
-	REQUIRE(peer->error < 0 && *weft_peer_why(peer));
+	client->kicked = true;
+	return 0;
 }
 
-static uint64_t received(struct weft_peer *peer)
+void __wrap_weft_service_remove(struct weft_client *client)
 {
-	return choose(&script, 2);
 }
 
-static void ending(struct weft_peer *peer)
+/* With the clock stopped, it would wait for ever. */
+void __wrap_weft_linger(struct weft_ep *ep, bool closing,
+			struct weft_ring *ring)
 {
-	REQUIRE(peer->state == WEFT_PEER_FAILED);
-	peer->call_back = one_in(4);
 }
 
-static void detached(struct weft_peer *peer)
+static void peer_lost(struct weft_peer *peer, int status)
 {
-	REQUIRE(!peer->conn);
+	REQUIRE(peer->state == WEFT_PEER_FAILED && !peer->conn.handle);
+	peer->reconnect = peer->ep->enabled && one_in(4);
+}
+
+static void check_closed(struct weft_ep *ep)
+{
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link)
+		REQUIRE(!peer->conn.route && !peer->sock && !peer->attempt);
 }
 
 /* The script's steps. */
@@ -155,7 +165,8 @@ static void call_in(void)
 	socklen_t length = sizeof(address);
 	int fd = add_far_end(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
 
-	REQUIRE(!getsockname(rig.station.unix_fd, (void *)&address, &length));
+	REQUIRE(!getsockname(rig.ep.listener.unix_fd, (void *)&address,
+			     &length));
 	REQUIRE(!connect(fd, (void *)&address, length));
 }
 
@@ -171,13 +182,12 @@ static void call_out(void)
 		weft_peer_drop(peer);
 		return;
 	}
-	peer = weft_peer_find(&rig.station, &name);
-	peer = rig.held[number] =
-		peer ? peer : weft_peer_new(&rig.station, &name);
+	peer = weft_peer_find(&rig.ep, &name);
+	peer = rig.held[number] = peer ? peer : weft_peer_new(&rig.ep, &name);
 	if (!peer)
 		return;
 	weft_peer_hold(peer);
-	weft_peer_reach(peer);
+	weft_handshake_start(peer);
 }
 
 static int some_far_end(void)
@@ -187,67 +197,67 @@ static int some_far_end(void)
 	return rig.far[(rig.newest + step) % FAR_ENDS];
 }
 
-static void say_note(void)
+static void say_msg(void)
 {
 	const int fds[] = {STDERR_FILENO, STDERR_FILENO};
-	struct weft_link link = {.fd = some_far_end()};
-	enum weft_note_type type = choose(&script, WEFT_NOTE_NAME + 2);
-	static char body[WEFT_NOTE_MAX + 1];
+	struct weft_cm_sock sock = {.fd = some_far_end()};
+	enum weft_cm_msg_type type = choose(&script, WEFT_CM_NAME + 2);
+	static char body[WEFT_CM_MSG_MAX + 1];
 	size_t length = 0;
 
-	link.round = (uint8_t)choose(&script, 4);
+	sock.round = (uint8_t)choose(&script, 4);
 	if (one_in(8)) {
-		length = (WEFT_NOTE_MAX >> choose(&script, 16));
+		length = (WEFT_CM_MSG_MAX >> choose(&script, 16));
 		length += one_in(2);
 		take(&script, body, weft_min(length, 40));
-	} else if (type == WEFT_NOTE_HELLO) {
+	} else if (type == WEFT_CM_HELLO) {
 		struct weft_hello hello = some_hello();
 
 		memcpy(body, &hello, length = sizeof(hello));
-	} else if (type == WEFT_NOTE_WELCOME) {
+	} else if (type == WEFT_CM_WELCOME) {
 		struct weft_welcome welcome = {some_hello().incarnation,
 					       choose(&script, 3)};
 
 		memcpy(body, &welcome, length = sizeof(welcome));
-	} else if (type == WEFT_NOTE_FAREWELL) {
-		struct weft_farewell farewell = {.leaving = choose(&script, 5)};
+	} else if (type == WEFT_CM_BYE) {
+		struct weft_bye bye = {.reason = choose(&script, 5)};
 
-		memcpy(body, &farewell, length = sizeof(farewell));
-	} else if (type == WEFT_NOTE_OFFER || type == WEFT_NOTE_ANSWER) {
+		memcpy(body, &bye, length = sizeof(bye));
+	} else if (type == WEFT_CM_OFFER || type == WEFT_CM_ANSWER) {
 		memcpy(body, selection.choices[choose(&script, 3)].name,
 		       length = WEFT_TRANSPORT_NAME);
 	}
-	weft_link_send(&link, type, body, length, fds, choose(&script, 3));
+	weft_cm_sock_send(&sock, type, body, length, fds, choose(&script, 3));
 }
 
 /* What a true peer would say next, which takes the script deep quickly. */
 static void say_the_right_thing(void)
 {
-	struct weft_link link = {.fd = some_far_end()};
+	struct weft_cm_sock sock = {.fd = some_far_end()};
 	struct weft_hello hello = some_hello();
 	char why[WEFT_REASON_SIZE];
 
-	if (weft_link_read(&link, why)) {
-		weft_link_send(&link, WEFT_NOTE_HELLO, &hello, sizeof(hello),
-			       NULL, 0);
-	} else if (link.note.type == WEFT_NOTE_HELLO) {
-		weft_link_send(&link, WEFT_NOTE_WELCOME,
-			       &(struct weft_welcome){
-				       .incarnation = hello.incarnation},
-			       sizeof(struct weft_welcome), NULL, 0);
-	} else if (link.note.type == WEFT_NOTE_OFFER) {
-		link.round = link.note.round;
-		weft_link_send(&link,
-			       one_in(4) ? WEFT_NOTE_DECLINE : WEFT_NOTE_ANSWER,
-			       link.body, link.note.length, NULL, 0);
-	} else if (link.note.type == WEFT_NOTE_PING) {
-		weft_link_send_text(&link, WEFT_NOTE_PONG, "");
+	if (weft_cm_sock_read(&sock, why)) {
+		weft_cm_sock_send(&sock, WEFT_CM_HELLO, &hello, sizeof(hello),
+				  NULL, 0);
+	} else if (sock.msg.type == WEFT_CM_HELLO) {
+		weft_cm_sock_send(&sock, WEFT_CM_WELCOME,
+				  &(struct weft_welcome){
+					  .incarnation = hello.incarnation},
+				  sizeof(struct weft_welcome), NULL, 0);
+	} else if (sock.msg.type == WEFT_CM_OFFER) {
+		sock.round = sock.msg.round;
+		weft_cm_sock_send(&sock,
+				  one_in(4) ? WEFT_CM_DECLINE : WEFT_CM_ANSWER,
+				  sock.body, sock.msg.length, NULL, 0);
+	} else if (sock.msg.type == WEFT_CM_PING) {
+		weft_cm_sock_send_text(&sock, WEFT_CM_PONG, "");
 	} else {
-		weft_link_send(&link, WEFT_NOTE_OFFER,
-			       selection.choices[choose(&script, 3)].name,
-			       WEFT_TRANSPORT_NAME, NULL, 0);
+		weft_cm_sock_send(&sock, WEFT_CM_OFFER,
+				  selection.choices[choose(&script, 3)].name,
+				  WEFT_TRANSPORT_NAME, NULL, 0);
 	}
-	free(link.body);
+	free(sock.body);
 }
 
 static void say_bytes(void)
@@ -272,12 +282,12 @@ static void pass_time(void)
 
 static void poll_routes(void)
 {
-	weft_routes_poll(&rig.station);
+	weft_routes_poll(&rig.ep.routes);
 }
 
 static void control(void)
 {
-	weft_station_control(&rig.station);
+	weft_control_run(&rig.ep);
 }
 
 /* Whoever waits on a peer must have something that will end the wait. */
@@ -285,50 +295,46 @@ static void check_peers(void)
 {
 	struct weft_peer *peer;
 
-	LIST_FOREACH(peer, &rig.station.peers, all) {
-		bool timed = peer->due != WEFT_NEVER;
+	LIST_FOREACH(peer, &rig.ep.peers, link) {
+		bool timed = peer->timer_due != WEFT_NEVER;
 
-		REQUIRE(!timed || rig.station.due <= peer->due);
-		if (peer->state == WEFT_PEER_MEETING)
-			REQUIRE(timed || peer->link || peer->route);
-		else if (peer->state == WEFT_PEER_READY)
-			REQUIRE(peer->route && !timed);
-		else if (peer->state == WEFT_PEER_DYING)
+		REQUIRE(peer->state < WEFT_PEER_DRAINING ||
+			(peer->error < 0 && *weft_peer_why(peer)));
+		REQUIRE(!timed || rig.ep.control_due <= peer->timer_due);
+		if (peer->state == WEFT_PEER_CONNECTING)
+			REQUIRE(timed || peer->sock || peer->conn.route);
+		else if (peer->state == WEFT_PEER_CONNECTED)
+			REQUIRE(peer->conn.route && !timed);
+		else if (peer->state == WEFT_PEER_DRAINING)
 			REQUIRE(timed);
 		else
-			REQUIRE(peer->references && !peer->route &&
-				!peer->link);
+			REQUIRE(peer->references && !peer->conn.route &&
+				!peer->sock);
 	}
 }
 
 static void start(void)
 {
-	static const struct weft_station_hooks hooks = {.create = create,
-							.destroy = destroy,
-							.opened = opened,
-							.connected = connected,
-							.dying = dying,
-							.received = received,
-							.ending = ending,
-							.detached = detached};
-	static const struct weft_settings settings = {.timeout = WEFT_SECOND};
-	static struct weft_client client = {.kicked = true};
-	struct weft_station *station = &rig.station;
+	static const struct weft_protocol protocol = {.peer_lost = peer_lost,
+						      .close = check_closed};
+	static const struct weft_protocol *const protocols[] = {&protocol,
+								NULL};
+	struct weft_ep *ep = &rig.ep;
 	char why[WEFT_REASON_SIZE];
 
-	*station = (struct weft_station){.hooks = &hooks,
-					 .settings = &settings,
-					 .selection = &selection,
-					 .client = &client};
-	REQUIRE(!weft_station_init(station, why));
+	rig.domain.settings.timeout = WEFT_SECOND;
+	rig.domain.selection = selection;
+	ep->domain = &rig.domain;
+	ep->protocols = protocols;
+	REQUIRE(!weft_ep_init(ep, NULL, why));
 	for (size_t i = 0; i < selection.count; i++) {
-		station->routes[i].loaded = true;
-		station->routes[i].info.max_frame = WEFT_FRAME_MIN;
-		station->routes[i].ops = moody_transport(i == 2);
+		ep->routes.all[i].loaded = true;
+		ep->routes.all[i].info.max_frame = WEFT_FRAME_MIN;
+		ep->routes.all[i].ops = moody_transport(i == 2);
 	}
-	REQUIRE(!weft_station_listen(station, NULL, why));
-	REQUIRE(!weft_station_open_routes(station, true, why));
-	station->name.job = 1;
+	REQUIRE(!weft_ep_listen(ep) && !weft_ep_enable(ep, why));
+	REQUIRE(ep->routes.open_count == selection.count && ep->iface);
+	ep->listener.name.job = 1;
 	memset(rig.far, -1, sizeof(rig.far));
 }
 
@@ -348,7 +354,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 					      say_the_right_thing,
 					      call_in,
 					      call_out,
-					      say_note,
+					      say_msg,
 					      say_bytes,
 					      hang_up,
 					      pass_time,
@@ -364,9 +370,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			control();
 		check_peers();
 	}
-	weft_station_destroy(&rig.station);
+	weft_ep_close(&rig.ep);
 	for (int i = 0; i < FAR_ENDS; i++)
 		add_far_end(-1);
-	REQUIRE(!rig.peers && open_descriptors() == descriptors);
+	REQUIRE(LIST_EMPTY(&rig.ep.peers) && open_descriptors() == descriptors);
 	return 0;
 }

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 
+#include "ep/peer_cm.h"
+
 struct weft_iface {
 	struct weft_route *route;
 	LIST_HEAD(, weft_conn) conns;
@@ -58,7 +60,7 @@ static void free_conn(struct weft_conn *conn)
 void maybe_fail(struct weft_peer *peer)
 {
 	if (one_in(16))
-		weft_peer_route_failed(peer, -FI_EIO, "broken");
+		weft_peer_transport_failed(peer, -FI_EIO, "broken");
 }
 
 static int mock_prepare(struct weft_iface *iface, struct weft_peer *peer,
@@ -106,15 +108,32 @@ static void take_call(struct weft_iface *iface)
 	struct weft_hello hello = some_hello();
 	struct weft_conn *conn = new_conn(iface, NULL, true);
 
-	conn->peer =
-		weft_station_accept(iface->route, conn, &hello, sizeof(hello));
+	conn->peer = weft_handshake_accept_direct(iface->route, conn, &hello,
+						  sizeof(hello));
 	if (!conn->peer)
 		free_conn(conn);
 }
 
+static int mock_send(struct weft_conn *conn, const struct weft_header *header,
+		     const void *payload, size_t length)
+{
+	REQUIRE(conn->connected);
+	return WEFT_DONE;
+}
+
+static void deliver_open(struct weft_peer *peer)
+{
+	const struct weft_header header =
+		weft_frame(WEFT_FRAME_OPEN, 0, 0, 1 << 20, WEFT_FRAME_MIN);
+	const struct weft_wire_resume resume = {0};
+
+	weft_connection_on_open(
+		peer, &(struct weft_frame){&header, &resume, sizeof(resume)});
+}
+
 static int mock_poll(struct weft_iface *iface)
 {
-	struct weft_parcel parcel;
+	struct weft_fds fds;
 	struct weft_conn *conn;
 
 	REQUIRE(!iface->polling);
@@ -125,10 +144,12 @@ static int mock_poll(struct weft_iface *iface)
 		maybe_fail(conn->peer);
 		if (!conn->connected || !one_in(2))
 			continue;
-		if (conn->peer->state == WEFT_PEER_MEETING)
-			weft_peer_proved(conn->peer);
-		else if (weft_peer_take_parcel(conn->peer, &parcel))
-			weft_parcel_close(&parcel);
+		if (conn->peer->state == WEFT_PEER_CONNECTING)
+			deliver_open(conn->peer);
+		else if (weft_peer_take_fds(conn->peer, &fds))
+			weft_fds_close(&fds);
+		else
+			conn->peer->stream.received++;
 	}
 	iface->polling = false;
 	return 0;
@@ -141,6 +162,7 @@ struct weft_transport_ops moody_transport(bool dials)
 					   .prepare = mock_prepare,
 					   .connect = mock_connect,
 					   .disconnect = mock_disconnect,
+					   .send = mock_send,
 					   .poll = mock_poll,
 					   .dial = dials ? mock_dial : NULL};
 }

@@ -3,7 +3,8 @@
 #ifndef FUZZ_MOODY_H
 #define FUZZ_MOODY_H
 
-#include "dispatch/station.h"
+#include "base/log.h"
+#include "ep/handshake.h"
 #include "input.h"
 
 extern struct input script;

@@ -12,6 +12,10 @@ export FI_PROVIDER_PATH=$build/prov FI_WEFT_IFACE=lo FI_TCP_IFACE=lo FI_SOCKETS_
 	UCX_NET_DEVICES=lo OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_oob_tcp_if_include=lo \
 	PRTE_MCA_oob_tcp_if_include=lo PMIX_MCA_ptl_base_if_include=lo
 
+# Switches to the provider that fabtests/fast builds.
+without_fast_paths() { export FI_PROVIDER_PATH=$build/fabtests/fast FI_WEFT_TRANSPORT_PATH=$build/prov; }
+[[ -z ${WEFT_TEST_NO_FAST_PATHS-} ]] || without_fast_paths
+
 fail() {
 	echo "$*" >&2
 	exit 1

@@ -179,7 +179,7 @@ static void triangle_encodes_small(void **unused)
 
 enum {
 	SIDE = 96,
-	THREADS = WEFT_LANES_MAX + 4
+	THREADS = WEFT_STAGING_MAX + 4
 };
 
 static double square[SIDE][SIDE];
@@ -204,7 +204,7 @@ static void *read_transposed(void *layout)
 	return wrong | weft_buffer_finish(&buffer) ? square : NULL;
 }
 
-/* More readers than lanes, twice; one of them frees the layout. */
+/* More readers than staging buffers, twice; one of them frees the layout. */
 static void threads_share(void **unused)
 {
 	pthread_t threads[THREADS];
@@ -229,7 +229,8 @@ static void threads_share(void **unused)
 			pthread_join(threads[i], &wrong);
 			assert_null(wrong);
 		}
-		assert_int_equal(weft_host_kind.lanes, WEFT_LANES_MAX);
+		assert_int_equal(weft_host_kind.staging_count,
+				 WEFT_STAGING_MAX);
 	}
 	pthread_barrier_destroy(&all_reading);
 }

@@ -15,14 +15,16 @@ if not mpiexec.found()
 endif
 mpi_env = script_env + {'MPIEXEC': mpiexec.full_path()}
 
-test('mpi', find_program('conformance'),
-  args: '--tap',
-  protocol: 'tap',
-  env: mpi_env,
-  depends: [libraries, conformance],
-  suite: ['mpi', 'conformance'],
-  timeout: 600,
-)
+foreach name, mode : conformance_modes
+  test('mpi' + name, find_program('conformance'),
+    args: ['--tap', mode['args']],
+    protocol: 'tap',
+    env: mpi_env + mode['env'],
+    depends: [libraries, slow_provider, conformance],
+    suite: ['mpi', 'conformance'],
+    timeout: 600,
+  )
+endforeach
 
 mpi_node = static_library('mpi-node', 'node.c', 'traffic.c', dependencies: libfabric)
 mpi_programs = [

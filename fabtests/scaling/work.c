@@ -2,14 +2,14 @@
  *
  * The work that `run` counts under callgrind: each kind with COUNT operations,
  * and then with ten times as many.  Two endpoints send to a third. */
-#include <err.h>
+
 #include <stdlib.h>
 #include <string.h>
 
 #include <valgrind/callgrind.h>
 #include <weft/fi_ext_weft.h>
 
-#include "../faults/bare.h"
+#include "counted.h"
 
 enum {
 	TAG = 5,
@@ -23,29 +23,12 @@ enum {
 static struct node receiver, senders[2];
 static uint64_t sink;
 
-static void check(long status, const char *call)
-{
-	if (status < 0)
-		errx(EXIT_FAILURE, "%s: %s", call, fi_strerror((int)-status));
-}
-
-#define OK(call) check(call, #call)
-
-static void progress(void)
+void progress(void)
 {
 	fi_cq_read(receiver.rx, NULL, 0);
 	fi_cq_read(senders[0].tx, NULL, 0);
 	fi_cq_read(senders[1].tx, NULL, 0);
 }
-
-#define RETRY(call)                                                            \
-	do {                                                                   \
-		ssize_t status;                                                \
-                                                                               \
-		while ((status = (call)) == -FI_EAGAIN)                        \
-			progress();                                            \
-		check(status, #call);                                          \
-	} while (0)
 
 static void reap(struct node *node, size_t count, int error)
 {
@@ -182,14 +165,6 @@ static const struct {
 	{"masked_early", masked_early},
 	{"rotate_keys", rotate_keys},
 };
-
-static void insert(struct node *node, int index, const struct node *peer)
-{
-	char name[NODE_NAME_SIZE];
-
-	OK(fi_getname(&peer->ep->fid, name, &(size_t){sizeof(name)}));
-	OK(fi_av_insert(node->av, name, 1, &node->peer[index], 0, NULL));
-}
 
 int main(int argc, char **argv)
 {

@@ -42,14 +42,17 @@ foreach version : ['system', 'newer']
       suite: ['ucx', version == 'system' ? ['sanitize'] : []],
       timeout: 300,
     )
-    test('conformance of @0@ UCX on @1@'.format(version, lane), with_ucx,
-      args: [version, lane, conformance, '--tap', '--transport', 'ucx',
-        '--expect-native', 'write,read,atomic'],
-      protocol: 'tap',
-      env: test_env,
-      suite: ['ucx', 'conformance'],
-      timeout: 900,
-    )
+    foreach name, mode : version == 'system' ? conformance_modes : {'': conformance_modes['']}
+      test('conformance of @0@ UCX on @1@@2@'.format(version, lane, name), with_ucx,
+        args: [version, lane, conformance, '--tap', '--transport', 'ucx',
+          '--expect-native', 'write,read,atomic', mode['args']],
+        protocol: 'tap',
+        env: test_env + mode['env'],
+        depends: [libraries, slow_provider],
+        suite: ['ucx', 'conformance'],
+        timeout: 900,
+      )
+    endforeach
   endforeach
 
   foreach network, groups : {

@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cm/cm_msg.h"
 #include "common.h"
-#include "dispatch/note.h"
 
 struct greeting {
-	struct weft_note note;
+	struct weft_cm_msg msg;
 	struct weft_hello hello;
 } __attribute__((packed));
 
@@ -39,8 +39,8 @@ static struct greeting greeting_for(const struct node *node)
 
 	from.endpoint += 2;
 	return (struct greeting){
-		.note = {WEFT_NOTE_MAGIC, WEFT_WIRE_VERSION, WEFT_NOTE_HELLO, 0,
-			 sizeof(struct weft_hello)},
+		.msg = {WEFT_CM_MAGIC, WEFT_WIRE_VERSION, WEFT_CM_HELLO, 0,
+			sizeof(struct weft_hello)},
 		.hello = {.to = to, .from = from, .incarnation = from.endpoint},
 	};
 }
@@ -107,10 +107,10 @@ TEST(strangers, right_greeting_is_welcomed, 2)
 	struct node *node = start();
 	const struct greeting greeting = greeting_for(node);
 	int fd = call(node, &greeting, sizeof(greeting));
-	struct weft_note answer;
+	struct weft_cm_msg answer;
 
 	EQUAL(recv(fd, &answer, sizeof(answer), MSG_WAITALL), sizeof(answer));
-	EQUAL(answer.type, WEFT_NOTE_WELCOME);
+	EQUAL(answer.type, WEFT_CM_WELCOME);
 	close(fd);
 	exchange(node, 8);
 }
@@ -129,7 +129,7 @@ TEST(strangers, another_wire_version, 2)
 	struct node *node = start();
 	struct greeting greeting = greeting_for(node);
 
-	greeting.note.version++;
+	greeting.msg.version++;
 	check_dropped(node, &greeting, sizeof(greeting), "wire version");
 }
 
@@ -145,7 +145,7 @@ TEST(strangers, huge_length, 2)
 	struct node *node = start();
 	struct greeting greeting = greeting_for(node);
 
-	greeting.note.length = UINT32_MAX;
+	greeting.msg.length = UINT32_MAX;
 	check_dropped(node, &greeting, sizeof(greeting), "garbage");
 }
 

@@ -93,14 +93,14 @@ static void bias_returns_after_a_seizure(void **state)
 		skip();
 	weft_lock_init(&lock, true);
 	for (int i = 0; i < 2; i++) {
-		assert_false(weft_lock_enter_quickly(&lock));
+		assert_false(weft_lock_enter_fast(&lock));
 		weft_lock_enter(&lock);
 		assert_false(weft_lock_seize_by(&lock, weft_now() + WEFT_MS));
 		weft_lock_leave(&lock);
 
-		assert_true(weft_lock_enter_quickly(&lock));
+		assert_true(weft_lock_enter_fast(&lock));
 		assert_false(weft_lock_seize_by(&lock, weft_now() + WEFT_MS));
-		weft_lock_leave_quickly(&lock);
+		weft_lock_leave_fast(&lock);
 		assert_true(weft_lock_seize_by(&lock, 0));
 		weft_lock_release(&lock);
 	}

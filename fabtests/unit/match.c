@@ -1,5 +1,5 @@
 /* The matcher against plain lists, deep enough to need its indexes. */
-#include "protocol/match.h"
+#include "msg/match.h"
 
 #include "unit.h"
 
@@ -15,7 +15,7 @@ static char sources[3];
 
 /* In the order of posting and of arrival. */
 static struct weft_match *receives[DEPTH];
-static struct weft_arrival *arrivals[DEPTH];
+static struct weft_unexpected *arrivals[DEPTH];
 static size_t receive_count, arrival_count;
 
 static uint32_t roll(uint32_t bound)
@@ -24,9 +24,9 @@ static uint32_t roll(uint32_t bound)
 	return (uint32_t)(((dice >> 32) * bound) >> 32);
 }
 
-static struct weft_channel *any_source(void)
+static struct weft_peer *any_source(void)
 {
-	return (struct weft_channel *)(void *)&sources[roll(sizeof(sources))];
+	return (struct weft_peer *)(void *)&sources[roll(sizeof(sources))];
 }
 
 /* Few tags give long chains, and many give deep searches. */
@@ -45,7 +45,7 @@ static void take_receive(struct weft_matcher *matcher, size_t index)
 
 static void take_arrival(struct weft_matcher *matcher, size_t index)
 {
-	weft_matcher_remove(matcher, arrivals[index]);
+	weft_matcher_remove_unexpected(matcher, arrivals[index]);
 	free(arrivals[index]);
 	for (arrival_count--; index < arrival_count; index++)
 		arrivals[index] = arrivals[index + 1];
@@ -65,7 +65,7 @@ static void post(struct weft_matcher *matcher, uint32_t tags, uint32_t patterns)
 	       !weft_match_takes(receive, arrivals[i]->match.tag,
 				 arrivals[i]->match.source))
 		i++;
-	assert_ptr_equal(weft_matcher_find_arrival(matcher, receive),
+	assert_ptr_equal(weft_matcher_find_unexpected(matcher, receive),
 			 i < arrival_count ? arrivals[i] : NULL);
 	if (i < arrival_count) {
 		take_arrival(matcher, i);
@@ -80,9 +80,9 @@ static void post(struct weft_matcher *matcher, uint32_t tags, uint32_t patterns)
 
 static void arrive(struct weft_matcher *matcher, uint32_t tags)
 {
-	struct weft_channel *source = any_source();
+	struct weft_peer *source = any_source();
 	uint64_t tag = any_tag(tags);
-	struct weft_arrival *arrival;
+	struct weft_unexpected *msg;
 	size_t i = 0;
 
 	while (i < receive_count && !weft_match_takes(receives[i], tag, source))
@@ -95,12 +95,12 @@ static void arrive(struct weft_matcher *matcher, uint32_t tags)
 	}
 	if (arrival_count == DEPTH)
 		take_arrival(matcher, roll(DEPTH));
-	arrival = calloc(1, sizeof(*arrival));
-	assert_non_null(arrival);
-	arrival->match.tag = tag;
-	arrival->match.source = source;
-	weft_matcher_keep(matcher, arrival);
-	arrivals[arrival_count++] = arrival;
+	msg = calloc(1, sizeof(*msg));
+	assert_non_null(msg);
+	msg->match.tag = tag;
+	msg->match.source = source;
+	weft_matcher_add_unexpected(matcher, msg);
+	arrivals[arrival_count++] = msg;
 }
 
 /* Phases favour one side and then the other. */

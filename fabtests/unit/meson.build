@@ -1,6 +1,9 @@
 unit_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 
-foreach name : ['book', 'churn', 'copy', 'idle', 'ledger', 'lock', 'match', 'name', 'pace', 'pool', 'ring', 'route', 'service', 'settings']
+foreach name : [
+  'av_table', 'churn', 'copy', 'idle', 'listener', 'lock', 'match', 'name', 'pool', 'ring',
+  'route', 'service', 'settings', 'stream', 'stream_cache',
+]
   test(name,
     executable('unit-' + name, name + '.c', dependencies: [core, unit_cmocka]),
     suite: ['unit', 'sanitize'],

@@ -1,5 +1,5 @@
 /* Addresses.  Nothing here connects, or asks a name server. */
-#include "dispatch/name.h"
+#include "cm/name.h"
 
 #include "unit.h"
 

@@ -1,14 +1,14 @@
 /* How long a busy first route keeps an idle second one waiting. */
 #include <unistd.h>
 
-#include "protocol/progress.h"
+#include "transport/route.h"
 #include "unit.h"
 
 enum {
 	TICK_US = 200
 };
 
-static struct weft_station station;
+static struct weft_routes routes;
 static unsigned int second_polls;
 
 static int count_poll(struct weft_iface *iface)
@@ -20,13 +20,13 @@ static int count_poll(struct weft_iface *iface)
 static int open_two_routes(void **state)
 {
 	for (size_t i = 0; i < 2; i++) {
-		station.routes[i] = (struct weft_route){.station = &station,
-							.ops.poll = count_poll,
-							.connections = 1};
-		station.opened[i] = &station.routes[i];
+		routes.all[i] = (struct weft_route){.set = &routes,
+						    .ops.poll = count_poll,
+						    .connections = 1};
+		routes.opened[i] = &routes.all[i];
 	}
-	station.open_count = 2;
-	station.polls += 1000;
+	routes.open_count = 2;
+	routes.polls += 1000;
 	return 0;
 }
 
@@ -34,8 +34,8 @@ static int open_two_routes(void **state)
 static void poll_quickly(unsigned int times)
 {
 	while (times--)
-		if (!weft_progress_skips_routes(&station, 1))
-			weft_routes_poll_others(&station, 1);
+		if (!weft_routes_skip_others(&routes, 1))
+			weft_routes_poll_others(&routes, 1);
 }
 
 static void short_bursts_hold_up_nothing(void **state)
@@ -55,7 +55,7 @@ static void a_long_burst_is_ended_from_outside(void **state)
 	assert_true(second_polls < 10000);
 	second_polls = 0;
 	usleep(TICK_US);
-	weft_routes_look_soon(&station);
+	weft_routes_look_soon(&routes);
 	poll_quickly(1);
 	assert_int_equal(second_polls, 1);
 }

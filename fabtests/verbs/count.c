@@ -2,11 +2,11 @@
  * one at a time, between two endpoints of the provider that FI_PROVIDER names.
  */
 #include <err.h>
-#include <stdatomic.h>
+
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
+
 #include <unistd.h>
 
 #include <rdma/fi_cm.h>
@@ -14,12 +14,14 @@
 #include <rdma/fi_tagged.h>
 #include <valgrind/callgrind.h>
 
+#include "../scaling/counted.h"
+
 /* Whole periods of whatever a provider does in batches. */
 enum {
 	MESSAGES = 256,
 	TAG = 7,
 	FLIGHT_MICROSECONDS = 2000,
-	HOLD_MICROSECONDS = 500000,
+
 	TIME_LIMIT = 600
 };
 
@@ -42,27 +44,6 @@ struct side {
 };
 
 static struct side sender, receiver;
-
-static atomic_bool counting;
-
-/* Under callgrind the program polls so seldom that Weft's service thread would
- * take over, and deliver messages uncounted.  So it is held in its wait. */
-int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout)
-{
-	int ready = epoll_pwait(epfd, events, maxevents, timeout, NULL);
-
-	while (counting && gettid() != getpid())
-		usleep(HOLD_MICROSECONDS);
-	return ready;
-}
-
-static void check(long status, const char *call)
-{
-	if (status < 0)
-		errx(EXIT_FAILURE, "%s: %s", call, fi_strerror((int)-status));
-}
-
-#define OK(call) check(call, #call)
 
 #define COUNT_IF(wanted, statement)                                            \
 	do {                                                                   \
@@ -207,14 +188,14 @@ int main(void)
 	side_meet(&sender, &receiver);
 	side_meet(&receiver, &sender);
 	pass(NONE, 1);
-	counting = true;
+	hold_service_threads(true);
 	for (int i = 1; i <= MESSAGES; i++)
 		pass(NONE, i);
 	CALLGRIND_START_INSTRUMENTATION;
 	for (enum call call = 0; call < NONE; call++)
 		count(call);
 	CALLGRIND_STOP_INSTRUMENTATION;
-	counting = false;
+	hold_service_threads(false);
 	OK(fi_close(&sender.ep->fid));
 	OK(fi_close(&receiver.ep->fid));
 	return 0;

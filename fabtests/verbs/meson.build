@@ -4,6 +4,7 @@ endif
 
 verbs_needs = [
   libraries,
+  slow_provider,
   conformance,
   faults,
   weft_info,
@@ -33,16 +34,16 @@ if verbs_open_mpi.found()
   verbs_needs += executable('ring', 'ring.c', dependencies: verbs_open_mpi)
 endif
 
-# Instruction counts describe an optimised build with no assertions.
-if (cc.has_header('valgrind/callgrind.h') and get_option('b_ndebug') == 'true'
-    and get_option('b_sanitize') == 'none' and get_option('optimization') in ['2', '3'])
-  verbs_needs += executable('count', 'count.c', dependencies: libfabric, export_dynamic: true)
+if counts_are_exact
+  verbs_needs += executable('count', 'count.c', dependencies: counted)
 endif
 
 # Each is one boot of the guest.  Processes that poll on two virtual CPUs crawl
 # when the host is busy, so a guest has one.
 foreach name, boot : {
   'conformance': {'cases': ['conformance']},
+  'biased-lock': {'cases': ['biased_lock']},
+  'slow-paths': {'cases': ['conformance'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'programs': {'cases': [
     'queues', 'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
     'one_sided_examples', 'layouts', 'instructions',

@@ -3,8 +3,12 @@ core_sources = []
 provider_sources = []
 subdir('base')
 subdir('memory')
-subdir('dispatch')
-subdir('protocol')
+subdir('transport')
+subdir('cm')
+subdir('ep')
+subdir('rndv')
+subdir('msg')
+subdir('rma')
 subdir('fabric')
 
 cc.has_header('uthash.h', required: true)

@@ -2,7 +2,7 @@
 #ifndef WEFT_INFO_SURVEY_H
 #define WEFT_INFO_SURVEY_H
 
-#include "dispatch/selection.h"
+#include "transport/selection.h"
 
 enum {
 	FINDINGS_MAX = 2 * WEFT_INSTALLED_MAX

@@ -14,7 +14,7 @@ void weft_lock_destroy(struct weft_lock *lock)
 	pthread_mutex_destroy(&lock->mutex);
 }
 
-void weft_lock_enter_slowly(struct weft_lock *lock)
+void weft_lock_enter_slow(struct weft_lock *lock)
 {
 	pthread_mutex_lock(&lock->mutex);
 	lock->owner_has_mutex = true;
@@ -23,7 +23,7 @@ void weft_lock_enter_slowly(struct weft_lock *lock)
 				      memory_order_relaxed);
 }
 
-void weft_lock_leave_slowly(struct weft_lock *lock)
+void weft_lock_leave_slow(struct weft_lock *lock)
 {
 	lock->owner_has_mutex = false;
 	pthread_mutex_unlock(&lock->mutex);

@@ -26,11 +26,11 @@ struct weft_lock {
 
 void weft_lock_init(struct weft_lock *lock, bool biased);
 void weft_lock_destroy(struct weft_lock *lock);
-void weft_lock_enter_slowly(struct weft_lock *lock);
-void weft_lock_leave_slowly(struct weft_lock *lock);
+void weft_lock_enter_slow(struct weft_lock *lock);
+void weft_lock_leave_slow(struct weft_lock *lock);
 
-/* Enters only if that needs no mutex.  Leave with weft_lock_leave_quickly. */
-WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
+/* Enters only if that needs no mutex.  Leave with weft_lock_leave_fast. */
+WEFT_INLINE bool weft_lock_enter_fast(struct weft_lock *lock)
 {
 	atomic_store_explicit(&lock->inside, true, memory_order_relaxed);
 	weft_barrier_light();
@@ -42,7 +42,7 @@ WEFT_INLINE bool weft_lock_enter_quickly(struct weft_lock *lock)
 	return false;
 }
 
-WEFT_INLINE void weft_lock_leave_quickly(struct weft_lock *lock)
+WEFT_INLINE void weft_lock_leave_fast(struct weft_lock *lock)
 {
 	/* Release: pairs with the acquire in weft_lock_seize_by. */
 	atomic_store_explicit(&lock->inside, false, memory_order_release);
@@ -50,16 +50,16 @@ WEFT_INLINE void weft_lock_leave_quickly(struct weft_lock *lock)
 
 WEFT_INLINE void weft_lock_enter(struct weft_lock *lock)
 {
-	if (unlikely(!weft_lock_enter_quickly(lock)))
-		weft_lock_enter_slowly(lock);
+	if (unlikely(!weft_lock_enter_fast(lock)))
+		weft_lock_enter_slow(lock);
 }
 
 WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 {
 	if (unlikely(lock->owner_has_mutex))
-		weft_lock_leave_slowly(lock);
+		weft_lock_leave_slow(lock);
 	else
-		weft_lock_leave_quickly(lock);
+		weft_lock_leave_fast(lock);
 }
 
 /* For the service thread and for control calls, which the application need

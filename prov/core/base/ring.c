@@ -44,7 +44,7 @@ void weft_ring_wake(struct weft_ring *ring)
 
 static bool make_room(struct weft_ring *ring)
 {
-	struct weft_entry *grown = NULL;
+	struct weft_cq_entry *grown = NULL;
 
 	if (ring->head < ring->capacity / 2)
 		grown = reallocarray(ring->entries, 2 * ring->capacity,
@@ -62,7 +62,7 @@ static bool make_room(struct weft_ring *ring)
 	return ring->tail < ring->limit;
 }
 
-struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring)
+struct weft_cq_entry *weft_ring_push_slow(struct weft_ring *ring)
 {
 	weft_ring_wake(ring);
 	if (ring->tail < ring->limit || make_room(ring))
@@ -71,7 +71,7 @@ struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring)
 	if (ring->tail < ring->capacity) {
 		weft_warn("no memory to hold more than %zu unread completions",
 			  ring->limit);
-		ring->entries[ring->tail++] = (struct weft_entry){
+		ring->entries[ring->tail++] = (struct weft_cq_entry){
 			.source = FI_ADDR_NOTAVAIL, .error = &overrun};
 	}
 	weft_error_free(ring->lost.error);
@@ -87,9 +87,9 @@ static bool is_failure(const struct weft_error *error)
 }
 
 void weft_ring_push_error(struct weft_ring *ring,
-			  const struct weft_entry *entry)
+			  const struct weft_cq_entry *entry)
 {
-	struct weft_entry *place = weft_ring_push(ring);
+	struct weft_cq_entry *place = weft_ring_push(ring);
 
 	*place = *entry;
 	if (place != &ring->lost && entry->cq.op_context &&

@@ -18,37 +18,37 @@ struct weft_error {
 	char data[]; /* a text, or an address for FI_EADDRNOTAVAIL */
 };
 
-struct weft_entry {
+struct weft_cq_entry {
 	struct fi_cq_tagged_entry cq;
 	fi_addr_t source;
 	struct weft_error *error;
 };
 
 struct weft_ring {
-	struct weft_entry *entries; /* those from head to tail are unread */
+	struct weft_cq_entry *entries; /* those from head to tail are unread */
 	size_t head, tail;
 	size_t limit; /* the capacity, or 0 while somebody wants waking */
 	size_t capacity;
 	struct weft_waiter *waiter;
 	struct weft_multimap failures; /* unread errors, by context */
-	struct weft_entry lost; /* written when there is no memory to grow */
+	struct weft_cq_entry lost; /* written when there is no memory to grow */
 };
 
 int weft_ring_init(struct weft_ring *ring, struct weft_waiter *waiter);
 void weft_ring_destroy(struct weft_ring *ring);
-struct weft_entry *weft_ring_push_slowly(struct weft_ring *ring);
+struct weft_cq_entry *weft_ring_push_slow(struct weft_ring *ring);
 
 /* The caller fills every field. */
-WEFT_INLINE struct weft_entry *weft_ring_push(struct weft_ring *ring)
+WEFT_INLINE struct weft_cq_entry *weft_ring_push(struct weft_ring *ring)
 {
 	if (unlikely(ring->tail >= ring->limit))
-		return weft_ring_push_slowly(ring);
+		return weft_ring_push_slow(ring);
 	return &ring->entries[ring->tail++];
 }
 
 /* Adds an entry that has an error. */
 void weft_ring_push_error(struct weft_ring *ring,
-			  const struct weft_entry *entry);
+			  const struct weft_cq_entry *entry);
 /* Removes the first entry, which has one, and hands its error over. */
 void weft_ring_consume_error(struct weft_ring *ring);
 /* Makes an unread failure with that context FI_ECANCELED, if there is one. */

@@ -1,8 +1,9 @@
 /* fi_atomic(3). */
 #include "fabric/atomic.h"
 
-#include "fabric/transfer.h"
-#include "fabric/word.h"
+#include "base/log.h"
+#include "fabric/data.h"
+#include "rma/fast.h"
 
 /* Elements in pieces. */
 struct vector {
@@ -22,7 +23,7 @@ struct call {
 	void *result;
 };
 
-static int begin(struct weft_request *request, enum family family,
+static int begin(struct weft_rma_request *request, enum family family,
 		 enum fi_datatype type, enum fi_op op)
 {
 	request->size = size_in(family, type, op);
@@ -42,12 +43,12 @@ static int refuse_count(void)
 	return -FI_EMSGSIZE;
 }
 
-static WEFT_NOINLINE ssize_t post(struct weft_ep *ep, enum family family,
-				  const struct call *call)
+static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, enum family family,
+					 const struct call *call)
 {
 	struct weft_buffer operand, compare, result;
 	struct fi_rma_iov piece = call->target;
-	struct weft_request request = {
+	struct weft_rma_request request = {
 		.to = call->to,
 		.flags = call->flags,
 		.context = call->context,
@@ -57,99 +58,71 @@ static WEFT_NOINLINE ssize_t post(struct weft_ep *ep, enum family family,
 		.compare = family == COMPARE ? &compare : NULL};
 	int ret = begin(&request, family, call->type, call->op);
 
-	if (unlikely(ret))
+	if (!ret && (piece.len > WEFT_ATOMIC_BYTES ||
+		     piece.len * request.size > WEFT_ATOMIC_BYTES))
+		ret = refuse_count();
+	if (unlikely(ret)) {
+		weft_lock_leave(&ep->lock);
 		return ret;
-	if (piece.len > WEFT_ATOMIC_BYTES ||
-	    piece.len * request.size > WEFT_ATOMIC_BYTES)
-		return refuse_count();
+	}
 	request.length = piece.len *= request.size;
 	weft_buffer_set(&operand, call->operand, piece.len);
 	weft_buffer_set(&compare, call->compare, piece.len);
 	weft_buffer_set(&result, call->result, family == BASE ? 0 : piece.len);
-	return weft_ep_rma_buffer(ep, &request, &result);
+	return weft_ep_rma_slow_locked(ep, &request, &result);
 }
 
-/* One 64-bit integer in memory that we have mapped is one instruction. */
-WEFT_INLINE bool apply_mapped(struct weft_engine *engine, enum family family,
-			      const struct call *call)
+/* The fast paths take one 64-bit integer in host memory. */
+WEFT_INLINE bool is_word(enum family family, const struct call *call)
 {
-	struct weft_channel *channel = weft_engine_slot(engine, call->to);
-	char *place = weft_rma_enter(
-		channel, call->target.key, call->target.addr, sizeof(uint64_t),
-		weft_atomic_rights(call->op, family != BASE));
+	uintptr_t pointers = (uintptr_t)call->operand |
+			     (uintptr_t)call->compare | (uintptr_t)call->result;
 
-	if (!place)
-		return false;
-	if (unlikely((uintptr_t)place % sizeof(uint64_t)) ||
-	    !weft_apply_word(place, call->op, call->operand, call->compare,
-			     call->result)) {
-		weft_gate_leave(channel->gate);
-		return false;
+	return call->target.len == 1 &&
+	       (call->type == FI_UINT64 || call->type == FI_INT64) &&
+	       (family == COMPARE) == (call->op == FI_CSWAP) &&
+	       (family != BASE || call->op != FI_ATOMIC_READ) &&
+	       !weft_pointer_is_foreign((void *)pointers);
+}
+
+WEFT_INLINE struct weft_rma_call word_of(enum family family,
+					 const struct call *call)
+{
+	return (struct weft_rma_call){
+		.kind = FI_ATOMIC | (family == BASE ? FI_WRITE : FI_READ),
+		.flags = call->flags,
+		.context = call->context,
+		.key = call->target.key,
+		.address = call->target.addr,
+		.length = sizeof(uint64_t),
+		.source = call->operand,
+		.result = call->result,
+		.datatype = call->type,
+		.op = call->op,
+		.compare = call->compare};
+}
+
+WEFT_INLINE ssize_t run_locked(struct weft_ep *ep, enum family family,
+			       struct call call)
+{
+	const struct weft_rma_call word = word_of(family, &call);
+
+	if (likely(is_word(family, &call) &&
+		   !weft_rma_fast(ep, call.to, &word))) {
+		weft_lock_leave(&ep->lock);
+		return 0;
 	}
-	weft_rma_leave(channel, WEFT_TALLY_ATOMIC, sizeof(uint64_t));
-	weft_complete_tx(engine,
-			 FI_ATOMIC | (family == BASE ? FI_WRITE : FI_READ),
-			 call->flags & FI_COMPLETION, call->context);
-	return true;
-}
+	/* A copy, so that the fast path's need not be in memory. */
+	struct call slow = call;
 
-/* Or one frame, if the operation is one that integers have. */
-WEFT_INLINE bool send_word(struct weft_engine *engine, enum family family,
-			   const struct call *call)
-{
-	struct weft_channel *channel = weft_engine_slot(engine, call->to);
-	const size_t size = sizeof(uint64_t);
-	unsigned int flags = (family == BASE ? 0 : WEFT_WIRE_FETCH) |
-			     call->type << 8 | call->op << 16;
-	size_t length = call->op == FI_ATOMIC_READ ? 0 : size;
-	uint64_t operands[2];
-
-	if ((unsigned int)call->op > FI_CSWAP ||
-	    !weft_rma_may_send(channel, call->target.key, size))
-		return false;
-	if (length)
-		memcpy(operands, call->operand, size);
-	if (family == COMPARE)
-		memcpy(operands + 1, call->compare, size);
-	if (!weft_rma_send(
-		    channel,
-		    weft_frame(WEFT_FRAME_ATOMIC, flags, 1, call->target.key,
-			       call->target.addr),
-		    operands, family == COMPARE ? 2 * size : length,
-		    (struct weft_light){
-			    call->flags | FI_ATOMIC |
-				    (family == BASE ? FI_WRITE : FI_READ),
-			    call->context, call->result,
-			    family == BASE ? 0 : size, call->target.key,
-			    call->target.addr}))
-		return false;
-	weft_tally(&channel->tally.emulated[WEFT_TALLY_ATOMIC], size);
-	return true;
+	return post_locked(ep, family, &slow);
 }
 
 WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
 			struct call call)
 {
-	uintptr_t pointers = (uintptr_t)call.operand | (uintptr_t)call.compare |
-			     (uintptr_t)call.result;
-	bool done = false;
-
-	if (call.target.len == 1 &&
-	    (call.type == FI_UINT64 || call.type == FI_INT64) &&
-	    (family == COMPARE) == (call.op == FI_CSWAP) &&
-	    (family != BASE || call.op != FI_ATOMIC_READ) &&
-	    likely(!weft_pointer_is_foreign((void *)pointers))) {
-		weft_lock_enter(&ep->engine.lock);
-		done = apply_mapped(&ep->engine, family, &call) ||
-		       send_word(&ep->engine, family, &call);
-		weft_lock_leave(&ep->engine.lock);
-	}
-	if (done)
-		return 0;
-	return post(ep, family,
-		    &(struct call){call.to, call.flags, call.context,
-				   call.target, call.type, call.op,
-				   call.operand, call.compare, call.result});
+	weft_lock_enter(&ep->lock);
+	return run_locked(ep, family, call);
 }
 
 static int gather(struct weft_buffer *buffer, struct vector vector, size_t size)
@@ -173,7 +146,7 @@ struct buffers {
 };
 
 /* Sets request->length, and cuts the result down to it. */
-static int gather_all(struct weft_request *request, enum family family,
+static int gather_all(struct weft_rma_request *request, enum family family,
 		      const struct vector *vectors, struct buffers *buffers)
 {
 	bool reads = request->operation == FI_ATOMIC_READ;
@@ -208,10 +181,10 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 {
 	struct vector vectors[] = {
 		{msg->msg_iov, msg->iov_count}, compare, result};
-	struct weft_request request = {.to = msg->addr,
-				       .flags = flags,
-				       .context = msg->context,
-				       .data = msg->data};
+	struct weft_rma_request request = {.to = msg->addr,
+					   .flags = flags,
+					   .context = msg->context,
+					   .data = msg->data};
 	struct fi_rma_iov given[WEFT_IOV_LIMIT], pieces[WEFT_IOV_LIMIT];
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct buffers buffers;
@@ -232,7 +205,7 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 	if (!ret)
 		ret = gather_all(&request, family, vectors, &buffers);
 	if (!ret)
-		ret = weft_request_set_pieces(
+		ret = weft_rma_request_set_pieces(
 			&request, msg->rma_iov ? given : NULL,
 			msg->rma_iov_count, request.size, pieces);
 	return ret ? ret : weft_ep_rma_buffer(ep, &request, &buffers.result);
@@ -247,7 +220,7 @@ static ssize_t base_one(struct fid_ep *fid, const void *operand, size_t count,
 
 	return run(ep, BASE,
 		   (struct call){to,
-				 ep->flags[WEFT_TX],
+				 ep->tx.base.flags,
 				 context,
 				 {address, count, key},
 				 type,
@@ -273,23 +246,55 @@ static ssize_t base_inject(struct fid_ep *fid, const void *operand,
 				 NULL});
 }
 
-ssize_t weft_atomic_fetch(struct fid_ep *fid, const void *operand, size_t count,
-			  void *desc, void *result, void *result_desc,
-			  fi_addr_t to, uint64_t address, uint64_t key,
-			  enum fi_datatype type, enum fi_op op, void *context)
+/* With the lock `held` if the caller has entered it. */
+static WEFT_NOINLINE ssize_t fetch_rest(struct weft_ep *ep, const void *operand,
+					size_t count, bool held, void *result,
+					fi_addr_t to, uint64_t address,
+					uint64_t key, enum fi_datatype type,
+					enum fi_op op, void *context)
+{
+	if (!held)
+		weft_lock_enter_slow(&ep->lock);
+	return run_locked(ep, FETCH,
+			  (struct call){to,
+					ep->tx.base.flags,
+					context,
+					{address, count, key},
+					type,
+					op,
+					operand,
+					NULL,
+					result});
+}
+
+/* The mapped path is compiled once more for a fetch-add. */
+static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
+			 void *desc, void *result, void *result_desc,
+			 fi_addr_t to, uint64_t address, uint64_t key,
+			 enum fi_datatype type, enum fi_op op, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
+	bool held = weft_lock_enter_fast(&ep->lock);
+	const struct call add = {
+		to,    FI_COMPLETION, context, {address, count, key},
+		type,  FI_SUM,	      operand, NULL,
+		result};
+	const struct weft_rma_call word = word_of(FETCH, &add);
+	struct weft_peer *peer;
+	ssize_t ret;
 
-	return run(ep, FETCH,
-		   (struct call){to,
-				 ep->flags[WEFT_TX],
-				 context,
-				 {address, count, key},
-				 type,
-				 op,
-				 operand,
-				 NULL,
-				 result});
+	if (likely(held && op == FI_SUM && is_word(FETCH, &add) &&
+		   ep->tx.base.flags & FI_COMPLETION &&
+		   (peer = weft_rma_fast_peer(ep, to, key)) &&
+		   weft_rma_mapped_fast(ep, peer, &word))) {
+		weft_lock_leave_fast(&ep->lock);
+		return 0;
+	}
+	ret = fetch_rest(ep, operand, count, held, result, to, address, key,
+			 type, op, context);
+	/* For a tail call, gcc would hold all the arguments in registers. */
+	atomic_signal_fence(memory_order_seq_cst);
+	return ret;
 }
 
 static ssize_t compare_one(struct fid_ep *fid, const void *operand,
@@ -302,7 +307,7 @@ static ssize_t compare_one(struct fid_ep *fid, const void *operand,
 
 	return run(ep, COMPARE,
 		   (struct call){to,
-				 ep->flags[WEFT_TX],
+				 ep->tx.base.flags,
 				 context,
 				 {address, count, key},
 				 type,
@@ -349,7 +354,7 @@ static ssize_t base_vector(struct fid_ep *fid, const struct fi_ioc *iov,
 			   uint64_t address, uint64_t key,
 			   enum fi_datatype type, enum fi_op op, void *context)
 {
-	return base_msg(fid, VECTOR_MSG, weft_ep_of(fid)->flags[WEFT_TX]);
+	return base_msg(fid, VECTOR_MSG, weft_ep_of(fid)->tx.base.flags);
 }
 
 static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov,
@@ -359,7 +364,7 @@ static ssize_t fetch_vector(struct fid_ep *fid, const struct fi_ioc *iov,
 			    enum fi_datatype type, enum fi_op op, void *context)
 {
 	return fetch_msg(fid, VECTOR_MSG, results, result_desc, result_count,
-			 weft_ep_of(fid)->flags[WEFT_TX]);
+			 weft_ep_of(fid)->tx.base.flags);
 }
 
 static ssize_t
@@ -372,7 +377,7 @@ compare_vector(struct fid_ep *fid, const struct fi_ioc *iov, void **desc,
 {
 	return compare_msg(fid, VECTOR_MSG, compares, compare_desc,
 			   compare_count, results, result_desc, result_count,
-			   weft_ep_of(fid)->flags[WEFT_TX]);
+			   weft_ep_of(fid)->tx.base.flags);
 }
 
 struct fi_ops_atomic weft_atomic_ops = {
@@ -381,7 +386,7 @@ struct fi_ops_atomic weft_atomic_ops = {
 	.writev = base_vector,
 	.writemsg = base_msg,
 	.inject = base_inject,
-	.readwrite = weft_word_fetch,
+	.readwrite = fetch_one,
 	.readwritev = fetch_vector,
 	.readwritemsg = fetch_msg,
 	.compwrite = compare_one,

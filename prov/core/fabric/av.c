@@ -2,10 +2,11 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
-#include "dispatch/network.h"
-#include "dispatch/text.h"
-#include "fabric/binding.h"
-#include "protocol/host.h"
+#include "base/log.h"
+#include "cm/network.h"
+#include "ep/addr.h"
+#include "fabric/dispatch.h"
+#include "fabric/ep_list.h"
 
 /* One call's insertions. */
 struct batch {
@@ -47,7 +48,7 @@ static void add(struct batch *batch, const struct weft_name *name, int status)
 	if (!status && !weft_name_is_valid(name))
 		status = -FI_EINVAL;
 	if (!status)
-		status = weft_book_insert(&av->book, name, &number);
+		status = weft_av_table_insert(&av->table, name, &number);
 	if (!status) {
 		batch->inserted++;
 		batch->remote = batch->remote ||
@@ -77,21 +78,20 @@ static void add(struct batch *batch, const struct weft_name *name, int status)
 /* Transports are loaded and opened here, on the application's thread. */
 static void prepare_transports(struct weft_av *av, bool remote)
 {
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 
 	if (remote && !atomic_exchange(&av->preloaded, true))
-		weft_selection_preload(&av->hub.domain->realm.selection,
-				       &weft_host);
-	pthread_mutex_lock(&av->hub.mutex);
-	TAILQ_FOREACH(member, &av->hub.members, link) {
-		struct weft_engine *engine = member->engine;
+		weft_selection_preload(&av->list.domain->selection, &weft_host);
+	pthread_mutex_lock(&av->list.mutex);
+	TAILQ_FOREACH(entry, &av->list.entries, link) {
+		struct weft_ep *ep = entry->ep;
 
-		weft_lock_seize(&engine->lock);
-		if (engine->chores & WEFT_CHORE_COLLECTIVE)
-			weft_engine_open_collective(engine);
-		weft_lock_release(&engine->lock);
+		weft_lock_seize(&ep->lock);
+		if (ep->work & WEFT_WORK_COLLECTIVE)
+			weft_ep_open_collective(ep);
+		weft_lock_release(&ep->lock);
 	}
-	pthread_mutex_unlock(&av->hub.mutex);
+	pthread_mutex_unlock(&av->list.mutex);
 }
 
 static int end(const struct batch *batch)
@@ -120,7 +120,7 @@ static size_t usual_size(uint32_t format)
 static int av_insert(struct fid_av *fid, const void *addresses, size_t count,
 		     fi_addr_t *numbers, uint64_t flags, void *context)
 {
-	uint32_t format = av_of(fid)->hub.domain->format;
+	uint32_t format = av_of(fid)->list.domain->format;
 	const char *next = addresses;
 	struct batch batch;
 	int ret = begin(&batch, fid, numbers, flags, context);
@@ -168,7 +168,7 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 			const char *service, size_t service_count,
 			fi_addr_t *numbers, uint64_t flags, void *context)
 {
-	int family = weft_format_family(av_of(fid)->hub.domain->format);
+	int family = weft_format_family(av_of(fid)->list.domain->format);
 	char why[WEFT_REASON_SIZE];
 	struct batch batch;
 	int ret = begin(&batch, fid, numbers, flags, context);
@@ -203,8 +203,8 @@ static int resolve_uri(const struct weft_domain *domain, const char *text,
 			"\"%.200s\" is not an address of this domain's format",
 			text);
 	if (uri.endpoint)
-		return weft_realms_name(&uri, domain->realm.settings.timeout,
-					name, why);
+		return weft_domains_resolve_uri(&uri, domain->settings.timeout,
+						name, why);
 	return weft_name_resolve(uri.node, uri.service,
 				 weft_format_family(domain->format), false,
 				 name, why);
@@ -225,7 +225,7 @@ static int av_insertsvc(struct fid_av *fid, const char *node,
 	ret = begin(&batch, fid, number, flags, context);
 	if (ret)
 		return ret;
-	ret = resolve_uri(batch.av->hub.domain, node, &name, why);
+	ret = resolve_uri(batch.av->list.domain, node, &name, why);
 	if (ret)
 		weft_warn("%s", why);
 	add(&batch, &name, ret);
@@ -234,20 +234,20 @@ static int av_insertsvc(struct fid_av *fid, const char *node,
 
 static int remove_one(struct weft_av *av, fi_addr_t number)
 {
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 	struct weft_name name;
 
-	if (weft_book_lookup(&av->book, number, &name))
+	if (weft_av_table_lookup(&av->table, number, &name))
 		return -FI_EINVAL;
 	/* No engine may look the number up again until all have let go of it.
 	 */
-	TAILQ_FOREACH(member, &av->hub.members, link) {
-		weft_lock_seize(&member->engine->lock);
-		weft_engine_clear_slot(member->engine, number, &name);
+	TAILQ_FOREACH(entry, &av->list.entries, link) {
+		weft_lock_seize(&entry->ep->lock);
+		weft_ep_remove_addr(entry->ep, number, &name);
 	}
-	weft_book_remove(&av->book, number);
-	TAILQ_FOREACH(member, &av->hub.members, link)
-		weft_lock_release(&member->engine->lock);
+	weft_av_table_remove(&av->table, number);
+	TAILQ_FOREACH(entry, &av->list.entries, link)
+		weft_lock_release(&entry->ep->lock);
 	return 0;
 }
 
@@ -259,11 +259,11 @@ static int av_remove(struct fid_av *fid, fi_addr_t *numbers, size_t count,
 
 	if (ret || (count && !numbers))
 		return ret ? ret : -FI_EINVAL;
-	pthread_mutex_lock(&av->hub.mutex);
+	pthread_mutex_lock(&av->list.mutex);
 	for (size_t i = 0; i < count; i++)
 		if (remove_one(av, numbers[i]))
 			ret = -FI_EINVAL;
-	pthread_mutex_unlock(&av->hub.mutex);
+	pthread_mutex_unlock(&av->list.mutex);
 	return ret;
 }
 
@@ -275,9 +275,9 @@ static int av_lookup(struct fid_av *fid, fi_addr_t number, void *address,
 	struct weft_name name;
 	size_t length;
 
-	if (!size || weft_book_lookup(&av->book, number, &name))
+	if (!size || weft_av_table_lookup(&av->table, number, &name))
 		return -FI_EINVAL;
-	length = weft_name_export(av->hub.domain->format, &name, &exported);
+	length = weft_name_export(av->list.domain->format, &name, &exported);
 	if (address)
 		memcpy(address, &exported, weft_min(*size, length));
 	*size = length;
@@ -287,7 +287,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t number, void *address,
 static const char *av_straddr(struct fid_av *fid, const void *address,
 			      char *buffer, size_t *size)
 {
-	uint32_t format = av_of(fid)->hub.domain->format;
+	uint32_t format = av_of(fid)->list.domain->format;
 	char text[WEFT_NAME_TEXT] = "(not a Weft address)";
 	struct weft_name name;
 
@@ -306,12 +306,12 @@ static int no_av_set(struct fid_av *fid, struct fi_av_set_attr *attr,
 static int av_close(struct fid *fid)
 {
 	struct weft_av *av = weft_container(fid, struct weft_av, fid);
-	int ret = weft_hub_close(&av->hub, "address vector");
+	int ret = weft_ep_list_close(&av->list, "address vector");
 
 	if (ret)
 		return ret < 0 ? ret : 0;
 	weft_eq_drop(av->eq);
-	weft_book_destroy(&av->book);
+	weft_av_table_destroy(&av->table);
 	free(av);
 	return 0;
 }
@@ -350,7 +350,7 @@ struct weft_av *weft_av_of(struct fid *fid, const struct weft_domain *domain)
 {
 	struct weft_av *av = weft_container(fid, struct weft_av, fid);
 
-	return fid->ops == &fid_ops && av->hub.domain == domain ? av : NULL;
+	return fid->ops == &fid_ops && av->list.domain == domain ? av : NULL;
 }
 
 int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
@@ -381,8 +381,8 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 				  .ops = &av_ops};
 	av->events = attr->flags & FI_EVENT;
 	av->host = weft_network_host();
-	weft_book_init(&av->book);
-	weft_hub_init(&av->hub, domain, false);
+	weft_av_table_init(&av->table);
+	weft_ep_list_init(&av->list, domain, false);
 	*result = &av->fid;
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* fi_cm(3): an endpoint has a name, and no connections that one can see. */
+#include "base/log.h"
 #include "fabric/ep.h"
 
 static int cm_setname(struct fid *fid, void *address, size_t size)
@@ -14,15 +15,15 @@ static int cm_setname(struct fid *fid, void *address, size_t size)
 			  "fi_getinfo made from a node and service");
 		return -FI_EINVAL;
 	}
-	weft_lock_seize(&ep->engine.lock);
-	if (ep->engine.enabled) {
+	weft_lock_seize(&ep->lock);
+	if (ep->enabled) {
 		ret = -FI_EOPBADSTATE;
 	} else {
-		weft_station_stop_listening(&ep->engine.station);
+		weft_listener_stop(&ep->listener);
 		ep->chosen = name;
 		ret = weft_ep_listen(ep);
 	}
-	weft_lock_release(&ep->engine.lock);
+	weft_lock_release(&ep->lock);
 	return ret;
 }
 
@@ -35,11 +36,11 @@ static int cm_getname(struct fid *fid, void *address, size_t *size)
 
 	if (!size)
 		return -FI_EINVAL;
-	weft_lock_seize(&ep->engine.lock);
+	weft_lock_seize(&ep->lock);
 	ret = weft_ep_listen(ep);
-	length = weft_name_export(ep->domain->format, &ep->engine.station.name,
+	length = weft_name_export(ep->domain->format, &ep->listener.name,
 				  &exported);
-	weft_lock_release(&ep->engine.lock);
+	weft_lock_release(&ep->lock);
 	if (ret)
 		return ret;
 	room = address ? *size : 0;

@@ -1,6 +1,7 @@
 /* fi_cntr(3). */
-#include "fabric/binding.h"
-#include "protocol/progress.h"
+#include "base/log.h"
+#include "ep/progress.h"
+#include "fabric/ep_list.h"
 
 static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 {
@@ -8,49 +9,49 @@ static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 }
 
 /* Unless `ours`, the application may be using the engine in another thread. */
-static int poll_engine(struct weft_engine *engine, bool ours, bool hand_over)
+static int poll_ep(struct weft_ep *ep, bool ours, bool hand_over)
 {
 	int found;
 
 	if (ours)
-		weft_lock_enter(&engine->lock);
+		weft_lock_enter(&ep->lock);
 	else
-		weft_lock_seize(&engine->lock);
-	found = weft_progress(engine);
+		weft_lock_seize(&ep->lock);
+	found = weft_progress(ep);
 	if (hand_over)
-		weft_progress_hand_over(engine);
+		weft_progress_hand_over(ep);
 	if (ours)
-		weft_lock_leave(&engine->lock);
+		weft_lock_leave(&ep->lock);
 	else
-		weft_lock_release(&engine->lock);
+		weft_lock_release(&ep->lock);
 	return found;
 }
 
-static int poll_engines(struct weft_cntr *cntr, bool hand_over)
+static int poll_eps(struct weft_cntr *cntr, bool hand_over)
 {
-	struct weft_realm *realm = &cntr->hub.domain->realm;
-	struct weft_engine *engine;
-	struct weft_member *member;
+	struct weft_domain *domain = cntr->list.domain;
+	struct weft_ep *ep;
+	struct weft_ep_entry *entry;
 	int found = 0;
 
 	if (cntr->counts_regions) {
-		pthread_mutex_lock(&realm->mutex);
-		LIST_FOREACH(engine, &realm->engines, link)
-			found += poll_engine(engine, realm->serial, hand_over);
-		pthread_mutex_unlock(&realm->mutex);
+		pthread_mutex_lock(&domain->mutex);
+		LIST_FOREACH(ep, &domain->eps, link)
+			found += poll_ep(ep, domain->serial, hand_over);
+		pthread_mutex_unlock(&domain->mutex);
 		return found;
 	}
-	weft_hub_lock(&cntr->hub);
-	TAILQ_FOREACH(member, &cntr->hub.members, link)
-		found += poll_engine(member->engine, true, hand_over);
-	weft_hub_unlock(&cntr->hub);
+	weft_ep_list_lock(&cntr->list);
+	TAILQ_FOREACH(entry, &cntr->list.entries, link)
+		found += poll_ep(entry->ep, true, hand_over);
+	weft_ep_list_unlock(&cntr->list);
 	return found;
 }
 
 static uint64_t cntr_read(struct fid_cntr *fid)
 {
 	struct weft_cntr *cntr = cntr_of(fid);
-	int found = poll_engines(cntr, false);
+	int found = poll_eps(cntr, false);
 	uint64_t value = atomic_load(&cntr->counter.value);
 
 	if (found || value != atomic_load_explicit(&cntr->value_seen,
@@ -72,7 +73,7 @@ static uint64_t note_errors(struct weft_cntr *cntr)
 
 static uint64_t cntr_readerr(struct fid_cntr *fid)
 {
-	poll_engines(cntr_of(fid), false);
+	poll_eps(cntr_of(fid), false);
 	return note_errors(cntr_of(fid));
 }
 
@@ -137,13 +138,13 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 		if (now < spin_until)
 			continue;
 		atomic_store(&counter->armed, true);
-		poll_engines(cntr, true);
+		poll_eps(cntr, true);
 		/* A tethered endpoint wakes only the counters bound to it. */
 		if (atomic_load(&counter->value) < threshold &&
 		    atomic_load(&counter->errors) == errors)
 			weft_waiter_sleep(
 				&counter->waiter, ticket,
-				cntr->hub.domain->realm.selection.manual
+				cntr->list.domain->selection.manual
 					? weft_min(deadline, now + 8 * WEFT_MS)
 					: deadline);
 	}
@@ -153,7 +154,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 static int cntr_close(struct fid *fid)
 {
 	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
-	int ret = weft_hub_close(&cntr->hub, "counter");
+	int ret = weft_ep_list_close(&cntr->list, "counter");
 
 	if (ret)
 		return ret < 0 ? ret : 0;
@@ -195,7 +196,8 @@ struct weft_cntr *weft_cntr_of(struct fid *fid,
 {
 	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
 
-	return fid->ops == &fid_ops && cntr->hub.domain == domain ? cntr : NULL;
+	return fid->ops == &fid_ops && cntr->list.domain == domain ? cntr
+								   : NULL;
 }
 
 int weft_cntr_trywait(struct fid *fid)
@@ -208,7 +210,7 @@ int weft_cntr_trywait(struct fid *fid)
 		return -FI_EINVAL;
 	weft_waiter_clear(&counter->waiter);
 	atomic_store(&counter->armed, true);
-	poll_engines(cntr, true);
+	poll_eps(cntr, true);
 	value = atomic_load(&counter->value);
 	errors = atomic_load(&counter->errors);
 	value ^= atomic_exchange(&cntr->value_seen, value);
@@ -242,8 +244,8 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 					      .context = context,
 					      .ops = &fid_ops},
 				      .ops = &cntr_ops};
-	weft_hub_init(&cntr->hub, domain, true);
-	weft_idle_init(&cntr->idle, cntr->hub.domain->realm.settings.yield);
+	weft_ep_list_init(&cntr->list, domain, true);
+	weft_idle_init(&cntr->idle, cntr->list.domain->settings.yield);
 	*result = &cntr->fid;
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* fi_cq(3).  A queue reads the rings of the endpoints bound to it. */
-#include "fabric/binding.h"
-#include "protocol/progress.h"
+#include "base/fast.h"
+#include "ep/progress.h"
+#include "fabric/ep_list.h"
 
 /* A reader that always finds entries waiting still polls this often. */
 enum {
@@ -16,7 +17,7 @@ static struct weft_cq *cq_of(struct fid_cq *fid)
 WEFT_INLINE size_t take(struct weft_ring *ring, char *out, size_t count,
 			fi_addr_t *sources, size_t entry_size)
 {
-	const struct weft_entry *entry = &ring->entries[ring->head];
+	const struct weft_cq_entry *entry = &ring->entries[ring->head];
 	size_t taken = 0;
 
 	count = weft_min(count, ring->tail - ring->head);
@@ -34,54 +35,55 @@ static bool has_error(const struct weft_ring *ring)
 	return !weft_ring_empty(ring) && ring->entries[ring->head].error;
 }
 
-static void leave(struct weft_cq *cq, struct weft_member *member)
+static void leave(struct weft_cq *cq, struct weft_ep_entry *entry)
 {
-	if (member->left && weft_ring_empty(&member->ring))
-		cq->hub.changed = true;
-	weft_lock_leave(&member->engine->lock);
+	if (entry->left && weft_ring_empty(&entry->ring))
+		cq->list.changed = true;
+	weft_lock_leave(&entry->ep->lock);
 }
 
 /* An endpoint with an error goes first next time, so that the next read fails.
  * Otherwise they take turns, and none keeps the others' completions waiting. */
-static void reorder(struct weft_members *members, struct weft_member *failed)
+static void reorder(struct weft_ep_entries *entries,
+		    struct weft_ep_entry *failed)
 {
-	struct weft_member *moved = failed ? failed : TAILQ_FIRST(members);
+	struct weft_ep_entry *moved = failed ? failed : TAILQ_FIRST(entries);
 
-	TAILQ_REMOVE(members, moved, link);
+	TAILQ_REMOVE(entries, moved, link);
 	if (failed)
-		TAILQ_INSERT_HEAD(members, moved, link);
+		TAILQ_INSERT_HEAD(entries, moved, link);
 	else
-		TAILQ_INSERT_TAIL(members, moved, link);
+		TAILQ_INSERT_TAIL(entries, moved, link);
 }
 
 /* With a count of 0, this only drives progress. */
 static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 			fi_addr_t *sources)
 {
-	struct weft_member *member, *failed = NULL;
+	struct weft_ep_entry *entry, *failed = NULL;
 	bool waiting = false;
 	size_t taken = 0;
 	int found = 0;
 
-	weft_hub_lock(&cq->hub);
-	TAILQ_FOREACH(member, &cq->hub.members, link) {
-		weft_lock_enter(&member->engine->lock);
-		found += weft_progress(member->engine);
+	weft_ep_list_lock(&cq->list);
+	TAILQ_FOREACH(entry, &cq->list.entries, link) {
+		weft_lock_enter(&entry->ep->lock);
+		found += weft_progress(entry->ep);
 		if (taken < count && !failed)
 			taken += take(
-				&member->ring, out + taken * cq->entry_size,
+				&entry->ring, out + taken * cq->entry_size,
 				count - taken, sources ? sources + taken : NULL,
 				cq->entry_size);
-		if (!weft_ring_empty(&member->ring)) {
+		if (!weft_ring_empty(&entry->ring)) {
 			waiting = true;
-			if (!failed && has_error(&member->ring))
-				failed = member;
+			if (!failed && has_error(&entry->ring))
+				failed = entry;
 		}
-		leave(cq, member);
+		leave(cq, entry);
 	}
-	if (waiting && TAILQ_NEXT(TAILQ_FIRST(&cq->hub.members), link))
-		reorder(&cq->hub.members, failed);
-	weft_hub_unlock(&cq->hub);
+	if (waiting && TAILQ_NEXT(TAILQ_FIRST(&cq->list.entries), link))
+		reorder(&cq->list.entries, failed);
+	weft_ep_list_unlock(&cq->list);
 
 	if (taken || found)
 		weft_idle_reset(&cq->idle);
@@ -94,27 +96,27 @@ static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 
 /* These two have entered the lock of the queue's sole endpoint, and leave it.
  */
-WEFT_INLINE ssize_t read_waiting(struct weft_member *member, void *out,
+WEFT_INLINE ssize_t read_waiting(struct weft_ep_entry *entry, void *out,
 				 size_t count, fi_addr_t *sources,
 				 size_t entry_size)
 {
-	size_t taken = take(&member->ring, out, count, sources, entry_size);
+	size_t taken = take(&entry->ring, out, count, sources, entry_size);
 
-	weft_lock_leave_quickly(&member->engine->lock);
+	weft_lock_leave_fast(&entry->ep->lock);
 	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
 }
 
-WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_member *member,
+WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_ep_entry *entry,
 				void *out, size_t count, fi_addr_t *sources,
 				size_t entry_size)
 {
-	int found = weft_progress(member->engine);
+	int found = weft_progress(entry->ep);
 
-	if (!weft_ring_empty(&member->ring)) {
+	if (!weft_ring_empty(&entry->ring)) {
 		weft_idle_reset(&cq->idle);
-		return read_waiting(member, out, count, sources, entry_size);
+		return read_waiting(entry, out, count, sources, entry_size);
 	}
-	weft_lock_leave_quickly(&member->engine->lock);
+	weft_lock_leave_fast(&entry->ep->lock);
 	if (found)
 		weft_idle_reset(&cq->idle);
 	else
@@ -122,13 +124,18 @@ WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_member *member,
 	return -FI_EAGAIN;
 }
 
-WEFT_INLINE struct weft_member *sole_of(struct weft_cq *cq)
+WEFT_INLINE struct weft_ep_entry *sole_of(struct weft_cq *cq)
 {
-	return atomic_load_explicit(&cq->hub.sole, memory_order_relaxed);
+	return weft_fast(WEFT_FAST_CQ)
+		       ? atomic_load_explicit(&cq->list.sole,
+					      memory_order_relaxed)
+		       : NULL;
 }
 
-WEFT_INLINE bool must_poll(struct weft_cq *cq, const struct weft_member *sole)
+WEFT_INLINE bool must_poll(struct weft_cq *cq, const struct weft_ep_entry *sole)
 {
+	assert(sole == TAILQ_FIRST(&cq->list.entries) &&
+	       !TAILQ_NEXT(sole, link));
 	return weft_ring_empty(&sole->ring) ||
 	       unlikely(!(++cq->unpolled % POLL_EVERY));
 }
@@ -144,7 +151,7 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 	cq->unpolled++;
 	memcpy(out, &ring->entries->cq, entry_size);
 	ring->tail = 0;
-	weft_lock_leave_quickly(lock);
+	weft_lock_leave_fast(lock);
 	return true;
 }
 
@@ -153,7 +160,7 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 #define READER(format, entry)                                                  \
 	static WEFT_NOINLINE ssize_t poll_##format(struct weft_cq *cq,         \
 						   void *out, size_t count,    \
-						   struct weft_member *sole)   \
+						   struct weft_ep_entry *sole) \
 	{                                                                      \
 		return read_polled(cq, sole, out, count, NULL,                 \
 				   sizeof(struct entry));                      \
@@ -162,11 +169,10 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 				     size_t count)                             \
 	{                                                                      \
 		struct weft_cq *cq = cq_of(fid);                               \
-		struct weft_member *sole = sole_of(cq);                        \
-		struct weft_lock *lock = sole ? &sole->engine->lock : NULL;    \
+		struct weft_ep_entry *sole = sole_of(cq);                      \
+		struct weft_lock *lock = sole ? &sole->ep->lock : NULL;        \
                                                                                \
-		if (unlikely(!sole || !count ||                                \
-			     !weft_lock_enter_quickly(lock)))                  \
+		if (unlikely(!sole || !count || !weft_lock_enter_fast(lock)))  \
 			return read_all(cq, out, count, NULL);                 \
 		if (read_lone(cq, &sole->ring, lock, out,                      \
 			      sizeof(struct entry)))                           \
@@ -185,10 +191,9 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 			   fi_addr_t *sources)
 {
 	struct weft_cq *cq = cq_of(fid);
-	struct weft_member *sole = sole_of(cq);
+	struct weft_ep_entry *sole = sole_of(cq);
 
-	if (unlikely(!sole || !count ||
-		     !weft_lock_enter_quickly(&sole->engine->lock)))
+	if (unlikely(!sole || !count || !weft_lock_enter_fast(&sole->ep->lock)))
 		return read_all(cq, out, count, sources);
 	if (must_poll(cq, sole))
 		return read_polled(cq, sole, out, count, sources,
@@ -196,11 +201,11 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 	return read_waiting(sole, out, count, sources, cq->entry_size);
 }
 
-static void describe(struct weft_cq *cq, const struct weft_entry *entry,
+static void describe(struct weft_cq *cq, const struct weft_cq_entry *entry,
 		     struct fi_cq_err_entry *out)
 {
 	struct weft_error *error = entry->error;
-	uint32_t version = cq->hub.domain->fabric->fid.api_version;
+	uint32_t version = cq->list.domain->fabric->fid.api_version;
 	bool sized = FI_VERSION_GE(version, FI_VERSION(1, 5));
 
 	memcpy(out, &entry->cq, sizeof(entry->cq));
@@ -238,18 +243,18 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 			  uint64_t flags)
 {
 	struct weft_cq *cq = cq_of(fid);
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 	bool found = false;
 
 	if (!out)
 		return -FI_EINVAL;
-	weft_hub_lock(&cq->hub);
-	member = TAILQ_FIRST(&cq->hub.members);
-	for (struct weft_member *next; member && !found; member = next) {
-		struct weft_ring *ring = &member->ring;
+	weft_ep_list_lock(&cq->list);
+	entry = TAILQ_FIRST(&cq->list.entries);
+	for (struct weft_ep_entry *next; entry && !found; entry = next) {
+		struct weft_ring *ring = &entry->ring;
 
-		next = TAILQ_NEXT(member, link);
-		weft_lock_enter(&member->engine->lock);
+		next = TAILQ_NEXT(entry, link);
+		weft_lock_enter(&entry->ep->lock);
 		found = has_error(ring);
 		if (found) {
 			/* An entry that we filled last time offers no buffer.
@@ -257,39 +262,39 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out,
 			if (cq->last_error &&
 			    out->err_data == cq->last_error->data)
 				out->err_data = NULL;
-			struct weft_entry entry = ring->entries[ring->head];
+			struct weft_cq_entry failed = ring->entries[ring->head];
 
 			weft_ring_consume_error(ring);
-			describe(cq, &entry, out);
+			describe(cq, &failed, out);
 		}
-		leave(cq, member);
+		leave(cq, entry);
 	}
-	weft_hub_unlock(&cq->hub);
+	weft_ep_list_unlock(&cq->list);
 	return found ? 1 : -FI_EAGAIN;
 }
 
 /* Returns whether all is empty, and the next entry will wake the waiter. */
 static bool arm(struct weft_cq *cq)
 {
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 	bool empty = true;
 
-	weft_hub_lock(&cq->hub);
-	TAILQ_FOREACH(member, &cq->hub.members, link) {
-		struct weft_engine *engine = member->engine;
+	weft_ep_list_lock(&cq->list);
+	TAILQ_FOREACH(entry, &cq->list.entries, link) {
+		struct weft_ep *ep = entry->ep;
 
-		weft_lock_enter(&engine->lock);
-		weft_progress(engine);
-		empty = weft_ring_empty(&member->ring);
+		weft_lock_enter(&ep->lock);
+		weft_progress(ep);
+		empty = weft_ring_empty(&entry->ring);
 		if (empty) {
-			weft_ring_arm(&member->ring);
-			weft_progress_hand_over(engine);
+			weft_ring_arm(&entry->ring);
+			weft_progress_hand_over(ep);
 		}
-		weft_lock_leave(&engine->lock);
+		weft_lock_leave(&ep->lock);
 		if (!empty)
 			break;
 	}
-	weft_hub_unlock(&cq->hub);
+	weft_ep_list_unlock(&cq->list);
 	return empty;
 }
 
@@ -353,7 +358,7 @@ static const char *cq_strerror(struct fid_cq *fid, int code, const void *data,
 static int cq_close(struct fid *fid)
 {
 	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
-	int ret = weft_hub_close(&cq->hub, "completion queue");
+	int ret = weft_ep_list_close(&cq->list, "completion queue");
 
 	if (ret)
 		return ret < 0 ? ret : 0;
@@ -406,7 +411,7 @@ struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain)
 {
 	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
 
-	return fid->ops == &fid_ops && cq->hub.domain == domain ? cq : NULL;
+	return fid->ops == &fid_ops && cq->list.domain == domain ? cq : NULL;
 }
 
 int weft_cq_trywait(struct fid *fid)
@@ -446,8 +451,8 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 					  .ops = &fid_ops},
 				  .ops = &formats[attr->format].ops};
 	cq->entry_size = formats[attr->format].entry_size;
-	weft_hub_init(&cq->hub, domain, true);
-	weft_idle_init(&cq->idle, cq->hub.domain->realm.settings.yield);
+	weft_ep_list_init(&cq->list, domain, true);
+	weft_idle_init(&cq->idle, cq->list.domain->settings.yield);
 	*result = &cq->fid;
 	return 0;
 }

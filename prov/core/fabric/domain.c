@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "fabric/extension.h"
 #include "fabric/info.h"
 
@@ -29,7 +30,7 @@ static int domain_close(struct fid *fid)
 		weft_container(fid, struct weft_domain, fid);
 	int ret;
 
-	if (weft_realm_is_inherited(&domain->realm)) {
+	if (weft_domain_is_inherited(domain)) {
 		domain->fabric->users--;
 		return 0;
 	}
@@ -37,7 +38,7 @@ static int domain_close(struct fid *fid)
 				"objects opened on it are still open");
 	if (ret)
 		return ret;
-	weft_realm_destroy(&domain->realm);
+	weft_domain_destroy(domain);
 	weft_eq_drop(domain->eq);
 	domain->fabric->users--;
 	free(domain);
@@ -148,10 +149,10 @@ static void take_attributes(struct weft_domain *domain,
 		domain->auth_key_size = attr->auth_key_size;
 		memcpy(domain->auth_key, attr->auth_key, attr->auth_key_size);
 	}
-	domain->realm.serial = attr->threading == FI_THREAD_DOMAIN;
-	domain->realm.serial_queues =
-		domain->realm.serial || attr->threading == FI_THREAD_COMPLETION;
-	domain->realm.manual = attr->data_progress > FI_PROGRESS_AUTO;
+	domain->serial = attr->threading == FI_THREAD_DOMAIN;
+	domain->serial_queues =
+		domain->serial || attr->threading == FI_THREAD_COMPLETION;
+	domain->manual = attr->data_progress > FI_PROGRESS_AUTO;
 }
 
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
@@ -169,7 +170,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	ret = weft_configure(&domain->realm.settings, &domain->realm.selection);
+	ret = weft_configure(&domain->settings, &domain->selection);
 	if (ret) {
 		free(domain);
 		return ret;
@@ -184,24 +185,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	};
 	domain->fabric = weft_container(fabric, struct weft_fabric, fid);
 	domain->fabric->users++;
-	weft_realm_init(&domain->realm, info->caps & FI_HMEM);
+	weft_domain_init(domain, info->caps & FI_HMEM);
 	*result = &domain->fid;
 	return 0;
-}
-
-struct fid_domain *weft_domain_find(const struct fid_domain *wanted)
-{
-	/* `wanted` may be anything, so only its address is used. */
-	struct weft_realm *realm = weft_realms_find(
-		wanted ? (const void *)((const char *)wanted +
-					offsetof(struct weft_domain, realm))
-		       : NULL);
-
-	return realm ? &weft_container(realm, struct weft_domain, realm)->fid
-		     : NULL;
-}
-
-void weft_domains_stop(void)
-{
-	weft_realms_stop();
 }

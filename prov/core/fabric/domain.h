@@ -4,28 +4,9 @@
 
 #include <rdma/fi_atomic.h>
 
-#include "dispatch/note.h"
+#include "ep/ep.h"
 #include "fabric/absent.h"
 #include "fabric/provider.h"
-#include "protocol/engine.h"
-
-struct weft_domain {
-	struct fid_domain fid;
-	struct weft_fabric *fabric;
-	atomic_uint users;
-	uint32_t format;
-	bool virtual_addresses, own_keys;
-	struct weft_eq *eq;
-	bool reports_registrations;
-	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
-	size_t auth_key_size;
-	struct weft_realm realm;
-};
-
-static inline struct weft_domain *weft_domain_of(struct fid_domain *fid)
-{
-	return weft_container(fid, struct weft_domain, fid);
-}
 
 /* Logs why, and returns -FI_EBUSY, if an object still has users. */
 int weft_check_unused(const atomic_uint *users, const char *object,

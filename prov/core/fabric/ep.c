@@ -1,6 +1,8 @@
 /* fi_endpoint(3): opening, enabling and closing. */
 #include "fabric/ep.h"
 
+#include "base/log.h"
+#include "fabric/dispatch.h"
 #include "fabric/extension.h"
 #include "fabric/info.h"
 
@@ -9,24 +11,27 @@ enum {
 	QUEUE_SIZE_MAX = 1 << 24
 };
 
-static bool can_report(const struct weft_ep *ep, int side)
+static bool can_report(const struct weft_ep *ep, enum weft_direction side)
 {
-	const struct weft_bond *counters = ep->counters;
+	const struct weft_ctx *tx = &ep->tx.base, *rx = &ep->rx.base;
 
-	if (side == WEFT_RX)
-		return ep->cqs[side].hub || counters[WEFT_COUNT_RECV].hub;
-	return ep->cqs[side].hub || counters[WEFT_COUNT_SEND].hub ||
-	       counters[WEFT_COUNT_WRITE].hub || counters[WEFT_COUNT_READ].hub;
+	return side == WEFT_RX ? rx->ring || rx->counters[WEFT_CNTR_MSG]
+			       : tx->ring || weft_ctx_has_counter(tx);
+}
+
+static void update_flags(struct weft_ctx *ctx)
+{
+	ctx->flags = ctx->op_flags | ctx->completion;
 }
 
 static int check_bindings(const struct weft_ep *ep)
 {
-	uint64_t caps = ep->engine.caps;
+	uint64_t caps = ep->caps;
 	bool messages = caps & (FI_MSG | FI_TAGGED);
 	bool starts =
 		caps & (FI_READ | FI_WRITE) || (messages && caps & FI_SEND);
 
-	if (!ep->av.hub) {
+	if (!ep->av.list) {
 		weft_warn("cannot enable: no address vector is bound");
 		return -FI_ENOAV;
 	}
@@ -39,23 +44,6 @@ static int check_bindings(const struct weft_ep *ep)
 	return 0;
 }
 
-int weft_ep_listen(struct weft_ep *ep)
-{
-	struct weft_station *station = &ep->engine.station;
-	char why[WEFT_REASON_SIZE];
-	int ret;
-
-	if (station->listening)
-		return 0;
-	ret = weft_station_listen(station,
-				  ep->chosen.chosen ? &ep->chosen : NULL, why);
-	if (ret == -FI_EINVAL)
-		weft_complain(why);
-	else if (ret)
-		weft_warn("%s", why);
-	return ret;
-}
-
 static int enable(struct weft_ep *ep)
 {
 	char why[WEFT_REASON_SIZE];
@@ -63,11 +51,11 @@ static int enable(struct weft_ep *ep)
 
 	if (!ret)
 		ret = weft_ep_listen(ep);
-	if (ret || ep->engine.enabled)
+	if (ret || ep->enabled)
 		return ret;
-	for (int side = WEFT_TX; side <= WEFT_RX; side++)
-		ep->flags[side] = ep->op_flags[side] | ep->always[side];
-	ret = weft_engine_enable(&ep->engine, why);
+	update_flags(&ep->tx.base);
+	update_flags(&ep->rx.base);
+	ret = weft_ep_enable(ep, why);
 	if (ret)
 		weft_complain(why);
 	return ret;
@@ -76,13 +64,14 @@ static int enable(struct weft_ep *ep)
 static int control_flags(struct weft_ep *ep, int command, uint64_t *flags)
 {
 	uint64_t direction = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
-	int side = direction == FI_RECV ? WEFT_RX : WEFT_TX;
+	enum weft_direction side = direction == FI_RECV ? WEFT_RX : WEFT_TX;
+	struct weft_ctx *ctx = weft_ep_ctx(ep, side);
 	int ret;
 
 	if (direction != FI_TRANSMIT && direction != FI_RECV)
 		return -FI_EINVAL;
 	if (command == FI_GETOPSFLAG) {
-		*flags = ep->op_flags[side];
+		*flags = ctx->op_flags;
 		return 0;
 	}
 	ret = weft_check_flags(
@@ -91,8 +80,8 @@ static int control_flags(struct weft_ep *ep, int command, uint64_t *flags)
 		"FI_SETOPSFLAG");
 	if (ret)
 		return ret;
-	ep->op_flags[side] = *flags & ~direction;
-	ep->flags[side] = ep->op_flags[side] | ep->always[side];
+	ctx->op_flags = *flags & ~direction;
+	update_flags(ctx);
 	return 0;
 }
 
@@ -101,12 +90,12 @@ static int ep_control(struct fid *fid, int command, void *argument)
 	struct weft_ep *ep = weft_container(fid, struct weft_ep, fid);
 	int ret = -FI_ENOSYS;
 
-	weft_lock_seize(&ep->engine.lock);
+	weft_lock_seize(&ep->lock);
 	if (command == FI_ENABLE)
 		ret = enable(ep);
 	else if (command == FI_GETOPSFLAG || command == FI_SETOPSFLAG)
 		ret = control_flags(ep, command, argument);
-	weft_lock_release(&ep->engine.lock);
+	weft_lock_release(&ep->lock);
 	return ret;
 }
 
@@ -114,7 +103,7 @@ void weft_ep_drop(struct weft_ep *ep)
 {
 	if (--ep->references)
 		return;
-	weft_lock_destroy(&ep->engine.lock);
+	weft_lock_destroy(&ep->lock);
 	free(ep);
 }
 
@@ -122,7 +111,7 @@ static int ep_close(struct fid *fid)
 {
 	struct weft_ep *ep = weft_container(fid, struct weft_ep, fid);
 
-	if (weft_realm_is_inherited(&ep->domain->realm))
+	if (weft_domain_is_inherited(ep->domain))
 		return 0;
 	weft_ep_unbind(ep);
 	ep->domain->users--;
@@ -186,28 +175,25 @@ static uint64_t rights_of(uint64_t caps)
 
 static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 {
-	struct weft_engine *engine = &ep->engine;
-	struct weft_station *station = &engine->station;
 	const struct fi_ep_attr *attr = info->ep_attr;
 	bool own_key = attr && attr->auth_key && attr->auth_key_size;
 
-	engine->caps = info->caps;
-	engine->rights = rights_of(info->caps);
-	engine->format = ep->domain->format;
-	engine->min_multi_recv = MIN_MULTI_RECV;
-	engine->queue_size = info->tx_attr && info->tx_attr->size
-				     ? info->tx_attr->size
-				     : WEFT_QUEUE_SIZE;
+	ep->caps = info->caps;
+	ep->remote_access = rights_of(info->caps);
+
+	ep->rx.min_multi_recv = MIN_MULTI_RECV;
+	ep->tx.size = info->tx_attr && info->tx_attr->size ? info->tx_attr->size
+							   : WEFT_QUEUE_SIZE;
 	if (info->tx_attr)
-		ep->op_flags[WEFT_TX] = info->tx_attr->op_flags & WEFT_TX_FLAGS;
+		ep->tx.base.op_flags = info->tx_attr->op_flags & WEFT_TX_FLAGS;
 	if (info->rx_attr)
-		ep->op_flags[WEFT_RX] = info->rx_attr->op_flags & WEFT_RX_FLAGS;
-	ep->any_source = info->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
-	station->auth_key_size =
+		ep->rx.base.op_flags = info->rx_attr->op_flags & WEFT_RX_FLAGS;
+	ep->rx.any_source = info->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
+	ep->listener.auth_key_size =
 		own_key ? attr->auth_key_size : ep->domain->auth_key_size;
-	memcpy(station->auth_key,
+	memcpy(ep->listener.auth_key,
 	       own_key ? attr->auth_key : ep->domain->auth_key,
-	       station->auth_key_size);
+	       ep->listener.auth_key_size);
 }
 
 int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
@@ -223,10 +209,10 @@ int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 	if (!ep)
 		return -FI_ENOMEM;
 	ep->domain = weft_domain_of(domain);
+	ep->protocols = weft_protocols;
 	take_attributes(ep, info);
 	ret = take_name(ep, info);
-	if (!ret &&
-	    (ret = weft_engine_init(&ep->engine, &ep->domain->realm, why)))
+	if (!ret && (ret = weft_ep_init(ep, &weft_host, why)))
 		weft_warn("%s", why);
 	if (ret) {
 		free(ep);

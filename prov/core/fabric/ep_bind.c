@@ -1,42 +1,38 @@
 /* fi_ep_bind(3). */
+#include "base/log.h"
 #include "fabric/ep.h"
 
 static const uint64_t sides[] = {[WEFT_TX] = FI_TRANSMIT, [WEFT_RX] = FI_RECV};
 
-static const uint64_t counted[WEFT_COUNTED] = {
-	[WEFT_COUNT_SEND] = FI_SEND,
-	[WEFT_COUNT_RECV] = FI_RECV,
-	[WEFT_COUNT_WRITE] = FI_WRITE,
-	[WEFT_COUNT_READ] = FI_READ,
-	[WEFT_COUNT_REMOTE_WRITE] = FI_REMOTE_WRITE,
-	[WEFT_COUNT_REMOTE_READ] = FI_REMOTE_READ,
-};
+/* The flags of ep->counters: by direction, then by enum weft_cntr_kind. */
+static const uint64_t counted[] = {FI_SEND, FI_WRITE,	     FI_READ,
+				   FI_RECV, FI_REMOTE_WRITE, FI_REMOTE_READ};
 
 /* Ties each bond whose flag is given to the hub.  They share one member, which
  * is returned. */
-static int tie(struct weft_ep *ep, struct weft_bond *bonds,
-	       const uint64_t *names, size_t count, uint64_t flags,
-	       struct weft_hub *hub, struct weft_waiter *waiter,
-	       struct weft_member **member)
+static int attach(struct weft_ep *ep, struct weft_binding *bindings,
+		  const uint64_t *names, size_t count, uint64_t flags,
+		  struct weft_ep_list *list, struct weft_waiter *waiter,
+		  struct weft_ep_entry **entry)
 {
 	bool fresh;
 
-	*member = NULL;
+	*entry = NULL;
 	for (size_t i = 0; i < count; i++) {
-		if (flags & names[i] && bonds[i].hub) {
+		if (flags & names[i] && bindings[i].list) {
 			weft_warn("the endpoint already has such a binding");
 			return -FI_EINVAL;
 		}
-		if (bonds[i].hub == hub && bonds[i].member)
-			*member = bonds[i].member;
+		if (bindings[i].list == list && bindings[i].entry)
+			*entry = bindings[i].entry;
 	}
-	fresh = !*member;
-	if (fresh && !(*member = weft_hub_join(hub, &ep->engine, waiter)))
+	fresh = !*entry;
+	if (fresh && !(*entry = weft_ep_list_join(list, ep, waiter)))
 		return -FI_ENOMEM;
 	for (size_t i = 0; i < count; i++) {
 		if (flags & names[i]) {
-			bonds[i] =
-				(struct weft_bond){hub, fresh ? *member : NULL};
+			bindings[i] = (struct weft_binding){list, fresh ? *entry
+									: NULL};
 			fresh = false;
 		}
 	}
@@ -46,44 +42,44 @@ static int tie(struct weft_ep *ep, struct weft_bond *bonds,
 static int bind_av(struct weft_ep *ep, struct weft_av *av)
 {
 	const uint64_t always = 1;
-	struct weft_member *member;
-	int ret = tie(ep, &ep->av, &always, 1, always, &av->hub, NULL, &member);
+	struct weft_ep_entry *entry;
+	int ret = attach(ep, &ep->av, &always, 1, always, &av->list, NULL,
+			 &entry);
 
 	if (!ret)
-		ep->engine.book = &av->book;
+		ep->av_table = &av->table;
 	return ret;
 }
 
 static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 {
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 	int ret = weft_check_flags(
 		flags, FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION,
 		"binding a completion queue");
 
 	if (ret || !(flags & (FI_TRANSMIT | FI_RECV)))
 		return -FI_EBADFLAGS;
-	ret = tie(ep, ep->cqs, sides, weft_count(sides), flags, &cq->hub,
-		  &cq->waiter, &member);
+	ret = attach(ep, ep->cqs, sides, weft_count(sides), flags, &cq->list,
+		     &cq->waiter, &entry);
 	if (ret)
 		return ret;
-	weft_lock_seize(&ep->engine.lock);
+	weft_lock_seize(&ep->lock);
 	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
 		if (!(flags & sides[side]))
 			continue;
-		*(side == WEFT_TX ? &ep->engine.tx : &ep->engine.rx) =
-			&member->ring;
-		ep->always[side] =
+		weft_ep_ctx(ep, side)->ring = &entry->ring;
+		weft_ep_ctx(ep, side)->completion =
 			flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
 	}
-	weft_lock_release(&ep->engine.lock);
+	weft_lock_release(&ep->lock);
 	return 0;
 }
 
 static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 			uint64_t flags)
 {
-	struct weft_member *member;
+	struct weft_ep_entry *entry;
 	int ret = weft_check_flags(flags,
 				   FI_SEND | FI_RECV | FI_WRITE | FI_READ |
 					   FI_REMOTE_WRITE | FI_REMOTE_READ,
@@ -91,13 +87,15 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 
 	if (ret || !flags)
 		return -FI_EBADFLAGS;
-	ret = tie(ep, ep->counters, counted, WEFT_COUNTED, flags, &cntr->hub,
-		  NULL, &member);
-	weft_lock_seize(&ep->engine.lock);
-	for (int i = 0; !ret && i < WEFT_COUNTED; i++)
+	ret = attach(ep, ep->counters, counted, weft_count(counted), flags,
+		     &cntr->list, NULL, &entry);
+	weft_lock_seize(&ep->lock);
+	for (size_t i = 0; !ret && i < weft_count(counted); i++)
 		if (flags & counted[i])
-			ep->engine.counters[i] = &cntr->counter;
-	weft_lock_release(&ep->engine.lock);
+			weft_ep_ctx(ep, i / WEFT_CNTR_KINDS)
+				->counters[i % WEFT_CNTR_KINDS] =
+				&cntr->counter;
+	weft_lock_release(&ep->lock);
 	return ret;
 }
 
@@ -110,7 +108,7 @@ int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (!other)
 		return -FI_EINVAL;
-	if (ep->engine.enabled) {
+	if (ep->enabled) {
 		weft_warn("an endpoint cannot be bound once it is enabled");
 		return -FI_EOPBADSTATE;
 	}
@@ -127,26 +125,26 @@ int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	return -FI_EINVAL;
 }
 
-static void untie(struct weft_bond *bond)
+static void detach(struct weft_binding *binding)
 {
-	if (bond->member)
-		weft_hub_leave(bond->hub, bond->member);
+	if (binding->entry)
+		weft_ep_list_leave(binding->list, binding->entry);
 }
 
 void weft_ep_unbind(struct weft_ep *ep)
 {
-	struct weft_hub *av = ep->av.hub;
+	struct weft_ep_list *av = ep->av.list;
 
 	/* The engine looks addresses up to the end, but hears of no change. */
 	if (av)
 		av->users++;
-	untie(&ep->av);
-	weft_engine_close(&ep->engine);
+	detach(&ep->av);
+	weft_ep_close(ep);
 	if (av)
 		av->users--;
 	for (int side = WEFT_TX; side <= WEFT_RX; side++)
-		untie(&ep->cqs[side]);
-	for (int i = 0; i < WEFT_COUNTED; i++)
-		untie(&ep->counters[i]);
+		detach(&ep->cqs[side]);
+	for (size_t i = 0; i < weft_count(counted); i++)
+		detach(&ep->counters[i]);
 	weft_eq_drop(ep->eq);
 }

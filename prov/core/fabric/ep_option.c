@@ -1,7 +1,7 @@
 /* struct fi_ops_ep: options and cancelling. */
+#include "ep/cancel.h"
 #include "fabric/ep.h"
 #include "memory/arithmetic.h"
-#include "protocol/cancel.h"
 
 /* Options that libfabric has gained since the headers that we need. */
 enum {
@@ -17,20 +17,20 @@ enum {
 	OPT_INJECT_ATOMIC_SIZE,
 };
 
-static struct weft_engine *engine_of(struct fid *fid)
+static struct weft_ep *ep_of(struct fid *fid)
 {
-	return &weft_container(fid, struct weft_ep, fid)->engine;
+	return weft_container(fid, struct weft_ep, fid);
 }
 
 static ssize_t ep_cancel(struct fid *fid, void *context)
 {
-	struct weft_engine *engine = engine_of(fid);
+	struct weft_ep *ep = ep_of(fid);
 
 	if (!context)
 		return -FI_EINVAL;
-	weft_lock_enter(&engine->lock);
-	weft_cancel(engine, context);
-	weft_lock_leave(&engine->lock);
+	weft_lock_enter(&ep->lock);
+	weft_cancel(ep, context);
+	weft_lock_leave(&ep->lock);
 	return 0;
 }
 
@@ -61,37 +61,36 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 	if (!value || room < sizeof(number))
 		return -FI_ETOOSMALL;
 	if (!number)
-		number = engine_of(fid)->min_multi_recv;
+		number = ep_of(fid)->rx.min_multi_recv;
 	memcpy(value, &number, sizeof(number));
 	return 0;
 }
 
 /* A permission can be withheld only if it would not be used. */
-static int permit(const struct weft_engine *engine, int name, const void *value,
+static int permit(const struct weft_ep *ep, int name, const void *value,
 		  size_t size)
 {
-	const struct weft_selection *selection = &engine->realm->selection;
-	bool used = name == OPT_CUDA_API_PERMITTED && engine->realm->kinds.cuda;
+	bool used = name == OPT_CUDA_API_PERMITTED
+			    ? !!ep->domain->kinds.cuda
+			    : ep->domain->selection.local;
 
 	if (!value || size != sizeof(bool))
 		return -FI_EINVAL;
-	for (size_t i = 0;
-	     name != OPT_CUDA_API_PERMITTED && i < selection->count; i++)
-		used |= !strcmp(selection->choices[i].name, "shm");
+
 	return used && !*(const bool *)value ? -FI_EOPNOTSUPP : 0;
 }
 
 static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		     size_t size)
 {
-	struct weft_engine *engine = engine_of(fid);
+	struct weft_ep *ep = ep_of(fid);
 	size_t number;
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
 	if (name == OPT_CUDA_API_PERMITTED ||
 	    name == OPT_SHARED_MEMORY_PERMITTED)
-		return permit(engine, name, value, size);
+		return permit(ep, name, value, size);
 	if (!limit_of(name) && name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (!value || size != sizeof(number))
@@ -100,9 +99,9 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 	/* A lower limit is a promise by the application. */
 	if (limit_of(name))
 		return number <= limit_of(name) ? 0 : -FI_EINVAL;
-	weft_lock_seize(&engine->lock);
-	engine->min_multi_recv = number;
-	weft_lock_release(&engine->lock);
+	weft_lock_seize(&ep->lock);
+	ep->rx.min_multi_recv = number;
+	weft_lock_release(&ep->lock);
 	return 0;
 }
 

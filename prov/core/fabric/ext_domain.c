@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "base/log.h"
 #include "fabric/domain.h"
 #include "fabric/extension.h"
 
@@ -16,8 +17,8 @@ static int domain_alloc(struct fid_domain *domain, size_t size, void **memory)
 
 	if (!memory)
 		return -FI_EINVAL;
-	ret = weft_heap_alloc(&weft_domain_of(domain)->realm.heap, size, NULL,
-			      memory, why);
+	ret = weft_heap_alloc(&weft_domain_of(domain)->heap, size, NULL, memory,
+			      why);
 	if (ret)
 		weft_warn("%s", why);
 	return ret;
@@ -25,8 +26,7 @@ static int domain_alloc(struct fid_domain *domain, size_t size, void **memory)
 
 static int domain_free(struct fid_domain *domain, void *memory)
 {
-	return memory ? weft_heap_free(&weft_domain_of(domain)->realm.heap,
-				       memory)
+	return memory ? weft_heap_free(&weft_domain_of(domain)->heap, memory)
 		      : 0;
 }
 
@@ -99,7 +99,7 @@ static int adopt(struct election *election, const struct vote *choice)
 	int ret = 0;
 
 	if (election->allocate)
-		ret = weft_heap_alloc(&domain->realm.heap, memory->iov_len,
+		ret = weft_heap_alloc(&domain->heap, memory->iov_len,
 				      (void *)(uintptr_t)choice->address,
 				      &memory->iov_base, why);
 	if (ret && !may_retry(ret))

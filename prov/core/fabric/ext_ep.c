@@ -1,23 +1,26 @@
 /* FI_WEFT_EP_OPS. */
+#include "base/log.h"
+#include "ep/addr.h"
+#include "ep/wait.h"
 #include "fabric/ep.h"
 #include "fabric/extension.h"
-#include "protocol/await.h"
+#include "rma/flush.h"
 
-static int ep_flush(struct fid_ep *ep, fi_addr_t peer)
+static int ep_flush(struct fid_ep *fid, fi_addr_t peer)
 {
-	return weft_await_flush(&weft_ep_of(ep)->engine, peer);
+	return weft_rma_flush(weft_ep_of(fid), peer);
 }
 
-static int ep_connect(struct fid_ep *ep, fi_addr_t peer)
+static int ep_connect(struct fid_ep *fid, fi_addr_t peer)
 {
-	return weft_await_connect(&weft_ep_of(ep)->engine, peer);
+	return weft_wait_connected(weft_ep_of(fid), peer);
 }
 
-static int ep_pointer(struct fid_ep *ep, fi_addr_t peer, uint64_t address,
+static int ep_pointer(struct fid_ep *fid, fi_addr_t peer, uint64_t address,
 		      size_t length, uint64_t key, void **pointer)
 {
-	int ret = pointer ? weft_await_pointer(
-				    &weft_ep_of(ep)->engine, peer,
+	int ret = pointer ? weft_rma_pointer(
+				    weft_ep_of(fid), peer,
 				    &(struct fi_rma_iov){address, length, key},
 				    pointer)
 			  : -FI_EINVAL;
@@ -30,28 +33,29 @@ static int ep_pointer(struct fid_ep *ep, fi_addr_t peer, uint64_t address,
 	return ret;
 }
 
-static int ep_route(struct fid_ep *ep, fi_addr_t peer, const char **transport)
+static int ep_route(struct fid_ep *fid, fi_addr_t address,
+		    const char **transport)
 {
-	struct weft_engine *engine = &weft_ep_of(ep)->engine;
-	struct weft_channel *channel;
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_peer *peer;
 	int ret;
 
 	if (!transport)
 		return -FI_EINVAL;
-	weft_lock_enter(&engine->lock);
-	ret = weft_engine_channel(engine, peer, &channel);
-	if (!ret && weft_channel_is_ready(channel))
-		*transport = channel->peer.route->name;
+	weft_lock_enter(&ep->lock);
+	ret = weft_ep_get_peer(ep, address, &peer);
+	if (!ret && weft_peer_is_connected(peer))
+		*transport = peer->conn.route->name;
 	else if (!ret)
-		ret = channel->peer.error ? channel->peer.error : -FI_ENOTCONN;
-	weft_lock_leave(&engine->lock);
+		ret = peer->error ? peer->error : -FI_ENOTCONN;
+	weft_lock_leave(&ep->lock);
 	return ret;
 }
 
-static int ep_stats(struct fid_ep *ep, size_t index,
+static int ep_stats(struct fid_ep *fid, size_t index,
 		    struct fi_weft_stats *stats)
 {
-	struct weft_engine *engine = &weft_ep_of(ep)->engine;
+	struct weft_ep *ep = weft_ep_of(fid);
 	struct fi_weft_stats all;
 	int ret;
 
@@ -59,9 +63,9 @@ static int ep_stats(struct fid_ep *ep, size_t index,
 		weft_warn("set the size of struct fi_weft_stats before asking");
 		return -FI_EINVAL;
 	}
-	weft_lock_enter(&engine->lock);
-	ret = weft_stats_read(engine, index, &all);
-	weft_lock_leave(&engine->lock);
+	weft_lock_enter(&ep->lock);
+	ret = weft_stats_read(ep, index, &all);
+	weft_lock_leave(&ep->lock);
 	if (ret)
 		return ret;
 	all.size = weft_min(all.size, stats->size);

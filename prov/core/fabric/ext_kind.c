@@ -1,6 +1,6 @@
 /* FI_WEFT_KIND_OPS. */
+#include "fabric/data.h"
 #include "fabric/extension.h"
-#include "fabric/transfer.h"
 
 static int kind_add(struct fid_domain *domain, const struct fi_weft_kind *kind)
 {

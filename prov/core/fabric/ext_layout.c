@@ -1,7 +1,7 @@
 /* FI_WEFT_LAYOUT_OPS. */
+#include "base/log.h"
+#include "fabric/data.h"
 #include "fabric/extension.h"
-#include "fabric/transfer.h"
-#include "memory/layout.h"
 
 /* The application's handle is the core's layout under another name. */
 static struct weft_layout *layout_of(const struct fi_weft_layout *handle)
@@ -52,8 +52,9 @@ static int layout_query(const struct fi_weft_layout *handle,
 	return 0;
 }
 
-static int prepare(const struct weft_ep *ep, int side, uint64_t *flags,
-		   const struct fi_weft_data *data, struct weft_buffer *buffer)
+static int prepare(struct weft_ep *ep, enum weft_direction side,
+		   uint64_t *flags, const struct fi_weft_data *data,
+		   struct weft_buffer *buffer)
 {
 	int ret = weft_ep_flags(ep, side, flags);
 
@@ -97,7 +98,7 @@ static ssize_t layout_recv(struct fid_ep *fid, const struct fi_weft_msg *msg,
 {
 	uint64_t kind = flags & FI_TAGGED ? FI_TAGGED : FI_MSG;
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_receive receive = {
+	struct weft_recv receive = {
 		.from = msg->addr, .flags = flags, .context = msg->context};
 	struct weft_buffer buffer;
 	int ret;
@@ -119,8 +120,9 @@ static ssize_t layout_recv(struct fid_ep *fid, const struct fi_weft_msg *msg,
 }
 
 /* A contiguous target needs no description, and may be reached natively. */
-static int set_target(struct weft_request *request, struct fi_rma_iov *piece,
-		      struct weft_layout *layout, size_t count)
+static int set_target(struct weft_rma_request *request,
+		      struct fi_rma_iov *piece, struct weft_layout *layout,
+		      size_t count)
 {
 	struct weft_shape shape;
 	size_t size;
@@ -146,8 +148,8 @@ static int set_target(struct weft_request *request, struct fi_rma_iov *piece,
 			WEFT_ENCODING_MAX, WEFT_ENCODING_RUNS_MAX);
 		return -FI_E2BIG;
 	}
-	request->shape = layout;
-	request->shape_count = count;
+	request->layout = layout;
+	request->layout_count = count;
 	return 0;
 }
 
@@ -155,11 +157,11 @@ static ssize_t post_rma(struct weft_ep *ep, const struct fi_weft_msg_rma *msg,
 			uint64_t flags, uint64_t direction)
 {
 	struct fi_rma_iov piece = {.addr = msg->remote_base, .key = msg->key};
-	struct weft_request request = {.to = msg->addr,
-				       .context = msg->context,
-				       .data = msg->data,
-				       .pieces = &piece,
-				       .piece_count = 1};
+	struct weft_rma_request request = {.to = msg->addr,
+					   .context = msg->context,
+					   .data = msg->data,
+					   .pieces = &piece,
+					   .piece_count = 1};
 	struct weft_buffer buffer;
 	int ret = prepare(ep, WEFT_TX, &flags, &msg->local, &buffer);
 

@@ -1,5 +1,6 @@
 #include "fabric/extension.h"
 
+#include "base/log.h"
 #include "fabric/domain.h"
 
 static const struct {

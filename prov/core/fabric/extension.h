@@ -4,6 +4,8 @@
 
 #include <weft/fi_ext_weft.h>
 
+#include "base/common.h"
+
 extern const struct fi_weft_domain_ops weft_ext_domain_ops;
 extern const struct fi_weft_ep_ops weft_ext_ep_ops;
 extern const struct fi_weft_kind_ops weft_ext_kind_ops;

@@ -4,14 +4,13 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "dispatch/note.h"
+#include "ep/ep.h"
 #include "memory/arithmetic.h"
-#include "memory/buffer.h"
 
 /* The flag with which a utility provider looks for one to sit on. */
 #define LAYERING (UINT64_C(1) << 59)
 /* The top bit marks a provider's own protocol. */
-#define PROTOCOL (UINT32_C(1) << 31 | WEFT_NOTE_MAGIC)
+#define PROTOCOL (UINT32_C(1) << 31 | WEFT_CM_MAGIC)
 #define ORDERS                                                                 \
 	(FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |            \
 	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
@@ -215,7 +214,7 @@ static bool answer_instances(const struct fi_info *hints, struct fi_info *info)
 	info->fabric_attr->fabric =
 		weft_fabric_find(hints->fabric_attr->fabric);
 	info->domain_attr->domain =
-		weft_domain_find(hints->domain_attr->domain);
+		weft_domains_find(hints->domain_attr->domain);
 	if (hints->fabric_attr->fabric && !info->fabric_attr->fabric)
 		ok = weft_hint_refuse("fabric_attr->fabric", "another fabric",
 				      "an open one of Weft's");
@@ -308,7 +307,7 @@ static bool is_wanted(const struct fi_info *hints)
 		       (fabric->fabric && weft_fabric_find(fabric->fabric))))
 		return true;
 	if (domain && (is_ours(domain->name) ||
-		       (domain->domain && weft_domain_find(domain->domain))))
+		       (domain->domain && weft_domains_find(domain->domain))))
 		return true;
 	return weft_is_wanted(fabric ? fabric->prov_name : NULL);
 }

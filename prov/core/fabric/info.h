@@ -33,6 +33,5 @@ int weft_info_addresses(const struct weft_query *query, struct fi_info *info);
 
 /* `wanted` if it is open and ours.  For NULL, the first that was opened. */
 struct fid_fabric *weft_fabric_find(const struct fid_fabric *wanted);
-struct fid_domain *weft_domain_find(const struct fid_domain *wanted);
 
 #endif

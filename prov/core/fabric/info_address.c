@@ -6,10 +6,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "dispatch/network.h"
-#include "dispatch/text.h"
+#include "cm/network.h"
+#include "ep/domain.h"
 #include "fabric/info.h"
-#include "protocol/realm.h"
 
 enum {
 	SOCKADDR_IP = 17, /* libfabric 2's FI_SOCKADDR_IP */
@@ -42,8 +41,8 @@ static bool resolve(const struct weft_query *query, uint32_t format,
 					"with no service");
 	if (!uri.node && !source)
 		uri.node = family == AF_INET6 ? "::1" : "127.0.0.1";
-	ret = uri.endpoint ? weft_realms_name(&uri, query->settings.timeout,
-					      name, why)
+	ret = uri.endpoint ? weft_domains_resolve_uri(
+				     &uri, query->settings.timeout, name, why)
 			   : weft_name_resolve(uri.node, uri.service, family,
 					       query->flags & FI_NUMERICHOST,
 					       name, why);

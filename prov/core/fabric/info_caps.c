@@ -1,9 +1,8 @@
-/* Which capabilities fi_getinfo grants. */
-
 #include "base/log.h"
-#include "dispatch/selection.h"
 #include "fabric/info.h"
 #include "memory/cuda.h"
+
+/* Which capabilities fi_getinfo grants. */
 
 #define MESSAGES (FI_MSG | FI_TAGGED)
 #define MESSAGE_WAYS (FI_SEND | FI_RECV)

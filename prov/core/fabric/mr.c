@@ -1,16 +1,11 @@
 /* fi_mr(3). */
 #include <inttypes.h>
 
-#include "fabric/binding.h"
-#include "protocol/await.h"
+#include "base/log.h"
+#include "fabric/ep_list.h"
+#include "rma/mr_close.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
-
-struct weft_mr {
-	struct fid_mr fid;
-	struct weft_domain *domain;
-	struct weft_region region;
-};
 
 static struct weft_mr *mr_of(struct fid *fid)
 {
@@ -20,24 +15,25 @@ static struct weft_mr *mr_of(struct fid *fid)
 static void unbind(struct weft_counter *counter)
 {
 	if (counter)
-		weft_container(counter, struct weft_cntr, counter)->hub.users--;
+		weft_container(counter, struct weft_cntr, counter)
+			->list.users--;
 }
 
 static int mr_close(struct fid *fid)
 {
 	struct weft_mr *mr = mr_of(fid);
-	struct weft_realm *realm = &mr->domain->realm;
+	struct weft_domain *domain = mr->domain;
 	int ret = 0;
 
-	if (weft_realm_is_inherited(realm))
+	if (weft_domain_is_inherited(domain))
 		return 0;
-	if (weft_regions_remove(&realm->regions, &mr->region))
-		ret = weft_await_closure(realm, &mr->region);
+	if (weft_mr_table_remove(&domain->mrs, mr))
+		ret = weft_mr_quiesce(domain, mr);
 	if (ret)
 		return ret;
-	unbind(mr->region.write_counter);
-	unbind(mr->region.read_counter);
-	weft_buffer_finish(&mr->region.memory);
+	unbind(mr->write_counter);
+	unbind(mr->read_counter);
+	weft_buffer_finish(&mr->memory);
 	mr->domain->users--;
 	free(mr);
 	return 0;
@@ -46,32 +42,31 @@ static int mr_close(struct fid *fid)
 /* Has peers ask again for their keys. */
 static void renew(struct weft_mr *mr)
 {
-	weft_await_withdrawal(&mr->domain->realm, &mr->region);
+	weft_mr_revoke(mr->domain, mr);
 }
 
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct weft_mr *mr = mr_of(fid);
-	struct weft_region *region = &mr->region;
+
 	struct weft_cntr *cntr = other ? weft_cntr_of(other, mr->domain) : NULL;
 	int ret = weft_check_flags(flags, REMOTE_ACCESS, "fi_mr_bind");
 
 	/* A region serves every endpoint of its domain. */
 	if (ret || (other && other->fclass == FI_CLASS_EP))
 		return ret;
-	if (!cntr || !flags ||
-	    (flags & FI_REMOTE_WRITE && region->write_counter) ||
-	    (flags & FI_REMOTE_READ && region->read_counter))
+	if (!cntr || !flags || (flags & FI_REMOTE_WRITE && mr->write_counter) ||
+	    (flags & FI_REMOTE_READ && mr->read_counter))
 		return -FI_EINVAL;
 	cntr->counts_regions = true;
-	cntr->hub.users += (unsigned int)__builtin_popcountll(flags);
+	cntr->list.users += (unsigned int)__builtin_popcountll(flags);
 	if (flags & FI_REMOTE_WRITE)
-		region->write_counter = &cntr->counter;
+		mr->write_counter = &cntr->counter;
 	if (flags & FI_REMOTE_READ)
-		region->read_counter = &cntr->counter;
+		mr->read_counter = &cntr->counter;
 	renew(mr);
 	/* Those who asked meanwhile were told that atomics cannot be done. */
-	if (atomic_exchange(&region->mechanism, WEFT_MECHANISM_CPU) ==
+	if (atomic_exchange(&mr->mechanism, WEFT_MECHANISM_CPU) ==
 	    WEFT_MECHANISM_TRANSPORT)
 		renew(mr);
 	return 0;
@@ -84,7 +79,7 @@ static int get_raw(const struct weft_mr *mr, struct fi_mr_raw_attr *attr)
 	*attr->key_size = sizeof(mr->fid.key);
 	if (room < sizeof(mr->fid.key))
 		return -FI_ETOOSMALL;
-	*attr->base_addr = mr->region.bounds.start;
+	*attr->base_addr = mr->bounds.start;
 	memcpy(attr->raw_key, &mr->fid.key, sizeof(mr->fid.key));
 	return 0;
 }
@@ -111,26 +106,24 @@ static struct fi_ops fid_ops = {
 int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		   uint64_t start, struct fid_mr **result)
 {
-	struct weft_realm *realm = &domain->realm;
 	struct weft_mr *mr = calloc(1, sizeof(*mr));
-	struct weft_region *region;
 	int ret;
 
 	if (!mr)
 		return -FI_ENOMEM;
-	region = &mr->region;
-	region->key = attr->requested_key;
-	region->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
-					      attr->access & REMOTE_ACCESS};
-	weft_buffer_set(&region->memory, attr->mr_iov->iov_base,
+
+	mr->key = attr->requested_key;
+	mr->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
+					  attr->access & REMOTE_ACCESS};
+	weft_buffer_set(&mr->memory, attr->mr_iov->iov_base,
 			attr->mr_iov->iov_len);
-	weft_kinds_close(&realm->kinds);
-	ret = weft_buffer_classify(&region->memory, &realm->kinds);
+	weft_kinds_close(&domain->kinds);
+	ret = weft_buffer_classify(&mr->memory, &domain->kinds);
 	/* The key of memory for local use means nothing, and may be any. */
-	if (!ret && region->bounds.rights)
-		ret = weft_regions_add(&realm->regions, region);
+	if (!ret && mr->bounds.rights)
+		ret = weft_mr_table_add(&domain->mrs, mr);
 	if (ret) {
-		weft_buffer_finish(&region->memory);
+		weft_buffer_finish(&mr->memory);
 		free(mr);
 		return ret;
 	}
@@ -138,7 +131,7 @@ int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 					  .context = attr->context,
 					  .ops = &fid_ops},
 				  .mem_desc = mr,
-				  .key = region->key};
+				  .key = mr->key};
 	mr->domain = domain;
 	domain->users++;
 	*result = &mr->fid;
@@ -177,8 +170,7 @@ static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
 	if (ret)
 		return ret;
 	if (domain->own_keys)
-		attr.requested_key =
-			weft_regions_choose_key(&domain->realm.regions);
+		attr.requested_key = weft_mr_table_choose_key(&domain->mrs);
 	if (attr.requested_key == FI_KEY_NOTAVAIL &&
 	    attr.access & REMOTE_ACCESS)
 		return -FI_EKEYREJECTED;
@@ -230,8 +222,8 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 		weft_container(fid, struct weft_domain, fid);
 	int ret = attr ? 0 : -FI_EINVAL;
 
-	if (!ret && domain->realm.kinds.hmem)
-		ret = weft_kinds_check(&domain->realm.kinds, attr->iface);
+	if (!ret && domain->kinds.hmem)
+		ret = weft_kinds_check(&domain->kinds, attr->iface);
 	if (ret)
 		return ret;
 	if (FI_VERSION_GE(domain->fabric->fid.api_version, FI_VERSION(1, 5)) &&

@@ -1,5 +1,5 @@
 /* fi_msg(3). */
-#include "fabric/transfer.h"
+#include "fabric/data.h"
 
 static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
 			void *desc, fi_addr_t from, void *context)
@@ -8,7 +8,7 @@ static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
 
 	return weft_ep_recv(
 		ep, FI_MSG,
-		(struct weft_receive){from, ep->flags[WEFT_RX], 0, 0, context},
+		(struct weft_recv){from, ep->rx.base.flags, 0, 0, context},
 		bytes, length);
 }
 
@@ -17,7 +17,7 @@ static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
 			 void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_receive receive = {from, ep->flags[WEFT_RX], 0, 0, context};
+	struct weft_recv receive = {from, ep->rx.base.flags, 0, 0, context};
 
 	return weft_ep_recvmsg(ep, FI_MSG, &receive, iov, count);
 }
@@ -25,7 +25,7 @@ static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
 static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			   uint64_t flags)
 {
-	struct weft_receive receive = {msg->addr, flags, 0, 0, msg->context};
+	struct weft_recv receive = {msg->addr, flags, 0, 0, msg->context};
 
 	return weft_ep_recvmsg(weft_ep_of(fid), FI_MSG, &receive, msg->msg_iov,
 			       msg->iov_count);
@@ -38,8 +38,8 @@ static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
 
 	return weft_ep_send(
 		ep, FI_MSG,
-		(struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
-		bytes, length);
+		(struct weft_send){to, ep->tx.base.flags, 0, 0, context}, bytes,
+		length);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
@@ -50,7 +50,7 @@ static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
 
 	return weft_ep_send(
 		ep, FI_MSG | FI_REMOTE_CQ_DATA,
-		(struct weft_send){to, ep->flags[WEFT_TX], 0, data, context},
+		(struct weft_send){to, ep->tx.base.flags, 0, data, context},
 		bytes, length);
 }
 
@@ -58,7 +58,7 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
 			 void **desc, size_t count, fi_addr_t to, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_send send = {to, ep->flags[WEFT_TX], 0, 0, context};
+	struct weft_send send = {to, ep->tx.base.flags, 0, 0, context};
 
 	return weft_ep_sendmsg(ep, FI_MSG, &send, iov, count);
 }

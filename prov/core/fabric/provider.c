@@ -2,7 +2,7 @@
 #include "fabric/provider.h"
 
 #include "base/log.h"
-#include "protocol/host.h"
+#include "fabric/dispatch.h"
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 

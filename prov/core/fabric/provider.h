@@ -2,11 +2,10 @@
 #ifndef WEFT_FABRIC_PROVIDER_H
 #define WEFT_FABRIC_PROVIDER_H
 
-#include "dispatch/name.h"
-#include "dispatch/selection.h"
-
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+
+#include "transport/selection.h"
 
 enum {
 	WEFT_INJECT_SIZE = 4096,
@@ -46,8 +45,6 @@ int weft_eq_trywait(struct fid *fid);
 
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		     struct fid_domain **result, void *context);
-/* Stops the threads of domains that are still open. */
-void weft_domains_stop(void);
 int weft_cq_trywait(struct fid *fid);
 int weft_cntr_trywait(struct fid *fid);
 

@@ -1,100 +1,85 @@
 /* fi_rma(3). */
-#include "fabric/transfer.h"
-#include "fabric/word.h"
-#include "protocol/progress.h"
+#include "fabric/data.h"
+#include "rma/fast.h"
 
-/* A read or write of one piece.  `flags` has FI_READ or FI_WRITE. */
-static WEFT_NOINLINE ssize_t post(struct weft_ep *ep,
-				  const struct weft_send *call,
-				  const struct fi_rma_iov *piece,
-				  const void *bytes)
+/* A read or write of one piece.  The call's `source` is its buffer. */
+static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, fi_addr_t to,
+					 const struct weft_rma_call *call,
+					 uint64_t data)
 {
-	struct weft_request request = {.to = call->to,
-				       .flags = call->flags | FI_RMA,
-				       .context = call->context,
-				       .data = call->data,
-				       .pieces = piece,
-				       .piece_count = 1,
-				       .length = piece->len};
+	struct weft_rma_request request = {
+		.to = to,
+		.flags = call->kind | call->flags,
+		.context = call->context,
+		.data = data,
+		.pieces = &(struct fi_rma_iov){call->address, call->length,
+					       call->key},
+		.piece_count = 1,
+		.length = call->length};
 	struct weft_buffer buffer;
 
-	if (piece->len > WEFT_MESSAGE_MAX)
-		return -FI_EMSGSIZE;
-	weft_buffer_set(&buffer, bytes, piece->len);
-	return weft_ep_rma_buffer(ep, &request, &buffer);
+	weft_buffer_set(&buffer, call->source, call->length);
+	return weft_ep_rma_slow_locked(ep, &request, &buffer);
 }
 
-/* Memory that we have mapped is a copy away, and a short request one frame.
- * WEFT_DONE, WEFT_RETRY, or WEFT_WAIT if it is neither. */
-WEFT_INLINE int move_quickly(struct weft_engine *engine, bool write,
-			     const struct weft_send *call,
-			     struct fi_rma_iov piece, void *bytes)
+/* `direction` is FI_READ or FI_WRITE. */
+WEFT_INLINE struct weft_rma_call call_of(uint64_t direction, uint64_t flags,
+					 const void *bytes,
+					 struct fi_rma_iov piece, void *context)
 {
-	struct weft_channel *channel = weft_engine_slot(engine, call->to);
-	enum weft_tallied tallied = write ? WEFT_TALLY_WRITE : WEFT_TALLY_READ;
-	char *place = weft_rma_enter(channel, piece.key, piece.addr, piece.len,
-				     write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
-
-	if (place) {
-		weft_copy(write ? place : bytes, write ? bytes : place,
-			  piece.len);
-		weft_rma_leave(channel, tallied, piece.len);
-		weft_complete_tx(engine, FI_RMA | (write ? FI_WRITE : FI_READ),
-				 call->flags & FI_COMPLETION, call->context);
-		return WEFT_DONE;
-	}
-	if (!weft_rma_may_send(channel, piece.key, piece.len))
-		return WEFT_WAIT;
-	if (!weft_rma_send(
-		    channel,
-		    weft_frame(write ? WEFT_FRAME_WRITE : WEFT_FRAME_READ, 0,
-			       write ? 0 : (uint32_t)piece.len, piece.key,
-			       piece.addr),
-		    bytes, write ? piece.len : 0,
-		    (struct weft_light){call->flags | FI_RMA, call->context,
-					bytes, write ? 0 : piece.len, piece.key,
-					piece.addr}))
-		return WEFT_RETRY;
-	weft_tally(&channel->tally.emulated[tallied], piece.len);
-	return WEFT_DONE;
+	return (struct weft_rma_call){
+		.kind = FI_RMA | direction,
+		.flags = direction == FI_READ ? flags & ~FI_INJECT : flags,
+		.context = context,
+		.key = piece.key,
+		.address = piece.addr,
+		.length = piece.len,
+		.source = bytes,
+		.result = (void *)bytes};
 }
 
-WEFT_INLINE ssize_t move(struct weft_ep *ep, uint64_t kind,
-			 struct weft_send call, struct fi_rma_iov piece,
-			 const void *bytes)
+WEFT_INLINE ssize_t move_locked(struct weft_ep *ep, fi_addr_t to,
+				struct weft_rma_call call)
 {
 	int ret = WEFT_WAIT;
 
-	call.flags = (call.flags | kind) &
-		     (kind & FI_WRITE ? UINT64_MAX : ~FI_INJECT);
-	if (likely(!weft_pointer_is_foreign(bytes) &&
-		   (piece.len <= WEFT_INJECT_SIZE ||
-		    !(call.flags & FI_INJECT)))) {
-		weft_lock_enter(&ep->engine.lock);
-		ret = move_quickly(&ep->engine, kind & FI_WRITE, &call, piece,
-				   (void *)bytes);
-		if (unlikely(ret == WEFT_RETRY))
-			weft_progress(&ep->engine);
-		weft_lock_leave(&ep->engine.lock);
+	if (likely(!weft_pointer_is_foreign(call.source) &&
+		   weft_fits_inject(call.flags, call.length)))
+		ret = weft_rma_fast(ep, to, &call);
+	if (likely(!ret)) {
+		weft_lock_leave(&ep->lock);
+		return 0;
 	}
-	/* Queueing an inject would cost more than its caller's next try. */
-	if (likely(!ret) || (ret == WEFT_RETRY && kind & FI_INJECT))
-		return ret;
-	return post(ep,
-		    &(struct weft_send){.to = call.to,
-					.flags = call.flags,
-					.context = call.context},
-		    &(struct fi_rma_iov){piece.addr, piece.len, piece.key},
-		    bytes);
+	if (ret == WEFT_RETRY && call.flags & FI_INJECT)
+		return weft_ep_retry_locked(ep);
+	/* A copy, so that the fast path's need not be in memory. */
+	struct weft_rma_call slow = call;
+
+	return post_locked(ep, to, &slow, 0);
+}
+
+WEFT_INLINE ssize_t move(struct weft_ep *ep, fi_addr_t to,
+			 struct weft_rma_call call)
+{
+	weft_lock_enter(&ep->lock);
+	return move_locked(ep, to, call);
+}
+
+static ssize_t write_with_data(struct weft_ep *ep, fi_addr_t to,
+			       struct weft_rma_call call, uint64_t data)
+{
+	call.flags |= FI_REMOTE_CQ_DATA;
+	weft_lock_enter(&ep->lock);
+	return post_locked(ep, to, &call, data);
 }
 
 static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 			uint64_t flags)
 {
-	struct weft_request request = {.to = msg->addr,
-				       .flags = flags | FI_RMA,
-				       .context = msg->context,
-				       .data = msg->data};
+	struct weft_rma_request request = {.to = msg->addr,
+					   .flags = flags | FI_RMA,
+					   .context = msg->context,
+					   .data = msg->data};
 	struct fi_rma_iov pieces[WEFT_IOV_LIMIT];
 	struct weft_buffer whole, buffer;
 	int ret = weft_buffer_set_iov(&whole, msg->msg_iov, msg->iov_count);
@@ -102,8 +87,8 @@ static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 	if (ret)
 		return ret;
 	request.length = whole.length;
-	ret = weft_request_set_pieces(&request, msg->rma_iov,
-				      msg->rma_iov_count, 1, pieces);
+	ret = weft_rma_request_set_pieces(&request, msg->rma_iov,
+					  msg->rma_iov_count, 1, pieces);
 	if (ret)
 		return ret;
 	weft_buffer_slice(&whole, 0, request.length, &buffer);
@@ -123,11 +108,9 @@ WEFT_INLINE ssize_t move_msg(struct weft_ep *ep, uint64_t kind,
 	    !msg->rma_iov || msg->msg_iov->iov_len != msg->rma_iov->len ||
 	    flags & (FI_FENCE | FI_REMOTE_CQ_DATA))
 		return post_msg(ep, msg, flags | kind);
-	return move(ep, kind | (flags & FI_INJECT),
-		    (struct weft_send){.to = msg->addr,
-				       .flags = flags,
-				       .context = msg->context},
-		    *msg->rma_iov, msg->msg_iov->iov_base);
+	return move(ep, msg->addr,
+		    call_of(kind, flags, msg->msg_iov->iov_base, *msg->rma_iov,
+			    msg->context));
 }
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
@@ -148,9 +131,10 @@ static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return move(ep, FI_READ,
-		    (struct weft_send){from, ep->flags[WEFT_TX], 0, 0, context},
-		    (struct fi_rma_iov){address, length, key}, bytes);
+	return move(ep, from,
+		    call_of(FI_READ, ep->tx.base.flags, bytes,
+			    (struct fi_rma_iov){address, length, key},
+			    context));
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
@@ -159,17 +143,52 @@ static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return move(ep, FI_WRITE,
-		    (struct weft_send){to, ep->flags[WEFT_TX], 0, 0, context},
-		    (struct fi_rma_iov){address, length, key}, bytes);
+	return move(ep, to,
+		    call_of(FI_WRITE, ep->tx.base.flags, bytes,
+			    (struct fi_rma_iov){address, length, key},
+			    context));
 }
 
-ssize_t weft_rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			fi_addr_t to, uint64_t address, uint64_t key)
+static WEFT_NOINLINE ssize_t inject_locked(struct weft_ep *ep,
+					   const void *bytes, size_t length,
+					   fi_addr_t to, uint64_t address,
+					   uint64_t key)
 {
-	return move(weft_ep_of(fid), FI_WRITE | FI_INJECT,
-		    (struct weft_send){.to = to},
-		    (struct fi_rma_iov){address, length, key}, bytes);
+	return move_locked(ep, to,
+			   call_of(FI_WRITE, FI_INJECT, bytes,
+				   (struct fi_rma_iov){address, length, key},
+				   NULL));
+}
+
+static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
+					       const void *bytes, size_t length,
+					       fi_addr_t to, uint64_t address,
+					       uint64_t key)
+{
+	weft_lock_enter_slow(&ep->lock);
+	return inject_locked(ep, bytes, length, to, address, key);
+}
+
+/* The mapped path is compiled once more for 8 bytes, where it is a single
+ * store. */
+static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
+			  fi_addr_t to, uint64_t address, uint64_t key)
+{
+	const struct weft_rma_call word = call_of(
+		FI_WRITE, FI_INJECT, bytes,
+		(struct fi_rma_iov){address, sizeof(uint64_t), key}, NULL);
+	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_peer *peer;
+
+	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
+		return inject_with_mutex(ep, bytes, length, to, address, key);
+	if (unlikely(length != word.length || weft_pointer_is_foreign(bytes)))
+		return inject_locked(ep, bytes, length, to, address, key);
+	peer = weft_rma_fast_peer(ep, to, key);
+	if (unlikely(!peer || !weft_rma_mapped_fast(ep, peer, &word)))
+		return inject_locked(ep, bytes, word.length, to, address, key);
+	weft_lock_leave_fast(&ep->lock);
+	return 0;
 }
 
 static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
@@ -181,7 +200,7 @@ static ssize_t rma_readv(struct fid_ep *fid, const struct iovec *iov,
 	return rma_readmsg(fid,
 			   &(struct fi_msg_rma){iov, desc, count, from, &piece,
 						1, context, 0},
-			   weft_ep_of(fid)->flags[WEFT_TX]);
+			   weft_ep_of(fid)->tx.base.flags);
 }
 
 static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov,
@@ -193,7 +212,7 @@ static ssize_t rma_writev(struct fid_ep *fid, const struct iovec *iov,
 	return rma_writemsg(fid,
 			    &(struct fi_msg_rma){iov, desc, count, to, &piece,
 						 1, context, 0},
-			    weft_ep_of(fid)->flags[WEFT_TX]);
+			    weft_ep_of(fid)->tx.base.flags);
 }
 
 static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes,
@@ -202,21 +221,23 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes,
 			     void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	uint64_t flags = ep->flags[WEFT_TX] | FI_WRITE | FI_REMOTE_CQ_DATA;
 
-	return post(ep, &(struct weft_send){to, flags, 0, data, context},
-		    &(struct fi_rma_iov){address, length, key}, bytes);
+	return write_with_data(
+		ep, to,
+		call_of(FI_WRITE, ep->tx.base.flags, bytes,
+			(struct fi_rma_iov){address, length, key}, context),
+		data);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes,
 			      size_t length, uint64_t data, fi_addr_t to,
 			      uint64_t address, uint64_t key)
 {
-	uint64_t flags = FI_WRITE | FI_INJECT | FI_REMOTE_CQ_DATA;
-
-	return post(weft_ep_of(fid),
-		    &(struct weft_send){to, flags, 0, data, NULL},
-		    &(struct fi_rma_iov){address, length, key}, bytes);
+	return write_with_data(
+		weft_ep_of(fid), to,
+		call_of(FI_WRITE, FI_INJECT, bytes,
+			(struct fi_rma_iov){address, length, key}, NULL),
+		data);
 }
 
 struct fi_ops_rma weft_rma_ops = {
@@ -227,7 +248,7 @@ struct fi_ops_rma weft_rma_ops = {
 	.write = rma_write,
 	.writev = rma_writev,
 	.writemsg = rma_writemsg,
-	.inject = weft_word_inject,
+	.inject = rma_inject,
 	.writedata = rma_writedata,
 	.injectdata = rma_injectdata,
 };

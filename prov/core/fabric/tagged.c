@@ -1,32 +1,43 @@
 /* fi_tagged(3). */
-#include "fabric/transfer.h"
+#include "fabric/data.h"
 
-static WEFT_NOINLINE ssize_t recv_generally(struct fid_ep *fid, void *bytes,
-					    size_t length, void *desc,
-					    fi_addr_t from, uint64_t tag,
-					    uint64_t ignore, void *context)
+/* With the lock `held` if the caller has entered it. */
+static WEFT_NOINLINE ssize_t recv_rest(struct fid_ep *fid, void *bytes,
+				       size_t length, bool held, fi_addr_t from,
+				       uint64_t tag, uint64_t ignore,
+				       void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_recv(ep, FI_TAGGED,
-			    (struct weft_receive){from, ep->flags[WEFT_RX], tag,
-						  ignore, context},
-			    bytes, length);
+	if (!held)
+		weft_lock_enter_slow(&ep->lock);
+	return weft_ep_recv_locked(ep, FI_TAGGED,
+				   (struct weft_recv){from, ep->rx.base.flags,
+						      tag, ignore, context},
+				   bytes, length);
 }
 
+/* Under a biased lock, and with no unexpected message to look at, posting calls
+ * nothing and so needs no stack frame. */
 WEFT_INLINE ssize_t recv_one(struct fid_ep *fid, void *bytes, size_t length,
 			     fi_addr_t from, uint64_t tag, uint64_t ignore,
 			     void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	if (weft_ep_try_recv(ep, FI_TAGGED,
-			     (struct weft_receive){from, ep->flags[WEFT_RX],
-						   tag, ignore, context},
-			     bytes, length))
-		return 0;
-	return recv_generally(fid, bytes, length, NULL, from, tag, ignore,
-			      context);
+	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
+		return recv_rest(fid, bytes, length, false, from, tag, ignore,
+				 context);
+	if (unlikely(!weft_recv_post_fast(
+		    ep, FI_TAGGED,
+		    &(struct weft_recv){from | ep->rx.any_source,
+					ep->rx.base.flags, tag, ignore,
+					context},
+		    bytes, length, false)))
+		return recv_rest(fid, bytes, length, true, from, tag, ignore,
+				 context);
+	weft_lock_leave_fast(&ep->lock);
+	return 0;
 }
 
 static WEFT_NOINLINE ssize_t recv_qualified(struct fid_ep *fid, void *bytes,
@@ -53,8 +64,8 @@ static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
 			    uint64_t tag, uint64_t ignore, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_receive receive = {from, ep->flags[WEFT_RX], tag, ignore,
-				       context};
+	struct weft_recv receive = {from, ep->rx.base.flags, tag, ignore,
+				    context};
 
 	return weft_ep_recvmsg(ep, FI_TAGGED, &receive, iov, count);
 }
@@ -62,8 +73,8 @@ static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
 static ssize_t tagged_recvmsg(struct fid_ep *fid,
 			      const struct fi_msg_tagged *msg, uint64_t flags)
 {
-	struct weft_receive receive = {msg->addr, flags, msg->tag, msg->ignore,
-				       msg->context};
+	struct weft_recv receive = {msg->addr, flags, msg->tag, msg->ignore,
+				    msg->context};
 
 	return weft_ep_recvmsg(weft_ep_of(fid), FI_TAGGED, &receive,
 			       msg->msg_iov, msg->iov_count);
@@ -77,7 +88,7 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
 
 	return weft_ep_send(
 		ep, FI_TAGGED,
-		(struct weft_send){to, ep->flags[WEFT_TX], tag, 0, context},
+		(struct weft_send){to, ep->tx.base.flags, tag, 0, context},
 		bytes, length);
 }
 
@@ -89,7 +100,7 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
 
 	return weft_ep_send(
 		ep, FI_TAGGED | FI_REMOTE_CQ_DATA,
-		(struct weft_send){to, ep->flags[WEFT_TX], tag, data, context},
+		(struct weft_send){to, ep->tx.base.flags, tag, data, context},
 		bytes, length);
 }
 
@@ -98,7 +109,7 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
 			    uint64_t tag, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_send send = {to, ep->flags[WEFT_TX], tag, 0, context};
+	struct weft_send send = {to, ep->tx.base.flags, tag, 0, context};
 
 	return weft_ep_sendmsg(ep, FI_TAGGED, &send, iov, count);
 }
@@ -113,50 +124,54 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 			       msg->iov_count);
 }
 
-static WEFT_NOINLINE ssize_t inject_generally(struct fid_ep *fid,
-					      const void *bytes, size_t length,
-					      fi_addr_t to, uint64_t tag)
+/* Taking the mutex is a call, which would make the biased case save its
+ * arguments too.  So each inject has a copy for that. */
+static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
+					       const void *bytes, size_t length,
+					       fi_addr_t to, uint64_t tag)
 {
-	return weft_ep_send(weft_ep_of(fid), FI_TAGGED | FI_INJECT,
-			    (struct weft_send){.to = to, .tag = tag}, bytes,
-			    length);
-}
-
-static WEFT_NOINLINE ssize_t injectdata_generally(struct fid_ep *fid,
-						  const void *bytes,
-						  size_t length, uint64_t data,
-						  fi_addr_t to, uint64_t tag)
-{
-	return weft_ep_send(
-		weft_ep_of(fid), FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
-		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
-		length);
+	weft_lock_enter_slow(&ep->lock);
+	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
+				   (struct weft_send){.to = to, .tag = tag},
+				   bytes, length);
 }
 
 static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
 			     size_t length, fi_addr_t to, uint64_t tag)
 {
-	ssize_t ret;
+	struct weft_ep *ep = weft_ep_of(fid);
 
-	if (weft_ep_try_inject(weft_ep_of(fid), FI_TAGGED,
-			       (struct weft_send){.to = to, .tag = tag}, bytes,
-			       length, &ret))
-		return ret;
-	return inject_generally(fid, bytes, length, to, tag);
+	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
+		return inject_with_mutex(ep, bytes, length, to, tag);
+	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
+				   (struct weft_send){.to = to, .tag = tag},
+				   bytes, length);
+}
+
+static WEFT_NOINLINE ssize_t injectdata_with_mutex(struct weft_ep *ep,
+						   const void *bytes,
+						   size_t length, uint64_t data,
+						   fi_addr_t to, uint64_t tag)
+{
+	weft_lock_enter_slow(&ep->lock);
+	return weft_ep_send_locked(
+		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
+		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
+		length);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
 				 size_t length, uint64_t data, fi_addr_t to,
 				 uint64_t tag)
 {
-	ssize_t ret;
+	struct weft_ep *ep = weft_ep_of(fid);
 
-	if (weft_ep_try_inject(
-		    weft_ep_of(fid), FI_TAGGED | FI_REMOTE_CQ_DATA,
-		    (struct weft_send){.to = to, .tag = tag, .data = data},
-		    bytes, length, &ret))
-		return ret;
-	return injectdata_generally(fid, bytes, length, data, to, tag);
+	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
+		return injectdata_with_mutex(ep, bytes, length, data, to, tag);
+	return weft_ep_send_locked(
+		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
+		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
+		length);
 }
 
 struct fi_ops_tagged weft_tagged_ops = {

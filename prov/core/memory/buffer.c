@@ -35,7 +35,7 @@ static void slice_view(const struct weft_view *whole, size_t offset,
 
 	part->count = 0;
 	*view = *whole;
-	view->lane[0] = view->lane[1] = NULL;
+	view->staging[0] = view->staging[1] = NULL;
 	if (view->layout) {
 		weft_layout_hold(view->layout);
 		view->skip += offset;

@@ -69,7 +69,8 @@ static int copy_blocks(void *context, const struct weft_move *move,
 }
 
 static int custom_move(const struct weft_view *view,
-		       const struct weft_move *move, struct weft_lane *lane)
+		       const struct weft_move *move,
+		       struct weft_staging_buf *staging)
 {
 	struct weft_custom *custom =
 		weft_container(view->kind, struct weft_custom, kind);
@@ -87,7 +88,7 @@ static int custom_move(const struct weft_view *view,
 static size_t custom_window(const struct weft_view *view, size_t offset,
 			    size_t length)
 {
-	return offset + WEFT_LANE_SIZE;
+	return offset + WEFT_STAGING_SIZE;
 }
 
 void weft_custom_init(struct weft_custom *custom,

@@ -129,7 +129,7 @@ const void *weft_layout_encoding(const struct weft_layout *layout,
 	return layout->encoding;
 }
 
-static int get_runs(struct reader *reader, struct weft_draft *draft,
+static int get_runs(struct reader *reader, struct weft_layout_builder *builder,
 		    int64_t left)
 {
 	int64_t offset = 0, items = 0;
@@ -148,14 +148,15 @@ static int get_runs(struct reader *reader, struct weft_draft *draft,
 						   &offset) ||
 			    __builtin_add_overflow(items, change.items, &items))
 				return -FI_EOVERFLOW;
-			ret = weft_draft_add(draft, offset, (uint64_t)items);
+			ret = weft_layout_builder_add(builder, offset,
+						      (uint64_t)items);
 		}
 	}
-	return ret ? ret : weft_draft_end(draft);
+	return ret ? ret : weft_layout_builder_end(builder);
 }
 
 /* `budget` is how many more runs the whole layout may have. */
-static int get_level(struct reader *reader, struct weft_draft *draft,
+static int get_level(struct reader *reader, struct weft_layout_builder *builder,
 		     int64_t *budget)
 {
 	int64_t stride = get(reader);
@@ -163,39 +164,40 @@ static int get_level(struct reader *reader, struct weft_draft *draft,
 	int ret;
 
 	if (!runs)
-		return weft_shape_repeat(&draft->shape, (uint64_t)get(reader),
+		return weft_shape_repeat(&builder->shape, (uint64_t)get(reader),
 					 stride);
 	if (runs < 0 || runs > *budget)
 		return -FI_E2BIG;
 	*budget -= runs;
-	ret = weft_draft_begin(draft, (size_t)runs, stride);
-	return ret ? ret : get_runs(reader, draft, runs);
+	ret = weft_layout_builder_begin(builder, (size_t)runs, stride);
+	return ret ? ret : get_runs(reader, builder, runs);
 }
 
 /* Builds with the same checked steps as committing, so nothing is trusted. */
-static int get_layout(struct reader *reader, struct weft_draft *draft,
+static int get_layout(struct reader *reader,
+		      struct weft_layout_builder *builder,
 		      struct weft_layout **layout)
 {
 	uint64_t extent = (uint64_t)get(reader);
 	int64_t origin = get(reader), budget = WEFT_ENCODING_RUNS_MAX;
-	int ret = weft_shape_init(&draft->shape, (uint64_t)get(reader));
+	int ret = weft_shape_init(&builder->shape, (uint64_t)get(reader));
 	uint64_t depth = (uint64_t)get(reader);
 
 	if (depth >= WEFT_LEVELS_MAX)
 		return -FI_E2BIG;
 	while (!ret && depth--)
-		ret = get_level(reader, draft, &budget);
+		ret = get_level(reader, builder, &budget);
 	if (!ret)
-		ret = weft_shape_shift(&draft->shape, origin);
+		ret = weft_shape_shift(&builder->shape, origin);
 	if (ret)
 		return ret;
 	if (reader->broken || reader->next != reader->end)
 		return -FI_EINVAL;
-	if (draft->shape.depth == WEFT_LEVELS_MAX)
+	if (builder->shape.depth == WEFT_LEVELS_MAX)
 		return -FI_E2BIG;
 	if (extent > WEFT_SHAPE_LIMIT)
 		return -FI_EOVERFLOW;
-	return weft_layout_create(draft, extent, layout);
+	return weft_layout_create(builder, extent, layout);
 }
 
 static const char *describe(int status)
@@ -215,17 +217,17 @@ static const char *describe(int status)
 int weft_layout_decode(const void *encoding, size_t length,
 		       struct weft_layout **layout, char *why)
 {
-	struct weft_draft draft = {0};
+	struct weft_layout_builder builder = {0};
 	int ret = length ? -FI_E2BIG : -FI_EINVAL;
 
 	if (length && length <= WEFT_ENCODING_MAX) {
 		const uint8_t *bytes = encoding;
 		struct reader reader = {bytes, bytes + length, false};
 
-		ret = get_layout(&reader, &draft, layout);
+		ret = get_layout(&reader, &builder, layout);
 	}
 	if (!ret)
 		return 0;
-	free(draft.table);
+	free(builder.table);
 	return weft_explain(why, ret, "the remote layout %s", describe(ret));
 }

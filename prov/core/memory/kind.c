@@ -17,7 +17,7 @@ void weft_kinds_init(struct weft_kinds *kinds, bool hmem)
 void weft_kinds_destroy(struct weft_kinds *kinds)
 {
 	for (size_t i = 0; i < kinds->count; i++)
-		weft_stage_close_lanes(&kinds->custom[i].kind);
+		weft_stage_free_bufs(&kinds->custom[i].kind);
 	if (kinds->cuda)
 		weft_cuda_close(kinds->cuda);
 }

@@ -10,8 +10,8 @@
 enum {
 	WEFT_EXPORT_SIZE = 256,
 	WEFT_HANDLE_SIZE = 104,
-	WEFT_LANE_SIZE = 1 << 20,
-	WEFT_LANES_MAX = 16, /* for one kind */
+	WEFT_STAGING_SIZE = 1 << 20,
+	WEFT_STAGING_MAX = 16, /* for one kind */
 };
 
 /* A copy between a range of a view and contiguous host memory. */
@@ -21,8 +21,8 @@ struct weft_move {
 	bool unpack; /* into the view */
 };
 
-/* WEFT_LANE_SIZE bytes of host memory for staging.  See stage.c. */
-struct weft_lane {
+/* WEFT_STAGING_SIZE bytes of host memory for staging.  See stage.c. */
+struct weft_staging_buf {
 	char *memory;
 	size_t start, end, limit;
 	bool writing, busy;
@@ -35,16 +35,17 @@ struct weft_kind_ops {
 	/* Packs or unpacks.  With a lane, whose memory `move` names, it may go
 	 * on until wait. */
 	int (*move)(const struct weft_view *view, const struct weft_move *move,
-		    struct weft_lane *lane);
+		    struct weft_staging_buf *staging);
 	/* Where staging that starts at `offset` of a view of `length` bytes
 	 * should stop, or 0 if it would gain nothing. */
 	size_t (*window)(const struct weft_view *view, size_t offset,
 			 size_t length);
 
 	/* Optional, all three: lanes that work in the background. */
-	struct weft_lane *(*open_lane)(struct weft_kind *kind);
-	void (*close_lane)(struct weft_kind *kind, struct weft_lane *lane);
-	int (*wait)(struct weft_kind *kind, struct weft_lane *lane);
+	struct weft_staging_buf *(*alloc_staging)(struct weft_kind *kind);
+	void (*free_staging)(struct weft_kind *kind,
+			     struct weft_staging_buf *staging);
+	int (*wait)(struct weft_kind *kind, struct weft_staging_buf *staging);
 
 	/* Optional, both.  A handle of WEFT_HANDLE_SIZE bytes names a byte to
 	 * another process of this host. */
@@ -58,8 +59,8 @@ struct weft_kind_ops {
 
 struct weft_kind {
 	const struct weft_kind_ops *ops;
-	atomic_uint lanes; /* opened */
-	struct weft_lane *_Atomic idle[WEFT_LANES_MAX];
+	atomic_uint staging_count; /* opened */
+	struct weft_staging_buf *_Atomic idle[WEFT_STAGING_MAX];
 };
 
 /* A kind that works through the calls of struct fi_weft_kind. */

@@ -5,8 +5,8 @@
 static_assert(WEFT_LEVELS_MAX == 2 * FI_WEFT_DEPTH_MAX + 1, "levels");
 static_assert((int)FI_WEFT_REASON_SIZE == (int)WEFT_REASON_SIZE, "reasons");
 
-int weft_layout_create(const struct weft_draft *draft, uint64_t extent,
-		       struct weft_layout **layout)
+int weft_layout_create(const struct weft_layout_builder *builder,
+		       uint64_t extent, struct weft_layout **layout)
 {
 	static atomic_uint_fast64_t last_id;
 	struct weft_layout *made = malloc(sizeof(*made));
@@ -16,11 +16,11 @@ int weft_layout_create(const struct weft_draft *draft, uint64_t extent,
 	atomic_init(&made->references, 1);
 	made->id = atomic_fetch_add(&last_id, 1) + 1;
 	made->extent = extent;
-	made->table = draft->table;
-	made->table_length = draft->used;
+	made->table = builder->table;
+	made->table_length = builder->used;
 	made->encoding = NULL;
 	made->encoding_length = 0;
-	weft_shape_copy(&made->shape, &draft->shape);
+	weft_shape_copy(&made->shape, &builder->shape);
 	*layout = made;
 	return 0;
 }
@@ -56,35 +56,35 @@ static int wrap_vector(struct weft_shape *shape,
 	return ret ? ret : weft_shape_repeat(shape, pattern->count, stride);
 }
 
-static int wrap_indexed(struct weft_draft *draft,
+static int wrap_indexed(struct weft_layout_builder *builder,
 			const struct fi_weft_pattern *pattern, int64_t step)
 {
-	int ret = weft_draft_begin(draft, pattern->count, step);
+	int ret = weft_layout_builder_begin(builder, pattern->count, step);
 
 	for (size_t i = 0; !ret && i < pattern->count; i++) {
 		int64_t offset;
 
 		if (__builtin_mul_overflow(pattern->offsets[i], step, &offset))
 			return -FI_EOVERFLOW;
-		ret = weft_draft_add(draft, offset,
-				     pattern->blocks ? pattern->blocks[i]
-						     : pattern->block);
+		ret = weft_layout_builder_add(
+			builder, offset,
+			pattern->blocks ? pattern->blocks[i] : pattern->block);
 	}
-	return ret ? ret : weft_draft_end(draft);
+	return ret ? ret : weft_layout_builder_end(builder);
 }
 
 /* Turns the draft of an item, and its extent, into those of the pattern. */
-static int wrap(struct weft_draft *draft, const struct fi_weft_pattern *pattern,
-		uint64_t *extent)
+static int wrap(struct weft_layout_builder *builder,
+		const struct fi_weft_pattern *pattern, uint64_t *extent)
 {
-	struct weft_shape *shape = &draft->shape;
+	struct weft_shape *shape = &builder->shape;
 	int64_t step = (int64_t)*extent, span = shape->high - shape->low;
 	int ret;
 
 	if (pattern->type == FI_WEFT_CONTIGUOUS)
 		ret = weft_shape_repeat(shape, pattern->count, step);
 	else if (pattern->type == FI_WEFT_INDEXED)
-		ret = wrap_indexed(draft, pattern, step);
+		ret = wrap_indexed(builder, pattern, step);
 	else
 		ret = wrap_vector(shape, pattern, step);
 	if (ret)
@@ -114,7 +114,7 @@ static const char *fault_of(const struct fi_weft_pattern *pattern)
 	return NULL;
 }
 
-static int build(struct weft_draft *draft,
+static int build(struct weft_layout_builder *builder,
 		 const struct fi_weft_pattern *pattern, int depth,
 		 uint64_t *extent, char *why)
 {
@@ -129,15 +129,15 @@ static int build(struct weft_draft *draft,
 				    "the pattern at depth %d %s", depth,
 				    fault_of(pattern));
 	if (pattern->inner) {
-		ret = build(draft, pattern->inner, depth + 1, extent, why);
+		ret = build(builder, pattern->inner, depth + 1, extent, why);
 		if (ret)
 			return ret;
 	} else {
 		*extent = pattern->item_size;
-		ret = weft_shape_init(&draft->shape, *extent);
+		ret = weft_shape_init(&builder->shape, *extent);
 	}
 	if (!ret)
-		ret = wrap(draft, pattern, extent);
+		ret = wrap(builder, pattern, extent);
 	if (!ret)
 		return 0;
 	return weft_explain(why, ret, "the pattern at depth %d %s", depth,
@@ -150,17 +150,17 @@ static int build(struct weft_draft *draft,
 int weft_layout_commit(const struct fi_weft_pattern *pattern,
 		       struct weft_layout **layout, char *why)
 {
-	struct weft_draft draft = {0};
+	struct weft_layout_builder builder = {0};
 	struct weft_layout *made;
 	uint64_t extent = 0;
-	int ret = build(&draft, pattern, 1, &extent, why);
+	int ret = build(&builder, pattern, 1, &extent, why);
 
 	if (ret) {
-		free(draft.table);
+		free(builder.table);
 		return ret;
 	}
-	if (weft_layout_create(&draft, extent, &made)) {
-		free(draft.table);
+	if (weft_layout_create(&builder, extent, &made)) {
+		free(builder.table);
 	} else if (weft_layout_encode(made)) {
 		weft_layout_drop(made);
 	} else {

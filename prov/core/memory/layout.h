@@ -5,7 +5,7 @@
 #include <weft/fi_ext_weft.h>
 
 #include "memory/buffer.h"
-#include "memory/draft.h"
+#include "memory/layout_builder.h"
 
 /* What a peer accepts.  Regular layouts, triangles included, take a few dozen
  * bytes; an irregular block takes three or more. */
@@ -28,8 +28,8 @@ struct weft_layout {
 int weft_layout_commit(const struct fi_weft_pattern *pattern,
 		       struct weft_layout **layout, char *why);
 /* Takes the draft's table, on success. */
-int weft_layout_create(const struct weft_draft *draft, uint64_t extent,
-		       struct weft_layout **layout);
+int weft_layout_create(const struct weft_layout_builder *builder,
+		       uint64_t extent, struct weft_layout **layout);
 void weft_layout_hold(struct weft_layout *layout);
 /* NULL is allowed. */
 void weft_layout_drop(struct weft_layout *layout);

@@ -205,7 +205,7 @@ static void move_range(struct walk *walk, size_t depth, char *memory,
 }
 
 static int host_move(const struct weft_view *view, const struct weft_move *move,
-		     struct weft_lane *lane)
+		     struct weft_staging_buf *staging)
 {
 	struct walk walk;
 	bool uncached;
@@ -218,7 +218,7 @@ static int host_move(const struct weft_view *view, const struct weft_move *move,
 	walk.packed = move->packed;
 	walk.unpack = move->unpack;
 	walk.hints = move->unpack || uncached ? WEFT_COPY_AHEAD : 0;
-	if (move->unpack ? uncached : view->bypass && !lane)
+	if (move->unpack ? uncached : view->bypass && !staging)
 		walk.hints |= WEFT_COPY_BYPASS;
 	move_range(&walk, walk.shape.depth,
 		   (char *)((uintptr_t)view->base + walk.shape.origin),
@@ -243,7 +243,7 @@ static size_t host_window(const struct weft_view *view, size_t offset,
 	    !transposes(&shape))
 		return 0;
 	column = shape.level[1].item;
-	columns = weft_min(WEFT_LANE_SIZE / column,
+	columns = weft_min(WEFT_STAGING_SIZE / column,
 			   weft_max(BAND_COLUMNS, (64 << 10) / column));
 	if (columns < 2 || column * BAND_COLUMNS < 4096)
 		return 0;

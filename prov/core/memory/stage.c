@@ -15,131 +15,139 @@ static struct weft_kind *kind_of(const struct weft_view *view)
 	return view->kind ? view->kind : &weft_host_kind;
 }
 
-static struct weft_lane *open_plain_lane(void)
+static struct weft_staging_buf *alloc_plain_staging(void)
 {
-	static_assert(sizeof(struct weft_lane) <= WEFT_CACHE_LINE, "header");
-	struct weft_lane *lane = aligned_alloc(
-		WEFT_CACHE_LINE, WEFT_CACHE_LINE + WEFT_LANE_SIZE);
+	static_assert(sizeof(struct weft_staging_buf) <= WEFT_CACHE_LINE,
+		      "header");
+	struct weft_staging_buf *staging = aligned_alloc(
+		WEFT_CACHE_LINE, WEFT_CACHE_LINE + WEFT_STAGING_SIZE);
 
-	if (lane)
-		*lane = (struct weft_lane){.memory = (char *)lane +
-						     WEFT_CACHE_LINE};
-	return lane;
+	if (staging)
+		*staging = (struct weft_staging_buf){.memory = (char *)staging +
+							       WEFT_CACHE_LINE};
+	return staging;
 }
 
-static struct weft_lane *take_lane(struct weft_kind *kind)
+static struct weft_staging_buf *take_staging(struct weft_kind *kind)
 {
-	struct weft_lane *lane = NULL;
+	struct weft_staging_buf *staging = NULL;
 
-	for (size_t i = 0; i < WEFT_LANES_MAX; i++) {
+	for (size_t i = 0; i < WEFT_STAGING_MAX; i++) {
 		if (atomic_load(&kind->idle[i]))
-			lane = atomic_exchange(&kind->idle[i], NULL);
-		if (lane)
-			return lane;
+			staging = atomic_exchange(&kind->idle[i], NULL);
+		if (staging)
+			return staging;
 	}
-	if (atomic_fetch_add(&kind->lanes, 1) < WEFT_LANES_MAX)
-		lane = kind->ops->open_lane ? kind->ops->open_lane(kind)
-					    : open_plain_lane();
-	if (!lane)
-		atomic_fetch_sub(&kind->lanes, 1);
-	return lane;
+	if (atomic_fetch_add(&kind->staging_count, 1) < WEFT_STAGING_MAX)
+		staging = kind->ops->alloc_staging
+				  ? kind->ops->alloc_staging(kind)
+				  : alloc_plain_staging();
+	if (!staging)
+		atomic_fetch_sub(&kind->staging_count, 1);
+	return staging;
 }
 
 /* There are as many slots as lanes, so one is free. */
-static void return_lane(struct weft_kind *kind, struct weft_lane *lane)
+static void return_staging(struct weft_kind *kind,
+			   struct weft_staging_buf *staging)
 {
-	for (size_t i = 0; lane; i = (i + 1) % WEFT_LANES_MAX) {
-		struct weft_lane *none = NULL;
+	for (size_t i = 0; staging; i = (i + 1) % WEFT_STAGING_MAX) {
+		struct weft_staging_buf *none = NULL;
 
-		if (atomic_compare_exchange_strong(&kind->idle[i], &none, lane))
+		if (atomic_compare_exchange_strong(&kind->idle[i], &none,
+						   staging))
 			return;
 	}
 }
 
-void weft_stage_close_lanes(struct weft_kind *kind)
+void weft_stage_free_bufs(struct weft_kind *kind)
 {
-	for (size_t i = 0; i < WEFT_LANES_MAX; i++) {
-		struct weft_lane *lane = atomic_exchange(&kind->idle[i], NULL);
+	for (size_t i = 0; i < WEFT_STAGING_MAX; i++) {
+		struct weft_staging_buf *staging =
+			atomic_exchange(&kind->idle[i], NULL);
 
-		if (lane && kind->ops->close_lane)
-			kind->ops->close_lane(kind, lane);
+		if (staging && kind->ops->free_staging)
+			kind->ops->free_staging(kind, staging);
 		else
-			free(lane);
+			free(staging);
 	}
 }
 
-static int wait_for(const struct weft_view *view, struct weft_lane *lane)
+static int wait_for(const struct weft_view *view,
+		    struct weft_staging_buf *staging)
 {
 	struct weft_kind *kind = kind_of(view);
 	int ret = 0;
 
-	if (lane->busy && kind->ops->wait)
-		ret = kind->ops->wait(kind, lane);
-	lane->busy = false;
+	if (staging->busy && kind->ops->wait)
+		ret = kind->ops->wait(kind, staging);
+	staging->busy = false;
 	if (ret)
-		lane->end = lane->start;
+		staging->end = staging->start;
 	return ret;
 }
 
 /* Starts moving the lane's window. */
-static int launch(const struct weft_view *view, struct weft_lane *lane)
+static int launch(const struct weft_view *view,
+		  struct weft_staging_buf *staging)
 {
-	struct weft_move move = {lane->memory, lane->start,
-				 lane->end - lane->start, lane->writing};
-	int ret = kind_of(view)->ops->move(view, &move, lane);
+	struct weft_move move = {staging->memory, staging->start,
+				 staging->end - staging->start,
+				 staging->writing};
+	int ret = kind_of(view)->ops->move(view, &move, staging);
 
-	lane->busy = true;
-	if (ret || lane->writing)
-		lane->start = lane->end;
+	staging->busy = true;
+	if (ret || staging->writing)
+		staging->start = staging->end;
 	return ret;
 }
 
 /* Completes everything, and leaves the lanes empty and set to a direction. */
 static int settle(struct weft_view *view, bool writing)
 {
-	struct weft_lane *lane = view->lane[0];
+	struct weft_staging_buf *staging = view->staging[0];
 	int ret = 0;
 
-	if (lane->writing && lane->end > lane->start)
-		ret = launch(view, lane);
-	for (size_t i = 0; i < 2 && (lane = view->lane[i]); i++) {
-		int waited = wait_for(view, lane);
+	if (staging->writing && staging->end > staging->start)
+		ret = launch(view, staging);
+	for (size_t i = 0; i < 2 && (staging = view->staging[i]); i++) {
+		int waited = wait_for(view, staging);
 
 		ret = ret ? ret : waited;
-		lane->start = lane->end = lane->limit = 0;
-		lane->writing = writing;
+		staging->start = staging->end = staging->limit = 0;
+		staging->writing = writing;
 	}
 	return ret;
 }
 
-static void swap_lanes(struct weft_view *view)
+static void swap_staging(struct weft_view *view)
 {
-	struct weft_lane *other = view->lane[1];
+	struct weft_staging_buf *other = view->staging[1];
 
 	if (other) {
-		view->lane[1] = view->lane[0];
-		view->lane[0] = other;
+		view->staging[1] = view->staging[0];
+		view->staging[0] = other;
 	}
 }
 
-static bool holds(const struct weft_lane *lane, size_t offset)
+static bool holds(const struct weft_staging_buf *staging, size_t offset)
 {
-	return lane && offset >= lane->start && offset < lane->end;
+	return staging && offset >= staging->start && offset < staging->end;
 }
 
 /* Points a lane at the window that starts at `offset`. */
 static int aim(const struct weft_view *view, size_t length,
-	       struct weft_lane *lane, size_t offset)
+	       struct weft_staging_buf *staging, size_t offset)
 {
-	int ret = wait_for(view, lane);
+	int ret = wait_for(view, staging);
 
-	lane->start = lane->end = offset;
-	lane->limit = weft_min(
+	staging->start = staging->end = offset;
+	staging->limit = weft_min(
 		length, kind_of(view)->ops->window(view, offset, length));
-	if (ret || lane->writing)
+	if (ret || staging->writing)
 		return ret;
-	lane->end = lane->limit;
-	return launch(view, lane);
+	staging->end = staging->limit;
+	return launch(view, staging);
 }
 
 /* Makes the first lane hold the byte at `offset`. */
@@ -147,15 +155,16 @@ static int fetch(struct weft_view *view, size_t length, size_t offset)
 {
 	int ret = 0;
 
-	if (holds(view->lane[0], offset))
-		return wait_for(view, view->lane[0]);
-	if (holds(view->lane[1], offset))
-		swap_lanes(view);
+	if (holds(view->staging[0], offset))
+		return wait_for(view, view->staging[0]);
+	if (holds(view->staging[1], offset))
+		swap_staging(view);
 	else
-		ret = aim(view, length, view->lane[0], offset);
-	if (!ret && view->lane[1] && view->lane[0]->end < length)
-		ret = aim(view, length, view->lane[1], view->lane[0]->end);
-	return ret ? ret : wait_for(view, view->lane[0]);
+		ret = aim(view, length, view->staging[0], offset);
+	if (!ret && view->staging[1] && view->staging[0]->end < length)
+		ret = aim(view, length, view->staging[1],
+			  view->staging[0]->end);
+	return ret ? ret : wait_for(view, view->staging[0]);
 }
 
 /* These two move what fits one window, and lower move->length to that. */
@@ -163,12 +172,12 @@ static int read_some(struct weft_view *view, size_t length,
 		     struct weft_move *move)
 {
 	int ret = fetch(view, length, move->offset);
-	const struct weft_lane *lane = view->lane[0];
+	const struct weft_staging_buf *staging = view->staging[0];
 
 	if (ret)
 		return ret;
-	move->length = weft_min(move->length, lane->end - move->offset);
-	memcpy(move->packed, lane->memory + (move->offset - lane->start),
+	move->length = weft_min(move->length, staging->end - move->offset);
+	memcpy(move->packed, staging->memory + (move->offset - staging->start),
 	       move->length);
 	return 0;
 }
@@ -176,37 +185,37 @@ static int read_some(struct weft_view *view, size_t length,
 static int write_some(struct weft_view *view, size_t length,
 		      struct weft_move *move)
 {
-	struct weft_lane *lane = view->lane[0];
+	struct weft_staging_buf *staging = view->staging[0];
 	int ret = 0;
 
-	if (lane->start == lane->end)
-		ret = aim(view, length, lane, move->offset);
+	if (staging->start == staging->end)
+		ret = aim(view, length, staging, move->offset);
 	if (ret)
 		return ret;
-	move->length = weft_min(move->length, lane->limit - lane->end);
-	memcpy(lane->memory + (lane->end - lane->start), move->packed,
+	move->length = weft_min(move->length, staging->limit - staging->end);
+	memcpy(staging->memory + (staging->end - staging->start), move->packed,
 	       move->length);
-	lane->end += move->length;
-	if (lane->end < lane->limit)
+	staging->end += move->length;
+	if (staging->end < staging->limit)
 		return 0;
-	ret = launch(view, lane);
-	swap_lanes(view);
-	view->lane[0]->start = view->lane[0]->end = lane->end;
+	ret = launch(view, staging);
+	swap_staging(view);
+	view->staging[0]->start = view->staging[0]->end = staging->end;
 	return ret;
 }
 
-static bool take_lanes(struct weft_view *view, size_t length,
-		       const struct weft_move *move)
+static bool begin_staging(struct weft_view *view, size_t length,
+			  const struct weft_move *move)
 {
 	struct weft_kind *kind = kind_of(view);
 
 	if (length < WEFT_STAGE_MIN || move->length == length - move->offset ||
 	    !kind->ops->window(view, move->offset, length))
 		return false;
-	view->lane[0] = take_lane(kind);
-	if (view->lane[0] && kind->ops->wait)
-		view->lane[1] = take_lane(kind);
-	return view->lane[0];
+	view->staging[0] = take_staging(kind);
+	if (view->staging[0] && kind->ops->wait)
+		view->staging[1] = take_staging(kind);
+	return view->staging[0];
 }
 
 int weft_stage_move(struct weft_view *view, size_t length,
@@ -215,10 +224,10 @@ int weft_stage_move(struct weft_view *view, size_t length,
 	size_t left = move.length;
 	int ret = 0;
 
-	if (!view->lane[0] && !take_lanes(view, length, &move))
+	if (!view->staging[0] && !begin_staging(view, length, &move))
 		return kind_of(view)->ops->move(view, &move, NULL);
-	if (view->lane[0]->writing != move.unpack ||
-	    (move.unpack && move.offset != view->lane[0]->end))
+	if (view->staging[0]->writing != move.unpack ||
+	    (move.unpack && move.offset != view->staging[0]->end))
 		ret = settle(view, move.unpack);
 	while (left && !ret) {
 		move.length = left;
@@ -235,12 +244,12 @@ int weft_stage_finish(struct weft_view *view)
 {
 	int ret;
 
-	if (!view->lane[0])
+	if (!view->staging[0])
 		return 0;
 	ret = settle(view, false);
 	for (size_t i = 0; i < 2; i++) {
-		return_lane(kind_of(view), view->lane[i]);
-		view->lane[i] = NULL;
+		return_staging(kind_of(view), view->staging[i]);
+		view->staging[i] = NULL;
 	}
 	return ret;
 }

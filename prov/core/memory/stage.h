@@ -15,6 +15,6 @@ int weft_stage_move(struct weft_view *view, size_t length,
 /* Completes the writes and gives the lanes back. */
 int weft_stage_finish(struct weft_view *view);
 /* Every view of the kind is finished by now. */
-void weft_stage_close_lanes(struct weft_kind *kind);
+void weft_stage_free_bufs(struct weft_kind *kind);
 
 #endif

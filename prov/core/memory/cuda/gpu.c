@@ -20,43 +20,43 @@ static void leave(void)
 	WEFT_CUDA(cuCtxPopCurrent, &ours);
 }
 
-static struct weft_gpu_lane *lane_of(struct weft_lane *lane)
+static struct weft_gpu_staging *staging_of(struct weft_staging_buf *staging)
 {
-	return weft_container(lane, struct weft_gpu_lane, lane);
+	return weft_container(staging, struct weft_gpu_staging, staging);
 }
 
-static struct weft_gpu_lane *create_lane(void)
+static struct weft_gpu_staging *create_lane(void)
 {
-	struct weft_gpu_lane *lane = calloc(1, sizeof(*lane));
+	struct weft_gpu_staging *staging = calloc(1, sizeof(*staging));
 	void *memory;
 
-	if (!lane)
+	if (!staging)
 		return NULL;
 	/* The default stream may be running a kernel that waits for us. */
-	if (WEFT_CUDA(cuStreamCreate, &lane->stream, CU_STREAM_NON_BLOCKING))
+	if (WEFT_CUDA(cuStreamCreate, &staging->stream, CU_STREAM_NON_BLOCKING))
 		goto free_lane;
-	if (WEFT_CUDA(cuMemHostAlloc, &memory, WEFT_LANE_SIZE,
+	if (WEFT_CUDA(cuMemHostAlloc, &memory, WEFT_STAGING_SIZE,
 		      CU_MEMHOSTALLOC_DEVICEMAP))
 		goto destroy_stream;
-	lane->lane.memory = memory;
-	return lane;
+	staging->staging.memory = memory;
+	return staging;
 
 destroy_stream:
-	WEFT_CUDA(cuStreamDestroy, lane->stream);
+	WEFT_CUDA(cuStreamDestroy, staging->stream);
 free_lane:
-	free(lane);
+	free(staging);
 	return NULL;
 }
 
-static struct weft_lane *open_lane(struct weft_kind *kind)
+static struct weft_staging_buf *alloc_staging(struct weft_kind *kind)
 {
-	struct weft_gpu_lane *lane;
+	struct weft_gpu_staging *staging;
 
 	if (enter(weft_gpu_of(kind)))
 		return NULL;
-	lane = create_lane();
+	staging = create_lane();
 	leave();
-	return lane ? &lane->lane : NULL;
+	return staging ? &staging->staging : NULL;
 }
 
 /* What a destroyed context held is gone with it. */
@@ -68,27 +68,28 @@ static bool enter_if_alive(struct weft_gpu *gpu)
 	       id == gpu->context_id && !enter(gpu);
 }
 
-static void close_lane(struct weft_kind *kind, struct weft_lane *closing)
+static void free_staging(struct weft_kind *kind,
+			 struct weft_staging_buf *closing)
 {
-	struct weft_gpu_lane *lane = lane_of(closing);
+	struct weft_gpu_staging *staging = staging_of(closing);
 
 	if (enter_if_alive(weft_gpu_of(kind))) {
-		for (size_t i = 0; i < weft_count(lane->table); i++) {
-			if (lane->table[i].memory)
-				WEFT_CUDA(cuMemFree, lane->table[i].memory);
+		for (size_t i = 0; i < weft_count(staging->table); i++) {
+			if (staging->table[i].memory)
+				WEFT_CUDA(cuMemFree, staging->table[i].memory);
 		}
 		WEFT_CUDA(cuMemFreeHost, closing->memory);
-		WEFT_CUDA(cuStreamDestroy, lane->stream);
+		WEFT_CUDA(cuStreamDestroy, staging->stream);
 		leave();
 	}
-	free(lane);
+	free(staging);
 }
 
 void weft_gpu_release(struct weft_gpu *gpu)
 {
-	weft_stage_close_lanes(&gpu->kind);
+	weft_stage_free_bufs(&gpu->kind);
 	if (gpu->own)
-		close_lane(&gpu->kind, &gpu->own->lane);
+		free_staging(&gpu->kind, &gpu->own->staging);
 	if (!enter_if_alive(gpu))
 		return;
 	weft_gpu_forget_peers(gpu);
@@ -118,9 +119,9 @@ void weft_gpu_unlock(struct weft_gpu *gpu)
 	leave();
 }
 
-int weft_gpu_drain(struct weft_gpu_lane *lane, int status)
+int weft_gpu_drain(struct weft_gpu_staging *staging, int status)
 {
-	int ret = WEFT_CUDA(cuStreamSynchronize, lane->stream);
+	int ret = WEFT_CUDA(cuStreamSynchronize, staging->stream);
 
 	return status ? status : ret;
 }
@@ -141,7 +142,8 @@ static CUfunction find_kernel(struct weft_gpu *gpu)
 }
 
 /* The stream orders the upload after the kernels that use the old contents. */
-static int upload(struct weft_gpu_lane *lane, struct weft_gpu_table *table,
+static int upload(struct weft_gpu_staging *staging,
+		  struct weft_gpu_table *table,
 		  const struct weft_layout *layout)
 {
 	size_t size = layout->table_length * sizeof(*layout->table);
@@ -150,7 +152,7 @@ static int upload(struct weft_gpu_lane *lane, struct weft_gpu_table *table,
 	if (!size || table->layout == layout->id)
 		return 0;
 	if (size > table->size) {
-		ret = weft_gpu_drain(lane, 0);
+		ret = weft_gpu_drain(staging, 0);
 		if (table->memory)
 			WEFT_CUDA(cuMemFree, table->memory);
 		*table = (struct weft_gpu_table){0};
@@ -161,15 +163,15 @@ static int upload(struct weft_gpu_lane *lane, struct weft_gpu_table *table,
 		table->size = 2 * size;
 	}
 	ret = WEFT_CUDA(cuMemcpyAsync, table->memory, (uintptr_t)layout->table,
-			size, lane->stream);
+			size, staging->stream);
 	table->layout = ret ? 0 : layout->id;
 	return ret;
 }
 
-static int launch(CUfunction kernel, struct weft_gpu_lane *lane,
+static int launch(CUfunction kernel, struct weft_gpu_staging *staging,
 		  const struct weft_view *view, const struct weft_move *move)
 {
-	struct weft_gpu_table *table = &lane->table[move->unpack];
+	struct weft_gpu_table *table = &staging->table[move->unpack];
 	struct weft_kernel_job job = {.base = view->base,
 				      .packed = move->packed,
 				      .position = view->skip + move->offset,
@@ -179,7 +181,7 @@ static int launch(CUfunction kernel, struct weft_gpu_lane *lane,
 	uint64_t bits, block;
 
 	if (!ret)
-		ret = upload(lane, table, view->layout);
+		ret = upload(staging, table, view->layout);
 	if (ret)
 		return ret;
 	job.table = (const void *)(uintptr_t)table->memory;
@@ -190,7 +192,7 @@ static int launch(CUfunction kernel, struct weft_gpu_lane *lane,
 	block = (uint64_t)WEFT_KERNEL_THREADS * WEFT_KERNEL_UNITS * job.width;
 	return WEFT_CUDA(cuLaunchKernel, kernel,
 			 (unsigned int)((job.length + block - 1) / block), 1, 1,
-			 WEFT_KERNEL_THREADS, 1, 1, 0, lane->stream,
+			 WEFT_KERNEL_THREADS, 1, 1, 0, staging->stream,
 			 (void *[]){&job}, NULL);
 }
 
@@ -210,13 +212,14 @@ static int copy_blocks(void *stream, const struct weft_move *move,
 	return ret;
 }
 
-int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_lane *lane,
+int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 		   const struct weft_view *view, const struct weft_move *move)
 {
 	CUfunction kernel = view->layout ? find_kernel(gpu) : NULL;
 
-	return kernel ? launch(kernel, lane, view, move)
-		      : weft_view_visit(view, move, copy_blocks, lane->stream);
+	return kernel ? launch(kernel, staging, view, move)
+		      : weft_view_visit(view, move, copy_blocks,
+					staging->stream);
 }
 
 /* For packed bytes that are not pinned. */
@@ -227,10 +230,11 @@ static int move_now(struct weft_gpu *gpu, const struct weft_view *view,
 
 	if (ret)
 		return ret;
-	for (size_t at = 0; at < move->length && !ret; at += WEFT_LANE_SIZE) {
+	for (size_t at = 0; at < move->length && !ret;
+	     at += WEFT_STAGING_SIZE) {
 		struct weft_move part = {
-			gpu->own->lane.memory, move->offset + at,
-			weft_min(move->length - at, WEFT_LANE_SIZE),
+			gpu->own->staging.memory, move->offset + at,
+			weft_min(move->length - at, WEFT_STAGING_SIZE),
 			move->unpack};
 
 		if (part.unpack)
@@ -245,28 +249,28 @@ static int move_now(struct weft_gpu *gpu, const struct weft_view *view,
 }
 
 static int gpu_move(const struct weft_view *view, const struct weft_move *move,
-		    struct weft_lane *lane)
+		    struct weft_staging_buf *staging)
 {
 	struct weft_gpu *gpu = weft_gpu_of(view->kind);
 	int ret;
 
-	if (!lane)
+	if (!staging)
 		return move_now(gpu, view, move);
 	ret = enter(gpu);
 	if (ret)
 		return ret;
-	ret = weft_gpu_queue(gpu, lane_of(lane), view, move);
+	ret = weft_gpu_queue(gpu, staging_of(staging), view, move);
 	leave();
 	return ret;
 }
 
-static int gpu_wait(struct weft_kind *kind, struct weft_lane *lane)
+static int gpu_wait(struct weft_kind *kind, struct weft_staging_buf *staging)
 {
 	int ret = enter(weft_gpu_of(kind));
 
 	if (ret)
 		return ret;
-	ret = weft_gpu_drain(lane_of(lane), 0);
+	ret = weft_gpu_drain(staging_of(staging), 0);
 	leave();
 	return ret;
 }
@@ -278,15 +282,15 @@ static size_t gpu_window(const struct weft_view *view, size_t offset,
 {
 	size_t size = (length / 8 / WEFT_STAGE_MIN + 1) * WEFT_STAGE_MIN;
 
-	return offset + weft_min(size, WEFT_LANE_SIZE);
+	return offset + weft_min(size, WEFT_STAGING_SIZE);
 }
 
 const struct weft_kind_ops weft_gpu_ops = {
 	.cuda = true,
 	.move = gpu_move,
 	.window = gpu_window,
-	.open_lane = open_lane,
-	.close_lane = close_lane,
+	.alloc_staging = alloc_staging,
+	.free_staging = free_staging,
 	.wait = gpu_wait,
 	.export = weft_gpu_export,
 	.import = weft_gpu_import,

@@ -19,8 +19,8 @@ struct weft_gpu_table {
 };
 
 /* Its memory is pinned. */
-struct weft_gpu_lane {
-	struct weft_lane lane;
+struct weft_gpu_staging {
+	struct weft_staging_buf staging;
 	CUstream stream;
 	struct weft_gpu_table table[2]; /* for packing, and for unpacking */
 };
@@ -53,7 +53,7 @@ struct weft_gpu {
 	/* For the moves that end before they return, and for all that follows.
 	 * Nothing is in flight on `own` while it is unlocked. */
 	pthread_mutex_t mutex;
-	struct weft_gpu_lane *own;
+	struct weft_gpu_staging *own;
 	CUdeviceptr scratch;
 	struct weft_mapping mappings[WEFT_MAPPINGS_MAX];
 	uint64_t clock;
@@ -71,10 +71,10 @@ int weft_gpu_lock(struct weft_gpu *gpu);
 void weft_gpu_unlock(struct weft_gpu *gpu);
 /* Queues a move on the lane's stream, under the context.  The packed bytes are
  * pinned or on a device. */
-int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_lane *lane,
+int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 		   const struct weft_view *view, const struct weft_move *move);
 /* Waits for the lane.  Returns `status` if that is a failure already. */
-int weft_gpu_drain(struct weft_gpu_lane *lane, int status);
+int weft_gpu_drain(struct weft_gpu_staging *staging, int status);
 /* Frees all that it holds in its context. */
 void weft_gpu_release(struct weft_gpu *gpu);
 

@@ -1,0 +1,91 @@
+/*
+ * What travels on the handshake's socket.
+ *
+ *     dialler                       listener
+ *     HELLO             ->
+ *                       <-          WELCOME, or BUSY, SELF or REJECT and close
+ *     OFFER             ->
+ *                       <-          ANSWER, or DECLINE and the dialler offers
+ *                                   its next transport
+ *     a frame on the transport ->
+ *                       <-          a frame on the transport
+ *
+ * The socket then stays open.  Its closing tells of the peer's death, and it
+ * carries DOORBELL, PARCEL, PING, PONG and FAREWELL both ways.
+ */
+#ifndef WEFT_CM_CM_MSG_H
+#define WEFT_CM_CM_MSG_H
+
+#include "cm/name.h"
+#include "transport/registry.h"
+
+enum {
+	WEFT_CM_MAGIC = 0x74666557, /* "Weft" */
+	WEFT_WIRE_VERSION = 2,	    /* covers frames too */
+	WEFT_AUTH_KEY_MAX = 64,
+};
+
+enum weft_cm_msg_type {
+	WEFT_CM_HELLO = 1,
+	WEFT_CM_WELCOME,  /* a weft_welcome */
+	WEFT_CM_BUSY,	  /* the listener is dialling too, and wins */
+	WEFT_CM_SELF,	  /* the listener is the dialler */
+	WEFT_CM_REJECT,	  /* a text */
+	WEFT_CM_OFFER,	  /* a transport's name, then its data */
+	WEFT_CM_ANSWER,	  /* the same */
+	WEFT_CM_DECLINE,  /* a text */
+	WEFT_CM_DOORBELL, /* poll now */
+	WEFT_CM_FDS,	  /* descriptors for a frame that follows */
+	WEFT_CM_PING,	  /* is the other side running? */
+	WEFT_CM_PONG,
+	WEFT_CM_BYE, /* a weft_bye */
+	/* In place of HELLO, from our own user and host, and then the answer.
+	 */
+	WEFT_CM_WHO,
+	WEFT_CM_NAME,
+};
+
+struct weft_cm_msg {
+	uint32_t magic;
+	uint16_t version;
+	uint8_t type;
+	uint8_t round; /* which offer an answer is to */
+	uint32_t length;
+};
+
+struct weft_hello {
+	struct weft_name to, from;
+	uint64_t incarnation;
+	/* The dialler's count of calls, if it has lost a connection to the
+	 * listener before.  Otherwise 0. */
+	uint64_t serial;
+	uint64_t auth_key_size;
+	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
+};
+
+struct weft_welcome {
+	uint64_t incarnation;
+	uint64_t serial; /* the listener's count of calls so far */
+};
+
+enum weft_bye_reason {
+	WEFT_BYE_NONE, /* no farewell has come */
+	WEFT_BYE_EXIT, /* later exit handlers may still send and receive */
+	WEFT_BYE_DISCONNECT,
+	WEFT_BYE_CLOSE,
+};
+
+/* The counts are of messages, as in protocol/stream.h. */
+struct weft_bye {
+	uint64_t reason; /* enum weft_bye_reason */
+	uint64_t sent, received;
+};
+
+enum {
+	WEFT_CM_MSG_MAX = WEFT_TRANSPORT_NAME + WEFT_OFFER_SIZE
+};
+
+_Static_assert(sizeof(struct weft_cm_msg) == 12, "wire layout");
+_Static_assert(sizeof(struct weft_hello) == 200, "wire layout");
+
+#endif

@@ -1,0 +1,83 @@
+/* A handshake socket, read and written a note at a time. */
+#ifndef WEFT_CM_CM_SOCK_H
+#define WEFT_CM_CM_SOCK_H
+
+#include "cm/cm_msg.h"
+
+enum weft_cm_sock_state {
+	/* The connecting side. */
+	WEFT_SOCK_CONNECTING, /* connect(2) has not finished */
+	WEFT_SOCK_HELLO_SENT,
+	WEFT_SOCK_OFFERED, /* OFFER is unanswered */
+	WEFT_SOCK_PROVING, /* the transport's first frame is awaited */
+	WEFT_SOCK_PINGED,  /* that timed out: is the peer running at all? */
+	WEFT_SOCK_PONGED,  /* it is, and the frame gets a last chance */
+	/* The accepting side. */
+	WEFT_SOCK_UNAUTHENTICATED, /* the listener's, until HELLO is in */
+	WEFT_SOCK_WELCOMED,
+	/* Both, once a frame has crossed. */
+	WEFT_SOCK_ESTABLISHED,
+};
+
+/* Descriptors that came with a note. */
+struct weft_fds {
+	int count;
+	int fds[WEFT_OFFER_FDS];
+	bool lost; /* some did not fit under the descriptor limit */
+	STAILQ_ENTRY(weft_fds) link;
+};
+
+struct weft_cm_sock {
+	int fd, epoll_fd;
+	enum weft_cm_sock_state state;
+	bool local;	/* a Unix socket to our own user */
+	int pid;	/* the other end's, if it is local and visible; or 0 */
+	uint8_t round;	/* the number of the latest OFFER */
+	char *shortage; /* why we declined an offer for want of resources, or
+			   NULL */
+	void *owner;	/* for whoever handles its events */
+
+	/* The message being read. */
+	struct weft_cm_msg msg;
+	char *body;	 /* allocated, with an extra NUL at the end */
+	size_t received; /* bytes of header and body so far */
+	struct weft_fds fds;
+
+	STAILQ_HEAD(, weft_fds)
+	fds_queue; /* from FDS messages, not yet taken */
+	size_t fds_count;
+
+	/* While it is unauthenticated. */
+	uint64_t deadline; /* for HELLO */
+	TAILQ_ENTRY(weft_cm_sock) link;
+};
+
+/* Takes over `fd`, even on failure, and adds it to the epoll set with the link
+ * as its pointer.  A link that is dialling is watched for writing. */
+struct weft_cm_sock *weft_cm_sock_new(int fd, int epoll_fd,
+				      enum weft_cm_sock_state state);
+void weft_cm_sock_free(struct weft_cm_sock *sock);
+/* Stops watching a link that is of no more use, but leaves it open. */
+void weft_cm_sock_ignore(struct weft_cm_sock *sock);
+/* Whether the other end has closed, whatever is still unread. */
+bool weft_cm_sock_is_closed(const struct weft_cm_sock *sock);
+/* Ends WEFT_SOCK_CONNECTING.  Returns how the connection turned out. */
+int weft_cm_sock_connected(struct weft_cm_sock *sock);
+
+/* -FI_EAGAIN if nothing was sent. */
+int weft_cm_sock_send(struct weft_cm_sock *sock, enum weft_cm_msg_type type,
+		      const void *body, size_t length, const int *fds,
+		      int fd_count);
+int weft_cm_sock_send_text(struct weft_cm_sock *sock,
+			   enum weft_cm_msg_type type, const char *text);
+
+/* Drops the last note and reads on.  Returns 0 once the next is whole,
+ * -FI_EAGAIN, or another code with `why` if the link is of no more use. */
+int weft_cm_sock_read(struct weft_cm_sock *sock, char *why);
+
+/* Puts the current note's descriptors by, and takes out the oldest. */
+int weft_cm_sock_queue_fds(struct weft_cm_sock *sock);
+bool weft_cm_sock_take_fds(struct weft_cm_sock *sock, struct weft_fds *fds);
+void weft_fds_close(struct weft_fds *fds);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * An address that others can connect to.  A listener accepts sockets, reads the
+ * first message of the handshake, and checks the secret and the auth_key.  Its
+ * owner then accepts or refuses each request.  It needs no endpoint, and does
+ * nothing between its owner's calls.
+ */
+#ifndef WEFT_CM_LISTENER_H
+#define WEFT_CM_LISTENER_H
+
+#include "base/settings.h"
+#include "cm/cm_sock.h"
+
+/* An authenticated request to connect. */
+struct weft_conn_request {
+	struct weft_cm_sock *sock; /* the owner's, to keep or free */
+	struct weft_hello hello;
+};
+
+struct weft_listener {
+	struct weft_name name;
+	uint64_t incarnation; /* random, and new for each listener */
+	/* The owner sets these three before listening. */
+	void (*on_request)(struct weft_listener *listener,
+			   struct weft_conn_request *request);
+	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
+	size_t auth_key_size;
+	bool listening;
+
+	const struct weft_settings *settings;
+	int epoll_fd;	     /* the owner's */
+	int unix_fd, tcp_fd; /* listening sockets, or -1 */
+	int spare_fd; /* closed at the descriptor limit, to tell a peer of it */
+	uint64_t accept_due; /* when to try accept again, or WEFT_NEVER */
+	/* Accepted sockets whose HELLO is not in yet, oldest first. */
+	TAILQ_HEAD(, weft_cm_sock) unauthenticated;
+	size_t unauthenticated_count;
+};
+
+/* Its sockets join `epoll_fd`, with a weft_cm_sock as their pointer, or NULL
+ * for those that listen. */
+int weft_listener_init(struct weft_listener *listener,
+		       const struct weft_settings *settings, int epoll_fd,
+		       char *why);
+/* Listens at a node and service. */
+int weft_listener_listen_at(struct weft_listener *listener,
+			    const struct weft_name *chosen, char *why);
+/* Makes up a name with a secret, and opens the sockets that are asked for. */
+int weft_listener_listen(struct weft_listener *listener, bool local, bool tcp,
+			 char *why);
+/* Closes every socket.  It may listen again. */
+void weft_listener_stop(struct weft_listener *listener);
+
+/* A listening socket is readable.   */
+void weft_listener_accept(struct weft_listener *listener);
+/* A socket in WEFT_SOCK_UNAUTHENTICATED is readable. */
+void weft_listener_read(struct weft_listener *listener,
+			struct weft_cm_sock *sock);
+void weft_listener_run_timers(struct weft_listener *listener);
+/* When to call that next. */
+uint64_t weft_listener_due(const struct weft_listener *listener);
+
+/* Returns what is wrong with a HELLO, or NULL. */
+const char *weft_listener_check(const struct weft_listener *listener,
+				const void *bytes, size_t length,
+				struct weft_hello *hello);
+/* Tells the peer why, and frees the request's socket. */
+void weft_conn_request_reject(struct weft_conn_request *request,
+			      const char *why);
+
+#endif

@@ -1,0 +1,8 @@
+core_sources += files(
+  'av_table.c',
+  'cm_sock.c',
+  'listener.c',
+  'name.c',
+  'network.c',
+  'uri.c',
+)

@@ -1,0 +1,167 @@
+#include "cm/name.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <stdio.h>
+
+#include "base/log.h"
+
+static bool is_v4(const struct weft_name *name)
+{
+	return IN6_IS_ADDR_V4MAPPED(&name->ip);
+}
+
+int weft_format_family(uint32_t format)
+{
+	if (format == FI_SOCKADDR_IN)
+		return AF_INET;
+	return format == FI_SOCKADDR_IN6 ? AF_INET6 : AF_UNSPEC;
+}
+
+bool weft_name_is_wildcard(const struct weft_name *name)
+{
+	return is_v4(name) ? !name->ip.s6_addr32[3]
+			   : IN6_IS_ADDR_UNSPECIFIED(&name->ip);
+}
+
+bool weft_name_is_loopback(const struct weft_name *name)
+{
+	return is_v4(name) ? name->ip.s6_addr[12] == IN_LOOPBACKNET
+			   : IN6_IS_ADDR_LOOPBACK(&name->ip);
+}
+
+bool weft_name_is_valid(const struct weft_name *name)
+{
+	if (name->version != WEFT_NAME_VERSION || name->chosen > 1)
+		return false;
+	if (!name->chosen)
+		return name->endpoint != 0;
+	return name->port && !weft_name_is_wildcard(name) &&
+	       !(name->rank | name->host | name->job | name->endpoint |
+		 name->secret);
+}
+
+static size_t import_socket(int family, const void *address, size_t size,
+			    struct weft_name *name)
+{
+	union weft_sockaddr socket = {0};
+	size_t length;
+
+	if (size < sizeof(socket.v4))
+		return 0;
+	memcpy(&socket, address, sizeof(socket.v4));
+	if (family != AF_UNSPEC && family != socket.any.sa_family)
+		return 0;
+	*name = (struct weft_name){.version = WEFT_NAME_VERSION, .chosen = 1};
+	if (socket.any.sa_family == AF_INET) {
+		length = sizeof(socket.v4);
+		name->ip.s6_addr16[5] = 0xffff;
+		name->ip.s6_addr32[3] = socket.v4.sin_addr.s_addr;
+		name->port = ntohs(socket.v4.sin_port);
+	} else if (socket.any.sa_family == AF_INET6 &&
+		   size >= sizeof(socket.v6)) {
+		length = sizeof(socket.v6);
+		memcpy(&socket, address, length);
+		name->ip = socket.v6.sin6_addr;
+		name->port = ntohs(socket.v6.sin6_port);
+	} else {
+		length = 0;
+	}
+	return length;
+}
+
+size_t weft_name_import(uint32_t format, const void *address, size_t size,
+			struct weft_name *name)
+{
+	if (weft_format_is_socket(format))
+		return import_socket(weft_format_family(format), address, size,
+				     name);
+	if (size < sizeof(*name))
+		return 0;
+	memcpy(name, address, sizeof(*name));
+	return name->version == WEFT_NAME_VERSION ? sizeof(*name) : 0;
+}
+
+size_t weft_name_export(uint32_t format, const struct weft_name *name,
+			union weft_address *address)
+{
+	if (!weft_format_is_socket(format)) {
+		address->name = *name;
+		return sizeof(*name);
+	}
+	if (is_v4(name) && format != FI_SOCKADDR_IN6) {
+		address->socket.v4 = (struct sockaddr_in){
+			.sin_family = AF_INET,
+			.sin_port = htons(name->port),
+			.sin_addr.s_addr = name->ip.s6_addr32[3]};
+		return sizeof(address->socket.v4);
+	}
+	address->socket.v6 =
+		(struct sockaddr_in6){.sin6_family = AF_INET6,
+				      .sin6_port = htons(name->port),
+				      .sin6_addr = name->ip};
+	return sizeof(address->socket.v6);
+}
+
+int weft_name_resolve(const char *node, const char *service, int family,
+		      bool numeric, struct weft_name *name, char *why)
+{
+	struct addrinfo hints = {
+		.ai_flags = AI_PASSIVE | (numeric ? AI_NUMERICHOST : 0),
+		.ai_family = family,
+		.ai_socktype = SOCK_STREAM,
+	};
+	struct addrinfo *list, *best;
+	int ret;
+
+	/* getaddrinfo would wrap it round. */
+	if (service && strtoul(service, NULL, 10) > UINT16_MAX)
+		return weft_explain(why, -FI_EINVAL,
+				    "service %.40s is not a port: the last is "
+				    "65535",
+				    service);
+	ret = getaddrinfo(node, service ? service : "0", &hints, &list);
+	if (ret)
+		return weft_explain(why, -FI_EADDRNOTAVAIL,
+				    "cannot resolve node %.200s, service "
+				    "%.40s: %s",
+				    node ? node : "(none)",
+				    service ? service : "(none)",
+				    gai_strerror(ret));
+	assert(list);
+	/* Every host must turn one name into one address: IPv4 comes first. */
+	for (best = list; best && best->ai_family != AF_INET;)
+		best = best->ai_next;
+	best = best ? best : list;
+	import_socket(AF_UNSPEC, best->ai_addr, best->ai_addrlen, name);
+	freeaddrinfo(list);
+	return 0;
+}
+
+const char *weft_name_print(uint32_t format, const struct weft_name *name,
+			    char *text)
+{
+	char ip[INET6_ADDRSTRLEN];
+	const char *scheme = "weft";
+	bool v4 = is_v4(name);
+
+	if (weft_format_is_socket(format))
+		scheme = v4 ? "fi_sockaddr_in" : "fi_sockaddr_in6";
+	inet_ntop(v4 ? AF_INET : AF_INET6, &name->ip.s6_addr[v4 ? 12 : 0], ip,
+		  sizeof(ip));
+	snprintf(text, WEFT_NAME_TEXT, "%s://", scheme);
+	if (name->port || name->chosen)
+		weft_append(text, WEFT_NAME_TEXT, v4 ? "%s:%u" : "[%s]:%u", ip,
+			    name->port);
+	if (!name->chosen)
+		weft_append(text, WEFT_NAME_TEXT, "/%016" PRIx64,
+			    name->endpoint);
+	if (name->job)
+		weft_append(text, WEFT_NAME_TEXT, "?rank=%" PRIu32, name->rank);
+	if (name->job && !name->secret && !name->port)
+		weft_append(text, WEFT_NAME_TEXT,
+			    "&job=%" PRIx64 "&host=%" PRIx64, name->job,
+			    name->host);
+	return text;
+}

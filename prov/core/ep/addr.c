@@ -1,0 +1,86 @@
+#include "ep/addr.h"
+
+#include "base/log.h"
+
+enum {
+	FIRST_ADDRS = 64
+};
+
+static int grow_addrs(struct weft_ep *ep, fi_addr_t address)
+{
+	size_t count = weft_max(2 * address, FIRST_ADDRS);
+	const size_t size = sizeof(struct weft_peer *);
+	struct weft_peer **slots = reallocarray(ep->peers_by_addr, count, size);
+
+	if (!slots)
+		return -FI_ENOMEM;
+	memset(slots + ep->addr_count, 0, (count - ep->addr_count) * size);
+	ep->peers_by_addr = slots;
+	ep->addr_count = count;
+	return 0;
+}
+
+int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
+			 struct weft_peer **result)
+{
+	struct weft_name name;
+	struct weft_peer *peer;
+
+	if (!ep->enabled)
+		return -FI_EOPBADSTATE;
+	if (weft_av_table_lookup(ep->av_table, address, &name)) {
+		weft_warn("fi_addr %lld is not in the address vector",
+			  (long long)address);
+		return -FI_EINVAL;
+	}
+	if (address >= ep->addr_count && grow_addrs(ep, address))
+		return -FI_ENOMEM;
+	peer = weft_peer_find(ep, &name);
+	if (!peer)
+		peer = weft_peer_new(ep, &name);
+	if (!peer)
+		return -FI_ENOMEM;
+	weft_peer_hold(peer);
+	/* A server may have come back under the name. */
+	if (peer->state == WEFT_PEER_DRAINING && peer->name.chosen &&
+	    !peer->drain_until)
+		weft_peer_teardown(peer);
+	if (peer->state == WEFT_PEER_FAILED)
+		peer->has_failed = false;
+	*result = ep->peers_by_addr[address] = peer;
+	if (peer->address == FI_ADDR_NOTAVAIL)
+		peer->address = address;
+	weft_peer_update_fast(peer);
+	return 0;
+}
+
+void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t address,
+			 const struct weft_name *name)
+{
+	struct weft_peer *bound = weft_ep_peer(ep, address);
+	struct weft_peer *peer = weft_peer_find(ep, name);
+
+	if (peer && peer->address == address) {
+		peer->address = FI_ADDR_NOTAVAIL;
+		weft_peer_update_fast(peer);
+	}
+	if (!bound)
+		return;
+	ep->peers_by_addr[address] = NULL;
+	weft_peer_drop(bound);
+}
+
+fi_addr_t weft_peer_addr(struct weft_peer *peer)
+{
+	struct weft_av_table *table = peer->ep->av_table;
+	uint64_t generation;
+
+	if (peer->address != FI_ADDR_NOTAVAIL)
+		return peer->address;
+	generation = atomic_load(&table->generation);
+	if (peer->av_generation != generation)
+		peer->address = weft_av_table_find(table, &peer->name);
+	peer->av_generation = generation;
+	weft_peer_update_fast(peer);
+	return peer->address;
+}

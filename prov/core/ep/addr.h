@@ -1,0 +1,32 @@
+/* From an fi_addr_t to its peer, and back. */
+#ifndef WEFT_EP_ADDR_H
+#define WEFT_EP_ADDR_H
+
+#include "ep/ep.h"
+
+/* The peer at an address, or NULL if the address has not been used yet. */
+WEFT_INLINE struct weft_peer *weft_ep_peer(struct weft_ep *ep,
+					   fi_addr_t address)
+{
+	return likely(address < ep->addr_count) ? ep->peers_by_addr[address]
+						: NULL;
+}
+
+int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
+			 struct weft_peer **result);
+
+/* The address, which had this name, has left the book. */
+void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t address,
+			 const struct weft_name *name);
+
+WEFT_INLINE int weft_ep_get_peer(struct weft_ep *ep, fi_addr_t address,
+				 struct weft_peer **peer)
+{
+	*peer = weft_ep_peer(ep, address);
+	return likely(*peer) ? 0 : weft_ep_resolve_addr(ep, address, peer);
+}
+
+/* The peer's place in the address vector, or FI_ADDR_NOTAVAIL. */
+fi_addr_t weft_peer_addr(struct weft_peer *peer);
+
+#endif

@@ -1,0 +1,100 @@
+#include "ep/completion.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "ep/addr.h"
+
+static struct weft_error *error_with_text(int status, size_t overflow,
+					  const char *text)
+{
+	return weft_error_new(-status, overflow, text, strlen(text) + 1);
+}
+
+static const char *peer_fault(const struct weft_peer *peer, int status)
+{
+	return peer && peer->error == status ? weft_peer_why(peer) : NULL;
+}
+
+void weft_complete_tx_error(const struct weft_op *op, int status,
+			    const char *text)
+{
+	struct weft_tx_ctx *tx = &op->peer->ep->tx;
+	const char *fault = peer_fault(op->peer, status);
+
+	tx->lost += weft_op_is_inject(op) ||
+		    (fault && weft_op_is_silent_inject(op));
+	if (!text)
+		text = fault ? fault : fi_strerror(-status);
+	if (tx->base.ring)
+		weft_ring_push_error(
+			tx->base.ring,
+			&(struct weft_cq_entry){
+				.cq = {.op_context = op->context,
+				       .flags = op->flags & WEFT_KIND_FLAGS},
+				.source = FI_ADDR_NOTAVAIL,
+				.error = error_with_text(status, 0, text)});
+	weft_counter_tick(tx->base.counters[weft_tx_counter(op->flags)],
+			  status);
+}
+
+struct weft_cq_entry weft_loss_entry(uint64_t side, int status, uint64_t count,
+				     const char *text)
+{
+	return (struct weft_cq_entry){.cq = {.flags = side, .data = count},
+				      .source = FI_ADDR_NOTAVAIL,
+				      .error =
+					      error_with_text(status, 0, text)};
+}
+
+void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
+			uint64_t count, const char *text)
+{
+	struct weft_ctx *ctx =
+		weft_ep_ctx(peer->ep, side == FI_SEND ? WEFT_TX : WEFT_RX);
+
+	weft_warn("%s", text);
+	if (side == FI_SEND)
+		peer->ep->tx.lost += count;
+	if (ctx->ring) {
+		struct weft_cq_entry entry =
+			weft_loss_entry(side, status, count, text);
+
+		weft_ring_push_error(ctx->ring, &entry);
+	}
+	weft_counter_tick(ctx->counters[WEFT_CNTR_MSG], status);
+}
+
+void weft_complete_rx(struct weft_ep *ep,
+		      const struct weft_rx_completion *completion)
+{
+	struct weft_cq_entry entry = {.cq = completion->cq,
+				      .source = FI_ADDR_NOTAVAIL};
+	struct weft_peer *source = completion->source;
+
+	if (!ep->rx.base.ring)
+		return;
+	if (source && ep->caps & FI_SOURCE)
+		entry.source = weft_peer_addr(source);
+	if (completion->status) {
+		const char *text = peer_fault(source, completion->status);
+
+		/* Programs read a missed peek or a cancellation into an entry
+		 * whose err_data is garbage, so the code alone must tell. */
+		entry.error = weft_error_new(-completion->status,
+					     completion->overflow, text,
+					     text ? strlen(text) + 1 : 0);
+	} else if (source && entry.source == FI_ADDR_NOTAVAIL &&
+		   ep->caps & FI_SOURCE_ERR && entry.cq.flags & FI_RECV) {
+		union weft_address address;
+		size_t size = weft_name_export(ep->domain->format,
+					       &source->name, &address);
+
+		entry.error =
+			weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);
+	}
+	if (entry.error)
+		weft_ring_push_error(ep->rx.base.ring, &entry);
+	else
+		*weft_ring_push(ep->rx.base.ring) = entry;
+}

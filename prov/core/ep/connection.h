@@ -1,0 +1,78 @@
+/*
+ * A peer's connection, from the transport's prepare or dial to its disconnect.
+ * Each side sends OPEN first and BYE last.  Nothing in it outlives the
+ * connection: what must is in the peer and its stream.
+ */
+#ifndef WEFT_EP_CONNECTION_H
+#define WEFT_EP_CONNECTION_H
+
+#include "cm/cm_msg.h"
+#include "ep/quota.h"
+#include "ep/stats.h"
+#include "transport/route.h"
+
+/* Flow control of eager messages, in bytes.  credit.h has the protocol. */
+struct weft_credit {
+	/* As the sender.  The first three are totals since OPEN. */
+	uint64_t spent, allowed;
+	uint64_t
+		horizon; /* the peer sends no credit before `spent` gets here */
+	uint64_t peer_window; /* as its OPEN gave it */
+	bool peer_full;	      /* it has said to send RTS instead of waiting */
+
+	/* As the receiver. */
+	bool told_full;
+	bool starved;	      /* the peer is in rx.starved */
+	int64_t until_return; /* may arrive before we send CREDIT */
+	int64_t step;	      /* that, as it was just after the last CREDIT */
+	int64_t window;	      /* what the peer may have unanswered */
+	int64_t withheld;     /* not returned, because we are over the limit */
+};
+
+struct weft_connection {
+	struct weft_conn
+		*handle; /* the transport's; NULL without a connection */
+	/* route->ops.send */
+	int (*send)(struct weft_conn *conn, const struct weft_header *header,
+		    const void *payload, size_t length);
+	uint32_t flags; /* enum weft_transport_flag, of route and connection */
+	uint32_t replies_owed; /* plain successes that no REPLY has carried yet
+				*/
+	struct weft_credit credit;
+	struct weft_stats
+		stats; /* but for the numbers of messages: see below */
+	struct weft_route *route;
+
+	/* Control frames for which the transport had no room, oldest first. */
+	STAILQ_HEAD(, weft_deferred) deferred;
+	size_t deferred_bytes;
+	struct weft_quota quotas[WEFT_QUOTA_KINDS];
+
+	bool sent_open, sent_bye;
+	bool opened;	/* the peer's OPEN has come, and set what follows */
+	bool receiving; /* its frames are handled, not dropped */
+	bool native_atomics; /* it wants those that the transport can do so done
+			      */
+	size_t eager_limit,
+		max_frame; /* longest eager message, and any payload */
+	/* The stream's counts at OPEN.  The statistics take the difference. */
+	uint64_t sent_at_open, received_at_open;
+};
+
+void weft_connection_init(struct weft_connection *conn);
+void weft_connection_attach(struct weft_peer *peer, struct weft_route *route,
+			    struct weft_conn *handle);
+/* Disconnects.  If the peer has failed, this ends all that it had under way.
+ * Otherwise the handshake goes on to another transport. */
+void weft_connection_detach(struct weft_peer *peer);
+
+/* Both sides have connected, so the first frame can go. */
+void weft_connection_send_open(struct weft_peer *peer);
+void weft_connection_on_open(struct weft_peer *peer,
+			     const struct weft_frame *frame);
+void weft_connection_send_bye(struct weft_peer *peer,
+			      enum weft_bye_reason reason);
+void weft_connection_on_bye(struct weft_peer *peer,
+			    const struct weft_frame *frame);
+
+#endif

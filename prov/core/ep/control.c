@@ -1,0 +1,81 @@
+#include "ep/control.h"
+
+#include <sys/epoll.h>
+
+#include "ep/handshake.h"
+#include "ep/peer_cm.h"
+
+enum {
+	EVENT_BATCH = 256
+};
+
+void weft_control_wake_by(struct weft_ep *ep, uint64_t due)
+{
+	if (due >= ep->control_due)
+		return;
+	ep->control_due = due;
+	weft_client_kick(&ep->async.client);
+}
+
+static void handle(struct weft_ep *ep, struct weft_cm_sock *sock)
+{
+	struct weft_peer *peer = sock ? sock->owner : NULL;
+
+	if (!sock)
+		weft_listener_accept(&ep->listener);
+	else if (!peer)
+		weft_listener_read(&ep->listener, sock);
+	else if (sock->state == WEFT_SOCK_ESTABLISHED)
+		weft_peer_read_sock(peer);
+	else if (peer->state == WEFT_PEER_DRAINING)
+		weft_peer_close_sock(peer);
+	else if (sock->state == WEFT_SOCK_WELCOMED)
+		weft_handshake_read_offer(peer);
+	else
+		weft_handshake_read_reply(peer);
+}
+
+static struct weft_peer *first_due(struct weft_ep *ep, uint64_t now)
+{
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->timed_peers, timer_link)
+		if (peer->timer_due <= now)
+			break;
+	return peer;
+}
+
+static void run_timers(struct weft_ep *ep)
+{
+	struct weft_peer *peer;
+	uint64_t due;
+
+	/* Acting on one peer may move others in the list. */
+	while ((peer = first_due(ep, weft_now()))) {
+		weft_peer_set_timer(peer, WEFT_NEVER);
+		weft_peer_on_timer(peer);
+	}
+	weft_listener_run_timers(&ep->listener);
+	due = weft_listener_due(&ep->listener);
+	LIST_FOREACH(peer, &ep->timed_peers, timer_link)
+		due = weft_min(due, peer->timer_due);
+	ep->control_due = due;
+}
+
+void weft_control_run(struct weft_ep *ep)
+{
+	struct epoll_event event;
+	int handled = 0;
+
+	/* One at a time, since handling one may free another's link. */
+	while (epoll_wait(ep->epoll_fd, &event, 1, 0) == 1) {
+		handle(ep, event.data.ptr);
+		if (++handled == EVENT_BATCH)
+			break;
+	}
+	weft_control_wake_by(ep, weft_listener_due(&ep->listener));
+	if (ep->control_due <= weft_now())
+		run_timers(ep);
+	if (handled == EVENT_BATCH)
+		weft_control_wake_by(ep, 0);
+}

@@ -1,0 +1,65 @@
+/*
+ * Bounding the memory of messages that come before their receive.
+ *
+ * A sender may have a window of such bytes unanswered.  The receiver returns
+ * credit as messages arrive, and withholds it for those that it must keep while
+ * it is over FI_WEFT_UNEXPECTED_LIMIT.  A sender that lacks credit waits,
+ * unless the receiver has said that it is full: then it sends only offers, as
+ * far as quota.h allows.
+ */
+#ifndef WEFT_EP_CREDIT_H
+#define WEFT_EP_CREDIT_H
+
+#include "ep/ep.h"
+
+enum {
+	WEFT_CREDIT_OVERHEAD = 160, /* what keeping a message costs besides */
+	WEFT_CREDIT_RESERVE = 8192, /* left for injects, which cannot wait */
+};
+
+WEFT_INLINE size_t weft_credit_cost(size_t length)
+{
+	return length + WEFT_CREDIT_OVERHEAD;
+}
+
+WEFT_INLINE bool weft_credit_covers(const struct weft_peer *peer, size_t length,
+				    bool inject)
+{
+	return peer->conn.credit.spent + weft_credit_cost(length) +
+		       (inject ? 0 : WEFT_CREDIT_RESERVE) <=
+	       peer->conn.credit.allowed;
+}
+
+/* Chooses the window that we give a peer, and takes it back. */
+void weft_credit_open(struct weft_peer *peer);
+void weft_credit_close(struct weft_peer *peer);
+/* The peer's window.  Returns false if it is too small to work. */
+bool weft_credit_accept(struct weft_peer *peer, uint64_t window);
+void weft_credit_on_frame(struct weft_peer *peer,
+			  const struct weft_frame *frame);
+
+/* Sends what is due, with the count of messages received. */
+void weft_credit_settle(struct weft_peer *peer);
+
+static inline bool weft_credit_has_room(const struct weft_ep *ep)
+{
+	return (uint64_t)(ep->rx.unexpected_bytes + ep->rx.window_bytes) <=
+	       ep->domain->settings.unexpected_limit;
+}
+
+/* A message has found its receive on arrival. */
+WEFT_INLINE void weft_credit_pass(struct weft_peer *peer, size_t length)
+{
+	peer->conn.credit.until_return -= (int64_t)weft_credit_cost(length);
+	if (unlikely(peer->conn.credit.until_return <= 0))
+		weft_credit_settle(peer);
+}
+
+/* A message is being kept, and no longer is. */
+void weft_credit_hold(struct weft_peer *peer, size_t length);
+void weft_credit_release(struct weft_peer *peer, size_t length);
+/* The same for an offer, which takes room and no credit. */
+void weft_credit_hold_rts(struct weft_ep *ep, size_t length);
+void weft_credit_release_rts(struct weft_ep *ep, size_t length);
+
+#endif

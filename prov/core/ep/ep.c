@@ -1,0 +1,279 @@
+#include "ep/ep.h"
+
+#include <sys/epoll.h>
+
+#include "base/fork.h"
+#include "base/log.h"
+#include "ep/handshake.h"
+#include "ep/linger.h"
+#include "ep/progress.h"
+
+static int poll_nothing(struct weft_iface *iface)
+{
+	return 0;
+}
+
+static void close_protocols(struct weft_ep *ep)
+{
+	for (const struct weft_protocol *const *each = ep->protocols; *each;
+	     each++)
+		(*each)->close(ep);
+}
+
+static int allocate(struct weft_ep *ep, char *why)
+{
+	int ret;
+
+	weft_tx_ctx_init(&ep->tx);
+	weft_rx_ctx_init(&ep->rx);
+	ep->bounce = aligned_alloc(WEFT_CACHE_LINE, WEFT_EAGER_MAX);
+	ret = ep->bounce ? 0 : -FI_ENOMEM;
+	for (const struct weft_protocol *const *each = ep->protocols;
+	     *each && !ret; each++)
+		ret = (*each)->open ? (*each)->open(ep) : 0;
+	weft_rx_ctx_update_fast(ep);
+	return ret ? weft_explain(why, ret, "out of memory") : 0;
+}
+
+static void deallocate(struct weft_ep *ep)
+{
+	weft_ctx_destroy(&ep->tx.base);
+	weft_ctx_destroy(&ep->rx.base);
+	free(ep->bounce);
+	free(ep->peers_by_addr);
+	weft_fd_close(ep->epoll_fd);
+}
+
+static int prepare_to_connect(struct weft_ep *ep, const struct weft_host *host,
+			      char *why)
+{
+	struct weft_domain *domain = ep->domain;
+	int ret;
+
+	ep->epoll_fd = weft_fd_adopt(epoll_create1(EPOLL_CLOEXEC));
+	if (ep->epoll_fd < 0)
+		return weft_explain_errno(why, "make an epoll set");
+	ret = weft_listener_init(&ep->listener, &domain->settings, ep->epoll_fd,
+				 why);
+	if (ret)
+		return ret;
+	ep->listener.on_request = weft_handshake_accept;
+	ep->routes.host = host;
+	ep->routes.settings = &domain->settings;
+	ep->routes.selection = &domain->selection;
+	ep->routes.client = &ep->async.client;
+	ep->routes.endpoint = ep->listener.incarnation;
+	weft_routes_init(&ep->routes);
+	ep->async.client.serve = weft_progress_serve;
+	return weft_service_add(&domain->service, &ep->async.client,
+				ep->epoll_fd, why);
+}
+
+int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
+{
+	struct weft_domain *domain = ep->domain;
+	int ret;
+
+	ep->control_due = ep->cancel.due = ep->async.sweep_due = WEFT_NEVER;
+	ep->epoll_fd = -1;
+	ep->poll = poll_nothing;
+	ep->work = WEFT_WORK_MANUAL;
+	weft_kinds_close(&domain->kinds);
+	ep->hmem = weft_kinds_any(&domain->kinds);
+	weft_lock_init(&ep->lock, false);
+	ret = allocate(ep, why);
+	if (!ret)
+		ret = prepare_to_connect(ep, host, why);
+	if (ret) {
+		close_protocols(ep);
+		deallocate(ep);
+		weft_lock_destroy(&ep->lock);
+		return ret;
+	}
+	pthread_mutex_lock(&domain->mutex);
+	LIST_INSERT_HEAD(&domain->eps, ep, link);
+	pthread_mutex_unlock(&domain->mutex);
+	return 0;
+}
+
+static int listen_anywhere(struct weft_ep *ep, char *why)
+{
+	const struct weft_selection *selection = &ep->domain->selection;
+	struct weft_location at = weft_routes_locate(&ep->routes);
+	int ret = weft_listener_listen(&ep->listener, selection->needs_socket,
+				       selection->needs_tcp, why);
+
+	ep->listener.name.job = at.job;
+	ep->listener.name.rank = at.rank;
+	return ret;
+}
+
+int weft_ep_listen(struct weft_ep *ep)
+{
+	char why[WEFT_REASON_SIZE];
+	int ret;
+
+	if (ep->listener.listening)
+		return 0;
+	ret = ep->chosen.chosen
+		      ? weft_listener_listen_at(&ep->listener, &ep->chosen, why)
+		      : listen_anywhere(ep, why);
+	if (ret == -FI_EINVAL)
+		weft_complain(why);
+	else if (ret)
+		weft_warn("%s", why);
+	return ret;
+}
+
+int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why)
+{
+	bool was_open = route->open;
+	int ret = weft_route_open(route, why);
+
+	if (ret || was_open)
+		return ret;
+	if (ep->routes.open_count > 1) {
+		ep->work |= WEFT_WORK_ROUTES;
+	} else {
+		ep->poll = route->ops.poll;
+		ep->iface = route->iface;
+	}
+	weft_domains_watch_exit(route->info.flags & WEFT_TRANSPORT_COLLECTIVE);
+	weft_progress_update_mode(ep);
+	return 0;
+}
+
+/* Opens the routes that must be open before a peer asks for them.  Without
+ * `collective`, leaves those that wait for others, and returns 1 if any. */
+static int open_routes(struct weft_ep *ep, bool collective, char *why)
+{
+	const struct weft_selection *selection = &ep->domain->selection;
+	char reasons[WEFT_REASON_SIZE] = "";
+	bool waiting = false;
+	int ret = -FI_ENODATA;
+
+	for (size_t i = 0; i < selection->count; i++) {
+		struct weft_route *route = &ep->routes.all[i];
+
+		if (!selection->choices[i].usable ||
+		    (selection->choices[i].deferred && ep->routes.open_count))
+			continue;
+		ret = weft_route_load(route, why);
+		if (!ret && !collective &&
+		    route->info.flags & WEFT_TRANSPORT_COLLECTIVE)
+			waiting = true;
+		else if (!ret)
+			ret = weft_ep_open_route(ep, route, why);
+		if (ret)
+			weft_append(reasons, sizeof(reasons), "%s%s: %s",
+				    *reasons ? "; " : "", route->name, why);
+	}
+	if (waiting || ep->routes.open_count)
+		return waiting;
+	return weft_explain(why, ret, "no listed transport opens: %s", reasons);
+}
+
+/* Whether the application lets one thread in at a time.  Two queues or counters
+ * of one endpoint might be read at once under FI_THREAD_COMPLETION. */
+static bool has_one_owner(const struct weft_ep *ep)
+{
+	const struct weft_ctx *tx = &ep->tx.base, *rx = &ep->rx.base;
+	bool one_queue = (!tx->ring || !rx->ring || tx->ring == rx->ring) &&
+			 !weft_ctx_has_counter(tx) && !weft_ctx_has_counter(rx);
+
+	return ep->domain->serial || (ep->domain->serial_queues && one_queue);
+}
+
+int weft_ep_enable(struct weft_ep *ep, char *why)
+{
+	const struct weft_name *name = &ep->listener.name;
+	int ret = open_routes(ep, false, why);
+
+	if (ret < 0)
+		return ret;
+	/* A server will hear from other hosts before it inserts an address. */
+	if (name->chosen && !weft_name_is_loopback(name))
+		weft_selection_preload(&ep->domain->selection, ep->routes.host);
+	ep->work |= ret ? WEFT_WORK_COLLECTIVE : 0;
+	weft_rx_ctx_update_fast(ep);
+	ep->lock.biased = ep->domain->biased && has_one_owner(ep);
+	ep->enabled = true;
+	weft_progress_update_mode(ep);
+	return 0;
+}
+
+void weft_ep_open_collective(struct weft_ep *ep)
+{
+	char why[WEFT_REASON_SIZE];
+
+	/* Whoever needs a transport that failed is told why. */
+	open_routes(ep, true, why);
+	ep->work &= ~WEFT_WORK_COLLECTIVE;
+	weft_progress_update_mode(ep);
+}
+
+void weft_ep_connect(struct weft_peer *peer)
+{
+	if (peer->ep->work & WEFT_WORK_COLLECTIVE)
+		weft_ep_open_collective(peer->ep);
+	weft_handshake_start(peer);
+}
+
+/* Leaves each peer held, so that none is freed while the protocols close. */
+static void disconnect_peers(struct weft_ep *ep)
+{
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link) {
+		weft_peer_stop_receiving(peer);
+		weft_peer_hold(peer);
+		weft_peer_fail(peer, -FI_ESHUTDOWN, "our endpoint closed");
+	}
+	LIST_FOREACH(peer, &ep->peers, link)
+		weft_peer_teardown(peer);
+}
+
+/* Whatever addresses still hold them. */
+static void free_peers(struct weft_ep *ep)
+{
+	struct weft_peer *peer = LIST_FIRST(&ep->peers);
+
+	for (struct weft_peer *next; peer; peer = next) {
+		next = LIST_NEXT(peer, link);
+		peer->references = 1;
+		weft_peer_drop(peer);
+	}
+}
+
+void weft_ep_close(struct weft_ep *ep)
+{
+	struct weft_domain *domain = ep->domain;
+	struct weft_ring *tx = ep->tx.base.ring;
+
+	weft_lock_seize(&ep->lock);
+	weft_ctx_unbind(&ep->tx.base);
+	weft_ctx_unbind(&ep->rx.base);
+	weft_rx_ctx_update_fast(ep);
+	weft_lock_release(&ep->lock);
+	weft_service_remove(&ep->async.client);
+	weft_linger(ep, true, tx);
+
+	/* Registrations must go after the connections and before the routes. */
+	pthread_mutex_lock(&domain->mutex);
+	weft_lock_seize(&ep->lock);
+	LIST_REMOVE(ep, link);
+	ep->enabled = false;
+	weft_listener_stop(&ep->listener);
+	disconnect_peers(ep);
+	close_protocols(ep);
+	pthread_mutex_unlock(&domain->mutex);
+	if (domain->settings.stats)
+		weft_stats_print(ep);
+	free_peers(ep);
+	weft_routes_close(&ep->routes);
+	weft_stream_cache_clear(&ep->stream_cache);
+	ep->poll = poll_nothing;
+	ep->work = WEFT_WORK_MANUAL;
+	weft_lock_release(&ep->lock);
+	deallocate(ep);
+}

@@ -1,0 +1,188 @@
+/* An endpoint.  Its lock guards all of it, its contexts and its peers, unless a
+ * field says otherwise. */
+#ifndef WEFT_EP_EP_H
+#define WEFT_EP_EP_H
+
+#include "base/churn.h"
+#include "base/lock.h"
+#include "cm/av_table.h"
+#include "cm/listener.h"
+#include "ep/context.h"
+#include "ep/domain.h"
+#include "ep/peer.h"
+#include "ep/stream_cache.h"
+
+/* What a poll must do besides calling the first transport. */
+enum weft_work {
+	WEFT_WORK_SCHEDULED = 1 << 0, /* push the peers in tx.scheduled */
+	WEFT_WORK_ROUTES = 1 << 1,    /* poll the other open transports */
+	WEFT_WORK_ASYNC = 1
+			  << 2, /* take progress back from the service thread */
+	/* Only the application's threads may call the transports, so they do
+	 * the service thread's work. */
+	WEFT_WORK_MANUAL = 1 << 3,
+	WEFT_WORK_COLLECTIVE = 1 << 4, /* open a transport that was put off */
+	WEFT_WORK_CQ_DATA = 1
+			    << 5, /* see whether refused CQ data now has room */
+};
+
+/* A folder above this one that keeps state in endpoints and peers. */
+struct weft_protocol {
+	/* Optional.  Returns 0 or -FI_ENOMEM; close follows either way. */
+	int (*open)(struct weft_ep *ep);
+	/* The connection has ended, and the peer's queues are empty. */
+	void (*peer_lost)(struct weft_peer *peer, int status);
+	/* Optional.  Visits the operations that are in no peer's queue. */
+	void (*visit_ops)(struct weft_ep *ep,
+			  void (*visit)(struct weft_ep *ep,
+					struct weft_op *op));
+	/* Every peer is lost by now, and the transports are still open. */
+	void (*close)(struct weft_ep *ep);
+};
+
+/* For rma/. */
+struct weft_ep_rma {
+	struct weft_mr_ref *mr_refs;	 /* a hash table by key */
+	struct weft_mr_ref *last_mr_ref; /* the one last looked up, or NULL */
+	LIST_HEAD(, weft_mr_ref) closing_mr_refs;
+	/* Given up, but the application may have a pointer into the mapping. */
+	LIST_HEAD(, weft_rkey) retained_rkeys;
+	uint32_t *key_uses;	       /* of keys that are not cached yet */
+	struct weft_multimap mappings; /* of peers' heaps, by inode */
+};
+
+/* For cancel.c. */
+struct weft_ep_cancel {
+	struct weft_multimap by_context; /* the application's operations */
+	size_t index_life; /* posts until that index is dropped; 0: there is
+			      none */
+	struct weft_multimap in_progress; /* cancelled after they had started */
+	uint64_t due;			  /* when to check on those */
+};
+
+/* For progress.c.  Only the service thread writes what is not atomic. */
+struct weft_ep_async {
+	struct weft_client client;
+	_Atomic uint64_t
+		handed_over;	   /* ep->polls when a caller went to sleep */
+	atomic_bool control_ready; /* a socket or timer awaits the next poll */
+	uint64_t seen_polls,
+		seen_at; /* the last change of ep->polls, and when */
+	uint64_t tick;	 /* nanoseconds between looks at ep->polls */
+	uint64_t
+		backoff; /* and between polls of transports that cannot sleep */
+	uint64_t
+		woke_at; /* when sleepers were last woken for manual progress */
+	uint32_t age;	 /* the coarse clock of stall warnings */
+	uint64_t age_due; /* when that next ticks */
+	atomic_bool
+		needs_sweep; /* a connection has relied on acknowledgements */
+	uint64_t sweep_due;  /* of the next weft_delivery_sweep */
+};
+
+/* An address vector, queue or counter that is bound.  See fabric/ep_list.h. */
+struct weft_binding {
+	struct weft_ep_list *list;   /* NULL: not bound */
+	struct weft_ep_entry *entry; /* NULL if another binding owns it */
+};
+
+enum weft_direction {
+	WEFT_TX,
+	WEFT_RX,
+	WEFT_DIRECTIONS,
+};
+
+struct weft_ep {
+	struct fid_ep fid;
+	struct weft_lock lock;
+	struct weft_peer **peers_by_addr; /* by fi_addr_t; NULL until used */
+	size_t addr_count;
+	/* The poll and interface of the first open transport. */
+	int (*poll)(struct weft_iface *iface);
+	struct weft_iface *iface;
+	_Atomic uint64_t polls; /* by the application; read without the lock */
+	unsigned int work;	/* enum weft_work */
+	bool enabled;		/* from fi_enable until fi_close */
+	bool exiting;		/* the process's exit handler has run */
+	bool hmem;		/* any buffer may be device memory */
+	uint64_t caps;
+	uint64_t remote_access; /* FI_REMOTE_READ and FI_REMOTE_WRITE, as
+				   allowed */
+	struct weft_tx_ctx tx;
+	struct weft_rx_ctx rx;
+	struct weft_ep_rma rma;
+	struct weft_ep_cancel cancel;
+	char *bounce; /* WEFT_EAGER_MAX bytes, for use within one call */
+
+	struct weft_domain *domain;
+	LIST_ENTRY(weft_ep) link; /* in domain->eps, under the domain's mutex */
+	const struct weft_protocol *const *protocols; /* ending in NULL */
+	struct weft_av_table *av_table;
+	struct weft_eq *eq;
+	struct weft_binding av, cqs[WEFT_DIRECTIONS],
+		counters[WEFT_DIRECTIONS * WEFT_CNTR_KINDS];
+	atomic_uint references; /* the application's, and each list entry's */
+
+	struct weft_name chosen;       /* the address asked for, if any */
+	struct weft_listener listener; /* has the address in use */
+	int epoll_fd; /* the listener's and the peers' sockets */
+	_Atomic uint64_t
+		control_due; /* the next timer; read without the lock */
+	uint64_t attempts; /* at reconnecting, so far: see weft_hello.serial */
+	struct weft_peer *peers_by_name;
+	LIST_HEAD(, weft_peer) peers, timed_peers;
+	struct weft_stream_cache stream_cache;
+	struct weft_ep_async async;
+	struct weft_churn
+		churn; /* whether the polling thread shares its core */
+
+	struct weft_routes routes;
+	/* By route: the traffic of ended connections, and whether any opened.
+	 */
+	struct weft_stats past_stats[WEFT_ROUTE_MAX];
+	bool route_used[WEFT_ROUTE_MAX];
+};
+
+static inline struct weft_ep *weft_ep_of(struct fid_ep *fid)
+{
+	return weft_container(fid, struct weft_ep, fid);
+}
+
+WEFT_INLINE struct weft_ctx *weft_ep_ctx(struct weft_ep *ep,
+					 enum weft_direction direction)
+{
+	return direction == WEFT_TX ? &ep->tx.base : &ep->rx.base;
+}
+
+/* These two take the lock themselves.  The endpoint starts zeroed, but for its
+ * domain, protocols and attributes. */
+int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why);
+/* Leaves the lock for the caller to destroy.  Polling stays harmless. */
+void weft_ep_close(struct weft_ep *ep);
+
+/* Takes an address, unless it has one.  Logs why it cannot. */
+int weft_ep_listen(struct weft_ep *ep);
+/* It is listening, and has its address vector, queues and counters. */
+int weft_ep_enable(struct weft_ep *ep, char *why);
+/* weft_route_open, and has the endpoint's polls include the route. */
+int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why);
+/* Opens the transports that wait for other processes. */
+void weft_ep_open_collective(struct weft_ep *ep);
+/* weft_handshake_start, with those open. */
+void weft_ep_connect(struct weft_peer *peer);
+
+/* Finds out what kind of memory a buffer of the application's is. */
+WEFT_INLINE int weft_ep_classify(struct weft_ep *ep, struct weft_buffer *buffer)
+{
+	if (likely(!ep->hmem && weft_buffer_is_plain(buffer) &&
+		   !weft_pointer_is_foreign(weft_buffer_base(buffer))))
+		return 0;
+	return weft_buffer_classify(buffer, &ep->domain->kinds);
+}
+
+static inline struct weft_ep *weft_route_ep(const struct weft_route *route)
+{
+	return weft_container(route->set, struct weft_ep, routes);
+}
+
+#endif

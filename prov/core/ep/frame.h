@@ -1,0 +1,34 @@
+/* Sending frames to a peer. */
+#ifndef WEFT_EP_FRAME_H
+#define WEFT_EP_FRAME_H
+
+#include "ep/ep.h"
+
+/* WEFT_DONE or WEFT_RETRY. */
+WEFT_INLINE int weft_frame_send(struct weft_peer *peer,
+				struct weft_header header, const void *payload,
+				size_t length)
+{
+	return peer->conn.send(peer->conn.handle, &header, payload, length);
+}
+
+/* A payload taken from a buffer. */
+struct weft_payload {
+	const struct weft_wire_event *event; /* leads it, if not NULL */
+	struct weft_buffer *buffer;
+	size_t offset;
+	size_t least, length; /* `length` is lowered to what went */
+};
+
+/* Also fails if the buffer cannot be read; nothing is sent then. */
+int weft_frame_send_buffer(struct weft_peer *peer, struct weft_header header,
+			   struct weft_payload *load);
+
+/* Sends now or later, in order with others sent this way. */
+void weft_frame_send_control(struct weft_peer *peer, struct weft_header header,
+			     const void *payload, size_t length);
+/* Sends what that has put off.  Returns how many frames went. */
+int weft_frame_send_deferred(struct weft_peer *peer);
+void weft_frame_discard_deferred(struct weft_peer *peer);
+
+#endif

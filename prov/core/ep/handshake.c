@@ -1,0 +1,112 @@
+#include "ep/handshake.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+
+void weft_handshake_end_attempt(struct weft_peer *peer)
+{
+	free(peer->attempt);
+	peer->attempt = NULL;
+	weft_peer_set_timer(peer, WEFT_NEVER);
+}
+
+bool weft_handshake_is_pending(struct weft_peer *peer)
+{
+	struct weft_route *route = peer->conn.route;
+
+	for (int i = 0;
+	     peer->state == WEFT_PEER_CONNECTING && i < WEFT_DRAIN_POLLS; i++)
+		if (route->ops.poll(route->iface) <= 0)
+			break;
+	return peer->state == WEFT_PEER_CONNECTING;
+}
+
+void weft_handshake_finish(struct weft_peer *peer)
+{
+	char text[WEFT_NAME_TEXT];
+
+	weft_handshake_end_attempt(peer);
+	peer->state = WEFT_PEER_CONNECTED;
+	peer->was_connected = true;
+	peer->failed_attempts = 0;
+	peer->reconnect = peer->pinged = false;
+	if (peer->conn.route->ops.flags)
+		peer->conn.flags |=
+			peer->conn.route->ops.flags(peer->conn.handle) &
+			WEFT_TRANSPORT_SOCKET;
+	if (peer->sock)
+		peer->sock->state = WEFT_SOCK_ESTABLISHED;
+	weft_inform("peer %s is reached by %s",
+		    weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text),
+		    peer->conn.route->name);
+}
+
+int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
+		       struct weft_offer *offer, char *why)
+{
+	struct weft_conn *conn;
+	int ret = weft_ep_open_route(peer->ep, route, why);
+
+	offer->length = 0;
+	offer->fd_count = offer->pid = 0;
+	if (ret)
+		return ret;
+	if (route->info.flags & WEFT_TRANSPORT_LOCAL && peer->sock &&
+	    !peer->sock->local)
+		return weft_explain(why, -FI_EHOSTUNREACH,
+				    "the peer has another host, network "
+				    "namespace or user");
+	ret = route->ops.prepare(route->iface, peer, offer, &conn, why);
+	if (ret)
+		offer->fd_count = 0;
+	else
+		weft_connection_attach(peer, route, conn);
+	return weft_explain_limit(why, ret);
+}
+
+void weft_offer_close(struct weft_offer *offer)
+{
+	while (offer->fd_count)
+		close(offer->fds[--offer->fd_count]);
+}
+
+int weft_offer_send(struct weft_peer *peer, enum weft_cm_msg_type type,
+		    const struct weft_offer *offer, char *why)
+{
+	char body[WEFT_CM_MSG_MAX];
+	int ret;
+
+	memcpy(body, peer->conn.route->name, WEFT_TRANSPORT_NAME);
+	memcpy(body + WEFT_TRANSPORT_NAME, offer->data, offer->length);
+	ret = weft_cm_sock_send(peer->sock, type, body,
+				WEFT_TRANSPORT_NAME + offer->length, offer->fds,
+				peer->sock->local ? offer->fd_count : 0);
+	if (!ret)
+		return 0;
+	/* Descriptors in flight count against the same limit as open ones. */
+	errno = ret == -ETOOMANYREFS ? EMFILE : -ret;
+	return weft_explain_errno(why, "send our offer");
+}
+
+int weft_offer_take(struct weft_peer *peer, char *why)
+{
+	struct weft_cm_sock *sock = peer->sock;
+	struct weft_offer offer = {.fd_count = sock->fds.count,
+				   .pid = sock->pid};
+	int ret;
+
+	if (sock->msg.length < WEFT_TRANSPORT_NAME ||
+	    strcmp(sock->body, peer->conn.route->name) != 0)
+		return weft_explain(why, -FI_EINVAL, "its offer is malformed");
+	if (sock->fds.lost) {
+		errno = EMFILE;
+		return weft_explain_errno(why, "receive its descriptors");
+	}
+	offer.length = sock->msg.length - WEFT_TRANSPORT_NAME;
+	memcpy(offer.data, sock->body + WEFT_TRANSPORT_NAME, offer.length);
+	memcpy(offer.fds, sock->fds.fds, sizeof(offer.fds));
+	ret = peer->conn.route->ops.connect(peer->conn.handle, &offer, why);
+	weft_fds_close(&sock->fds);
+	return weft_explain_limit(why, ret);
+}

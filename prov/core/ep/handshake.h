@@ -1,0 +1,55 @@
+/*
+ * The handshake, by which two endpoints agree on a transport and connect.
+ * cm/cm_msg.h has its messages, and cm/listener.h authenticates the requests.
+ */
+#ifndef WEFT_EP_HANDSHAKE_H
+#define WEFT_EP_HANDSHAKE_H
+
+#include "ep/ep.h"
+
+enum {
+	WEFT_ATTEMPT_REASONS = 4 * WEFT_REASON_SIZE
+};
+
+/* The connecting side, in handshake_connect.c. */
+
+/* Connects, unless that is under way or done.  A peer that has failed is tried
+ * again, after a back-off. */
+void weft_handshake_start(struct weft_peer *peer);
+/* Begins an attempt now.  With `unasked`, no operation waits for the result. */
+void weft_handshake_connect(struct weft_peer *peer, bool unasked);
+void weft_handshake_read_reply(struct weft_peer *peer);
+void weft_handshake_on_timer(struct weft_peer *peer);
+void weft_handshake_transport_failed(struct weft_peer *peer, const char *why);
+
+/* The accepting side, in handshake_accept.c. */
+
+/* weft_listener.on_request. */
+void weft_handshake_accept(struct weft_listener *listener,
+			   struct weft_conn_request *request);
+void weft_handshake_read_offer(struct weft_peer *peer);
+/* weft_host.accept, for a transport that needs no socket. */
+struct weft_peer *weft_handshake_accept_direct(struct weft_route *route,
+					       struct weft_conn *conn,
+					       const void *greeting,
+					       size_t length);
+
+/* Both sides, in handshake.c. */
+
+/* Polls the route first: the peer may have sent its first frames and closed. */
+bool weft_handshake_is_pending(struct weft_peer *peer);
+/* The peer's first frame has come, so the route works. */
+void weft_handshake_finish(struct weft_peer *peer);
+void weft_handshake_end_attempt(struct weft_peer *peer);
+
+/* Opens the route and attaches a new connection.  Close the offer afterwards.
+ */
+int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
+		       struct weft_offer *offer, char *why);
+void weft_offer_close(struct weft_offer *offer);
+int weft_offer_send(struct weft_peer *peer, enum weft_cm_msg_type type,
+		    const struct weft_offer *offer, char *why);
+/* Connects with the offer in the link's current note. */
+int weft_offer_take(struct weft_peer *peer, char *why);
+
+#endif

@@ -1,0 +1,172 @@
+#include "ep/linger.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "ep/completion.h"
+#include "ep/credit.h"
+#include "ep/delivery.h"
+#include "ep/peer_cm.h"
+#include "ep/progress.h"
+#include "ep/reply.h"
+
+/*
+ * How long a peer may make no headway.  For a message that counts as sent it is
+ * FI_WEFT_TIMEOUT.  An operation that has not completed may be discarded, so it
+ * gets less, and what needs no more of us gets a moment.
+ */
+#define CLOSE_PATIENCE (5 * WEFT_SECOND)
+#define EXIT_PATIENCE (2 * WEFT_SECOND)
+#define MOMENT (200 * WEFT_MS)
+
+struct linger_state {
+	bool closing;
+	uint64_t patience; /* the most that any peer deserves; 0: all is done */
+	uint64_t state;	   /* changes with any peer's headway */
+};
+
+static uint64_t state_of(const struct weft_peer *peer)
+{
+	const struct weft_op *part = TAILQ_FIRST(&peer->active);
+	const uint64_t counts[] = {peer->conn.credit.allowed,
+				   peer->stream.acknowledged,
+				   peer->op_count,
+				   peer->awaiting_count,
+				   peer->conn.credit.spent,
+				   part ? part->offset : 0};
+
+	return weft_hash_bytes(counts, sizeof(counts), 0);
+}
+
+/* Nothing is queued any more, but frames may be on their way. */
+static uint64_t take_leave(struct weft_peer *peer, bool closing, uint64_t usual)
+{
+	const struct weft_transport_ops *ops = weft_peer_transport(peer);
+	bool delivers = weft_peer_has(peer, WEFT_TRANSPORT_SEND_DELIVERS);
+	bool safe = weft_delivery_is_safe(peer);
+
+	weft_reply_flush(peer);
+	if (closing)
+		weft_connection_send_bye(peer, WEFT_BYE_CLOSE);
+	else if (!delivers && (!safe || !ops->unsent) && weft_queue_ping(peer))
+		return usual;
+	if (!safe)
+		return weft_delivery_unsafe(peer) ? WEFT_NEVER : usual;
+	if (!STAILQ_EMPTY(&peer->conn.deferred))
+		return usual;
+	if (delivers)
+		return 0;
+	/* A peer answers BYE by letting go of the connection. */
+	if (!ops->unsent)
+		return closing || peer->awaiting_count ? usual : 0;
+	return closing || ops->unsent(peer->conn.handle) ? MOMENT : 0;
+}
+
+/* Returns how long the channel may make no headway, or 0 if it is done. */
+static uint64_t linger(struct weft_peer *peer, bool closing)
+{
+	uint64_t usual = closing ? CLOSE_PATIENCE : EXIT_PATIENCE;
+
+	if (peer->state == WEFT_PEER_DRAINING)
+		return peer->inject_count || !weft_delivery_is_settled(peer)
+			       ? MOMENT
+			       : 0;
+	if (peer->inject_count)
+		return WEFT_NEVER;
+	if (!TAILQ_EMPTY(&peer->pending) || peer->rma_count)
+		return weft_delivery_at_risk(peer) ? WEFT_NEVER : usual;
+	if (!weft_peer_is_connected(peer))
+		return 0;
+	/* Long sends may never find their receive. */
+	if (peer->op_count && weft_delivery_is_safe(peer))
+		return MOMENT;
+	return take_leave(peer, closing, usual);
+}
+
+static void survey(struct weft_ep *ep, struct linger_state *linger_state)
+{
+	struct weft_peer *peer;
+
+	linger_state->patience = linger_state->state = 0;
+	LIST_FOREACH(peer, &ep->peers, link) {
+		uint64_t patience = linger(peer, linger_state->closing);
+
+		linger_state->patience =
+			weft_max(linger_state->patience, patience);
+		linger_state->state += patience ? state_of(peer) : 0;
+	}
+	linger_state->patience =
+		weft_min(linger_state->patience, ep->domain->settings.timeout);
+}
+
+/* Tells the peer what we have sent and received. */
+static void send_bye(struct weft_peer *peer, bool closing)
+{
+	struct weft_bye bye = weft_delivery_farewell(peer, WEFT_BYE_EXIT);
+
+	if (closing)
+		weft_connection_send_bye(peer, WEFT_BYE_CLOSE);
+	else if (peer->sock)
+		weft_peer_send_bye(peer, &bye);
+	else if (peer->stream.told != bye.received)
+		weft_credit_settle(peer);
+}
+
+static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
+		   struct weft_ring *ring)
+{
+	char why[WEFT_REASON_SIZE];
+	struct weft_cq_entry entry;
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link) {
+		lost += weft_delivery_at_risk(peer);
+		if (peer->state == WEFT_PEER_CONNECTED)
+			send_bye(peer, closing);
+	}
+	if (!lost)
+		return;
+	weft_explain(why, 0,
+		     "%" PRIu64
+		     " operation%s may not have arrived before %s: the "
+		     "receiver has gone, or took nothing for FI_WEFT_TIMEOUT",
+		     lost, weft_plural(lost),
+		     closing ? "the endpoint closed" : "the process exited");
+	weft_announce(why);
+	if (!ring)
+		return;
+	entry = weft_loss_entry(FI_SEND, -FI_ETIMEDOUT, lost, why);
+	weft_ring_push_error(ring, &entry);
+}
+
+void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring)
+{
+	struct linger_state linger_state = {.closing = closing};
+	uint64_t lost_before = 0, state = 0, headway_at = 0, since = 0;
+
+	while (weft_lock_seize_by(
+		&ep->lock,
+		closing ? WEFT_NEVER : weft_now() + WEFT_EXIT_LOCK_PATIENCE)) {
+		uint64_t now = weft_now();
+		bool done;
+		int found = 0;
+
+		if (!headway_at)
+			lost_before = ep->tx.lost;
+		survey(ep, &linger_state);
+		if (!headway_at || linger_state.state != state)
+			headway_at = now;
+		state = linger_state.state;
+		done = now - headway_at >= linger_state.patience;
+		if (done)
+			finish(ep, closing, ep->tx.lost - lost_before, ring);
+		else
+			found = weft_progress_all(ep);
+		weft_lock_release(&ep->lock);
+		if (done)
+			return;
+		if (closing && !found)
+			found = weft_domain_poll(ep->domain);
+		weft_backoff(&since, found);
+	}
+}

@@ -1,0 +1,16 @@
+/* Getting the last messages across when an endpoint closes or the process
+ * exits. */
+#ifndef WEFT_EP_LINGER_H
+#define WEFT_EP_LINGER_H
+
+#include "ep/ep.h"
+
+/* At exit, a signal handler may have interrupted the lock's holder. */
+#define WEFT_EXIT_LOCK_PATIENCE (200 * WEFT_MS)
+
+/* Waits while the peers make headway, taking the lock as it needs.  What is
+ * left undelivered is reported on standard error and, if it is given, in
+ * `ring`. */
+void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring);
+
+#endif

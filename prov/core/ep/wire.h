@@ -1,0 +1,198 @@
+/*
+ * The frames that endpoints exchange.  A header's first word holds a type,
+ * flags, `aux` and `id`; `a` and `b` are the other two.
+ *
+ * A request (MESSAGE with ACK, WRITE, READ, ATOMIC, PING) is answered by REPLY,
+ * in order.  A payload too long for a frame moves as a transfer:
+ *
+ *     source                         sink
+ *                          <-        LONG_READ
+ *     OFFER, LONG_WRITE
+ *     or SUPPLY            ->
+ *                          <-        CLEAR, for what it does not get itself
+ *     DATA, or MOVED
+ *     after a put          ->
+ *                          <-        DONE
+ */
+#ifndef WEFT_EP_WIRE_H
+#define WEFT_EP_WIRE_H
+
+#include "base/copy.h"
+
+enum weft_frame_type {
+	WEFT_FRAME_MESSAGE = 1, /* a: tag; b: CQ data */
+	WEFT_FRAME_OPEN, /* a: window; b: largest frame; a weft_wire_resume */
+	WEFT_FRAME_BYE,	 /* id, a, b: a weft_bye */
+	/* id: messages received; a: bytes; b: how far beyond all the bytes so
+	 * far the next is due. */
+	WEFT_FRAME_CREDIT,
+
+	WEFT_FRAME_WRITE,  /* a: key; b: address */
+	WEFT_FRAME_READ,   /* the same; id: length */
+	WEFT_FRAME_ATOMIC, /* the same; aux: datatype, op << 8; id: count */
+	WEFT_FRAME_PING,
+	WEFT_FRAME_REPLY, /* id: plain successes; then with OWN, a: error */
+
+	/* These carry a weft_wire_range.  id: the sender's operation. */
+	WEFT_FRAME_RTS,	      /* a: tag; b: CQ data */
+	WEFT_FRAME_WRITE_RTS, /* a: key; b: address */
+	WEFT_FRAME_READ_REQ,  /* the same */
+	WEFT_FRAME_READ_RTS,  /* a: the reader's operation */
+	WEFT_FRAME_CTS,	      /* a: the source's operation; b: offset */
+	/* id: the receiver's operation. */
+	WEFT_FRAME_DATA,     /* a: offset */
+	WEFT_FRAME_PUT_DONE, /* a: error; b: length */
+	WEFT_FRAME_FIN,	     /* a: error; b: bytes that no frame carried */
+	/* A piece of the layout of the next LONG_WRITE or LONG_READ. */
+	WEFT_FRAME_LAYOUT, /* a: whole length, or 0 to take it back; b: count */
+
+	/* a: key. */
+	WEFT_FRAME_RKEY_REQ,
+	WEFT_FRAME_RKEY,      /* carries a weft_wire_rkey */
+	WEFT_FRAME_RKEY_DENY, /* b: error, if atomics cannot go by frame either
+			       */
+	WEFT_FRAME_RKEY_REVOKE,
+	WEFT_FRAME_RKEY_RELEASE,
+
+	WEFT_FRAME_QUOTA,  /* id: enum weft_quota_kind; a: the total allowed */
+	WEFT_FRAME_CANCEL, /* id: the operation of an OFFER */
+	WEFT_FRAME_TYPES,
+};
+
+enum weft_frame_flag {
+	/* Messages and one-sided requests. */
+	WEFT_WIRE_TAGGED = 1 << 0,
+	WEFT_WIRE_DATA = 1 << 1, /* in RMA, a weft_wire_event leads */
+	WEFT_WIRE_ACK = 1 << 2,	 /* MESSAGE: reply; others: reply at once */
+	WEFT_WIRE_FETCH = 1 << 3,
+	WEFT_WIRE_PART = 1 << 4,      /* a later piece counts at the endpoint */
+	WEFT_WIRE_REPEAT = 1 << 5,    /* and at the region */
+	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
+
+	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
+	WEFT_WIRE_FULL = 1 << 0, /* CREDIT, QUOTA: do not wait for more */
+
+	/* OPEN and GRANT: the transport does the atomics that it can. */
+	WEFT_WIRE_ATOMICS = 1 << 0,
+	WEFT_WIRE_MAPPED = 1 << 1,  /* GRANT, REVOKE */
+	WEFT_WIRE_BARRIER = 1 << 2, /* ASK: a host-wide barrier reaches us */
+	WEFT_WIRE_UNKNOWN = 1 << 3, /* DENY: no region has that key */
+};
+
+/* Counts of the messages sent over earlier connections. */
+struct weft_wire_resume {
+	uint64_t sent, acknowledged;
+	uint64_t doubtful; /* nonzero: the counts may have started again */
+};
+
+struct weft_wire_event {
+	uint64_t data;
+	uint64_t length; /* of the whole operation */
+};
+
+struct weft_wire_range {
+	uint64_t length;
+	uint64_t address;
+	uint64_t
+		exported; /* the key is of device memory, not the transport's */
+	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
+};
+
+struct weft_wire_rkey {
+	uint64_t start, length, rights;
+	uint64_t address; /* of the first byte; if mapped, its place in the file
+			   */
+	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
+};
+
+enum {
+	WEFT_RANGE_FIXED = offsetof(struct weft_wire_range, key),
+	WEFT_RKEY_FIXED = offsetof(struct weft_wire_rkey, key),
+};
+
+_Static_assert(WEFT_RANGE_FIXED == 24 && WEFT_RKEY_FIXED == 32, "wire layout");
+
+WEFT_INLINE struct weft_header weft_frame(enum weft_frame_type type,
+					  unsigned int flags, uint32_t id,
+					  uint64_t a, uint64_t b)
+{
+	return (struct weft_header){
+		{type | (uint64_t)flags << 8 | (uint64_t)id << 32, a, b}};
+}
+
+WEFT_INLINE unsigned int weft_frame_type(const struct weft_header *frame)
+{
+	return (uint8_t)frame->word[0];
+}
+
+WEFT_INLINE unsigned int weft_frame_flags(const struct weft_header *frame)
+{
+	return (uint8_t)(frame->word[0] >> 8);
+}
+
+/* `aux` travels as the upper bits of weft_frame's flags. */
+WEFT_INLINE unsigned int weft_frame_aux(const struct weft_header *frame)
+{
+	return (uint16_t)(frame->word[0] >> 16);
+}
+
+WEFT_INLINE uint32_t weft_frame_id(const struct weft_header *frame)
+{
+	return (uint32_t)(frame->word[0] >> 32);
+}
+
+static inline bool weft_frame_is_message(const struct weft_header *frame)
+{
+	return weft_frame_type(frame) == WEFT_FRAME_MESSAGE ||
+	       weft_frame_type(frame) == WEFT_FRAME_RTS;
+}
+
+/* The type and flags, but for those in `besides`. */
+WEFT_INLINE uint16_t weft_frame_opcode(const struct weft_header *frame,
+				       unsigned int besides)
+{
+	return (uint16_t)frame->word[0] & ~(besides << 8);
+}
+
+/* The peer may be able to write to a cell still, so these read it once. */
+WEFT_INLINE struct weft_header weft_cell_header(const struct weft_cell *cell)
+{
+	const uint64_t *word = cell->header.word;
+
+	return (struct weft_header){
+		{__atomic_load_n(word, __ATOMIC_RELAXED),
+		 __atomic_load_n(word + 1, __ATOMIC_RELAXED),
+		 __atomic_load_n(word + 2, __ATOMIC_RELAXED)}};
+}
+
+WEFT_INLINE size_t weft_cell_length(const struct weft_cell *cell)
+{
+	return __atomic_load_n(&cell->length, __ATOMIC_RELAXED);
+}
+
+/* Errors travel as positive codes. */
+static inline int weft_wire_status(uint64_t error)
+{
+	if (error == FI_EAGAIN || error > 4096)
+		return -FI_EIO;
+	return -(int)error;
+}
+
+/* A frame that has arrived. */
+struct weft_frame {
+	const struct weft_header *header;
+	const void *payload;
+	size_t length;
+};
+
+/* Calls nothing, so loops over cells keep their state in registers. */
+WEFT_INLINE void weft_cell_copy(char *to, const struct weft_cell *cell,
+				size_t length)
+{
+	if (likely(length == sizeof(uint64_t)))
+		memcpy(to, cell->payload, sizeof(uint64_t));
+	else if (length)
+		weft_copy_short(to, cell->payload, length);
+}
+
+#endif

@@ -1,0 +1,106 @@
+/* How an endpoint joins and leaves the objects that it is bound to. */
+#ifndef WEFT_FABRIC_EP_LIST_H
+#define WEFT_FABRIC_EP_LIST_H
+
+#include "base/idle.h"
+#include "fabric/domain.h"
+
+/* An engine in the list of an address vector, queue or counter. */
+struct weft_ep_entry {
+	struct weft_ep *ep;    /* its lock lasts as long as the member */
+	atomic_bool left;      /* the endpoint has closed */
+	struct weft_ring ring; /* a queue's */
+	TAILQ_ENTRY(weft_ep_entry) link;
+};
+
+TAILQ_HEAD(weft_ep_entries, weft_ep_entry);
+
+/*
+ * What those three have in common.
+ *
+ * Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION a queue or counter is read
+ * without the mutex, yet another thread may bind or close an endpoint.  Such a
+ * thread only leaves word, and the reader changes the list.
+ */
+struct weft_ep_list {
+	/* The only member, if a reader needs no mutex and has nothing to
+	 * change. */
+	struct weft_ep_entry *_Atomic sole;
+	struct weft_domain *domain;
+	bool unlocked;	     /* it is read without the mutex */
+	atomic_bool changed; /* a member has joined, or can be removed */
+	pthread_mutex_t mutex;
+	struct weft_ep_entries entries, joining;
+	atomic_uint users;
+};
+
+/* `polled` is for a queue or counter. */
+void weft_ep_list_init(struct weft_ep_list *list, struct fid_domain *domain,
+		       bool polled);
+/* Returns 0 if the object is to be freed, 1 if it is a parent process's. */
+int weft_ep_list_close(struct weft_ep_list *list, const char *object);
+/* NULL without memory. */
+struct weft_ep_entry *weft_ep_list_join(struct weft_ep_list *list,
+					struct weft_ep *ep,
+					struct weft_waiter *waiter);
+void weft_ep_list_leave(struct weft_ep_list *list, struct weft_ep_entry *entry);
+/* For a reader: takes in those that have joined, and removes those that have
+ * left and have no completion unread. */
+void weft_ep_list_update(struct weft_ep_list *list);
+
+static inline void weft_ep_list_lock(struct weft_ep_list *list)
+{
+	if (unlikely(atomic_load(&list->changed)))
+		weft_ep_list_update(list);
+	if (!list->unlocked)
+		pthread_mutex_lock(&list->mutex);
+}
+
+static inline void weft_ep_list_unlock(struct weft_ep_list *list)
+{
+	if (!list->unlocked)
+		pthread_mutex_unlock(&list->mutex);
+}
+
+/* How long a blocking call polls before it sleeps. */
+#define WEFT_SPIN (50 * WEFT_US)
+
+struct weft_av {
+	struct fid_av fid;
+	struct weft_ep_list list;
+	struct weft_av_table table;
+	struct weft_eq *eq;
+	bool events;
+	uint64_t host;
+	atomic_bool preloaded;
+};
+
+struct weft_cq {
+	struct fid_cq fid;
+	struct weft_idle idle;
+	/* Reads of `hub.sole` that found entries waiting. */
+	unsigned int unpolled;
+	size_t entry_size;
+	struct weft_ep_list list;
+	struct weft_waiter waiter;
+	atomic_uint signals;
+	atomic_bool signalled;
+	struct weft_error *last_error;
+};
+
+struct weft_cntr {
+	struct fid_cntr fid;
+	struct weft_counter counter;
+	atomic_bool counts_regions; /* which any endpoint may serve */
+	struct weft_ep_list list;
+	struct weft_idle idle;
+	_Atomic uint64_t value_seen, errors_seen; /* by the application */
+};
+
+/* Each is NULL unless `fid` is such an object of that domain. */
+struct weft_av *weft_av_of(struct fid *fid, const struct weft_domain *domain);
+struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain);
+struct weft_cntr *weft_cntr_of(struct fid *fid,
+			       const struct weft_domain *domain);
+
+#endif

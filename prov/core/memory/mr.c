@@ -1,0 +1,128 @@
+#include "memory/mr.h"
+
+#include "memory/heap.h"
+
+struct weft_straggler {
+	struct weft_gate *gate;
+	struct weft_straggler *next;
+};
+
+void weft_mr_table_init(struct weft_mr_table *mrs)
+{
+	*mrs = (struct weft_mr_table){0};
+	pthread_mutex_init(&mrs->mutex, NULL);
+}
+
+void weft_mr_table_destroy(struct weft_mr_table *mrs)
+{
+	pthread_mutex_destroy(&mrs->mutex);
+}
+
+static struct weft_mr *lookup(struct weft_mr_table *mrs, uint64_t key)
+{
+	struct weft_mr *mr;
+
+	HASH_FIND(hh, mrs->table, &key, sizeof(key), mr);
+	return mr;
+}
+
+uint64_t weft_mr_table_choose_key(struct weft_mr_table *mrs)
+{
+	uint64_t key;
+
+	pthread_mutex_lock(&mrs->mutex);
+	key = ++mrs->next_key;
+	pthread_mutex_unlock(&mrs->mutex);
+	return key;
+}
+
+int weft_mr_table_add(struct weft_mr_table *mrs, struct weft_mr *mr)
+{
+	int ret = -FI_ENOKEY;
+
+	pthread_mutex_lock(&mrs->mutex);
+	if (!lookup(mrs, mr->key)) {
+		HASH_ADD(hh, mrs->table, key, sizeof(mr->key), mr);
+		mr->listed = mr->hh.tbl;
+		ret = mr->listed ? 0 : -FI_ENOMEM;
+	}
+	pthread_mutex_unlock(&mrs->mutex);
+	return ret;
+}
+
+bool weft_mr_table_remove(struct weft_mr_table *mrs, struct weft_mr *mr)
+{
+	bool found;
+
+	pthread_mutex_lock(&mrs->mutex);
+	if (mr->listed)
+		HASH_DEL(mrs->table, mr);
+	mr->listed = false;
+	found = mr->found;
+	pthread_mutex_unlock(&mrs->mutex);
+	return found;
+}
+
+struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key)
+{
+	struct weft_mr *mr;
+
+	pthread_mutex_lock(&mrs->mutex);
+	mr = lookup(mrs, key);
+	if (mr)
+		mr->found = true;
+	pthread_mutex_unlock(&mrs->mutex);
+	return mr;
+}
+
+bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
+			   const char *end)
+{
+	const struct weft_mr *mr;
+
+	pthread_mutex_lock(&mrs->mutex);
+	for (mr = mrs->table; mr; mr = mr->hh.next) {
+		uintptr_t base = (uintptr_t)weft_buffer_base(&mr->memory);
+
+		if (mr->found && base < (uintptr_t)end &&
+		    base + mr->bounds.length > (uintptr_t)start)
+			break;
+	}
+	pthread_mutex_unlock(&mrs->mutex);
+	return mr;
+}
+
+void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate)
+{
+	struct weft_straggler *straggler = malloc(sizeof(*straggler));
+
+	if (!straggler) {
+		mr->untracked_straggler = true;
+		weft_shared_unmap(gate, sizeof(*gate));
+		return;
+	}
+	*straggler = (struct weft_straggler){gate, mr->stragglers};
+	while (!atomic_compare_exchange_weak(&mr->stragglers, &straggler->next,
+					     straggler))
+		continue;
+}
+
+bool weft_mr_has_stragglers(const struct weft_mr *mr)
+{
+	const struct weft_straggler *straggler = mr->stragglers;
+
+	while (straggler && !weft_gate_is_inside(straggler->gate, mr->key))
+		straggler = straggler->next;
+	return straggler || mr->untracked_straggler;
+}
+
+void weft_mr_forget_stragglers(struct weft_mr *mr)
+{
+	struct weft_straggler *straggler;
+
+	while ((straggler = mr->stragglers)) {
+		mr->stragglers = straggler->next;
+		weft_shared_unmap(straggler->gate, sizeof(*straggler->gate));
+		free(straggler);
+	}
+}

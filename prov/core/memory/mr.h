@@ -1,0 +1,85 @@
+/* Registered memory, by key.  This table is the authority on remote access. */
+#ifndef WEFT_MEMORY_MR_H
+#define WEFT_MEMORY_MR_H
+
+#include <pthread.h>
+
+#include <rdma/fi_domain.h>
+
+#include "base/counter.h"
+#include "memory/buffer.h"
+#include "memory/gate.h"
+
+/* What a key allows. */
+struct weft_bounds {
+	uint64_t start; /* what peers call the first byte */
+	uint64_t length;
+	uint64_t rights; /* FI_REMOTE_READ, FI_REMOTE_WRITE */
+};
+
+/* Who may do atomics on a region.  The first to decide speaks for every
+ * endpoint of the domain, since two mechanisms do not see each other. */
+enum weft_mechanism {
+	WEFT_MECHANISM_UNDECIDED,
+	WEFT_MECHANISM_CPU,
+	WEFT_MECHANISM_TRANSPORT,
+};
+
+struct weft_mr {
+	struct fid_mr fid;
+	struct weft_domain *domain;
+	uint64_t key;
+	struct weft_bounds bounds;
+	struct weft_buffer memory;
+	struct weft_counter *_Atomic write_counter, *_Atomic read_counter;
+	atomic_int mechanism; /* enum weft_mechanism */
+	atomic_bool closing;  /* fi_close has begun */
+	/* Peers that were dropped in the middle of a mapped access. */
+	struct weft_straggler *_Atomic stragglers;
+	atomic_bool untracked_straggler; /* there was no memory to list one */
+
+	/* Under the table's mutex. */
+	LIST_HEAD(, weft_registration) registrations; /* with transports */
+	bool listed;				      /* it is in the table */
+	bool found; /* some endpoint may know of it */
+	UT_hash_handle hh;
+};
+
+struct weft_mr_table {
+	pthread_mutex_t mutex;
+	struct weft_mr *table;
+	uint64_t next_key;
+};
+
+static inline bool weft_bounds_allow(const struct weft_bounds *bounds,
+				     uint64_t address, uint64_t length,
+				     uint64_t rights)
+{
+	uint64_t offset = address - bounds->start;
+
+	return offset <= bounds->length && length <= bounds->length - offset &&
+	       !(rights & ~bounds->rights);
+}
+
+void weft_mr_table_init(struct weft_mr_table *mrs);
+void weft_mr_table_destroy(struct weft_mr_table *mrs);
+/* A key that the domain has not chosen before. */
+uint64_t weft_mr_table_choose_key(struct weft_mr_table *mrs);
+/* -FI_ENOKEY if the key is taken. */
+int weft_mr_table_add(struct weft_mr_table *mrs, struct weft_mr *mr);
+/* Returns whether weft_mr_table_find ever returned it.  If so, every endpoint
+ * must be made to forget it before it is freed. */
+bool weft_mr_table_remove(struct weft_mr_table *mrs, struct weft_mr *mr);
+struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key);
+
+/* Whether peers may know of a listed region that overlaps the range. */
+bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
+			   const char *end);
+
+/* Takes over the mapping of a dropped peer's gate. */
+void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate);
+/* Whether one of them is still inside. */
+bool weft_mr_has_stragglers(const struct weft_mr *mr);
+void weft_mr_forget_stragglers(struct weft_mr *mr);
+
+#endif

@@ -1,0 +1,212 @@
+/* The fast paths of messages.  See base/fast.h. */
+#ifndef WEFT_MSG_FAST_H
+#define WEFT_MSG_FAST_H
+
+#include "base/fast.h"
+#include "ep/addr.h"
+#include "ep/completion.h"
+#include "ep/credit.h"
+#include "ep/delivery.h"
+#include "ep/frame.h"
+#include "msg/match.h"
+#include "msg/recv.h"
+#include "msg/send.h"
+
+/* A send with one of these may need more than a frame. */
+#define WEFT_SEND_SLOW_FLAGS                                                   \
+	(FI_FENCE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+WEFT_INLINE bool weft_send_needs_only_a_frame(const struct weft_peer *peer,
+					      uint64_t flags)
+{
+	return likely(!(flags &
+			(WEFT_SEND_SLOW_FLAGS | FI_TRANSMIT_COMPLETE))) ||
+	       !(flags & WEFT_SEND_SLOW_FLAGS ||
+		 weft_send_needs_ack(peer, flags));
+}
+
+/* Returns whether the transport took it. */
+WEFT_INLINE bool weft_send_frame(struct weft_peer *peer, uint64_t kind,
+				 const struct weft_send *send,
+				 const void *bytes, size_t length)
+{
+	if (unlikely(weft_frame_send(peer,
+				     weft_frame(WEFT_FRAME_MESSAGE,
+						weft_send_wire_flags(kind), 0,
+						send->tag, send->data),
+				     bytes, length)))
+		return false;
+	peer->conn.credit.spent += weft_credit_cost(length);
+	weft_peer_count_send(peer, length);
+	return true;
+}
+
+/* Sends a message that needs only a frame.  `kind` repeats the constant part of
+ * the flags.  Returns WEFT_DONE, WEFT_RETRY if the transport has no room, or
+ * WEFT_WAIT if it has not tried. */
+WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
+			       const struct weft_send *send, const void *bytes,
+			       size_t length)
+{
+	struct weft_peer *peer = weft_ep_peer(ep, send->to);
+	bool silent = kind & FI_INJECT && !(send->flags & FI_COMPLETION);
+	struct weft_op *op = NULL;
+
+	assert(!peer || weft_peer_fast_is_valid(peer));
+	if (unlikely(!weft_fast(WEFT_FAST_SEND) || !peer ||
+		     length >= peer->fast.send_below ||
+		     weft_pointer_is_foreign(bytes) ||
+		     !weft_credit_covers(peer, length, kind & FI_INJECT) ||
+		     !weft_send_needs_only_a_frame(peer, send->flags)))
+		return WEFT_WAIT;
+	/* Its completion may have to wait until the frame has left the process.
+	 */
+	if (!silent && !weft_peer_completes_at_once(peer) &&
+	    unlikely(!(op = weft_op_new(peer, &weft_send_type))))
+		return WEFT_WAIT;
+	if (unlikely(!weft_send_frame(peer, kind, send, bytes, length))) {
+		if (op)
+			weft_op_free(ep, op);
+		return WEFT_RETRY;
+	}
+	if (op) {
+		op->flags = send->flags | kind | FI_SEND;
+		op->context = send->context;
+		op->buffer.length = length;
+		weft_delivery_watch(op);
+	} else {
+		weft_complete_tx(ep, FI_SEND | (kind & (FI_MSG | FI_TAGGED)),
+				 send->flags & FI_COMPLETION, send->context);
+	}
+	return WEFT_DONE;
+}
+
+/* Completes an ordinary receive from a kept message that fits it, and returns
+ * WEFT_DONE.  WEFT_WAIT if none matches, and otherwise WEFT_RETRY. */
+int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
+			      const struct weft_match *wanted, void *context,
+			      void *bytes, size_t length);
+
+/* Posts an ordinary receive into host memory, or returns false with nothing
+ * changed.  `kind` is FI_MSG or FI_TAGGED.  Unless it `may_call`, it gives up
+ * if a kept message might match, and its callers need no stack frame. */
+WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
+				     const struct weft_recv *receive,
+				     void *bytes, size_t length, bool may_call)
+{
+	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
+	struct weft_op *op = (struct weft_op *)ep->rx.base.ops.free;
+	struct weft_peer *source = NULL;
+
+	assert(weft_rx_ctx_fast_is_valid(ep));
+	if (unlikely(!weft_fast(WEFT_FAST_POST) || !op ||
+		     (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) !=
+			     FI_COMPLETION ||
+		     weft_pointer_is_foreign(bytes) ||
+		     length > WEFT_MESSAGE_MAX ||
+		     !weft_matcher_hashes(matcher, receive->ignore) ||
+		     matcher->posted.count >= matcher->fast_below))
+		return false;
+	if (!may_call && unlikely(matcher->unexpected.count) &&
+	    !TAILQ_EMPTY(weft_table_bucket(&matcher->unexpected, receive->tag)))
+		return false;
+	if (receive->from != FI_ADDR_UNSPEC) {
+		source = weft_ep_peer(ep, receive->from);
+		if (unlikely(!source || !weft_peer_is_connected(source)))
+			return false;
+	}
+	if (may_call && matcher->unexpected.count) {
+		int ret = weft_recv_unexpected_fast(
+			ep, kind,
+			&(struct weft_match){.tag = receive->tag,
+					     .ignore = receive->ignore,
+					     .source = source},
+			receive->context, bytes, length);
+
+		if (ret != WEFT_WAIT)
+			return ret == WEFT_DONE;
+	}
+	ep->rx.base.ops.free = op->pooled.next;
+	op->flags = FI_RECV | FI_COMPLETION | kind;
+	op->context = receive->context;
+	op->recv.match.tag = receive->tag;
+	op->recv.match.ignore = receive->ignore;
+	op->recv.match.source = source;
+	op->recv.match.order = matcher->order++;
+	op->recv.fast_len = (ptrdiff_t)length;
+	op->recv.fast_buf = bytes;
+	weft_table_insert(&matcher->posted, &op->recv.match);
+	return true;
+}
+
+/* Unlinks the oldest receive of a bucket that matches, if it is an ordinary one
+ * that takes the whole message.  None may be posted by pattern. */
+WEFT_INLINE struct weft_op *weft_recv_take_first(struct weft_matches *bucket,
+						 const struct weft_peer *peer,
+						 uint64_t tag, size_t length)
+{
+	struct weft_match *match = TAILQ_FIRST(bucket);
+
+	if (unlikely(!match))
+		return NULL;
+	if (unlikely(!weft_match_takes(match, tag, peer))) {
+		int left = WEFT_SCAN_MAX;
+
+		do {
+			match = TAILQ_NEXT(match, link);
+			if (!match || !left--)
+				return NULL;
+		} while (!weft_match_takes(match, tag, peer));
+	}
+	if (unlikely((ptrdiff_t)length > weft_recv_of(match)->recv.fast_len))
+		return NULL;
+	TAILQ_REMOVE(bucket, match, link);
+	return weft_recv_of(match);
+}
+
+WEFT_INLINE uint64_t weft_frame_data_flag(const struct weft_header *header)
+{
+	return weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
+							 : 0;
+}
+
+/* Completes an ordinary receive that takes the message, and returns where the
+ * payload must be copied to.  Otherwise returns false with nothing changed.
+ * `kind` is FI_MSG or FI_TAGGED.  It calls nothing either. */
+WEFT_INLINE bool weft_recv_deliver_fast(struct weft_peer *peer, uint64_t kind,
+					const struct weft_header *header,
+					size_t length, void **bytes)
+{
+	struct weft_ep *ep = peer->ep;
+	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
+	struct weft_ring *ring = ep->rx.fast_ring;
+	uint64_t tag = header->word[1];
+	int64_t until_credit = peer->conn.credit.until_return -
+			       (int64_t)weft_credit_cost(length);
+	struct weft_op *op;
+
+	assert(weft_peer_fast_is_valid(peer) && weft_rx_ctx_fast_is_valid(ep));
+	if (unlikely(!weft_fast(WEFT_FAST_DELIVER) ||
+		     matcher->by_pattern.count || until_credit <= 0 ||
+		     ring->tail >= ring->limit))
+		return false;
+	op = weft_recv_take_first(weft_table_bucket(&matcher->posted, tag),
+				  peer, tag, length);
+	if (unlikely(!op))
+		return false;
+	peer->conn.credit.until_return = until_credit;
+	weft_peer_count_recvs(peer, 1, length);
+	matcher->posted.count--;
+	*bytes = op->recv.fast_buf;
+	weft_fill_rx(&ring->entries[ring->tail++],
+		     kind | weft_frame_data_flag(header), op->context, *bytes,
+		     length, tag, header->word[2], peer->fast.source);
+	weft_pool_put(&ep->rx.base.ops, &op->pooled);
+	return true;
+}
+
+/* The same for a run of cells, from its front.  Returns how many it took. */
+size_t weft_recv_deliver_cells(struct weft_peer *peer,
+			       const struct weft_cell *cells, size_t count);
+
+#endif

@@ -1,0 +1,8 @@
+core_sources += files(
+  'fast.c',
+  'match.c',
+  'msg.c',
+  'recv.c',
+  'send.c',
+  'unexpected.c',
+)

@@ -1,0 +1,41 @@
+/* Receiving messages. */
+#ifndef WEFT_MSG_RECV_H
+#define WEFT_MSG_RECV_H
+
+#include "ep/ep.h"
+
+struct weft_recv {
+	fi_addr_t from; /* FI_ADDR_UNSPEC: anybody */
+	uint64_t flags; /* libfabric's, with FI_MSG or FI_TAGGED */
+	uint64_t tag, ignore;
+	void *context;
+};
+
+WEFT_INLINE struct weft_matcher *weft_recv_matcher(struct weft_ep *ep,
+						   uint64_t flags)
+{
+	return &ep->rx.matchers[!!(flags & FI_TAGGED)];
+}
+
+WEFT_INLINE struct weft_op *weft_recv_of(struct weft_match *match)
+{
+	return weft_container(match, struct weft_op, recv.match);
+}
+
+/* Takes over the buffer, whatever the result.  Serves FI_PEEK, FI_CLAIM and
+ * FI_DISCARD too. */
+int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
+		   struct weft_buffer *buffer);
+/* A MESSAGE or an OFFER. */
+void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
+/* Fails the receives that name a lost peer, and drops the messages whose data
+ * it had not sent. */
+void weft_recv_abandon(struct weft_peer *peer, int status);
+/* Drops every posted receive and kept message. */
+void weft_recv_clear(struct weft_ep *ep);
+
+/* weft_protocol.visit_ops: the posted receives. */
+void weft_recv_visit(struct weft_ep *ep,
+		     void (*visit)(struct weft_ep *ep, struct weft_op *op));
+
+#endif

@@ -1,0 +1,94 @@
+#include "rma/mr_close.h"
+
+#include "base/log.h"
+#include "ep/progress.h"
+#include "rma/mr_ref.h"
+
+/* A running peer is out of its gate long before. */
+#define STRAGGLER_PATIENCE (200 * WEFT_MS)
+
+/* Returns whether every engine has settled. */
+static bool settle_all(struct weft_domain *domain, struct weft_mr *mr,
+		       enum weft_patience patience)
+{
+	struct weft_ep *ep;
+	bool settled = true;
+
+	pthread_mutex_lock(&domain->mutex);
+	LIST_FOREACH(ep, &domain->eps, link) {
+		weft_lock_seize(&ep->lock);
+		settled &= weft_mr_ref_settle(ep, mr, patience);
+		weft_lock_release(&ep->lock);
+	}
+	pthread_mutex_unlock(&domain->mutex);
+	return settled;
+}
+
+void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr)
+{
+	uint64_t deadline = weft_now() + domain->settings.timeout, since = 0;
+	enum weft_patience patience = WEFT_AWAIT_ANSWERS;
+	struct weft_ep *ep;
+	bool mapped = false;
+
+	weft_registration_invalidate(mr);
+
+	pthread_mutex_lock(&domain->mutex);
+	LIST_FOREACH(ep, &domain->eps, link) {
+		weft_lock_seize(&ep->lock);
+		mapped |= weft_mr_ref_revoke(ep, mr);
+		weft_lock_release(&ep->lock);
+	}
+	pthread_mutex_unlock(&domain->mutex);
+	if (mapped && domain->host_barrier &&
+	    weft_barrier_heavy(WEFT_BARRIER_HOST))
+		patience = WEFT_AWAIT_GATES;
+	while (!settle_all(domain, mr,
+			   weft_now() < deadline ? patience
+						 : WEFT_AWAIT_NOBODY))
+		weft_backoff(&since, weft_domain_poll(domain));
+}
+
+static bool await_stragglers(const struct weft_mr *mr, uint64_t patience)
+{
+	uint64_t deadline = weft_now() + patience, since = 0;
+
+	while (weft_mr_has_stragglers(mr)) {
+		if (weft_now() > deadline)
+			return false;
+		weft_backoff(&since, 0);
+	}
+	return true;
+}
+
+/* A peer that is stopped in the middle of a store cannot be kept from ending
+ * it. So the memory moves to pages that the peer does not have. */
+static int evade_stragglers(struct weft_domain *domain, struct weft_mr *mr)
+{
+	char *start = weft_buffer_base(&mr->memory), *end;
+
+	if (await_stragglers(mr, STRAGGLER_PATIENCE))
+		return 0;
+	end = start + mr->bounds.length;
+	weft_heap_round_out(&start, &end);
+	if (!weft_mr_table_overlap(&domain->mrs, start, end))
+		return weft_heap_unshare(&domain->heap, start, end);
+	if (await_stragglers(mr, domain->settings.timeout))
+		return 0;
+	weft_warn(
+		"cannot close the region yet: a peer is stopped in the middle "
+		"of accessing it, and another region in use shares its pages");
+	return -FI_EBUSY;
+}
+
+int weft_mr_quiesce(struct weft_domain *domain, struct weft_mr *mr)
+{
+	int ret;
+
+	mr->closing = true;
+	weft_mr_revoke(domain, mr);
+	ret = evade_stragglers(domain, mr);
+	if (!ret)
+		weft_mr_forget_stragglers(mr);
+	return ret;
+}

@@ -1,0 +1,16 @@
+/* Taking a memory region back from peers.  These take the locks that they need.
+ */
+#ifndef WEFT_RMA_MR_CLOSE_H
+#define WEFT_RMA_MR_CLOSE_H
+
+#include "ep/ep.h"
+
+/* Calls in every key to a region, and returns once no access that began before
+ * can land. */
+void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr);
+
+/* The same for good.  -FI_EBUSY if a stopped peer could still reach the memory;
+ * it may be called again then. */
+int weft_mr_quiesce(struct weft_domain *domain, struct weft_mr *mr);
+
+#endif

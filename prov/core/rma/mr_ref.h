@@ -1,0 +1,56 @@
+/*
+ * What one endpoint does with one of its domain's regions: the transfers under
+ * way, and the peers that hold a key.  It also spares the data path the
+ * domain's mutex.
+ */
+#ifndef WEFT_RMA_MR_REF_H
+#define WEFT_RMA_MR_REF_H
+
+#include "ep/registration.h"
+
+struct weft_mr_ref {
+	uint64_t key;
+	struct weft_mr *mr;
+	struct weft_bounds
+		bounds; /* the region's, within the endpoint's rights */
+	/* The first byte, if it is host memory and no counter must tick.  Only
+	 * then may the fast path or a peer access it directly. */
+	char *direct_base;
+	size_t users; /* rendezvous operations under way */
+	bool closing; /* revoked, and in ep->rma.closing_mr_refs */
+	LIST_HEAD(, weft_rkey_holder) holders;
+	struct weft_registration
+		*registrations[WEFT_ROUTE_MAX]; /* held, by route */
+	LIST_ENTRY(weft_mr_ref) link;
+	UT_hash_handle hh;
+};
+
+int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key);
+
+/* Leaves it in engine->rma.last_mr_ref. */
+WEFT_INLINE int weft_mr_ref_find(struct weft_ep *ep, uint64_t key)
+{
+	return likely(ep->rma.last_mr_ref && ep->rma.last_mr_ref->key == key)
+		       ? 0
+		       : weft_mr_ref_look_up(ep, key);
+}
+
+/* Every peer is lost by now, and the transports are still open. */
+void weft_mr_ref_clear(struct weft_ep *ep);
+
+/* Stops new accesses to the region through this endpoint, and calls in its
+ * keys. Returns whether mapped ones are among them. */
+bool weft_mr_ref_revoke(struct weft_ep *ep, struct weft_mr *mr);
+
+/* What shows that a holder of a mapping can access it no more. */
+enum weft_patience {
+	WEFT_AWAIT_ANSWERS, /* its RKEY_RELEASE */
+	WEFT_AWAIT_GATES,  /* or an empty gate, since a heavy barrier has run */
+	WEFT_AWAIT_NOBODY, /* time is up: those that remain are disconnected */
+};
+
+/* Returns whether no access can land any more. */
+bool weft_mr_ref_settle(struct weft_ep *ep, struct weft_mr *mr,
+			enum weft_patience patience);
+
+#endif

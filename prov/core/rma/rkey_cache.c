@@ -1,0 +1,361 @@
+#include "rma/rkey_cache.h"
+
+#include <sys/stat.h>
+
+#include "ep/frame.h"
+#include "ep/peer_cm.h"
+#include "ep/queue.h"
+
+enum {
+	USES_BEFORE_ASKING = 2,
+	/* engine->rma.key_uses is a set-associative cache.  An entry is a
+	 * fingerprint of peer and key, with a count in its low bits. */
+	USE_SETS = 16384,
+	USE_WAYS = 4,
+	USE_MASK = 3,
+};
+
+/* A segment of a peer's heap, mapped whole: a mapping for each region could use
+ * up the process's vm.max_map_count. */
+struct weft_peer_file {
+	struct weft_keyed keyed;
+	char *base;
+	size_t size, users;
+};
+
+struct weft_rkey *weft_rkey_find(struct weft_peer *peer, uint64_t key)
+{
+	struct weft_rkey *rkey;
+
+	HASH_FIND(hh, peer->rma.rkeys, &key, sizeof(key), rkey);
+	return rkey;
+}
+
+static void free_rkey(struct weft_ep *ep, struct weft_rkey *rkey)
+{
+	struct weft_peer_file *file = rkey->mapping;
+
+	if (file && !--file->users) {
+		weft_multimap_remove(&ep->rma.mappings, &file->keyed);
+		weft_shared_unmap(file->base, file->size);
+		free(file);
+	}
+	free(rkey);
+}
+
+static void release(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	const struct weft_route *route = peer->conn.route;
+
+	weft_frame_send_control(
+		peer, weft_frame(WEFT_FRAME_RKEY_RELEASE, 0, 0, rkey->key, 0),
+		NULL, 0);
+	if (rkey->native)
+		route->ops.release(route->iface, rkey->native);
+	if (rkey->pointed_at)
+		LIST_INSERT_HEAD(&peer->ep->rma.retained_rkeys, rkey,
+				 retained_link);
+	else
+		free_rkey(peer->ep, rkey);
+}
+
+static uint64_t mapped_length(const struct weft_rkey *rkey, uint64_t rights)
+{
+	return rkey->mapped && !(rights & ~rkey->bounds.rights)
+		       ? rkey->bounds.length
+		       : 0;
+}
+
+static struct weft_fast_rkey fast_of(const struct weft_rkey *rkey)
+{
+	if (!rkey)
+		return (struct weft_fast_rkey){0};
+	return (struct weft_fast_rkey){
+		.key = rkey->key,
+		.start = rkey->bounds.start,
+		.mapped = rkey->mapped,
+		.readable = mapped_length(rkey, FI_REMOTE_READ),
+		.writable = mapped_length(rkey, FI_REMOTE_WRITE),
+		.updatable =
+			mapped_length(rkey, FI_REMOTE_READ | FI_REMOTE_WRITE),
+		.frames_only = rkey->frames_only};
+}
+
+static void set_last(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	peer->rma.last_rkey = rkey;
+	peer->rma.fast = fast_of(rkey);
+}
+
+bool weft_rkey_fast_is_valid(struct weft_peer *peer)
+{
+	const struct weft_fast_rkey *fast = &peer->rma.fast;
+	struct weft_rkey *rkey = peer->rma.last_rkey;
+	struct weft_fast_rkey fresh = fast_of(rkey);
+
+	return (!rkey || rkey == weft_rkey_find(peer, fast->key)) &&
+	       fast->start == fresh.start && fast->mapped == fresh.mapped &&
+	       fast->readable == fresh.readable &&
+	       fast->writable == fresh.writable &&
+	       fast->updatable == fresh.updatable &&
+	       fast->frames_only == fresh.frames_only;
+}
+
+static void unlist(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	HASH_DEL(peer->rma.rkeys, rkey);
+	set_last(peer, NULL);
+}
+
+static void give_up(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	unlist(peer, rkey);
+	rkey->revoked = true;
+	if (!rkey->users)
+		release(peer, rkey);
+}
+
+void weft_rkey_drop(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	if (!--rkey->users && rkey->revoked)
+		release(peer, rkey);
+}
+
+/* Gives up the oldest that can be spared. */
+static bool make_room(struct weft_peer *peer)
+{
+	struct weft_rkey *rkey = peer->rma.rkeys;
+
+	if (HASH_COUNT(peer->rma.rkeys) < WEFT_RKEYS_MAX)
+		return true;
+	while (rkey && (rkey->asked || rkey->users))
+		rkey = rkey->hh.next;
+	if (rkey)
+		give_up(peer, rkey);
+	return rkey;
+}
+
+static struct weft_rkey *ask(struct weft_peer *peer, uint64_t key)
+{
+	struct weft_rkey *rkey =
+		make_room(peer) ? calloc(1, sizeof(*rkey)) : NULL;
+
+	if (!rkey)
+		return NULL;
+	rkey->key = key;
+	rkey->asked = true;
+	HASH_ADD(hh, peer->rma.rkeys, key, sizeof(key), rkey);
+	if (!rkey->hh.tbl) {
+		free(rkey);
+		return NULL;
+	}
+	weft_frame_send_control(peer,
+				weft_frame(WEFT_FRAME_RKEY_REQ,
+					   peer->ep->domain->host_barrier
+						   ? WEFT_WIRE_BARRIER
+						   : 0,
+					   0, key, 0),
+				NULL, 0);
+	return rkey;
+}
+
+/* Returns whether the key has now been used often enough. */
+static bool count_use(uint32_t *table, uint64_t hash)
+{
+	uint32_t *set = &table[weft_hash(hash) % USE_SETS * USE_WAYS];
+	uint32_t entry = weft_hash(~hash * 3) & ~USE_MASK;
+	size_t via = 0;
+	bool often;
+
+	while (via < USE_WAYS - 1 && set[via] &&
+	       (set[via] & ~USE_MASK) != entry)
+		via++;
+	if ((set[via] & ~USE_MASK) == entry)
+		entry = set[via];
+	often = (entry & USE_MASK) == USES_BEFORE_ASKING;
+	/* The latest goes first, and one that is asked for leaves. */
+	if (often) {
+		memmove(set + via, set + via + 1,
+			(USE_WAYS - 1 - via) * sizeof(*set));
+		set[USE_WAYS - 1] = 0;
+	} else {
+		memmove(set + 1, set, via * sizeof(*set));
+		set[0] = entry + 1;
+	}
+	return often;
+}
+
+static bool is_worth_asking(struct weft_peer *peer, uint64_t key)
+{
+	struct weft_ep *ep = peer->ep;
+
+	if (!weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) &&
+	    !weft_peer_has(peer, WEFT_TRANSPORT_GRANTS))
+		return false;
+	if (!ep->rma.key_uses)
+		ep->rma.key_uses =
+			calloc(USE_SETS, USE_WAYS * sizeof(*ep->rma.key_uses));
+	return ep->rma.key_uses &&
+	       count_use(ep->rma.key_uses,
+			 weft_hash_bytes(&key, sizeof(key), (uintptr_t)peer));
+}
+
+struct weft_rkey *weft_rkey_get_slow(struct weft_peer *peer, uint64_t key,
+				     bool insist)
+{
+	struct weft_rkey *rkey = weft_rkey_find(peer, key);
+
+	if (!rkey && (insist || is_worth_asking(peer, key)))
+		rkey = ask(peer, key);
+	if (rkey)
+		set_last(peer, rkey);
+	return rkey;
+}
+
+static struct weft_peer_file *add_file(struct weft_ep *ep, int fd,
+				       const struct stat *status)
+{
+	struct weft_peer_file *file = calloc(1, sizeof(*file));
+
+	if (!file)
+		return NULL;
+	file->size = (size_t)status->st_size;
+	file->base = weft_shared_map(fd, 0, file->size, NULL);
+	if (!file->base) {
+		free(file);
+		return NULL;
+	}
+	weft_multimap_add(&ep->rma.mappings, &file->keyed, status->st_ino);
+	return file;
+}
+
+static void map_file(struct weft_ep *ep, struct weft_rkey *rkey, int fd)
+{
+	struct weft_peer_file *file;
+	struct weft_keyed *keyed;
+	struct weft_bounds all;
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return;
+	keyed = weft_multimap_first(&ep->rma.mappings, status.st_ino);
+	file = keyed ? weft_container(keyed, struct weft_peer_file, keyed)
+		     : add_file(ep, fd, &status);
+	if (!file)
+		return;
+	file->users++;
+	rkey->mapping = file;
+	all = (struct weft_bounds){.length = file->size};
+	if (weft_bounds_allow(&all, rkey->remote, rkey->bounds.length, 0))
+		rkey->mapped = file->base + rkey->remote;
+}
+
+static void map(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	struct weft_fds fds;
+
+	if (weft_peer_is_self(peer)) {
+		peer->rma.gate = peer->rma.own_gate;
+		rkey->mapped = (char *)(uintptr_t)rkey->remote;
+		return;
+	}
+	if (!weft_peer_take_fds(peer, &fds))
+		return;
+	if (fds.count > 1 && !peer->rma.gate)
+		peer->rma.gate = weft_shared_map(fds.fds[1], 0,
+						 sizeof(*peer->rma.gate), NULL);
+	if (fds.count && peer->rma.gate)
+		map_file(peer->ep, rkey, fds.fds[0]);
+	weft_fds_close(&fds);
+}
+
+static void take(struct weft_peer *peer, struct weft_rkey *rkey,
+		 const struct weft_frame *frame)
+{
+	const struct weft_transport_ops *ops = weft_peer_transport(peer);
+	unsigned int flags = weft_frame_flags(frame->header);
+	struct weft_wire_rkey terms;
+
+	memcpy(&terms, frame->payload, WEFT_RKEY_FIXED);
+	rkey->bounds =
+		(struct weft_bounds){terms.start, terms.length, terms.rights};
+	rkey->remote = terms.address;
+	if (flags & WEFT_WIRE_MAPPED) {
+		map(peer, rkey);
+
+		return;
+	}
+	if (!ops->unpack ||
+	    ops->unpack(peer->conn.handle,
+			(const char *)frame->payload + WEFT_RKEY_FIXED,
+			frame->length - WEFT_RKEY_FIXED, &rkey->native))
+		rkey->native = NULL;
+	rkey->atomics = flags & WEFT_WIRE_ATOMICS;
+	if (rkey->atomics && !rkey->native)
+		rkey->refusal = -FI_EIO;
+}
+
+void weft_rkey_on_answer(struct weft_peer *peer, const struct weft_frame *frame)
+{
+	const struct weft_header *header = frame->header;
+	struct weft_rkey *rkey = weft_rkey_find(peer, header->word[1]);
+	bool granted = weft_frame_type(header) == WEFT_FRAME_RKEY;
+	struct weft_op *first = TAILQ_FIRST(&peer->pending);
+
+	if (!rkey || !rkey->asked ||
+	    (granted && (frame->length < WEFT_RKEY_FIXED ||
+			 frame->length > sizeof(struct weft_wire_rkey)))) {
+		weft_peer_reject(peer, "a key that was not asked for");
+		return;
+	}
+	rkey->asked = false;
+	if (granted) {
+		take(peer, rkey, frame);
+		set_last(peer, rkey);
+	} else if (weft_frame_flags(header) & WEFT_WIRE_UNKNOWN) {
+		/* The operation that waits will get the target's verdict. */
+		if (first && weft_op_is_rma(first) &&
+		    first->rma.key == rkey->key)
+			first->rma.frames_only = true;
+		/* RELEASED would be taken for an older grant, still in use. */
+		unlist(peer, rkey);
+		free_rkey(peer->ep, rkey);
+	} else {
+		rkey->refusal = weft_wire_status(header->word[2]);
+		rkey->frames_only = !rkey->refusal;
+		set_last(peer, rkey);
+	}
+	weft_queue_resume(peer);
+}
+
+void weft_rkey_on_revoke(struct weft_peer *peer, const struct weft_frame *frame)
+{
+	struct weft_rkey *rkey = weft_rkey_find(peer, frame->header->word[1]);
+
+	/* If we gave it up meanwhile, that was our answer. */
+	if (rkey && !rkey->asked)
+		give_up(peer, rkey);
+	if (weft_frame_flags(frame->header) & WEFT_WIRE_MAPPED)
+		peer->rma.revocations++;
+}
+
+void weft_rkey_abandon(struct weft_peer *peer)
+{
+	while (peer->rma.rkeys)
+		give_up(peer, peer->rma.rkeys);
+	if (peer->rma.gate && peer->rma.gate != peer->rma.own_gate)
+		weft_shared_unmap(peer->rma.gate, sizeof(*peer->rma.gate));
+	peer->rma.gate = NULL;
+	peer->rma.revocations = 0;
+}
+
+void weft_rkey_clear(struct weft_ep *ep)
+{
+	struct weft_rkey *rkey = LIST_FIRST(&ep->rma.retained_rkeys);
+
+	for (struct weft_rkey *next; rkey; rkey = next) {
+		next = LIST_NEXT(rkey, retained_link);
+		free_rkey(ep, rkey);
+	}
+	LIST_INIT(&ep->rma.retained_rkeys);
+}

@@ -1,0 +1,117 @@
+/*
+ * The initiator's keys to a peer's regions.  A key in repeated use is asked
+ * for. The answer lets us use the transport's one-sided calls, or maps the
+ * memory, or says that frames must go on doing the work.  See use.h for the
+ * other side.
+ */
+#ifndef WEFT_RMA_RKEY_CACHE_H
+#define WEFT_RMA_RKEY_CACHE_H
+
+#include "ep/ep.h"
+
+enum {
+	WEFT_RKEYS_MAX = 16384
+}; /* for one peer */
+
+struct weft_rkey {
+	uint64_t key;
+	bool asked; /* and not answered yet */
+
+	/* The answer: a mapping, the transport's key, or neither. */
+	struct weft_bounds bounds;
+	char *mapped; /* the region's first byte, or NULL */
+	struct weft_peer_file
+		*mapping;	 /* holds it, unless the region is ours */
+	struct weft_key *native; /* or NULL */
+	uint64_t remote; /* the first byte's address at the peer, or in its file
+			  */
+	bool frames_only; /* it was neither */
+	bool atomics;	  /* the transport must do those that it can */
+	int refusal;	  /* negative if those cannot be done at all */
+
+	bool revoked;	 /* out of the cache, and released by its last user */
+	bool pointed_at; /* the application has a pointer into `mapped` */
+	size_t users;	 /* native operations under way */
+	LIST_ENTRY(weft_rkey) retained_link;
+	UT_hash_handle hh;
+};
+
+static inline uint64_t weft_rkey_address(const struct weft_rkey *rkey,
+					 uint64_t address)
+{
+	return rkey->remote + (address - rkey->bounds.start);
+}
+
+/* The gate is the channel's.  Returns false if accesses must go by frame. */
+WEFT_INLINE bool weft_gate_pass(struct weft_gate *gate,
+				const struct weft_peer *peer, uint64_t key)
+{
+	atomic_store_explicit(&gate->inside, key, memory_order_relaxed);
+	weft_barrier_light();
+	if (likely(atomic_load_explicit(&gate->revocations,
+					memory_order_acquire) ==
+		   peer->rma.revocations))
+		return true;
+	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
+			      memory_order_relaxed);
+	return false;
+}
+
+/* Returns the mapped bytes, or NULL if the access must go by frame. */
+WEFT_INLINE char *weft_gate_enter(struct weft_peer *peer,
+				  const struct weft_rkey *rkey,
+				  uint64_t address, size_t length,
+				  uint64_t rights)
+{
+	if (unlikely(!weft_bounds_allow(&rkey->bounds, address, length,
+					rights) ||
+		     !weft_gate_pass(peer->rma.gate, peer, rkey->key)))
+		return NULL;
+	return rkey->mapped + (address - rkey->bounds.start);
+}
+
+WEFT_INLINE void weft_gate_leave(struct weft_gate *gate)
+{
+	/* Release: pairs with the acquire in weft_gate_is_inside. */
+	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
+			      memory_order_release);
+}
+
+struct weft_rkey *weft_rkey_find(struct weft_peer *peer, uint64_t key);
+struct weft_rkey *weft_rkey_get_slow(struct weft_peer *peer, uint64_t key,
+				     bool insist);
+
+/* Counts a use of the key, and asks for it if that is worthwhile or `insist`.
+ * NULL if it has not been asked for. */
+WEFT_INLINE struct weft_rkey *weft_rkey_get(struct weft_peer *peer,
+					    uint64_t key, bool insist)
+{
+	struct weft_rkey *rkey = peer->rma.last_rkey;
+
+	return rkey && rkey->key == key ? rkey
+					: weft_rkey_get_slow(peer, key, insist);
+}
+
+/* For assertions: whether peer->rma.fast agrees with the cache. */
+bool weft_rkey_fast_is_valid(struct weft_peer *peer);
+
+/* An operation is through with it. */
+void weft_rkey_drop(struct weft_peer *peer, struct weft_rkey *rkey);
+/* GRANT or DENY. */
+void weft_rkey_on_answer(struct weft_peer *peer,
+			 const struct weft_frame *frame);
+void weft_rkey_on_revoke(struct weft_peer *peer,
+			 const struct weft_frame *frame);
+void weft_rkey_abandon(struct weft_peer *peer);
+/* Unmaps what the application was given pointers to. */
+void weft_rkey_clear(struct weft_ep *ep);
+
+/* Whether the peer is this very endpoint, on a route that maps memory. */
+static inline bool weft_peer_is_self(const struct weft_peer *peer)
+{
+	return !peer->sock && weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) &&
+	       !weft_peer_transport(peer)->dial &&
+	       peer->state == WEFT_PEER_CONNECTED;
+}
+
+#endif

@@ -1,0 +1,236 @@
+#include "rma/rkey_holder.h"
+
+#include "base/fork.h"
+#include "ep/frame.h"
+#include "ep/native.h"
+#include "ep/peer_cm.h"
+#include "rma/rkey_cache.h"
+
+void weft_rkey_holder_unlink(struct weft_rkey_holder *holder)
+{
+	if (holder->mr_ref)
+		LIST_REMOVE(holder, ref_link);
+	holder->mr_ref = NULL;
+}
+
+static void forget(struct weft_keyed *keyed, void *unused)
+{
+	struct weft_rkey_holder *holder =
+		weft_container(keyed, struct weft_rkey_holder, peer_link);
+
+	weft_rkey_holder_unlink(holder);
+	weft_multimap_remove(&holder->peer->rma.rkey_holders, keyed);
+	free(holder);
+}
+
+/* Sends the heap's descriptor, and the first time that of a new gate. */
+static bool send_mapping(struct weft_peer *peer, int heap_fd)
+{
+	struct weft_gate *gate = NULL;
+	int fds[2] = {heap_fd, -1};
+	bool sent = false;
+
+	if (!peer->rma.own_gate) {
+		fds[1] = weft_shared_create(sizeof(*gate));
+		gate = fds[1] < 0 ? NULL
+				  : weft_shared_map(fds[1], 0, sizeof(*gate),
+						    NULL);
+	}
+	if (gate)
+		gate->inside = WEFT_GATE_EMPTY;
+	if (gate || peer->rma.own_gate)
+		sent = weft_peer_is_self(peer) ||
+		       !weft_peer_send_fds(peer, fds, gate ? 2 : 1);
+	if (gate && sent)
+		peer->rma.own_gate = gate;
+	else if (gate)
+		weft_shared_unmap(gate, sizeof(*gate));
+	if (fds[1] >= 0)
+		weft_fd_close(fds[1]);
+	return sent;
+}
+
+static bool share_mapping(struct weft_peer *peer, const struct weft_mr *mr,
+			  struct weft_wire_rkey *terms)
+{
+	uint64_t offset;
+	bool sent;
+	int fd;
+
+	if (!weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) ||
+	    weft_peer_offers_native_atomics(peer))
+		return false;
+	fd = weft_heap_share(&peer->ep->domain->heap,
+			     weft_buffer_base(&mr->memory), mr->bounds.length,
+			     &offset);
+	if (fd < 0)
+		return false;
+	sent = send_mapping(peer, fd);
+	weft_fd_close(fd);
+	if (sent && !weft_peer_is_self(peer))
+		terms->address = offset;
+	return sent;
+}
+
+/* The region's registration with the peer's transport, if it can have one. */
+static const struct weft_registration *
+need_registration(struct weft_peer *peer, struct weft_mr_ref *ref)
+{
+	const struct weft_route *route = peer->conn.route;
+	struct weft_registration **held = &ref->registrations[route->index];
+	bool atomics = weft_peer_offers_native_atomics(peer);
+	unsigned int access = 0;
+
+	if (!route->ops.expose ||
+	    !(weft_peer_has(peer, WEFT_TRANSPORT_GRANTS) || atomics))
+		return NULL;
+	if (ref->bounds.rights & FI_REMOTE_READ)
+		access |= WEFT_ACCESS_READ;
+	if (ref->bounds.rights & FI_REMOTE_WRITE)
+		access |=
+			WEFT_ACCESS_WRITE | (atomics ? WEFT_ACCESS_ATOMIC : 0);
+	if (!*held && access)
+		*held = weft_registration_get(ref->mr, route, access);
+	return *held && (*held)->memory ? *held : NULL;
+}
+
+/* Whether the transport does this region's atomics, given that it could. */
+static bool choose_mechanism(const struct weft_peer *peer, struct weft_mr *mr,
+			     bool could)
+{
+	int mechanism = WEFT_MECHANISM_UNDECIDED;
+
+	could = could && mr->bounds.rights & FI_REMOTE_WRITE;
+	if (!weft_peer_offers_native_atomics(peer))
+		return false;
+	if (weft_peer_has(peer, WEFT_TRANSPORT_COHERENT_ATOMICS))
+		return could;
+	if (atomic_compare_exchange_strong(&mr->mechanism, &mechanism,
+					   could ? WEFT_MECHANISM_TRANSPORT
+						 : WEFT_MECHANISM_CPU))
+		return could;
+	return mechanism == WEFT_MECHANISM_TRANSPORT;
+}
+
+static void answer(struct weft_rkey_holder *holder)
+{
+	struct weft_peer *peer = holder->peer;
+	struct weft_mr *mr = holder->mr_ref->mr;
+	bool allowed = holder->mr_ref->direct_base &&
+		       holder->mr_ref->bounds.rights,
+	     atomics;
+	const struct weft_registration *registration = NULL;
+	struct weft_wire_rkey terms = {mr->bounds.start,
+				       mr->bounds.length,
+				       holder->mr_ref->bounds.rights,
+				       (uintptr_t)weft_buffer_base(&mr->memory),
+				       {0}};
+
+	holder->mapped = allowed && share_mapping(peer, mr, &terms);
+	if (allowed && !holder->mapped)
+		registration = need_registration(peer, holder->mr_ref);
+	holder->native = registration;
+	atomics = choose_mechanism(peer, mr, registration);
+	if (!holder->mapped && !registration) {
+		weft_frame_send_control(peer,
+					weft_frame(WEFT_FRAME_RKEY_DENY, 0, 0,
+						   mr->key,
+						   atomics ? FI_EOPNOTSUPP : 0),
+					NULL, 0);
+		return;
+	}
+	if (registration)
+		memcpy(terms.key, registration->key.data,
+		       registration->key.length);
+	weft_frame_send_control(
+		peer,
+		weft_frame(WEFT_FRAME_RKEY,
+			   (holder->mapped ? WEFT_WIRE_MAPPED : 0) |
+				   (atomics ? WEFT_WIRE_ATOMICS : 0),
+			   0, mr->key, 0),
+		&terms,
+		WEFT_RKEY_FIXED +
+			(registration ? registration->key.length : 0));
+}
+
+void weft_rkey_on_request(struct weft_peer *peer,
+			  const struct weft_frame *frame)
+{
+	uint64_t key = frame->header->word[1];
+	int ret = weft_mr_ref_find(peer->ep, key);
+	struct weft_rkey_holder *holder;
+
+	if (ret == -FI_ENOKEY) {
+		weft_frame_send_control(peer,
+					weft_frame(WEFT_FRAME_RKEY_DENY,
+						   WEFT_WIRE_UNKNOWN, 0, key,
+						   0),
+					NULL, 0);
+		return;
+	}
+	/* Revoked keys count here until their last operation ends. */
+	if (peer->rma.rkey_holders.count > (size_t)4 * WEFT_RKEYS_MAX) {
+		weft_peer_reject(peer, "requests for too many keys");
+		return;
+	}
+	holder = ret ? NULL : calloc(1, sizeof(*holder));
+	if (!holder) {
+		weft_peer_out_of_memory(peer);
+		return;
+	}
+	holder->peer = peer;
+	holder->mr_ref = peer->ep->rma.last_mr_ref;
+	holder->barrier = weft_frame_flags(frame->header) & WEFT_WIRE_BARRIER;
+	LIST_INSERT_HEAD(&holder->mr_ref->holders, holder, ref_link);
+	weft_multimap_add(&peer->rma.rkey_holders, &holder->peer_link, key);
+	answer(holder);
+}
+
+void weft_rkey_on_release(struct weft_peer *peer,
+			  const struct weft_frame *frame)
+{
+	struct weft_keyed *oldest = weft_multimap_first(&peer->rma.rkey_holders,
+							frame->header->word[1]);
+
+	if (oldest)
+		forget(oldest, NULL);
+}
+
+/* Shuts a lost peer's gate for good.  Returns the region that the peer, alive
+ * and unaware, is in the middle of accessing, or NULL. */
+static struct weft_mr *shut_gate(struct weft_peer *peer)
+{
+	struct weft_gate *gate = peer->rma.own_gate;
+	struct weft_keyed *keyed;
+
+	atomic_store(&gate->revocations, UINT64_MAX);
+	if (weft_peer_has_hung_up(peer))
+		return NULL;
+	/* Without the barrier, time drains the peer's store buffer. */
+	if (!peer->ep->domain->host_barrier ||
+	    !weft_barrier_heavy(WEFT_BARRIER_HOST))
+		weft_nap(WEFT_MS);
+	keyed = weft_multimap_first(&peer->rma.rkey_holders,
+				    atomic_load(&gate->inside));
+	for (; keyed; keyed = weft_multimap_next(keyed)) {
+		const struct weft_rkey_holder *holder = weft_container(
+			keyed, struct weft_rkey_holder, peer_link);
+
+		if (holder->mr_ref && holder->mapped)
+			return holder->mr_ref->mr;
+	}
+	return NULL;
+}
+
+void weft_rkey_holder_abandon(struct weft_peer *peer)
+{
+	struct weft_gate *gate = peer->rma.own_gate;
+	struct weft_mr *mr = gate ? shut_gate(peer) : NULL;
+
+	if (mr)
+		weft_mr_add_straggler(mr, gate);
+	else if (gate)
+		weft_shared_unmap(gate, sizeof(*gate));
+	peer->rma.own_gate = NULL;
+	weft_multimap_visit(&peer->rma.rkey_holders, forget, NULL);
+}

@@ -1,0 +1,286 @@
+/*
+ * Choosing how a one-sided operation travels: through mapped memory, by the
+ * transport's own call, in a frame or as a transfer.  Frames and the other ways
+ * keep no order between them, so one waits for the other to drain.
+ */
+#include "ep/frame.h"
+#include "ep/native.h"
+#include "ep/reply.h"
+#include "memory/arithmetic.h"
+#include "rma/native_atomic.h"
+#include "rma/rma.h"
+#include "rma/target.h"
+#include "rndv/rndv.h"
+
+static enum weft_rma_stat stat_of(const struct weft_op *op)
+{
+	return (enum weft_rma_stat)(op->kind - WEFT_OP_WRITE);
+}
+
+static size_t length_of(const struct weft_op *op)
+{
+	return op->kind == WEFT_OP_ATOMIC ? op->rma.event.length
+					  : op->buffer.length;
+}
+
+static uint64_t rights_of(const struct weft_op *op)
+{
+	if (op->kind == WEFT_OP_ATOMIC)
+		return weft_atomic_rights(op->rma.operation,
+					  op->flags & FI_READ);
+	return op->kind == WEFT_OP_READ ? FI_REMOTE_READ : FI_REMOTE_WRITE;
+}
+
+static struct weft_header header_of(const struct weft_op *op,
+				    enum weft_frame_type type, uint32_t id)
+{
+	unsigned int aux = type == WEFT_FRAME_ATOMIC
+				   ? op->rma.datatype | op->rma.operation << 8
+				   : 0;
+
+	return weft_frame(type, op->rma.wire_flags | aux << 8, id, op->rma.key,
+			  op->rma.address);
+}
+
+static const struct weft_wire_event *event_of(const struct weft_op *op)
+{
+	return op->rma.wire_flags & WEFT_WIRE_DATA ? &op->rma.event : NULL;
+}
+
+static int send_layout(struct weft_op *op)
+{
+	size_t size;
+	const char *encoding = weft_layout_encoding(op->rma.layout, &size);
+
+	while (op->rma.layout_sent < size) {
+		size_t length =
+			weft_min(size - op->rma.layout_sent, WEFT_FRAME_MIN);
+
+		if (weft_frame_send(op->peer,
+				    weft_frame(WEFT_FRAME_LAYOUT, 0, 0, size,
+					       op->rma.layout_count),
+				    encoding + op->rma.layout_sent, length))
+			return WEFT_RETRY;
+		op->rma.layout_sent += length;
+	}
+	return WEFT_DONE;
+}
+
+static int start_rndv(struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+	int ret = op->rma.layout ? send_layout(op) : WEFT_DONE;
+
+	if (!ret && op->kind == WEFT_OP_WRITE) {
+		ret = weft_rndv_send_rts(
+			op, header_of(op, WEFT_FRAME_WRITE_RTS, weft_op_id(op)),
+			event_of(op));
+	} else if (!ret) {
+		uint64_t range[WEFT_RANGE_FIXED / 8] = {op->buffer.length};
+
+		ret = weft_frame_send(
+			peer,
+			header_of(op, WEFT_FRAME_READ_REQ, weft_op_id(op)),
+			range, sizeof(range));
+		op->rndv.role = ret ? WEFT_ROLE_NONE : WEFT_ROLE_READER;
+	}
+	if (!ret)
+		weft_queue_begin(op, WEFT_VIA_FRAMES, &peer->inflight);
+	return ret;
+}
+
+static int send_request(struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+	size_t length = length_of(op);
+	struct weft_payload load = {.event = event_of(op),
+				    .buffer = &op->buffer,
+				    .least = length,
+				    .length = length};
+
+	if (op->kind == WEFT_OP_WRITE)
+		return weft_frame_send_buffer(
+			peer, header_of(op, WEFT_FRAME_WRITE, 0), &load);
+	if (op->kind == WEFT_OP_READ)
+		return weft_frame_send(
+			peer, header_of(op, WEFT_FRAME_READ, (uint32_t)length),
+			NULL, 0);
+	if (op->rma.operation == FI_ATOMIC_READ)
+		length = 0;
+	return weft_frame_send(
+		peer, header_of(op, WEFT_FRAME_ATOMIC, op->rma.count), op->copy,
+		weft_op_compares(op->rma.operation) ? 2 * length : length);
+}
+
+static int send_by_frame(struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+	size_t length = length_of(op);
+	int ret;
+
+	if (unlikely(peer->started[WEFT_VIA_NATIVE]))
+		return WEFT_WAIT;
+	if (unlikely(op->rma.layout ||
+		     length + (op->rma.wire_flags & WEFT_WIRE_DATA
+				       ? sizeof(op->rma.event)
+				       : 0) >
+			     weft_min(peer->conn.max_frame, WEFT_EAGER_MAX)))
+		return start_rndv(op);
+	if (unlikely(!weft_reply_has_room(peer, length)))
+		return WEFT_WAIT;
+	ret = send_request(op);
+	if (unlikely(ret == WEFT_RETRY))
+		return ret;
+	if (unlikely(ret)) {
+		weft_op_finish(op, ret);
+		return WEFT_DONE;
+	}
+	if (likely(!(op->rma.wire_flags & WEFT_WIRE_OF_ATOMIC)))
+		weft_stats_count(&peer->conn.stats.emulated[stat_of(op)],
+				 length);
+	weft_reply_await(op, WEFT_VIA_FRAMES);
+	return WEFT_DONE;
+}
+
+static int start_by_frame(struct weft_op *op)
+{
+	struct weft_quota *quota = &op->peer->conn.quotas[WEFT_QUOTA_CQ_DATA];
+	int ret;
+
+	if (likely(!(op->rma.wire_flags & WEFT_WIRE_DATA)))
+		return send_by_frame(op);
+	if (!weft_quota_covers(quota))
+		return WEFT_WAIT;
+	ret = send_by_frame(op);
+	/* One that failed before it was sent is back in the pool, with no way.
+	 */
+	quota->used += !ret && op->via;
+	return ret;
+}
+
+static int access_mapped(struct weft_op *op, char *place)
+{
+	size_t length = length_of(op);
+	char *result = op->peer->ep->bounce;
+
+	if (op->kind == WEFT_OP_WRITE)
+		return weft_buffer_read(&op->buffer, 0, place, length);
+	if (op->kind == WEFT_OP_READ)
+		return weft_buffer_write(&op->buffer, 0, place, length);
+	weft_apply(place, &(struct weft_update){.type = op->rma.datatype,
+						.op = op->rma.operation,
+						.count = op->rma.count,
+						.operand = op->copy,
+						.compare = op->copy + length,
+						.result = result});
+	return weft_buffer_write(&op->buffer, 0, result,
+				 op->flags & FI_READ ? length : 0);
+}
+
+static int start_mapped(struct weft_op *op, const struct weft_rkey *rkey)
+{
+	struct weft_peer *peer = op->peer;
+	char *place = weft_gate_enter(peer, rkey, op->rma.address,
+				      length_of(op), rights_of(op));
+	int ret;
+
+	if (!place)
+		return start_by_frame(op);
+	ret = access_mapped(op, place);
+	weft_gate_leave(peer->rma.gate);
+	weft_stats_count(&peer->conn.stats.native[stat_of(op)], length_of(op));
+	weft_op_finish(op, ret);
+	return WEFT_DONE;
+}
+
+static int start_native(struct weft_op *op, struct weft_rkey *rkey)
+{
+	struct weft_rma rma = {.local = weft_buffer_base(&op->buffer),
+			       .length = op->buffer.length,
+			       .remote =
+				       weft_rkey_address(rkey, op->rma.address),
+			       .key = rkey->native,
+			       .op = op};
+
+	if (op->kind == WEFT_OP_ATOMIC)
+		return weft_native_atomic_start(op, rkey);
+	op->rma.rkey = rkey;
+	rkey->users++;
+	if (weft_native_move(&rma, op->kind == WEFT_OP_WRITE) != WEFT_RETRY)
+		return WEFT_DONE;
+	op->rma.rkey = NULL;
+	rkey->users--;
+	return WEFT_RETRY;
+}
+
+/* One that the transport has failed starts again, by frame. */
+void weft_rma_native_done(struct weft_op *op, int status)
+{
+	if (!status) {
+		weft_stats_count(&op->peer->conn.stats.native[stat_of(op)],
+				 op->buffer.length);
+		weft_op_finish(op, 0);
+	} else if (op->cancelled_at) {
+		weft_op_finish(op, -FI_ECANCELED);
+	} else {
+		weft_rkey_drop(op->peer, op->rma.rkey);
+		op->rma.rkey = NULL;
+		op->rma.frames_only = true;
+		weft_queue_restart(op);
+	}
+}
+
+/* What an rkey does not cover goes by frame, to get the target's verdict. */
+static bool is_covered(const struct weft_op *op, const struct weft_rkey *rkey,
+		       bool native_atomic)
+{
+	size_t length = length_of(op);
+	uint64_t place = weft_rkey_address(rkey, op->rma.address);
+
+	if (!weft_bounds_allow(&rkey->bounds, op->rma.address, length,
+			       rights_of(op)))
+		return false;
+	if (op->kind != WEFT_OP_ATOMIC)
+		return rkey->mapped ||
+		       (weft_buffer_is_plain(&op->buffer) &&
+			weft_peer_has(op->peer, WEFT_TRANSPORT_GRANTS));
+	/* A mapping keeps the alignment of the place in its file. */
+	return (rkey->mapped || (native_atomic && rkey->atomics)) &&
+	       weft_apply_is_lock_free((void *)(uintptr_t)place,
+				       length / op->rma.count);
+}
+
+int weft_rma_start(struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+	struct weft_rkey *rkey;
+	bool native_atomic;
+
+	if (unlikely(op->parent) && !(op->rma.wire_flags & WEFT_WIRE_PART)) {
+		if (op->parent->parts > 1)
+			return WEFT_WAIT;
+		if (op->parent->status) {
+			weft_op_finish(op, op->parent->status);
+			return WEFT_DONE;
+		}
+	}
+	if (unlikely(op->rma.frames_only || op->rma.layout || !length_of(op) ||
+		     op->rma.wire_flags & WEFT_WIRE_DATA))
+		return start_by_frame(op);
+	native_atomic = op->kind == WEFT_OP_ATOMIC &&
+			peer->conn.native_atomics &&
+			weft_native_takes_atomic(op);
+	rkey = weft_rkey_get(peer, op->rma.key, native_atomic);
+	if (unlikely(rkey ? rkey->asked : native_atomic))
+		return rkey ? WEFT_WAIT : WEFT_RETRY;
+	if (unlikely(native_atomic && rkey->refusal)) {
+		weft_op_finish(op, rkey->refusal);
+		return WEFT_DONE;
+	}
+	if (!rkey || !(rkey->mapped || rkey->native) ||
+	    !is_covered(op, rkey, native_atomic))
+		return start_by_frame(op);
+	if (peer->started[WEFT_VIA_FRAMES])
+		return WEFT_WAIT;
+	return rkey->mapped ? start_mapped(op, rkey) : start_native(op, rkey);
+}

@@ -1,0 +1,401 @@
+#include "rma/target.h"
+
+#include "base/log.h"
+#include "ep/completion.h"
+#include "ep/reply.h"
+#include "memory/arithmetic.h"
+#include "rma/mr_ref.h"
+#include "rndv/rndv.h"
+
+/* A request that has passed its checks. */
+struct access {
+	struct weft_mr *mr;
+	size_t offset;
+};
+
+WEFT_INLINE int check(struct weft_ep *ep, uint64_t key, uint64_t address,
+		      uint64_t length, uint64_t rights, struct access *access)
+{
+	int ret = weft_mr_ref_find(ep, key);
+
+	if (unlikely(ret))
+		return ret;
+	access->mr = ep->rma.last_mr_ref->mr;
+	access->offset = address - access->mr->bounds.start;
+	return likely(weft_bounds_allow(&ep->rma.last_mr_ref->bounds, address,
+					length, rights))
+		       ? 0
+		       : -FI_EACCES;
+}
+
+/* A region may start at address 0. */
+WEFT_INLINE char *place_of(const struct access *access)
+{
+	return (char *)((uintptr_t)weft_buffer_base(&access->mr->memory) +
+			access->offset);
+}
+
+/* For a region that is not plain. */
+static int copy_slice(const struct access *access, void *bytes, size_t length,
+		      bool write)
+{
+	struct weft_buffer slice;
+	int ret, finished;
+
+	weft_buffer_slice(&access->mr->memory, access->offset, length, &slice);
+	ret = write ? weft_buffer_write(&slice, 0, bytes, length)
+		    : weft_buffer_read(&slice, 0, bytes, length);
+	finished = weft_buffer_finish(&slice);
+	return ret ? ret : finished;
+}
+
+/* Tells the target's application.  `kind` is FI_RMA or FI_ATOMIC with the
+ * direction that the endpoint counts. */
+WEFT_INLINE void announce(struct weft_peer *peer, struct weft_mr *mr,
+			  unsigned int flags, uint64_t kind, bool modified,
+			  const struct weft_wire_event *event)
+{
+	struct weft_ep *ep = peer->ep;
+
+	if (event && unlikely(flags & WEFT_WIRE_DATA))
+		weft_complete_rx(
+			ep, &(struct weft_rx_completion){
+				    .cq = {.flags = kind | FI_REMOTE_CQ_DATA,
+					   .len = event->length,
+					   .data = event->data},
+				    .source = peer});
+	if (!(flags & WEFT_WIRE_REPEAT))
+		weft_counter_tick(
+			modified ? mr->write_counter : mr->read_counter, 0);
+	if (!(flags & WEFT_WIRE_PART))
+		weft_counter_tick(
+			ep->rx.base.counters[kind & FI_REMOTE_WRITE
+						     ? WEFT_CNTR_WRITE
+						     : WEFT_CNTR_READ],
+			0);
+}
+
+/* Takes the event, if any, off the front of the payload. */
+WEFT_INLINE bool take_event(struct weft_peer *peer, struct weft_frame *frame,
+			    struct weft_wire_event *event)
+{
+	if (likely(!(weft_frame_flags(frame->header) & WEFT_WIRE_DATA)))
+		return true;
+	if (frame->length < sizeof(*event)) {
+		weft_peer_reject(peer, "a request without its CQ data");
+		return false;
+	}
+	memcpy(event, frame->payload, sizeof(*event));
+	frame->payload = (const char *)frame->payload + sizeof(*event);
+	frame->length -= sizeof(*event);
+	return weft_quota_take(peer, WEFT_QUOTA_CQ_DATA);
+}
+
+void weft_target_on_write(struct weft_peer *peer,
+			  const struct weft_frame *whole)
+{
+	const struct weft_header *header = whole->header;
+	unsigned int flags = weft_frame_flags(header);
+	struct weft_wire_event event = {0};
+	struct weft_frame frame = *whole;
+	struct access access;
+	int ret;
+
+	if (!take_event(peer, &frame, &event))
+		return;
+	ret = check(peer->ep, header->word[1], header->word[2], frame.length,
+		    flags & WEFT_WIRE_OF_ATOMIC && !frame.length
+			    ? 0
+			    : FI_REMOTE_WRITE,
+		    &access);
+	if (!ret && likely(weft_buffer_is_plain(&access.mr->memory)))
+		weft_copy(place_of(&access), frame.payload, frame.length);
+	else if (!ret)
+		ret = copy_slice(&access, (void *)frame.payload, frame.length,
+				 true);
+	if (!ret)
+		announce(peer, access.mr, flags,
+			 (flags & WEFT_WIRE_OF_ATOMIC ? FI_ATOMIC : FI_RMA) |
+				 (flags & WEFT_WIRE_FETCH ? FI_REMOTE_READ
+							  : FI_REMOTE_WRITE),
+			 true, &event);
+	weft_reply(peer, ret, NULL, 0);
+}
+
+void weft_target_on_read(struct weft_peer *peer, const struct weft_frame *frame)
+{
+	const struct weft_header *header = frame->header;
+	size_t length = weft_frame_id(header);
+	char *bytes = peer->ep->bounce;
+	struct access access;
+	int ret;
+
+	if (length > weft_min(peer->conn.max_frame, WEFT_EAGER_MAX)) {
+		weft_peer_reject(peer, "a read too long for a reply");
+		return;
+	}
+	ret = check(peer->ep, header->word[1], header->word[2], length,
+		    FI_REMOTE_READ, &access);
+	if (!ret && likely(weft_buffer_is_plain(&access.mr->memory)))
+		bytes = place_of(&access);
+	else if (!ret)
+		ret = copy_slice(&access, bytes, length, false);
+	weft_reply(peer, ret, bytes, length);
+	if (!ret)
+		announce(peer, access.mr, weft_frame_flags(header),
+			 FI_RMA | FI_REMOTE_READ, false, NULL);
+}
+
+/* The CPU cannot touch the memory, so a lock makes the change atomic. */
+static int apply_to_device(struct weft_domain *domain,
+			   const struct access *access,
+			   const struct weft_update *update, size_t length)
+{
+	_Alignas(WEFT_ELEMENT_MAX) char values[WEFT_ATOMIC_BYTES];
+	int ret;
+
+	pthread_mutex_lock(&domain->device_atomics);
+	ret = copy_slice(access, values, length, false);
+	if (!ret)
+		weft_apply(values, update);
+	if (!ret && update->op != FI_ATOMIC_READ)
+		ret = copy_slice(access, values, length, true);
+	pthread_mutex_unlock(&domain->device_atomics);
+	return ret;
+}
+
+/* A region from address 0 spans every kind of memory. */
+static bool is_on_host(const struct access *access, size_t length)
+{
+	struct weft_buffer slice;
+
+	weft_buffer_slice(&access->mr->memory, access->offset, length, &slice);
+	weft_buffer_finish(&slice);
+	return weft_buffer_is_plain(&slice);
+}
+
+static int apply(struct weft_domain *domain, const struct access *access,
+		 const struct weft_update *update, size_t length)
+{
+	char *target = place_of(access);
+
+	if (unlikely((uintptr_t)target &
+		     (weft_type_alignment(update->type) - 1)))
+		return -FI_EINVAL;
+	if (unlikely(!weft_buffer_is_plain(&access->mr->memory)) &&
+	    !is_on_host(access, length))
+		return apply_to_device(domain, access, update, length);
+	if (length != 8 ||
+	    (update->type != FI_UINT64 && update->type != FI_INT64) ||
+	    !weft_apply_word(target, update->op, update->operand,
+			     update->compare, update->result))
+		weft_apply(target, update);
+	return 0;
+}
+
+void weft_target_on_atomic(struct weft_peer *peer,
+			   const struct weft_frame *whole)
+{
+	const struct weft_header *header = whole->header;
+	unsigned int flags = weft_frame_flags(header);
+	unsigned int type = weft_frame_aux(header) & 0xff;
+	unsigned int operation = weft_frame_aux(header) >> 8;
+	size_t size = weft_pairing_size(type, operation);
+	size_t length = size * weft_frame_id(header);
+	bool fetch = flags & WEFT_WIRE_FETCH;
+	size_t operands = operation == FI_ATOMIC_READ	? 0
+			  : weft_op_compares(operation) ? 2
+							: 1;
+	struct weft_wire_event event = {0};
+	struct weft_frame frame = *whole;
+	struct access access;
+	int ret;
+
+	if (!take_event(peer, &frame, &event))
+		return;
+	if (!size || length > WEFT_ATOMIC_BYTES ||
+	    frame.length != operands * length || (!operands && !fetch)) {
+		weft_peer_reject(peer, "a malformed atomic");
+		return;
+	}
+	ret = check(peer->ep, header->word[1], header->word[2], length,
+		    weft_atomic_rights(operation, fetch), &access);
+	if (!ret)
+		ret = apply(
+			peer->ep->domain, &access,
+			&(struct weft_update){
+				.type = type,
+				.op = operation,
+				.count = weft_frame_id(header),
+				.operand = operands ? frame.payload : NULL,
+				.compare =
+					operands == 2
+						? (const char *)frame.payload +
+							  length
+						: NULL,
+				.result = fetch ? peer->ep->bounce : NULL},
+			length);
+	if (!ret)
+		announce(peer, access.mr, flags,
+			 FI_ATOMIC | (fetch ? FI_REMOTE_READ : FI_REMOTE_WRITE),
+			 operands, &event);
+	weft_reply(peer, ret, peer->ep->bounce, fetch ? length : 0);
+}
+
+void weft_target_forget_layout(struct weft_peer *peer)
+{
+	free(peer->rma.layout);
+	peer->rma.layout = NULL;
+	peer->rma.layout_received = 0;
+}
+
+void weft_target_on_layout(struct weft_peer *peer,
+			   const struct weft_frame *frame)
+{
+	uint64_t size = frame->header->word[1];
+
+	if (!size) {
+		weft_target_forget_layout(peer);
+		return;
+	}
+	if (size > WEFT_ENCODING_MAX ||
+	    (peer->rma.layout && size != peer->rma.layout_size) ||
+	    frame->length > size - peer->rma.layout_received) {
+		weft_peer_reject(peer, "a malformed layout");
+		return;
+	}
+	if (!peer->rma.layout)
+		peer->rma.layout = malloc(size);
+	if (!peer->rma.layout) {
+		weft_peer_out_of_memory(peer);
+		return;
+	}
+	peer->rma.layout_size = size;
+	peer->rma.layout_count = frame->header->word[2];
+	weft_copy(peer->rma.layout + peer->rma.layout_received, frame->payload,
+		  frame->length);
+	peer->rma.layout_received += frame->length;
+}
+
+/* Points the operation's buffer at the layout that came before the request. */
+static int open_layout(struct weft_op *op, uint64_t length, uint64_t rights)
+{
+	struct weft_peer *peer = op->peer;
+	struct weft_layout *layout = NULL;
+	char why[WEFT_REASON_SIZE];
+	struct access access;
+	uint64_t span;
+	size_t bytes;
+	int64_t low;
+	int ret = weft_layout_decode(peer->rma.layout,
+				     peer->rma.layout_received, &layout, why);
+
+	if (ret)
+		weft_warn("refused a peer's layout: %s", why);
+	if (!ret)
+		ret = weft_layout_span(layout, peer->rma.layout_count, &low,
+				       &span, &bytes);
+	if (!ret && bytes != length)
+		ret = -FI_EINVAL;
+	if (!ret)
+		ret = check(peer->ep, op->rma.key,
+			    op->rma.address + (uint64_t)low, span, rights,
+			    &access);
+	if (!ret) {
+		access.offset -= (uint64_t)low;
+		ret = weft_buffer_set_layout(&op->buffer, place_of(&access),
+					     layout, peer->rma.layout_count);
+	}
+	if (!ret)
+		ret = weft_ep_classify(peer->ep, &op->buffer);
+	weft_layout_drop(layout);
+	return ret;
+}
+
+static int open_range(struct weft_op *op, uint64_t length, uint64_t rights)
+{
+	struct access access;
+	int ret = check(op->peer->ep, op->rma.key, op->rma.address, length,
+			rights, &access);
+
+	if (!ret)
+		weft_buffer_slice(&access.mr->memory, access.offset, length,
+				  &op->buffer);
+	return ret;
+}
+
+static void serve(struct weft_op *op, const struct weft_frame *frame)
+{
+	struct weft_peer *peer = op->peer;
+
+	op->rma.mr_ref = peer->ep->rma.last_mr_ref;
+	op->rma.mr_ref->users++;
+	if (++peer->rma.target_count > WEFT_TARGET_OPS_MAX)
+		weft_peer_reject(peer, "more requests than any window allows");
+	if (op->flags & FI_REMOTE_WRITE) {
+		weft_rndv_accept(op, frame);
+		return;
+	}
+	op->rma.wire_flags &= ~WEFT_WIRE_DATA;
+	weft_op_move(op, &peer->inflight);
+	weft_rndv_send_rts(op,
+			   weft_frame(WEFT_FRAME_READ_RTS, 0, weft_op_id(op),
+				      weft_frame_id(frame->header), 0),
+			   NULL);
+}
+
+static void complete(struct weft_op *op, int status)
+{
+	op->peer->rma.target_count--;
+	if (!status)
+		announce(op->peer, op->rma.mr_ref->mr, op->rma.wire_flags,
+			 FI_RMA | op->flags, op->flags & FI_REMOTE_WRITE,
+			 &op->rma.event);
+}
+
+static void release(struct weft_op *op)
+{
+	if (op->rma.mr_ref)
+		op->rma.mr_ref->users--;
+}
+
+static const struct weft_op_type target_type = {
+	.kind = WEFT_OP_TARGET,
+	.complete = complete,
+	.release = release,
+};
+
+void weft_target_on_rndv(struct weft_peer *peer, const struct weft_frame *whole)
+{
+	const struct weft_header *header = whole->header;
+	struct weft_wire_event event = {0};
+	struct weft_frame frame = *whole;
+	struct weft_wire_range range;
+	struct weft_op *op;
+	int ret = -FI_ENOMEM;
+
+	if (!take_event(peer, &frame, &event) || !weft_rndv_check(peer, &frame))
+		return;
+	weft_rndv_range(&frame, &range);
+	op = weft_op_new(peer, &target_type);
+	if (op) {
+		op->flags = weft_frame_type(header) == WEFT_FRAME_WRITE_RTS
+				    ? FI_REMOTE_WRITE
+				    : FI_REMOTE_READ;
+		op->rma.wire_flags = (uint8_t)weft_frame_flags(header);
+		op->rma.key = header->word[1];
+		op->rma.address = header->word[2];
+		op->rma.event = event;
+		op->rma.mr_ref = NULL;
+		ret = (peer->rma.layout ? open_layout : open_range)(
+			op, range.length, op->flags);
+	}
+	weft_target_forget_layout(peer);
+	if (!ret) {
+		serve(op, &frame);
+		return;
+	}
+	if (op)
+		weft_op_free(peer->ep, op);
+	weft_rndv_decline(peer, weft_frame_id(header), ret);
+}

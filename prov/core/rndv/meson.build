@@ -1,0 +1,4 @@
+core_sources += files(
+  'part.c',
+  'rndv.c',
+)

@@ -1,0 +1,5 @@
+core_sources += files(
+  'registry.c',
+  'route.c',
+  'selection.c',
+)

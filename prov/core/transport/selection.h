@@ -1,0 +1,48 @@
+/* What FI_WEFT_TRANSPORT comes to on this host. */
+#ifndef WEFT_TRANSPORT_SELECTION_H
+#define WEFT_TRANSPORT_SELECTION_H
+
+#include "base/settings.h"
+#include "transport/registry.h"
+
+enum {
+	WEFT_ROUTE_MAX = 8
+};
+
+struct weft_choice {
+	char name[WEFT_TRANSPORT_NAME];
+	bool deferred; /* installed, and not loaded until a peer needs it */
+	bool usable;
+	char why[WEFT_REASON_SIZE]; /* if not */
+};
+
+struct weft_selection {
+	size_t count;
+	struct weft_choice choices[WEFT_ROUTE_MAX]; /* in order of preference */
+	bool by_name;				    /* not the default list */
+	bool local;	   /* one reaches this host through shared memory */
+	bool remote;	   /* one may reach other hosts */
+	bool needs_tcp;	   /* and needs the handshake to do it */
+	bool needs_socket; /* one needs the handshake */
+	bool manual;	   /* one cannot be called by the service thread */
+};
+
+/* Whether FI_PROVIDER or `hinted`, a list of providers or NULL, has Weft. */
+bool weft_provider_is_named(const char *hinted);
+/* Whether that is so, or FI_WEFT_TRANSPORT is set.  Otherwise Weft stays out of
+ * fi_getinfo's answer, so that installing it changes no program. */
+bool weft_is_wanted(const char *hinted);
+#define WEFT_NAMING_ADVICE                                                     \
+	"set FI_PROVIDER=weft or FI_WEFT_TRANSPORT, or name it in the hints"
+
+/* Fails if a name is unknown or nothing listed can work. */
+int weft_select(const struct weft_settings *settings,
+		const struct weft_host *host, struct weft_selection *selection,
+		char *why);
+
+/* Loads deferred transports until one is usable, so that this happens on the
+ * application's thread. */
+void weft_selection_preload(const struct weft_selection *selection,
+			    const struct weft_host *host);
+
+#endif
