@@ -39,7 +39,9 @@ void weft_copy_long(void *to, const void *from, size_t length);
 /* memcpy, without the call for the sizes where that would dominate. */
 WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
 {
-	if (likely(length - 8 <= 8)) {
+	if (__builtin_constant_p(length)) {
+		memcpy(to, from, length);
+	} else if (likely(length - 8 <= 8)) {
 		memcpy(to, from, 8);
 		memcpy((char *)to + length - 8, (const char *)from + length - 8,
 		       8);

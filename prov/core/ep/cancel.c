@@ -30,7 +30,8 @@ static void add(struct weft_ep *ep, struct weft_op *op)
 	if (op->kind > WEFT_OP_ATOMIC || !op->context || op->cancelled_at ||
 	    op->detached)
 		return;
-	/* The fast path would free it and leave it in the index. */
+	/* The fast paths would free it and leave it in the index. */
+	op->plain = false;
 	if (op->kind == WEFT_OP_RECV)
 		op->recv.fast_len = -1;
 	weft_multimap_add(&ep->cancel.by_context, &op->by_context,

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/peer_cm.h"

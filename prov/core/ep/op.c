@@ -1,6 +1,5 @@
 #include "ep/op.h"
 
-#include "ep/cancel.h"
 #include "ep/delivery.h"
 #include "ep/queue.h"
 
@@ -65,7 +64,7 @@ void weft_op_conceal(struct weft_op *op)
 	op->rndv.exposed = NULL;
 }
 
-void weft_op_free(struct weft_ep *ep, struct weft_op *op)
+WEFT_INLINE void free_op(struct weft_ep *ep, struct weft_op *op)
 {
 	weft_op_move(op, NULL);
 	weft_buffer_finish(&op->buffer);
@@ -81,7 +80,12 @@ void weft_op_free(struct weft_ep *ep, struct weft_op *op)
 	weft_pool_put(pool_of(ep, op->kind == WEFT_OP_RECV), &op->pooled);
 }
 
-static void uncount(struct weft_op *op)
+void weft_op_free(struct weft_ep *ep, struct weft_op *op)
+{
+	free_op(ep, op);
+}
+
+WEFT_INLINE void uncount(struct weft_op *op)
 {
 	struct weft_peer *peer = op->peer;
 
@@ -97,7 +101,7 @@ static void uncount(struct weft_op *op)
 	}
 }
 
-static void complete(struct weft_op *op, int status)
+WEFT_INLINE void complete(struct weft_op *op, int status)
 {
 	if (op->counted)
 		uncount(op);
@@ -141,6 +145,6 @@ void weft_op_finish(struct weft_op *op, int status)
 		weft_delivery_acknowledge(peer, op->seq);
 	if (likely(!op->detached))
 		complete(op, status);
-	weft_op_free(peer->ep, op);
+	free_op(peer->ep, op);
 	weft_queue_resume(peer);
 }

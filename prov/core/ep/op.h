@@ -150,6 +150,7 @@ struct weft_op {
 	 * bytes so far that no frame carried. */
 	size_t offset;
 	size_t sink_length, sink_remaining; /* bytes accepted, and still due */
+	struct weft_keyed by_context; /* key 0 unless cancel.c has indexed it */
 	_Alignas(16) char small[32];
 
 	/* From here on, a free operation is zero. */
@@ -162,14 +163,15 @@ struct weft_op {
 	uint32_t repeats; /* further injects that it stands for */
 	uint8_t via;	  /* enum weft_via */
 	bool counted;	  /* in peer->op_count */
-	bool warned;	  /* a stall warning has covered it */
-	bool merged;	  /* it has had `repeats` */
+	bool plain;  /* a fast request: it holds nothing, and is in no index */
+	bool warned; /* a stall warning has covered it */
+	bool merged; /* it has had `repeats` */
 	/* Cancelled and reported, though the peer may still name it.  Of its
 	 * buffer only the length is left. */
 	bool detached;
 	struct weft_op_rndv rndv;
-	struct weft_keyed by_context; /* key 0 unless cancel.c has indexed it */
-	uint64_t cancelled_at;	      /* when fi_cancel named it, or 0 */
+
+	uint64_t cancelled_at; /* when fi_cancel named it, or 0 */
 };
 
 static inline bool weft_op_is_rma(const struct weft_op *op)

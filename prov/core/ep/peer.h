@@ -47,6 +47,9 @@ struct weft_fast_rkey {
 	char *mapped;	/* that byte here, or NULL */
 	/* The mapping's length if it allows that access, and otherwise 0. */
 	uint64_t readable, writable, updatable;
+	/* A word at a lower offset may be written, or added to, and no counter
+	 * is bound that must count it. */
+	uint64_t put_below, add_below;
 	bool frames_only; /* the target has said that frames do all the work */
 };
 

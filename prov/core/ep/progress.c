@@ -2,7 +2,6 @@
 
 #include <sched.h>
 
-#include "ep/cancel.h"
 #include "ep/control.h"
 #include "ep/delivery.h"
 #include "ep/queue.h"

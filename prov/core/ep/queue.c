@@ -1,6 +1,5 @@
 #include "ep/queue.h"
 
-#include "ep/cancel.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"
 #include "ep/native.h"
@@ -165,20 +164,6 @@ int weft_queue_admit(struct weft_peer *peer)
 	return 0;
 }
 
-void weft_queue_count(struct weft_op *op)
-{
-	struct weft_peer *peer = op->peer;
-
-	op->counted = true;
-	peer->op_count++;
-	peer->inject_count += !!(op->flags & FI_INJECT);
-	weft_cancel_note(peer->ep, op);
-	if (weft_op_is_rma(op)) {
-		peer->rma_count++;
-		peer->ep->tx.rma_count++;
-	}
-}
-
 void weft_queue_post(struct weft_op *op)
 {
 	struct weft_peer *peer = op->peer;
@@ -192,14 +177,6 @@ void weft_queue_post(struct weft_op *op)
 	weft_op_move(op, &peer->pending);
 	peer->fast.send_below = 0;
 	weft_peer_schedule(peer);
-}
-
-void weft_queue_begin(struct weft_op *op, enum weft_via via,
-		      struct weft_ops *queue)
-{
-	op->via = via;
-	op->peer->started[via]++;
-	weft_op_move(op, queue);
 }
 
 void weft_queue_restart(struct weft_op *op)

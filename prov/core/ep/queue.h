@@ -12,7 +12,7 @@
 #ifndef WEFT_EP_QUEUE_H
 #define WEFT_EP_QUEUE_H
 
-#include "ep/ep.h"
+#include "ep/cancel.h"
 
 /* An initialiser that lists all of a channel's queues of operations. */
 #define WEFT_PEER_QUEUES(peer)                                                 \
@@ -48,13 +48,34 @@ static inline void weft_queue_resume(struct weft_peer *peer)
  * connected or being met.  If that fails, the operation's completion says so.
  */
 int weft_queue_admit(struct weft_peer *peer);
+
 /* Counts an operation of the application's against the peer's limits. */
-void weft_queue_count(struct weft_op *op);
+WEFT_INLINE void weft_queue_count(struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+
+	op->counted = true;
+	peer->op_count++;
+	peer->inject_count += !!(op->flags & FI_INJECT);
+	weft_cancel_note(peer->ep, op);
+	if (weft_op_is_rma(op)) {
+		peer->rma_count++;
+		peer->ep->tx.rma_count++;
+	}
+}
+
 /* Does that, and starts it or queues it. */
 void weft_queue_post(struct weft_op *op);
+
 /* Counts it as started, and moves it to `queue`. */
-void weft_queue_begin(struct weft_op *op, enum weft_via via,
-		      struct weft_ops *queue);
+WEFT_INLINE void weft_queue_begin(struct weft_op *op, enum weft_via via,
+				  struct weft_ops *queue)
+{
+	op->via = via;
+	op->peer->started[via]++;
+	weft_op_move(op, queue);
+}
+
 /* Puts a started operation back at the front of `posted`. */
 void weft_queue_restart(struct weft_op *op);
 /* Asks for a reply to the messages sent since the last time. */

@@ -286,7 +286,7 @@ static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
 	if (likely(held && op == FI_SUM && is_word(FETCH, &add) &&
 		   ep->tx.base.flags & FI_COMPLETION &&
 		   (peer = weft_rma_fast_peer(ep, to, key)) &&
-		   weft_rma_mapped_fast(ep, peer, &word))) {
+		   weft_rma_mapped_fast(ep, peer, &word, true))) {
 		weft_lock_leave_fast(&ep->lock);
 		return 0;
 	}

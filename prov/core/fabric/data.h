@@ -70,17 +70,22 @@ WEFT_INLINE bool weft_fits_inject(uint64_t flags, size_t length)
 }
 
 /* `kind` is the constant part of the flags.  The descriptors come by value so
- * that the fast path keeps them in registers. */
+ * that the fast path keeps them in registers.  `biased` if weft_lock_enter_fast
+ * is known to have succeeded. */
 WEFT_INLINE ssize_t weft_ep_send_locked(struct weft_ep *ep, uint64_t kind,
 					struct weft_send send,
-					const void *bytes, size_t length)
+					const void *bytes, size_t length,
+					bool biased)
 {
 	int ret = weft_fits_inject(kind | send.flags, length)
 			  ? weft_send_fast(ep, kind, &send, bytes, length)
 			  : WEFT_WAIT;
 
 	if (likely(!ret)) {
-		weft_lock_leave(&ep->lock);
+		if (biased)
+			weft_lock_leave_fast(&ep->lock);
+		else
+			weft_lock_leave(&ep->lock);
 		return 0;
 	}
 	if (ret == WEFT_RETRY && kind & FI_INJECT)
@@ -97,7 +102,7 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 				 size_t length)
 {
 	weft_lock_enter(&ep->lock);
-	return weft_ep_send_locked(ep, kind, send, bytes, length);
+	return weft_ep_send_locked(ep, kind, send, bytes, length, false);
 }
 
 WEFT_INLINE ssize_t weft_ep_recv_locked(struct weft_ep *ep, uint64_t kind,

@@ -113,11 +113,17 @@ static void deliver(struct weft_peer *peer, const struct weft_header *header,
 static size_t take_cells(struct weft_peer *peer, const struct weft_cell *cells,
 			 size_t count)
 {
+	const struct weft_header first = {{cells->header.word[0]}};
+	const uint16_t opcode = weft_frame_opcode(&first, 0);
+
 	if (!weft_fast(WEFT_FAST_CELLS) || peer->fast.slow_mask)
 		return 0;
-	if (weft_frame_type(&cells->header) == WEFT_FRAME_MESSAGE)
-		return weft_recv_deliver_cells(peer, cells, count);
-	return weft_target_write_cells(peer, cells, count);
+	if (weft_frame_opcode(&first, WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) ==
+	    WEFT_FRAME_MESSAGE)
+		return weft_recv_deliver_cells(peer, cells, count, opcode);
+	return opcode == WEFT_FRAME_WRITE
+		       ? weft_target_write_cells(peer, cells, count)
+		       : 0;
 }
 
 static size_t deliver_cells(struct weft_peer *peer,

@@ -169,8 +169,30 @@ static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
 	return inject_locked(ep, bytes, length, to, address, key);
 }
 
-/* The mapped path is compiled once more for 8 bytes, where it is a single
- * store. */
+/* The lock was entered by weft_lock_enter_fast. */
+static WEFT_NOINLINE ssize_t inject_again(struct weft_peer *peer,
+					  const void *bytes, size_t length,
+					  fi_addr_t to, uint64_t address,
+					  uint64_t key)
+{
+	const struct weft_rma_call call =
+		call_of(FI_WRITE, FI_INJECT, bytes,
+			(struct fi_rma_iov){address, length, key}, NULL);
+	int ret = likely(length <= WEFT_INJECT_SIZE)
+			  ? weft_rma_repeat_fast(peer, &call)
+			  : WEFT_WAIT;
+
+	if (unlikely(ret == WEFT_WAIT))
+		return inject_locked(peer->ep, bytes, length, to, address, key);
+	if (unlikely(ret))
+		return weft_ep_retry_locked(peer->ep);
+	weft_lock_leave_fast(&peer->ep->lock);
+	return 0;
+}
+
+/* Under a biased lock, the two commonest cases have copies of their fast paths
+ * that keep little in registers.  Without those, the rate of 8-byte puts is 13%
+ * lower to mapped memory and 18% lower in frames. */
 static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
 			  fi_addr_t to, uint64_t address, uint64_t key)
 {
@@ -182,11 +204,13 @@ static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
 
 	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
 		return inject_with_mutex(ep, bytes, length, to, address, key);
-	if (unlikely(length != word.length || weft_pointer_is_foreign(bytes)))
-		return inject_locked(ep, bytes, length, to, address, key);
 	peer = weft_rma_fast_peer(ep, to, key);
-	if (unlikely(!peer || !weft_rma_mapped_fast(ep, peer, &word)))
-		return inject_locked(ep, bytes, word.length, to, address, key);
+	if (unlikely(!peer || weft_pointer_is_foreign(bytes)))
+		return inject_locked(ep, bytes, length, to, address, key);
+	if (unlikely(length != word.length))
+		return inject_again(peer, bytes, length, to, address, key);
+	if (unlikely(!weft_rma_mapped_fast(ep, peer, &word, true)))
+		return inject_again(peer, bytes, word.length, to, address, key);
 	weft_lock_leave_fast(&ep->lock);
 	return 0;
 }

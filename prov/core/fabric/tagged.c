@@ -133,7 +133,7 @@ static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
 	weft_lock_enter_slow(&ep->lock);
 	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
 				   (struct weft_send){.to = to, .tag = tag},
-				   bytes, length);
+				   bytes, length, false);
 }
 
 static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
@@ -145,7 +145,7 @@ static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
 		return inject_with_mutex(ep, bytes, length, to, tag);
 	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
 				   (struct weft_send){.to = to, .tag = tag},
-				   bytes, length);
+				   bytes, length, true);
 }
 
 static WEFT_NOINLINE ssize_t injectdata_with_mutex(struct weft_ep *ep,
@@ -157,7 +157,7 @@ static WEFT_NOINLINE ssize_t injectdata_with_mutex(struct weft_ep *ep,
 	return weft_ep_send_locked(
 		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
 		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
-		length);
+		length, false);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
@@ -171,7 +171,7 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
 	return weft_ep_send_locked(
 		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
 		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
-		length);
+		length, true);
 }
 
 struct fi_ops_tagged weft_tagged_ops = {

@@ -20,10 +20,10 @@ WEFT_INLINE size_t room_for_messages(const struct weft_peer *peer)
 }
 
 size_t weft_recv_deliver_cells(struct weft_peer *peer,
-			       const struct weft_cell *cells, size_t count)
+			       const struct weft_cell *cells, size_t count,
+			       uint16_t opcode)
 {
-	const struct weft_header like = weft_cell_header(cells);
-	const uint16_t opcode = weft_frame_opcode(&like, 0);
+	const struct weft_header like = {{opcode}};
 	const uint64_t kind =
 		(weft_frame_flags(&like) & WEFT_WIRE_TAGGED ? FI_TAGGED
 							    : FI_MSG) |
@@ -39,9 +39,7 @@ size_t weft_recv_deliver_cells(struct weft_peer *peer,
 
 	count = weft_min(count, room_for_messages(peer));
 	assert(weft_peer_fast_is_valid(peer) && weft_rx_ctx_fast_is_valid(ep));
-	if (!count || matcher->by_pattern.count ||
-	    weft_frame_opcode(&like, WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) !=
-		    WEFT_FRAME_MESSAGE)
+	if (!count || matcher->by_pattern.count)
 		return 0;
 	entry = &ring->entries[ring->tail];
 	bucket = weft_table_bucket(&matcher->posted, tag);

@@ -205,8 +205,10 @@ WEFT_INLINE bool weft_recv_deliver_fast(struct weft_peer *peer, uint64_t kind,
 	return true;
 }
 
-/* The same for a run of cells, from its front.  Returns how many it took. */
+/* The same for the leading cells that have this opcode.  Returns how many it
+ * took. */
 size_t weft_recv_deliver_cells(struct weft_peer *peer,
-			       const struct weft_cell *cells, size_t count);
+			       const struct weft_cell *cells, size_t count,
+			       uint16_t opcode);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "ep/addr.h"
-#include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/handshake.h"

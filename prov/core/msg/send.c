@@ -1,7 +1,6 @@
 #include "msg/send.h"
 
 #include "ep/addr.h"
-#include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/delivery.h"

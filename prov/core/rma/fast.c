@@ -3,22 +3,6 @@
 #include "rma/mr_ref.h"
 #include "rma/target.h"
 
-void weft_rma_await_reply(struct weft_peer *peer,
-			  const struct weft_rma_call *call)
-{
-	struct weft_op *op = weft_rma_op_new(peer, weft_rma_kind(call->kind),
-					     call->key, call->address);
-
-	op->flags = call->kind | call->flags;
-	op->context = call->context;
-	op->rma.mergeable =
-		!(op->flags & (FI_COMPLETION | FI_READ)) && !op->context;
-	if (op->flags & FI_READ)
-		weft_buffer_set(&op->buffer, call->result, call->length);
-	weft_queue_count(op);
-	weft_reply_await(op, WEFT_VIA_FRAMES);
-}
-
 /* Where a request goes that is allowed, is for the region last looked up, and
  * needs no completion or count.  Otherwise NULL. */
 WEFT_INLINE char *place_of(const struct weft_mr_ref *ref,

@@ -54,32 +54,39 @@ WEFT_INLINE struct weft_peer *weft_rma_fast_peer(struct weft_ep *ep,
 		       : NULL;
 }
 
-/* How many bytes of the mapping allow the call. */
-WEFT_INLINE uint64_t weft_rma_mapped_length(const struct weft_fast_rkey *rkey,
-					    const struct weft_rma_call *call)
+/* Whether the mapping allows the call at that offset. */
+WEFT_INLINE bool weft_rma_is_mapped(const struct weft_fast_rkey *rkey,
+				    const struct weft_rma_call *call,
+				    uint64_t offset, bool word)
 {
+	uint64_t limit = rkey->readable;
+
+	if (word)
+		return offset < (call->kind & FI_ATOMIC ? rkey->add_below
+							: rkey->put_below);
 	if (call->kind & FI_WRITE)
-		return rkey->writable;
-	return call->kind & FI_ATOMIC && call->op != FI_ATOMIC_READ
-		       ? rkey->updatable
-		       : rkey->readable;
+		limit = rkey->writable;
+	else if (call->kind & FI_ATOMIC && call->op != FI_ATOMIC_READ)
+		limit = rkey->updatable;
+	return offset < limit && call->length <= limit - offset;
 }
 
-/* Carries the call out on mapped memory and completes it, or returns false. */
+/* Carries the call out on mapped memory and completes it, or returns false.
+ * With `word`, which is for an 8-byte write or fetch-add, it calls nothing. */
 WEFT_INLINE bool weft_rma_mapped_fast(struct weft_ep *ep,
 				      struct weft_peer *peer,
-				      const struct weft_rma_call *call)
+				      const struct weft_rma_call *call,
+				      bool word)
 {
 	const struct weft_fast_rkey *rkey = &peer->rma.fast;
 	uint64_t offset = call->address - rkey->start;
-	uint64_t limit = weft_rma_mapped_length(rkey, call);
 	struct weft_ring *ring = ep->tx.base.ring;
 	bool report = call->flags & FI_COMPLETION, done = true;
 	struct weft_gate *gate;
 	char *place;
 
-	if (unlikely(!weft_fast(WEFT_FAST_MAPPED) || offset >= limit ||
-		     call->length > limit - offset ||
+	if (unlikely(!weft_fast(WEFT_FAST_MAPPED) ||
+		     !weft_rma_is_mapped(rkey, call, offset, word) ||
 		     peer->started[WEFT_VIA_FRAMES] ||
 		     (report && (!ring || ring->tail >= ring->limit))))
 		return false;
@@ -104,7 +111,9 @@ WEFT_INLINE bool weft_rma_mapped_fast(struct weft_ep *ep,
 	if (report)
 		weft_fill_tx(&ring->entries[ring->tail++], call->kind,
 			     call->context);
-	weft_counter_tick(ep->tx.base.counters[weft_tx_counter(call->kind)], 0);
+	if (!word)
+		weft_counter_tick(
+			ep->tx.base.counters[weft_tx_counter(call->kind)], 0);
 	return true;
 }
 
@@ -139,78 +148,86 @@ WEFT_INLINE int weft_rma_send_request(struct weft_peer *peer,
 			       operands, length * sizeof(*operands));
 }
 
-/* Makes the operation of a request that has been sent.  The pool has a free
- * one. */
-void weft_rma_await_reply(struct weft_peer *peer,
-			  const struct weft_rma_call *call);
+/* These two send the request, and keep the books while the frame travels.  They
+ * return WEFT_DONE, WEFT_RETRY if the transport has no room, or WEFT_WAIT if
+ * they have not tried. */
 
-/* The operation that an inject can join instead of having its own, or NULL. */
-WEFT_INLINE struct weft_op *weft_rma_run_of(struct weft_peer *peer,
-					    const struct weft_rma_call *call)
+/* An inject that follows one like it shares its operation.  That one shows that
+ * frames serve the key, and that nothing native is under way. */
+WEFT_INLINE int weft_rma_repeat_fast(struct weft_peer *peer,
+				     const struct weft_rma_call *call)
 {
 	struct weft_op *last = TAILQ_LAST(&peer->awaiting, weft_ops);
 
-	return last && last->flags == (call->kind | call->flags) &&
-			       last->rma.mergeable &&
-			       last->rma.key == call->key && !call->context
-		       ? last
-		       : NULL;
+	if (!weft_fast(WEFT_FAST_REQUEST) || !last ||
+	    last->flags != (call->kind | call->flags) || !last->rma.mergeable ||
+	    last->rma.key != call->key || call->context ||
+	    unlikely(peer->awaiting_count >= WEFT_AWAITING_MAX))
+		return WEFT_WAIT;
+	if (unlikely(weft_rma_send_request(peer, call, 0)))
+		return WEFT_RETRY;
+	last->repeats++;
+	peer->awaiting_count++;
+	weft_stats_count(&peer->conn.stats.emulated[weft_rma_call_stat(call)],
+			 call->length);
+	return WEFT_DONE;
 }
 
-/* Sends the request, and keeps the books while the frame travels.  Returns
- * WEFT_DONE, WEFT_RETRY if the transport has no room, or WEFT_WAIT if it has
- * not tried. */
 WEFT_INLINE int weft_rma_request_fast(struct weft_ep *ep,
 				      struct weft_peer *peer,
 				      const struct weft_rma_call *call)
 {
-	struct weft_op *run = weft_rma_run_of(peer, call);
 	/* A caller with nothing else under way is probably waiting for it. */
 	bool urgent =
 		!(call->flags & FI_INJECT) && TAILQ_EMPTY(&peer->awaiting);
+	struct weft_op *op;
 
 	if (unlikely(!weft_fast(WEFT_FAST_REQUEST) ||
+		     !peer->rma.fast.frames_only ||
 		     call->length >= peer->fast.send_below ||
-		     peer->awaiting_count >= WEFT_AWAITING_MAX ||
-		     (call->kind & FI_ATOMIC &&
-		      (unsigned int)call->op > FI_CSWAP)))
-		return WEFT_WAIT;
-	/* A run shows that frames serve this key, and that nothing native is
-	 * under way. */
-	if (!run &&
-	    (!peer->rma.fast.frames_only || peer->started[WEFT_VIA_NATIVE] ||
-	     !weft_reply_has_room(peer, call->length) ||
-	     peer->op_count >= ep->tx.size || !ep->tx.base.ops.free))
+		     peer->started[WEFT_VIA_NATIVE] ||
+		     !weft_reply_has_room(peer, call->length) ||
+		     peer->op_count >= ep->tx.size || !ep->tx.base.ops.free))
 		return WEFT_WAIT;
 	if (unlikely(weft_rma_send_request(peer, call,
 					   urgent ? WEFT_WIRE_ACK : 0)))
 		return WEFT_RETRY;
 	weft_stats_count(&peer->conn.stats.emulated[weft_rma_call_stat(call)],
 			 call->length);
-	if (run) {
-		run->repeats++;
-		peer->awaiting_count++;
-	} else {
-		/* A copy, so that the caller's need not be in memory. */
-		struct weft_rma_call sent = *call;
-
-		weft_rma_await_reply(peer, &sent);
-	}
+	op = weft_rma_op_new(peer, weft_rma_kind(call->kind), call->key,
+			     call->address);
+	op->flags = call->kind | call->flags;
+	op->context = call->context;
+	op->rma.mergeable =
+		(op->flags & (FI_INJECT | FI_COMPLETION | FI_READ)) ==
+			FI_INJECT &&
+		!op->context;
+	if (call->kind & FI_READ)
+		weft_buffer_set(&op->buffer, call->result, call->length);
+	op->plain = true;
+	weft_queue_count(op);
+	weft_reply_await(op, WEFT_VIA_FRAMES);
 	return WEFT_DONE;
 }
 
-/* Tries both.  Returns as the second does. */
+/* Takes whichever of those suits the key, and returns as the last two do. */
 WEFT_INLINE int weft_rma_fast(struct weft_ep *ep, fi_addr_t to,
 			      const struct weft_rma_call *call)
 {
 	struct weft_peer *peer = weft_rma_fast_peer(ep, to, call->key);
+	int ret;
 
 	if (unlikely(!peer))
 		return WEFT_WAIT;
 	if (peer->rma.fast.mapped)
-		return weft_rma_mapped_fast(ep, peer, call) ? WEFT_DONE
-							    : WEFT_WAIT;
-	return weft_rma_request_fast(ep, peer, call);
+		return weft_rma_mapped_fast(ep, peer, call, false) ? WEFT_DONE
+								   : WEFT_WAIT;
+	/* The slow path checks the other operations. */
+	if (call->kind & FI_ATOMIC && (unsigned int)call->op > FI_CSWAP)
+		return WEFT_WAIT;
+	ret = call->flags & FI_INJECT ? weft_rma_repeat_fast(peer, call)
+				      : WEFT_WAIT;
+	return ret == WEFT_WAIT ? weft_rma_request_fast(ep, peer, call) : ret;
 }
 
 /* The target's handlers of WRITE and ATOMIC.  They fall back on target.h's. */

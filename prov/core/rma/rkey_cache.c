@@ -66,8 +66,19 @@ static uint64_t mapped_length(const struct weft_rkey *rkey, uint64_t rights)
 		       : 0;
 }
 
-static struct weft_fast_rkey fast_of(const struct weft_rkey *rkey)
+static uint64_t word_offsets(const struct weft_rkey *rkey, uint64_t rights,
+			     const struct weft_counter *counter)
 {
+	uint64_t length = counter ? 0 : mapped_length(rkey, rights);
+
+	return length - weft_min(length, sizeof(uint64_t) - 1);
+}
+
+static struct weft_fast_rkey fast_of(const struct weft_peer *peer,
+				     const struct weft_rkey *rkey)
+{
+	struct weft_counter *const *counters = peer->ep->tx.base.counters;
+
 	if (!rkey)
 		return (struct weft_fast_rkey){0};
 	return (struct weft_fast_rkey){
@@ -78,26 +89,33 @@ static struct weft_fast_rkey fast_of(const struct weft_rkey *rkey)
 		.writable = mapped_length(rkey, FI_REMOTE_WRITE),
 		.updatable =
 			mapped_length(rkey, FI_REMOTE_READ | FI_REMOTE_WRITE),
+		.put_below = word_offsets(rkey, FI_REMOTE_WRITE,
+					  counters[WEFT_CNTR_WRITE]),
+		.add_below =
+			word_offsets(rkey, FI_REMOTE_READ | FI_REMOTE_WRITE,
+				     counters[WEFT_CNTR_READ]),
 		.frames_only = rkey->frames_only};
 }
 
 static void set_last(struct weft_peer *peer, struct weft_rkey *rkey)
 {
 	peer->rma.last_rkey = rkey;
-	peer->rma.fast = fast_of(rkey);
+	peer->rma.fast = fast_of(peer, rkey);
 }
 
 bool weft_rkey_fast_is_valid(struct weft_peer *peer)
 {
 	const struct weft_fast_rkey *fast = &peer->rma.fast;
 	struct weft_rkey *rkey = peer->rma.last_rkey;
-	struct weft_fast_rkey fresh = fast_of(rkey);
+	struct weft_fast_rkey fresh = fast_of(peer, rkey);
 
 	return (!rkey || rkey == weft_rkey_find(peer, fast->key)) &&
 	       fast->start == fresh.start && fast->mapped == fresh.mapped &&
 	       fast->readable == fresh.readable &&
 	       fast->writable == fresh.writable &&
 	       fast->updatable == fresh.updatable &&
+	       fast->put_below <= fresh.put_below &&
+	       fast->add_below <= fresh.add_below &&
 	       fast->frames_only == fresh.frames_only;
 }
 

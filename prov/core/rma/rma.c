@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/frame.h"
 #include "ep/queue.h"
@@ -23,7 +22,7 @@ static const char *refusal(const struct weft_op *op, int status)
 	return fi_strerror(-status);
 }
 
-static void report_error(struct weft_op *op, int status)
+static WEFT_NOINLINE void report_error(struct weft_op *op, int status)
 {
 	struct weft_peer *peer = op->peer;
 	char why[WEFT_REASON_SIZE];
@@ -44,7 +43,7 @@ static void report_error(struct weft_op *op, int status)
 	weft_complete_tx_error(op, status, why);
 }
 
-static void report(struct weft_op *op, int status)
+WEFT_INLINE void report(struct weft_op *op, int status)
 {
 	if (likely(!status))
 		weft_complete_tx(op->peer->ep, op->flags & WEFT_KIND_FLAGS,
@@ -53,20 +52,22 @@ static void report(struct weft_op *op, int status)
 		report_error(op, status);
 }
 
-static void complete(struct weft_op *op, int status)
+static WEFT_NOINLINE void complete_piece(struct weft_op *group, int status)
 {
-	struct weft_op *group = op->parent;
-
-	if (likely(!group)) {
-		report(op, status);
-		return;
-	}
 	if (!group->status)
 		group->status = status;
 	if (--group->parts)
 		return;
 	report(group, group->status);
 	weft_op_free(group->peer->ep, group);
+}
+
+static void complete(struct weft_op *op, int status)
+{
+	if (unlikely(op->parent))
+		complete_piece(op->parent, status);
+	else
+		report(op, status);
 }
 
 /* The pieces of an operation were posted one after another. */
