@@ -24,6 +24,7 @@ foreach name, transport : transports
   libraries += transport
 endforeach
 
+subdir('mock')
 subdir('scaling')
 subdir('fast')
 
@@ -51,6 +52,7 @@ subdir('dispatch')
 subdir('stock')
 subdir('tools')
 subdir('install')
+subdir('release')
 subdir('layout')
 subdir('memory')
 subdir('mpi')

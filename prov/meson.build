@@ -6,6 +6,8 @@ provider_dir = meson.current_build_dir()
 # of two would wait for both stores.
 by_words = declare_dependency(compile_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'))
 
+subdir('common')
+
 # Each transport's folder sets `skipped` to a reason, or `sources` and `deps`.
 transports = {}
 foreach name : ['shm', 'verbs', 'ucx', 'mpi']
@@ -17,7 +19,7 @@ foreach name : ['shm', 'verbs', 'ucx', 'mpi']
     transports += {
       name: shared_module('weft-' + name, sources,
         include_directories: public_include,
-        dependencies: [libfabric.partial_dependency(compile_args: true), threads, deps],
+        dependencies: [libfabric.partial_dependency(compile_args: true), threads, common, deps],
         gnu_symbol_visibility: 'hidden',
         install: true,
         install_dir: transport_dir,

@@ -2,15 +2,16 @@
 # the main build has.  `run` calls this from the folder that takes the objects.
 here := $(dir $(abspath $(lastword $(MAKEFILE_LIST))))
 core := $(here)../../prov/core
-VPATH := $(here) $(core)
+VPATH := $(here) $(core) $(core)/..
 
 CC := clang
 CFLAGS := -std=c11 -O1 -g -MMD -fsanitize=address,undefined,fuzzer-no-link \
 	-fno-sanitize-recover=all -D_GNU_SOURCE -DWEFT_VERSION='"0.0.0"' \
-	-I$(core) -I$(here)../../include $(shell pkg-config --cflags libfabric)
+	-I$(core) -I$(core)/.. -I$(here)../../include $(shell pkg-config --cflags libfabric)
 LDFLAGS := -fsanitize=address,undefined,fuzzer
 LDLIBS := $(shell pkg-config --libs libfabric)
-objects = $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
+common := $(patsubst $(core)/../%.c,%.o,$(wildcard $(core)/../common/*.c))
+objects = $(common) $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
 
 address: address.o $(call objects,base cm)
 layout: layout.o $(call objects,base memory)

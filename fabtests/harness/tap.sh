@@ -5,6 +5,8 @@
 
 top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=${WEFT_TEST_BUILD:-$top/build}
+# shellcheck source=../../util/common/launch.sh
+. "$top/util/common/launch.sh"
 
 # The user's settings must not change a result, and traffic stays on loopback.
 unset "${!FI_@}" "${!UCX_@}"

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 enum {
 	SIZE = (5 << 20) + 3,
@@ -138,7 +138,7 @@ static void deny_copying(int error, bool midway)
 	struct weft_key *key;
 	struct pair pair;
 
-	mock_bulk_setting = "copy";
+	mock_set_text("shm_bulk", "copy");
 	pair_open(&pair, NULL);
 	assert_int_equal(expose(&pair.b, &packed), 0);
 	if (midway) {

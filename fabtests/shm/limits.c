@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 static int count_descriptors(void)
 {

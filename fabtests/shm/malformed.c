@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 struct scene {
 	struct weft_iface *hub;
@@ -108,7 +108,7 @@ static void scribble(struct shm_ring *ring, uint32_t position,
 		&ring->state,	      &ring->returned.position,
 		&ring->returned.data, &ring->returned.chunks,
 		&slot->mark,	      &slot->size,
-		&slot->where,	      &slot->note,
+		&slot->where,	      &slot->data_end,
 	};
 	_Atomic uint32_t *word = words[(size_t)rand_r(seed) % COUNT(words)];
 

@@ -1,12 +1,10 @@
-shm_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
-
 # The tests look inside rings, so they are built with the transport's sources.
 test('shm transport',
   executable('shm-transport', shm_sources,
-    'cross.c', 'fill.c', 'limits.c', 'malformed.c', 'mock.c', 'plan.c', 'pool.c', 'process.c',
+    'cross.c', 'limits.c', 'malformed.c', 'fixture.c', 'placement.c', 'plan.c', 'pool.c', 'process.c',
     'ring.c', 'wake.c',
-    include_directories: [public_include, '../../prov/shm'],
-    dependencies: [libfabric.partial_dependency(compile_args: true), shm_flags, shm_cmocka, threads],
+    include_directories: '../../prov/shm',
+    dependencies: [mock_core, common, shm_flags, threads],
   ),
   suite: ['shm', 'sanitize'],
   timeout: 120,

@@ -1,28 +1,24 @@
-/* The choice of method follows what is measured, and the setting. */
+/* The choice of method follows the placement, and the setting. */
 #include <string.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 enum {
 	MIB = 1 << 20,
 	PAYLOADS = 4096,
 };
 
-/* Simulates payloads that take the given nanoseconds for each KiB, except that
- * some are interrupted.  Returns the percentage that are split. */
-static int simulate(struct weft_conn *conn, size_t length, uint64_t pool,
-		    uint64_t copy)
+/* The sender, b, finds that writes through the cache and past it take so long.
+ * Returns the percentage of payloads that a then has split. */
+static int simulate(struct pair *pair, size_t length, uint64_t through,
+		    uint64_t past)
 {
 	int splits = 0;
 
-	for (int i = 1; i <= PAYLOADS; i++) {
-		bool split = shm_plan(conn, length) == WEFT_BULK_SPLIT;
-		uint64_t took = (split ? copy : pool) * (length >> 10);
-
-		shm_plan_record(conn, split ? SHM_BY_COPY : SHM_BY_POOL, length,
-				i % 37 ? took : 100 * took);
-		splits += split;
-	}
+	for (int i = 0; i < SHM_PLACEMENT_VOTES; i++)
+		shm_placement_vote(pair->b.conn, through, past);
+	for (int i = 0; i < PAYLOADS; i++)
+		splits += shm_plan(pair->a.conn, length) == WEFT_BULK_SPLIT;
 	return 100 * splits / PAYLOADS;
 }
 
@@ -33,8 +29,8 @@ static void the_faster_method_is_used_as_placement_changes(void **state)
 	mock_need_copying();
 	pair_open(&pair, NULL);
 	for (int move = 0; move < 3; move++) {
-		assert_in_range(simulate(pair.a.conn, MIB, 37, 46), 1, 8);
-		assert_in_range(simulate(pair.a.conn, MIB, 95, 49), 92, 99);
+		assert_int_equal(simulate(&pair, MIB, 37, 46), 0);
+		assert_in_range(simulate(&pair, MIB, 95, 49), 92, 99);
 	}
 	pair_close(&pair);
 }
@@ -46,34 +42,23 @@ static void each_size_has_its_own_choice(void **state)
 	mock_need_copying();
 	pair_open(&pair, NULL);
 	for (int round = 0; round < 2; round++) {
-		assert_in_range(simulate(pair.a.conn, SHM_BULK_MIN, 40, 90), 1,
-				3);
-		assert_in_range(simulate(pair.a.conn, 1 << 30, 90, 40), 96, 99);
+		assert_int_equal(simulate(&pair, SHM_BULK_MIN, 90, 40), 0);
+		assert_in_range(simulate(&pair, 1 << 30, 90, 40), 96, 99);
 	}
 	pair_close(&pair);
 }
 
-static void real_transfers_are_measured(void **state)
+static void frames_of_both_kinds_are_probed(void **state)
 {
-	static char from[MIB / 2], to[MIB / 2];
-	const struct weft_rma half = {.local = to,
-				      .length = sizeof(to),
-				      .remote = (uintptr_t)from,
-				      .key = MOCK_FIRST_KEY};
-	size_t length = SHM_CHUNK;
 	struct pair pair;
 
-	mock_need_copying();
 	pair_open(&pair, NULL);
-	shm_plan(pair.b.conn, MIB);
-	mock_fill(shm_reserve(pair.a.conn, length, &length), SHM_CHUNK, 0);
-	shm_commit(pair.a.conn,
-		   &(struct weft_header){{0, length, ~UINT64_C(0)}}, length);
+	assert_int_equal(mock_send_in_place(&pair.a, SHM_CHUNK), WEFT_DONE);
+	assert_int_equal(mock_send(&pair.a, SHM_CHUNK), WEFT_DONE);
 	mock_drain(&pair.b);
-	assert_int_not_equal(pair.b.conn->planned->cost[SHM_BY_POOL], 0);
-	assert_int_equal(pair.b.conn->planned->cost[SHM_BY_COPY], 0);
-	assert_int_equal(shm_get(pair.b.conn, &half), WEFT_DONE);
-	assert_int_not_equal(pair.b.conn->planned->cost[SHM_BY_COPY], 0);
+#ifdef __x86_64__
+	assert_int_equal(pair.a.conn->long_frames, 2);
+#endif
 	pair_close(&pair);
 }
 
@@ -84,21 +69,21 @@ static void the_setting_forces_a_method(void **state)
 	struct pair pair;
 
 	mock_need_copying();
-	mock_bulk_setting = "POOL";
+	mock_set_text("shm_bulk", "POOL");
 	pair_open(&pair, NULL);
-	assert_int_equal(simulate(pair.a.conn, MIB, 90, 10), 0);
+	assert_int_equal(simulate(&pair, MIB, 90, 10), 0);
 	pair_close(&pair);
 
-	mock_bulk_setting = "Copy";
+	mock_set_text("shm_bulk", "Copy");
 	pair_open(&pair, NULL);
-	assert_int_equal(simulate(pair.a.conn, MIB, 10, 90), 100);
+	assert_int_equal(simulate(&pair, MIB, 10, 90), 100);
 	pair_close(&pair);
 
-	mock_bulk_setting = "banana";
+	mock_set_text("shm_bulk", "banana");
 	assert_int_equal(weft_transport.query(&mock_host, &info, why),
 			 -FI_EINVAL);
 	assert_non_null(strstr(why, "FI_WEFT_SHM_BULK"));
-	mock_bulk_setting = NULL;
+	mock_unset_all();
 }
 
 int run_plan_tests(void)
@@ -107,7 +92,7 @@ int run_plan_tests(void)
 		cmocka_unit_test(
 			the_faster_method_is_used_as_placement_changes),
 		cmocka_unit_test(each_size_has_its_own_choice),
-		cmocka_unit_test(real_transfers_are_measured),
+		cmocka_unit_test(frames_of_both_kinds_are_probed),
 		cmocka_unit_test(the_setting_forces_a_method),
 	};
 

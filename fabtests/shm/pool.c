@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 static size_t resident_bytes(void *base, size_t size)
 {

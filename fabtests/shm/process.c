@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 enum {
 	CONVERSATION_FRAMES = 20000,

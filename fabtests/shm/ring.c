@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 static void every_length_arrives(void **state)
 {
@@ -66,14 +66,14 @@ static void a_commit_may_be_shorter_than_its_room(void **state)
 	for (uint64_t number = 0; number < 300; number++) {
 		size_t length = wanted[number % COUNT(wanted)];
 		void *room = shm_reserve(pair.a.conn, 1, &length);
+		struct weft_header header;
 
 		assert_non_null(room);
 		assert_int_equal(length, wanted[number % COUNT(wanted)]);
 		length = length * (number % 5) / 4;
 		mock_fill(room, length, number);
-		shm_commit(pair.a.conn,
-			   &(struct weft_header){{number, length, ~number}},
-			   length);
+		header = mock_header(number, length);
+		shm_commit(pair.a.conn, &header, length);
 		assert_int_equal(shm_poll(pair.b.iface), 1);
 	}
 	pair_close(&pair);

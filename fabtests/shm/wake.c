@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "mock.h"
+#include "fixture.h"
 
 static void need_membarrier(void)
 {

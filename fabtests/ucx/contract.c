@@ -10,7 +10,7 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
-#include "mock_core.h"
+#include "fixture.h"
 
 enum {
 	REGION = 4 << 20,
@@ -22,8 +22,6 @@ static uint8_t remote[REGION] __attribute__((aligned(8))), local[REGION];
 static struct weft_memory *memory;
 static struct weft_key *key;
 static struct weft_op op;
-
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 static void settle(void)
 {
@@ -51,21 +49,23 @@ static int expose_region(void **state)
 	connect_pair(state);
 	memset(remote, 'r', REGION);
 	memset(local, 'l', REGION);
-	assert_int_equal(ucx->expose(far.iface, remote, REGION,
-				     WEFT_ACCESS_READ | WEFT_ACCESS_WRITE |
-					     WEFT_ACCESS_ATOMIC,
-				     &memory, &packed, why),
+	assert_int_equal(mock_transport->expose(far.iface, remote, REGION,
+						WEFT_ACCESS_READ |
+							WEFT_ACCESS_WRITE |
+							WEFT_ACCESS_ATOMIC,
+						&memory, &packed, why),
 			 0);
-	return ucx->unpack(near.conn, packed.data, packed.length, &key);
+	return mock_transport->unpack(near.conn, packed.data, packed.length,
+				      &key);
 }
 
 static int conceal_region(void **state)
 {
-	disconnect(&near);
-	disconnect(&far);
-	ucx->release(near.iface, key);
+	mock_disconnect(&near);
+	mock_disconnect(&far);
+	mock_transport->release(near.iface, key);
 	if (memory)
-		ucx->conceal(far.iface, memory);
+		mock_transport->conceal(far.iface, memory);
 	return close_pair(state);
 }
 
@@ -91,7 +91,8 @@ static size_t run_of(const uint8_t *bytes, uint8_t value)
 static void frames_keep_their_order(void **state)
 {
 	const size_t lengths[] = {
-		0, 8, 13, 16, 17, 100, 7, 8192, info.max_frame, 1, 30000, 8, 8};
+		0, 8,	  13, 16, 17, 100, 7, 8192, near.route->info.max_frame,
+		1, 30000, 8,  8};
 
 	while (near.sent < 70000) {
 		size_t length =
@@ -111,12 +112,12 @@ static void a_stalled_peer_bounds_memory_and_lets_us_sleep(void **state)
 	assert_true(send_frame(&near, 8192));
 	drain();
 	stall();
-	while (poll_side(&near) || ucx->arm(near.iface))
+	while (poll_side(&near) || mock_transport->arm(near.iface))
 		assert_in_range(refusals++, 0, 1000);
 	/* The peer's return wakes us, and nothing was lost. */
 	for (int i = 0; i < SETTLE_POLLS; i++)
 		poll_side(&far);
-	assert_int_equal(epoll_wait(near.route.epoll, &event, 1, 10000), 1);
+	assert_int_equal(epoll_wait(near.route->epoll, &event, 1, 10000), 1);
 	drain();
 }
 
@@ -129,10 +130,10 @@ static void a_frame_wakes_an_armed_interface(void **state)
 		drain();
 		do
 			settle();
-		while (ucx->arm(far.iface));
-		assert_int_equal(epoll_wait(far.route.epoll, &event, 1, 0), 0);
+		while (mock_transport->arm(far.iface));
+		assert_int_equal(epoll_wait(far.route->epoll, &event, 1, 0), 0);
 		assert_true(send_frame(&near, 8));
-		assert_int_equal(epoll_wait(far.route.epoll, &event, 1, 10000),
+		assert_int_equal(epoll_wait(far.route->epoll, &event, 1, 10000),
 				 1);
 	}
 }
@@ -143,12 +144,15 @@ static void put_and_get_move_exactly_their_bytes(void **state)
 		size_t length = rma_lengths[i];
 
 		memset(local, (int)i, REGION);
-		assert_int_equal(finish(post(ucx->put, length), &op), 0);
-		assert_int_equal(finish(ucx->flush(near.conn, &op), &op), 0);
+		assert_int_equal(finish(post(mock_transport->put, length), &op),
+				 0);
+		assert_int_equal(
+			finish(mock_transport->flush(near.conn, &op), &op), 0);
 		assert_int_equal(run_of(remote, i), length);
 
 		memset(remote, 'r', REGION);
-		assert_int_equal(finish(post(ucx->get, length), &op), 0);
+		assert_int_equal(finish(post(mock_transport->get, length), &op),
+				 0);
 		assert_int_equal(run_of(local, 'r'), length);
 	}
 }
@@ -178,9 +182,10 @@ static void atomics_return_the_old_value(void **state)
 							   key,
 							   &op};
 
-			assert_int_equal(
-				finish(ucx->atomic(near.conn, &atomic), &op),
-				0);
+			assert_int_equal(finish(mock_transport->atomic(
+							near.conn, &atomic),
+						&op),
+					 0);
 			assert_int_equal(old, steps[i].old);
 		}
 		assert_int_equal(remote[width], 'r');
@@ -189,10 +194,12 @@ static void atomics_return_the_old_value(void **state)
 
 static void a_large_transfer_needs_a_live_key(void **state)
 {
-	ucx->conceal(far.iface, memory);
+	mock_transport->conceal(far.iface, memory);
 	memory = NULL;
-	assert_int_equal(finish(post(ucx->put, REGION), &op), -FI_ENOKEY);
-	assert_int_equal(finish(post(ucx->get, REGION), &op), -FI_ENOKEY);
+	assert_int_equal(finish(post(mock_transport->put, REGION), &op),
+			 -FI_ENOKEY);
+	assert_int_equal(finish(post(mock_transport->get, REGION), &op),
+			 -FI_ENOKEY);
 	assert_int_equal(run_of(remote, 'r'), REGION);
 	assert_int_equal(run_of(local, 'l'), REGION);
 }
@@ -200,24 +207,24 @@ static void a_large_transfer_needs_a_live_key(void **state)
 /* The peer answers only after we have given up, with its queue full. */
 static void disconnect_drops_posted_gets(void **state)
 {
-	assert_int_equal(finish(post(ucx->get, 1), &op), 0);
+	assert_int_equal(finish(post(mock_transport->get, 1), &op), 0);
 	for (size_t i = 0; i < COUNT(rma_lengths); i++)
-		post(ucx->get, rma_lengths[i]);
+		post(mock_transport->get, rma_lengths[i]);
 	stall();
-	disconnect(&near);
+	mock_disconnect(&near);
 	memset(local, 'l', REGION);
 	settle();
-	assert_false(op.done);
+	assert_false(op.completions);
 	assert_int_equal(run_of(local, 'l'), REGION);
 }
 
 static void disconnect_stops_a_get_midway(void **state)
 {
-	assert_int_equal(post(ucx->get, REGION), WEFT_POSTED);
+	assert_int_equal(post(mock_transport->get, REGION), WEFT_POSTED);
 	while (local[0] != 'r')
 		poll_both();
 	assert_int_equal(local[REGION - 1], 'l');
-	disconnect(&near);
+	mock_disconnect(&near);
 	memset(local, 'l', REGION);
 	settle();
 	assert_int_equal(run_of(local, 'l'), REGION);
@@ -225,11 +232,11 @@ static void disconnect_stops_a_get_midway(void **state)
 
 static void disconnect_stops_a_put_midway(void **state)
 {
-	assert_int_equal(post(ucx->put, REGION), WEFT_POSTED);
+	assert_int_equal(post(mock_transport->put, REGION), WEFT_POSTED);
 	while (remote[0] != 'l')
 		poll_both();
 	assert_int_equal(remote[REGION - 1], 'r');
-	disconnect(&near);
+	mock_disconnect(&near);
 	memset(local, 'x', REGION);
 	settle();
 	assert_null(memchr(remote, 'x', REGION));
@@ -237,9 +244,9 @@ static void disconnect_stops_a_put_midway(void **state)
 
 static void a_cut_peer_can_no_longer_write(void **state)
 {
-	assert_int_equal(finish(post(ucx->get, 1), &op), 0);
-	disconnect(&far);
-	ucx->conceal(far.iface, memory);
+	assert_int_equal(finish(post(mock_transport->get, 1), &op), 0);
+	mock_disconnect(&far);
+	mock_transport->conceal(far.iface, memory);
 	memory = NULL;
 	for (size_t i = 0; i < COUNT(rma_lengths); i++) {
 		static struct weft_op ops[COUNT(rma_lengths)];
@@ -247,7 +254,7 @@ static void a_cut_peer_can_no_longer_write(void **state)
 					     rma_lengths[i] - (i > 0),
 					     (uintptr_t)remote, key, &ops[i]};
 
-		ucx->put(near.conn, &rma);
+		mock_transport->put(near.conn, &rma);
 	}
 	settle();
 	assert_int_equal(run_of(remote, 'r'), REGION);
@@ -270,13 +277,13 @@ static bool leave_after(void (*start)(void), unsigned int turns, uint32_t order,
 		usleep(200); /* for UCX's thread, which accepts connections */
 	}
 	met = near.received && far.received;
-	ucx->unsent(leaver->conn);
+	mock_transport->unsent(leaver->conn);
 	close_side(leaver);
 	for (int i = 0; i < 20; i++) {
 		poll_side(stayer);
-		assert_int_not_equal(
-			ucx->send(stayer->conn, &header, local, 8192),
-			WEFT_POSTED);
+		assert_int_not_equal(mock_transport->send(stayer->conn, &header,
+							  local, 8192),
+				     WEFT_POSTED);
 	}
 	close_side(stayer);
 	return met;
@@ -353,7 +360,7 @@ static void give_up_after(unsigned int turns, uint32_t order,
 		usleep(200);
 		poll_side(order >> turn & 1 ? &near : &far);
 	}
-	disconnect(&near);
+	mock_disconnect(&near);
 	for (unsigned int turn = 0; turn < delay; turn++) {
 		usleep(200);
 		poll_side(&far);
@@ -363,7 +370,7 @@ static void give_up_after(unsigned int turns, uint32_t order,
 		usleep(200);
 		poll_both();
 	}
-	assert_true(far.failed || !send_frame(&far, 0));
+	assert_true(far.failure || !send_frame(&far, 0));
 	close_side(&far);
 	close_side(&near);
 }
@@ -393,7 +400,8 @@ static void closing_in_the_middle_of_a_frame(void **state)
 #else
 	connect_pair(state);
 #endif
-	for (size_t bytes = 0; !ucx->unsent(near.conn); bytes += 4096) {
+	for (size_t bytes = 0; !mock_transport->unsent(near.conn);
+	     bytes += 4096) {
 		assert_in_range(bytes, 0, 64 << 20);
 		send_frame(&near, 4096);
 	}
@@ -408,16 +416,18 @@ static void a_damaged_offer_is_refused(void **state)
 {
 	char why[WEFT_REASON_SIZE];
 
-	for (size_t i = 0; i < far.offer.length; i++) {
-		struct weft_offer offer = far.offer;
+	for (size_t i = 0; i < offer_of(&far)->length; i++) {
+		struct weft_offer offer = *offer_of(&far);
 
 		offer.data[i] ^= 0x10;
-		assert_int_equal(ucx->connect(near.conn, &offer, why),
-				 -FI_EINVAL);
-		offer = far.offer;
+		assert_int_equal(
+			mock_transport->connect(near.conn, &offer, why),
+			-FI_EINVAL);
+		offer = *offer_of(&far);
 		offer.length = i;
-		assert_int_equal(ucx->connect(near.conn, &offer, why),
-				 -FI_EINVAL);
+		assert_int_equal(
+			mock_transport->connect(near.conn, &offer, why),
+			-FI_EINVAL);
 	}
 	assert_non_null(strstr(why, "offer is damaged"));
 }

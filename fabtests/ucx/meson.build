@@ -5,15 +5,12 @@ endif
 with_ucx = find_program('with-ucx')
 two_hosts = find_program('two-hosts')
 libdl = cc.find_library('dl')
-ucx_cmocka = dependency('cmocka', required: get_option('tests'), disabler: true)
 
-ucx_contract = executable('ucx-contract', 'contract.c', 'mock_core.c',
-  include_directories: public_include,
-  dependencies: [libfabric.partial_dependency(compile_args: true), ucx_cmocka, libdl],
-)
+
+ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', dependencies: mock_core)
 # strangers.c forges the handshake, so it needs the core's wire layout.
 ucx_hosts = executable('ucx-hosts', 'common.c', 'hosts.c', 'routes.c', 'strangers.c',
-  include_directories: [public_include, '../../prov/core'],
+  include_directories: [public_include, '../../prov', '../../prov/core'],
   dependencies: [harness, libdl],
 )
 

@@ -75,7 +75,7 @@ static void contend(bool biased, void *(*rival)(void *))
 
 static void seizers_exclude_the_owner(void **state)
 {
-	if (!weft_barrier_enable(WEFT_BARRIER_PROCESS))
+	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
 		skip();
 	contend(true, seize_often);
 }
@@ -89,7 +89,7 @@ static void bias_returns_after_a_seizure(void **state)
 {
 	struct weft_lock lock;
 
-	if (!weft_barrier_enable(WEFT_BARRIER_PROCESS))
+	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
 		skip();
 	weft_lock_init(&lock, true);
 	for (int i = 0; i < 2; i++) {

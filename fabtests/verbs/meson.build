@@ -17,16 +17,9 @@ verbs_needs = [
   shared_module('asserting', verbs_sources,
     c_args: '-UNDEBUG',
     include_directories: public_include,
-    dependencies: [ibverbs, libfabric.partial_dependency(compile_args: true)],
+    dependencies: [common, ibverbs, libfabric.partial_dependency(compile_args: true)],
   ),
-  executable('queues', 'queues.c', 'stand.c',
-    include_directories: public_include,
-    dependencies: [
-      libfabric.partial_dependency(compile_args: true),
-      cmocka,
-      cc.find_library('dl'),
-    ],
-  ),
+  executable('queues', 'queues.c', 'fixture.c', dependencies: mock_core),
 ]
 
 verbs_open_mpi = dependency('ompi-c', required: false, include_type: 'system')

@@ -9,9 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "stand.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "fixture.h"
 
 enum {
 	KIB = 1024,
@@ -26,31 +24,31 @@ static struct pair join(struct weft_route *near, struct weft_route *far)
 {
 	struct pair pair;
 
-	stand_connect(near, far, &pair.near, &pair.far);
+	fixture_connect(near, far, &pair.near, &pair.far);
 	return pair;
 }
 
 static struct pair open_pair(void)
 {
-	struct weft_route *near = stand_open();
+	struct weft_route *near = fixture_open();
 
-	return join(near, stand_open());
+	return join(near, fixture_open());
 }
 
 static void stream(struct pair pair, int count, size_t length)
 {
 	for (int i = 0; i < count; i++)
-		while (!stand_send(pair.near, length))
-			stand_step();
+		while (!fixture_send(pair.near, length))
+			fixture_step();
 	while (pair.far->received < pair.near->sent)
-		stand_step();
+		fixture_step();
 	assert_int_equal(pair.near->failure, 0);
 }
 
 static void run_for(double seconds)
 {
-	for (double end = stand_seconds() + seconds; stand_seconds() < end;)
-		stand_step();
+	for (double end = fixture_seconds() + seconds; fixture_seconds() < end;)
+		fixture_step();
 }
 
 static long status_kib(const char *field)
@@ -79,10 +77,10 @@ static void frames_of_every_kind(void **state)
 
 static void smallest_queues(void **state)
 {
-	stand_set("verbs_tx_depth", 2);
-	stand_set("verbs_rx_depth", 2);
-	stand_set("verbs_tx_buffers", 1);
-	stand_set("verbs_inline", 0);
+	mock_set("verbs_tx_depth", 2);
+	mock_set("verbs_rx_depth", 2);
+	mock_set("verbs_tx_buffers", 1);
+	mock_set("verbs_inline", 0);
 	stream(open_pair(), 40, 8);
 }
 
@@ -91,10 +89,10 @@ static void send_queue_fills(void **state)
 {
 	struct pair pair;
 
-	stand_set("verbs_tx_depth", 20);
-	stand_set("verbs_inline", 1024); /* more than Soft-RoCE takes */
+	mock_set("verbs_tx_depth", 20);
+	mock_set("verbs_inline", 1024); /* more than Soft-RoCE takes */
 	pair = open_pair();
-	while (stand_send(pair.near, 8))
+	while (fixture_send(pair.near, 8))
 		assert_true(pair.near->sent <= 20);
 	assert_int_equal(pair.near->sent, 20);
 	stream(pair, 100, 8);
@@ -105,20 +103,20 @@ static void stopped_peers_starve_nobody(void **state)
 	struct weft_route *sender;
 	struct pair stopped[6];
 
-	stand_set("verbs_rx_depth", 2);
-	stand_set("verbs_tx_buffers", 8);
-	stand_set("verbs_ack_timeout", 14); /* 8 of these are 0.5 s */
-	sender = stand_open();
+	mock_set("verbs_rx_depth", 2);
+	mock_set("verbs_tx_buffers", 8);
+	mock_set("verbs_ack_timeout", 14); /* 8 of these are 0.5 s */
+	sender = fixture_open();
 	for (size_t i = 0; i < COUNT(stopped); i++) {
-		stopped[i] = join(sender, stand_open());
+		stopped[i] = join(sender, fixture_open());
 		stopped[i].far->route->stopped = true;
 		for (int tries = 0; tries < 50; tries++) {
-			stand_send(stopped[i].near, 1000);
-			stand_step();
+			fixture_send(stopped[i].near, 1000);
+			fixture_step();
 		}
 		assert_in_range(stopped[i].near->sent, 3, 49);
 	}
-	stream(join(sender, stand_open()), 20, 1000);
+	stream(join(sender, fixture_open()), 20, 1000);
 	run_for(1);
 	for (size_t i = 0; i < COUNT(stopped); i++) {
 		stopped[i].far->route->stopped = false;
@@ -129,8 +127,8 @@ static void stopped_peers_starve_nobody(void **state)
 /* More peers than the first completion queue has room for. */
 static void many_peers_are_cheap(void **state)
 {
-	struct weft_route *near = stand_open();
-	struct weft_route *far = stand_open();
+	struct weft_route *near = fixture_open();
+	struct weft_route *far = fixture_open();
 	long before = status_kib("VmRSS:");
 	struct pair pairs[100];
 	long each;
@@ -138,7 +136,7 @@ static void many_peers_are_cheap(void **state)
 	for (size_t i = 0; i < COUNT(pairs); i++)
 		pairs[i] = join(near, far);
 	for (size_t i = 0; i < COUNT(pairs); i++)
-		assert_true(stand_send(pairs[i].near, 8));
+		assert_true(fixture_send(pairs[i].near, 8));
 	for (size_t i = 0; i < COUNT(pairs); i++)
 		stream(pairs[i], 1, 1000);
 	stream(pairs[COUNT(pairs) - 1], 200, 8);
@@ -151,7 +149,7 @@ static void endpoint_locks_little(void **state)
 {
 	long before = status_kib("VmPin:");
 
-	stand_open();
+	fixture_open();
 	assert_in_range(status_kib("VmPin:") - before, 1, 2 * KIB - 1);
 }
 
@@ -160,23 +158,23 @@ static void disconnect_returns_buffers(void **state)
 	struct weft_route *near, *far;
 	size_t before;
 
-	stand_set("verbs_rx_depth", 4);
-	stand_set("verbs_tx_buffers", 8);
-	near = stand_open();
-	far = stand_open();
+	mock_set("verbs_rx_depth", 4);
+	mock_set("verbs_tx_buffers", 8);
+	near = fixture_open();
+	far = fixture_open();
 	before = mallinfo2().uordblks;
 	for (int round = 0; round < 12; round++) {
 		struct pair pair = join(near, far);
 
-		while (stand_send(pair.near, 8000))
+		while (fixture_send(pair.near, 8000))
 			;
-		stand_disconnect(pair.far);
-		stand_disconnect(pair.near);
-		stand_step();
+		mock_disconnect(pair.far);
+		mock_disconnect(pair.near);
+		fixture_step();
 	}
 	/* The 24 connections hold 3 KiB each until they are destroyed. */
 	while (mallinfo2().uordblks > before + 16 * (size_t)KIB)
-		stand_step();
+		fixture_step();
 	stream(join(near, far), 50, 8000);
 }
 
@@ -187,12 +185,12 @@ static void arm_announces_a_frame(void **state)
 	struct epoll_event event;
 
 	for (int round = 0; round < 5; round++) {
-		assert_int_equal(verbs->arm(far->iface), 0);
+		assert_int_equal(mock_transport->arm(far->iface), 0);
 		assert_int_equal(epoll_wait(far->epoll, &event, 1, 0), 0);
-		assert_true(stand_send(pair.near, 8));
+		assert_true(fixture_send(pair.near, 8));
 		assert_int_equal(epoll_wait(far->epoll, &event, 1, 30000), 1);
-		assert_int_equal(verbs->arm(far->iface), WEFT_RETRY);
-		assert_int_equal(verbs->poll(far->iface), 1);
+		assert_int_equal(mock_transport->arm(far->iface), WEFT_RETRY);
+		assert_int_equal(mock_transport->poll(far->iface), 1);
 		assert_int_equal(pair.far->received, round + 1);
 	}
 }
@@ -203,18 +201,20 @@ static void malformed_offers(void **state)
 	struct pair self;
 	char why[WEFT_REASON_SIZE];
 
-	self.near = self.far = stand_prepare(stand_open(), &good);
+	self.near = self.far = fixture_prepare(fixture_open(), &good);
 	for (int kind = 0; kind < 4; kind++) {
 		bad = good;
 		if (kind < 2)
 			bad.length = kind ? sizeof(bad.data) : 0;
 		else
 			memset(bad.data, kind == 2 ? 0 : 0xff, bad.length);
-		assert_int_equal(verbs->connect(self.near->conn, &bad, why),
-				 -FI_EINVAL);
+		assert_int_equal(
+			mock_transport->connect(self.near->conn, &bad, why),
+			-FI_EINVAL);
 		assert_non_null(strstr(why, "malformed"));
 	}
-	assert_int_equal(verbs->connect(self.near->conn, &good, why), 0);
+	assert_int_equal(mock_transport->connect(self.near->conn, &good, why),
+			 0);
 	stream(self, 10, 8);
 }
 
@@ -222,16 +222,16 @@ static void silent_peer_fails(void **state)
 {
 	struct pair pair;
 
-	stand_set("verbs_ack_timeout", 12);
-	stand_set("verbs_resends", 3);
+	mock_set("verbs_ack_timeout", 12);
+	mock_set("verbs_resends", 3);
 	pair = open_pair();
-	stand_disconnect(pair.far);
-	assert_true(stand_send(pair.near, 8));
-	assert_true(stand_send(pair.near, 8));
+	mock_disconnect(pair.far);
+	assert_true(fixture_send(pair.near, 8));
+	assert_true(fixture_send(pair.near, 8));
 	while (!pair.near->failure)
-		stand_step();
+		fixture_step();
 	assert_int_equal(pair.near->failure, -FI_EHOSTUNREACH);
-	assert_false(stand_send(pair.near, 8));
+	assert_false(fixture_send(pair.near, 8));
 }
 
 /* Memory at the far end, open to the near end. */
@@ -258,22 +258,22 @@ static struct target target_open(struct pair pair, size_t length)
 	struct weft_packed_key packed;
 	char why[WEFT_REASON_SIZE];
 
-	if (verbs->expose(pair.far->route->iface, target.base, length,
-			  WEFT_ACCESS_READ | WEFT_ACCESS_WRITE |
-				  WEFT_ACCESS_ATOMIC,
-			  &target.memory, &packed, why))
+	if (mock_transport->expose(pair.far->route->iface, target.base, length,
+				   WEFT_ACCESS_READ | WEFT_ACCESS_WRITE |
+					   WEFT_ACCESS_ATOMIC,
+				   &target.memory, &packed, why))
 		fail_msg("%s", why);
-	assert_int_equal(verbs->unpack(pair.near->conn, packed.data,
-				       packed.length, &target.key),
+	assert_int_equal(mock_transport->unpack(pair.near->conn, packed.data,
+						packed.length, &target.key),
 			 0);
 	return target;
 }
 
 static void target_close(struct pair pair, struct target target)
 {
-	verbs->release(pair.near->route->iface, target.key);
+	mock_transport->release(pair.near->route->iface, target.key);
 	if (target.memory)
-		verbs->conceal(pair.far->route->iface, target.memory);
+		mock_transport->conceal(pair.far->route->iface, target.memory);
 	munmap(target.base, target.length);
 }
 
@@ -295,7 +295,7 @@ static void move(struct pair pair, mover *how, struct target target,
 
 	start(pair, how, target, local, length, &op);
 	while (!op.completions && !pair.near->failure)
-		stand_step();
+		fixture_step();
 	assert_int_equal(op.completions, 1);
 	assert_true(!memcmp(local, target.base, length));
 }
@@ -314,9 +314,9 @@ static void remapped_buffers(void **state)
 		for (size_t at = 0; at < lengths[i]; at++)
 			local[at] = 1 + i + at % 241;
 		mprotect(local, target.length, PROT_READ);
-		move(pair, verbs->put, target, local, lengths[i]);
-		move(pair, verbs->get, target, map(local, target.length),
-		     lengths[i]);
+		move(pair, mock_transport->put, target, local, lengths[i]);
+		move(pair, mock_transport->get, target,
+		     map(local, target.length), lengths[i]);
 		assert_int_equal(local[0], 1 + i);
 		map(local, target.length);
 	}
@@ -333,9 +333,9 @@ static void disconnect_drops_transfers(void **state)
 	long pinned = status_kib("VmPin:");
 	struct weft_op op = {0};
 
-	start(pair, verbs->get, target, local, 100, &op);
-	start(pair, verbs->get, target, local, target.length, &op);
-	stand_disconnect(pair.near);
+	start(pair, mock_transport->get, target, local, 100, &op);
+	start(pair, mock_transport->get, target, local, target.length, &op);
+	mock_disconnect(pair.near);
 	assert_int_equal(status_kib("VmPin:"), pinned);
 	munmap(local, target.length);
 	run_for(0.3);
@@ -351,11 +351,11 @@ static void stale_key_breaks_one_connection(void **state)
 	struct weft_op op = {0};
 	uint8_t byte = 1;
 
-	verbs->conceal(pair.far->route->iface, target.memory);
+	mock_transport->conceal(pair.far->route->iface, target.memory);
 	target.memory = NULL;
-	start(pair, verbs->put, target, &byte, 1, &op);
+	start(pair, mock_transport->put, target, &byte, 1, &op);
 	while (!pair.near->failure)
-		stand_step();
+		fixture_step();
 	assert_int_equal(op.completions, 0);
 	assert_int_equal(target.base[0], 0);
 	stream(other, 100, 8);
@@ -384,11 +384,12 @@ static void atomics_keep_order(void **state)
 			.op = &op,
 		};
 
-		while (verbs->atomic(pair.near->conn, &atomic) == WEFT_RETRY)
-			stand_step();
+		while (mock_transport->atomic(pair.near->conn, &atomic) ==
+		       WEFT_RETRY)
+			fixture_step();
 	}
 	while (op.completions < (int)COUNT(old))
-		stand_step();
+		fixture_step();
 	for (uint64_t i = 0; i < COUNT(old); i++)
 		assert_int_equal(old[i], i % 3 == 2 ? i + 1 : i);
 	target_close(pair, target);
@@ -410,16 +411,17 @@ static void disconnect_drops_an_atomic(void **state)
 	};
 
 	/* On Soft-RoCE the write holds the atomic back. */
-	start(pair, verbs->put, target, (uint8_t *)&old, 8, &op);
-	assert_int_equal(verbs->atomic(pair.near->conn, &atomic), WEFT_POSTED);
-	stand_disconnect(pair.near);
+	start(pair, mock_transport->put, target, (uint8_t *)&old, 8, &op);
+	assert_int_equal(mock_transport->atomic(pair.near->conn, &atomic),
+			 WEFT_POSTED);
+	mock_disconnect(pair.near);
 	run_for(0.3);
 	assert_int_equal(op.completions, 0);
 	assert_int_equal(old, 7);
 	target_close(pair, target);
 }
 
-#define CASE(name) cmocka_unit_test_teardown(name, stand_clear)
+#define CASE(name) cmocka_unit_test_teardown(name, fixture_clear)
 
 int main(int argc, char **argv)
 {
@@ -445,7 +447,7 @@ int main(int argc, char **argv)
 		fprintf(stderr, "usage: queues LIBWEFT-VERBS.SO [PATTERN]\n");
 		return 2;
 	}
-	stand_load(argv[1]);
+	mock_load(argv[1]);
 	cmocka_set_test_filter(argv[2]);
 	return cmocka_run_group_tests(cases, NULL, NULL);
 }

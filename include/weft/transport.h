@@ -102,6 +102,9 @@ enum weft_transport_flag {
 	 * sender has died, and fail is called after the last.  Sending to the
 	 * dead peer makes its kernel discard the rest. */
 	WEFT_TRANSPORT_SOCKET = 1 << 9,
+	/* With WEFT_TRANSPORT_LOCAL: the peer's core shares no cache with ours
+	 * just now, so long frames are best written past the cache. */
+	WEFT_TRANSPORT_FAR_READER = 1 << 10,
 };
 
 /* How a large payload moves once both buffers are known. */
@@ -351,7 +354,8 @@ struct weft_transport_ops {
 	 * The core calls none of them before both sides have connected. */
 
 	/* Flags that hold for this connection besides info.flags.  Only
-	 * WEFT_TRANSPORT_SOCKET counts. */
+	 * WEFT_TRANSPORT_SOCKET counts, which is read once, and
+	 * WEFT_TRANSPORT_FAR_READER, which is read for each long payload. */
 	uint32_t (*flags)(struct weft_conn *conn);
 	/* How many of the last frames would be lost if this process died now;
 	 * too many is safe.  Polling must bring it to 0, unless it is SIZE_MAX:

@@ -192,16 +192,16 @@ int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	       rank->channels[control.channel].taken)
 		control.channel++;
 	if (!rank_reach_channel(rank, control.channel))
-		return explain(why, -FI_ENOMEM,
-			       "no room for connection %u to MPI rank %d",
-			       control.channel + 1, rank->number);
+		return weft_explain(why, -FI_ENOMEM,
+				    "no room for connection %u to MPI rank %d",
+				    control.channel + 1, rank->number);
 	code = send_control(rank, &control, greeting, length);
 	if (code)
 		return explain_mpi(why, "MPI_Isend", code);
 	rank->channels[control.channel].taken = true;
 	conn->outbound = (int)control.channel;
 	conn->credit = conn->status ? 0 : CREDIT_WINDOW;
-	conn->deadline = clock_now() + world.settings.timeout;
+	conn->deadline = weft_now() + world.settings.timeout;
 	conn_make_ready(conn);
 	return 0;
 }
@@ -347,10 +347,10 @@ static void on_refuse(const struct rank *rank, const struct control *control)
 	/* If the peer has a channel to us, its close follows its frames. */
 	if (!conn || conn->inbound != NO_CHANNEL)
 		return;
-	explain(why, 0,
-		"MPI rank %d has no such endpoint: it has closed, or the "
-		"address belongs to another MPI job",
-		rank->number);
+	weft_explain(why, 0,
+		     "MPI rank %d has no such endpoint: it has closed, or the "
+		     "address belongs to another MPI job",
+		     rank->number);
 	conn_break(conn, -FI_ECONNREFUSED, why);
 }
 
@@ -360,8 +360,9 @@ static void on_close(struct weft_conn *conn)
 
 	conn->rank->channels[conn->inbound].inbound = NULL;
 	conn->inbound = NO_CHANNEL;
-	explain(why, 0, "the peer at MPI rank %d has closed the connection",
-		conn->rank->number);
+	weft_explain(why, 0,
+		     "the peer at MPI rank %d has closed the connection",
+		     conn->rank->number);
 	conn_break(conn, -FI_ECONNRESET, why);
 }
 

@@ -12,12 +12,12 @@ int dial_find_rank(bool same_job, uint64_t number, struct rank **rank,
 	if (status)
 		return status;
 	if (!same_job || number >= (uint64_t)world.size)
-		return explain(
+		return weft_explain(
 			why, -FI_EHOSTUNREACH,
 			"the peer belongs to another MPI job: start both "
 			"programs with one mpirun");
 	*rank = stream_rank((int)number);
-	return *rank ? 0 : explain(why, -FI_ENOMEM, "out of memory");
+	return *rank ? 0 : weft_explain(why, -FI_ENOMEM, "out of memory");
 }
 
 static int find_location(const struct weft_location *location,
@@ -60,7 +60,7 @@ static int dial_now(struct weft_conn **conn, struct weft_iface *iface,
 		return status;
 	*conn = conn_for_peer(iface, rank, location->endpoint);
 	if (!*conn)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	return conn_open(*conn, greeting, length, why);
 }
 
@@ -74,11 +74,11 @@ static int dial_later(struct weft_conn **result, struct weft_iface *iface,
 	if (conn)
 		conn->greeting = message_copy(greeting, length);
 	if (!conn || !conn->greeting)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	conn->dialled = true;
 	conn->location = *location;
 	conn->endpoint = location->endpoint;
-	conn->deadline = clock_now() + world.settings.timeout;
+	conn->deadline = weft_now() + world.settings.timeout;
 	conn_make_ready(conn);
 	return 0;
 }

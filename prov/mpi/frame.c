@@ -155,18 +155,19 @@ static void check_deadline(struct weft_conn *conn)
 {
 	char why[WEFT_REASON_SIZE];
 
-	if (conn->status || !awaits_answer(conn) ||
-	    clock_now() < conn->deadline)
+	if (conn->status || !awaits_answer(conn) || weft_now() < conn->deadline)
 		return;
 	if (conn->greeting) {
 		conn_break(conn, world_check(why), why);
 		return;
 	}
-	explain(why, 0,
+	weft_explain(
+		why, 0,
 		"MPI rank %d did not answer within %g s: the endpoint has "
 		"closed, is not being polled, or belongs to another MPI job "
 		"(FI_WEFT_TIMEOUT sets the wait)",
-		conn->rank->number, (double)world.settings.timeout / SECOND);
+		conn->rank->number,
+		(double)world.settings.timeout / WEFT_SECOND);
 	conn_break(conn, -FI_ETIMEDOUT, why);
 }
 
@@ -207,7 +208,7 @@ static int attend(struct weft_conn *conn)
 
 /* Reading the stream first keeps a transfer from starting, and a dial from
  * timing out, when the peer's last word has already arrived. */
-__attribute__((noinline)) static int attend_all(struct weft_iface *iface)
+static WEFT_NOINLINE int attend_all(struct weft_iface *iface)
 {
 	int count = 0;
 

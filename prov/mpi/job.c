@@ -53,7 +53,7 @@ static void job_identify(void)
 		MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
 	} else if (job.rank < 0) {
 		/* Started without a launcher: a job of its own. */
-		job.id = (uint32_t)clock_now() ^ (uint32_t)getpid() << 10;
+		job.id = (uint32_t)weft_now() ^ (uint32_t)getpid() << 10;
 		job.rank = 0;
 	}
 	if (!job.id)

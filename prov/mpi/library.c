@@ -35,44 +35,14 @@ static struct {
 
 static _Thread_local bool on_owner_thread;
 
-int explain(char *why, int status, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(why, WEFT_REASON_SIZE, format, args);
-	va_end(args);
-	return status;
-}
-
 int explain_mpi(char *why, const char *call, int code)
 {
 	char text[MPI_MAX_ERROR_STRING] = "";
 	int length;
 
 	MPI_Error_string(code, text, &length);
-	return explain(why, -FI_EIO, "%s failed: %.*s", call,
-		       (int)strcspn(text, "\n"), text);
-}
-
-uint64_t clock_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-int thread_spawn(pthread_t *thread, void *(*run)(void *))
-{
-	sigset_t all, saved;
-	int error;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	error = pthread_create(thread, NULL, run, NULL);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return error;
+	return weft_explain(why, -FI_EIO, "%s failed: %.*s", call,
+			    (int)strcspn(text, "\n"), text);
 }
 
 /* Our own link to MPI is outside the program's scope. */
@@ -122,7 +92,7 @@ int library_settings(struct settings *settings, char *why)
 	bool mpich = library_is("MPICH");
 
 	*settings = (struct settings){
-		.timeout = 30 * SECOND,
+		.timeout = 30 * WEFT_SECOND,
 		.attachments = mpich ? 256 : 31,
 		.threads = program_links_mpi(),
 		.window = true,
@@ -222,23 +192,25 @@ static bool called_by_mpi(void)
 int library_check(char *why)
 {
 	if (on_owner_thread)
-		return explain(why, -FI_EALREADY,
-			       "Weft is starting MPI, which therefore cannot "
-			       "use Weft");
+		return weft_explain(
+			why, -FI_EALREADY,
+			"Weft is starting MPI, which therefore cannot "
+			"use Weft");
 	if (called_by_mpi())
-		return explain(
+		return weft_explain(
 			why, -FI_EOPNOTSUPP,
 			"MPI itself is using Weft, which cannot then run "
 			"over MPI: take mpi out of FI_WEFT_TRANSPORT, or "
 			"tell MPI not to use libfabric");
 	if (BUILT_FOR_OPEN_MPI ? library_is("MPICH") : library_is("Open MPI"))
-		return explain(why, -FI_EINVAL,
-			       "the application is linked with another MPI "
-			       "library than libweft-mpi.so: build Weft with "
-			       "the application's mpicc");
+		return weft_explain(
+			why, -FI_EINVAL,
+			"the application is linked with another MPI "
+			"library than libweft-mpi.so: build Weft with "
+			"the application's mpicc");
 	if (library_finalised())
-		return explain(why, -FI_ESHUTDOWN,
-			       "the application has finalised MPI");
+		return weft_explain(why, -FI_ESHUTDOWN,
+				    "the application has finalised MPI");
 	return 0;
 }
 
@@ -273,15 +245,15 @@ static void *owner_run(void *unused)
 
 static int owner_start(uint64_t patience)
 {
-	uint64_t then = clock_now() + patience;
-	struct timespec until = {.tv_sec = (time_t)(then / SECOND),
-				 .tv_nsec = (long)(then % SECOND)};
+	uint64_t then = weft_now() + patience;
+	struct timespec until = {.tv_sec = (time_t)(then / WEFT_SECOND),
+				 .tv_nsec = (long)(then % WEFT_SECOND)};
 	int error;
 
 	owner.pid = getpid();
 	sem_init(&owner.started, 0, 0);
 	sem_init(&owner.exiting, 0, 0);
-	error = thread_spawn(&owner.thread, owner_run);
+	error = weft_thread_start(&owner.thread, owner_run, NULL);
 	while (!error &&
 	       sem_clockwait(&owner.started, CLOCK_MONOTONIC, &until) &&
 	       errno == EINTR)
@@ -310,8 +282,8 @@ int library_start(const struct settings *settings, const struct duties *duties,
 	error = owner_start(patience);
 	for (int i = 0; i < COUNT; i++)
 		sigaction(signals[i], &saved[i], NULL);
-	return error ? explain(why, -error,
-			       "no thread to initialise MPI on: %s",
-			       strerror(error))
+	return error ? weft_explain(why, -error,
+				    "no thread to initialise MPI on: %s",
+				    strerror(error))
 		     : 0;
 }

@@ -8,7 +8,9 @@
 #include <mpi.h>
 #include <weft/transport.h>
 
-#define SECOND 1000000000ull /* times are in nanoseconds */
+#include "common/clock.h"
+#include "common/explain.h"
+#include "common/thread.h"
 
 struct settings {
 	uint64_t timeout;
@@ -18,15 +20,8 @@ struct settings {
 
 extern const struct weft_host *_Atomic host;
 
-/* Writes `why` and returns `status`. */
-int explain(char *why, int status, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
 /* The same for an MPI call that returned `code`.  Returns -FI_EIO. */
 int explain_mpi(char *why, const char *call, int code);
-
-uint64_t clock_now(void);
-/* Starts a thread that takes no signals.  Returns an errno. */
-int thread_spawn(pthread_t *thread, void *(*run)(void *));
 
 int library_settings(struct settings *settings, char *why);
 /* Fills what follows from the library and the settings.  Starts nothing. */

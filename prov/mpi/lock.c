@@ -24,7 +24,7 @@ static bool take_by(uint64_t deadline)
 			continue;
 		if (tries < SPINS + YIELDS)
 			sched_yield();
-		else if (clock_now() < deadline)
+		else if (weft_now() < deadline)
 			usleep(NAP_MICROSECONDS);
 		else
 			return false;
@@ -44,5 +44,5 @@ void world_queue(void)
 
 bool world_lock_within(uint64_t patience)
 {
-	return take_by(clock_now() + patience);
+	return take_by(weft_now() + patience);
 }

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#include "common/compiler.h"
 
 struct lock {
 	atomic_bool held;

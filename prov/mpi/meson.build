@@ -31,7 +31,7 @@ else
     'job.c',
     'library.c',
     'lock.c',
-    'porter.c',
+    'drain_thread.c',
     'stream.c',
     'transfer.c',
     'transport.c',

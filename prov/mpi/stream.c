@@ -126,8 +126,8 @@ int stream_send(struct rank *rank, int tag, struct message *message)
 	return send_on(world.stream, rank, tag, message);
 }
 
-__attribute__((noinline)) static int send_long(struct rank *rank, int tag,
-					       struct message *body)
+static WEFT_NOINLINE int send_long(struct rank *rank, int tag,
+				   struct message *body)
 {
 	uint32_t length = body->length;
 	struct message *notice = message_new(sizeof(length));
@@ -221,7 +221,8 @@ static int add_slot(char *why)
 		slot = malloc(sizeof(*slot));
 	}
 	if (!slot)
-		return explain(why, -FI_ENOMEM, "no memory for MPI receives");
+		return weft_explain(why, -FI_ENOMEM,
+				    "no memory for MPI receives");
 	code = MPI_Recv_init(slot->data, SHORT_MAX, MPI_BYTE, MPI_ANY_SOURCE,
 			     MPI_ANY_TAG, world.stream, &slot->request);
 	if (code) {
@@ -253,8 +254,8 @@ int stream_open(char *why)
 	STAILQ_INIT(&stream.posted);
 	stream.ranks = calloc(world.size, sizeof(struct rank *));
 	if (!stream.ranks)
-		return explain(why, -FI_ENOMEM, "no memory for %d ranks",
-			       world.size);
+		return weft_explain(why, -FI_ENOMEM, "no memory for %d ranks",
+				    world.size);
 	return 0;
 }
 

@@ -4,9 +4,9 @@
 
 #include "conn.h"
 #include "dial.h"
+#include "drain_thread.h"
 #include "frame.h"
 #include "job.h"
-#include "porter.h"
 #include "transfer.h"
 #include "window.h"
 
@@ -48,7 +48,7 @@ static int mpi_locate(struct weft_location *location, char *why)
 	iface = iface_get(location->endpoint);
 	world_unlock();
 	if (!iface)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	location->job = job_get()->id;
 	location->rank = job_get()->rank;
 	return 0;
@@ -66,10 +66,10 @@ static int open_locked(struct weft_route *route, uint64_t endpoint,
 		return status;
 	iface = iface_get(endpoint);
 	if (!iface)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	iface->route = route;
 	world.open_count++;
-	porter_dismiss();
+	drain_thread_dismiss();
 	*result = iface;
 	return 0;
 }
@@ -113,7 +113,7 @@ static void mpi_close(struct weft_iface *iface)
 	if (!--world.open_count)
 		linger();
 	if (!world.open_count)
-		porter_start();
+		drain_thread_start();
 	world_unlock();
 }
 
@@ -134,7 +134,7 @@ static int mpi_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		conn->peer = peer;
 	world_unlock();
 	if (!conn)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	mine.token = world.token;
 	mine.rank = world.rank;
 	mine.serial = conn->serial;
@@ -153,9 +153,9 @@ static int mpi_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	if (offer->length == sizeof(theirs))
 		memcpy(&theirs, offer->data, sizeof(theirs));
 	if (theirs.version != WIRE_VERSION || !theirs.serial)
-		return explain(why, -FI_EINVAL,
-			       "the peer runs another version of the mpi "
-			       "transport");
+		return weft_explain(why, -FI_EINVAL,
+				    "the peer runs another version of the mpi "
+				    "transport");
 	world_lock();
 	status = dial_find_rank(theirs.token == world.token, theirs.rank,
 				&conn->rank, why);

@@ -44,7 +44,7 @@ static int window_prepare(char *why)
 	MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
 	anchor = aligned_alloc(page_size, size);
 	if (!anchor)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	memset((void *)anchor, 0, size);
 	code = MPI_Win_attach(window, (void *)anchor, (MPI_Aint)size);
 	if (code)
@@ -64,7 +64,8 @@ static int window_create(char *why)
 	code = MPI_Allreduce(&status, &worst, 1, MPI_INT, MPI_MIN,
 			     world.bodies);
 	if (!status && (code || worst))
-		return explain(why, -FI_EIO, "another rank could not make it");
+		return weft_explain(why, -FI_EIO,
+				    "another rank could not make it");
 	return status;
 }
 
@@ -110,13 +111,13 @@ static int attach(char *start, char *end, struct attachment **result, char *why)
 	int code;
 
 	if (attachment_count >= world.settings.attachments)
-		return explain(why, -FI_ENOSPC,
-			       "the MPI window is full at %lu ranges "
-			       "(FI_WEFT_MPI_ATTACHMENTS)",
-			       (unsigned long)attachment_count);
+		return weft_explain(why, -FI_ENOSPC,
+				    "the MPI window is full at %lu ranges "
+				    "(FI_WEFT_MPI_ATTACHMENTS)",
+				    (unsigned long)attachment_count);
 	attachment = malloc(sizeof(*attachment));
 	if (!attachment)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	code = MPI_Win_attach(window, start, end - start);
 	if (code) {
 		free(attachment);
@@ -172,9 +173,10 @@ static int find_piece(char *start, char *end, struct attachment **piece,
 	if (!found)
 		return attach(start, gap_end, piece, why);
 	if (!still_exposed(start, found->end < end ? found->end : end))
-		return explain(why, -FI_EBUSY,
-			       "it overlaps a closed range that a neighbour "
-			       "keeps attached to the MPI window");
+		return weft_explain(
+			why, -FI_EBUSY,
+			"it overlaps a closed range that a neighbour "
+			"keeps attached to the MPI window");
 	*piece = found;
 	return 0;
 }
@@ -182,15 +184,16 @@ static int find_piece(char *start, char *end, struct attachment **piece,
 static int cover(struct weft_memory *memory, char *why)
 {
 	if (!world.active || !world.settings.window)
-		return explain(why, -FI_ENOSYS, "there is no MPI window");
+		return weft_explain(why, -FI_ENOSYS, "there is no MPI window");
 	for (char *at = memory->start; at < memory->end;) {
 		struct attachment *piece = NULL;
 		int status;
 
 		if (memory->count == KEY_PIECES)
-			return explain(why, -FI_ENOSPC,
-				       "it overlaps too many ranges of the MPI "
-				       "window");
+			return weft_explain(
+				why, -FI_ENOSPC,
+				"it overlaps too many ranges of the MPI "
+				"window");
 		status = find_piece(at, memory->end, &piece, why);
 		if (!piece)
 			return status;
@@ -228,12 +231,12 @@ int window_expose(struct weft_iface *iface, void *base, size_t length,
 
 	/* MPICH registers all of memory for its own dynamic windows. */
 	if ((uintptr_t)base < page_size || !length || length > PTRDIFF_MAX / 2)
-		return explain(why, -FI_EINVAL,
-			       "MPI cannot attach %zu bytes at %p", length,
-			       base);
+		return weft_explain(why, -FI_EINVAL,
+				    "MPI cannot attach %zu bytes at %p", length,
+				    base);
 	made = calloc(1, sizeof(*made));
 	if (!made)
-		return explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	made->start = (char *)base - lead;
 	made->end = made->start +
 		    (lead + length + page_size - 1) / page_size * page_size;

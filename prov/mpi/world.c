@@ -5,8 +5,8 @@
 
 #include "conn.h"
 #include "dial.h"
+#include "drain_thread.h"
 #include "job.h"
-#include "porter.h"
 #include "stream.h"
 #include "window.h"
 
@@ -28,7 +28,7 @@ static struct {
  * its buffers must be static. */
 static int wait_for_ranks(MPI_Request *request, char *why)
 {
-	uint64_t deadline = clock_now() + world.settings.timeout;
+	uint64_t deadline = weft_now() + world.settings.timeout;
 
 	do {
 		int done, code = MPI_Test(request, &done, MPI_STATUS_IGNORE);
@@ -39,14 +39,14 @@ static int wait_for_ranks(MPI_Request *request, char *why)
 		if (done)
 			return 0;
 		usleep(NAP_MICROSECONDS);
-	} while (clock_now() < deadline);
-	return explain(
+	} while (weft_now() < deadline);
+	return weft_explain(
 		why, -FI_ETIMEDOUT,
 		"some rank did not join within %g s: every rank of "
 		"MPI_COMM_WORLD must insert an address or poll, on an "
 		"endpoint with mpi in FI_WEFT_TRANSPORT, between the same "
 		"two collectives (FI_WEFT_TIMEOUT sets the wait)",
-		(double)world.settings.timeout / SECOND);
+		(double)world.settings.timeout / WEFT_SECOND);
 }
 
 static int duplicate_world(char *why)
@@ -77,7 +77,7 @@ static int agree(bool *window_wanted, char *why)
 	int code, status;
 
 	if (getentropy(&least.token, sizeof(least.token)))
-		least.token = clock_now();
+		least.token = weft_now();
 	least.token >>= 1; /* some libraries compare as signed */
 	least.window = world.settings.window;
 	least.mixed = world.settings.mixed_atomics;
@@ -168,7 +168,7 @@ static int activate(char *why)
 	leave_at_finalise();
 	world.active = true;
 	if (job_get()->rank != world.rank)
-		return explain(
+		return weft_explain(
 			why, -FI_EINVAL,
 			"the launcher's environment says rank %d but MPI "
 			"says %d: call MPI_Init before fi_enable",
@@ -179,17 +179,18 @@ static int activate(char *why)
 static void join_ranks(int init_code)
 {
 	bool has_window = false;
-	int status = init_code ? explain(outcome.why, -FI_EIO,
+	int status =
+		init_code ? weft_explain(outcome.why, -FI_EIO,
 					 "MPI_Init_thread failed with code %d",
 					 init_code)
-			       : open_collectively(&has_window, outcome.why);
+			  : open_collectively(&has_window, outcome.why);
 
 	world_lock();
 	world.settings.window = has_window;
 	outcome.status = status ? status : activate(outcome.why);
 	world.joining = false;
 	dial_deferred();
-	porter_resume();
+	drain_thread_resume();
 	world_unlock();
 }
 
@@ -218,17 +219,18 @@ static void join_once(void)
 int world_check(char *why)
 {
 	if (world.joining)
-		return explain(why, -FI_ETIMEDOUT,
-			       "some rank did not join MPI_Init within %g s: "
-			       "every process of the job must use an endpoint "
-			       "with mpi in FI_WEFT_TRANSPORT (FI_WEFT_TIMEOUT "
-			       "sets the wait)",
-			       (double)world.settings.timeout / SECOND);
+		return weft_explain(
+			why, -FI_ETIMEDOUT,
+			"some rank did not join MPI_Init within %g s: "
+			"every process of the job must use an endpoint "
+			"with mpi in FI_WEFT_TRANSPORT (FI_WEFT_TIMEOUT "
+			"sets the wait)",
+			(double)world.settings.timeout / WEFT_SECOND);
 	if (outcome.status)
-		return explain(why, outcome.status, "%s", outcome.why);
+		return weft_explain(why, outcome.status, "%s", outcome.why);
 	if (!world.active)
-		return explain(why, -FI_ESHUTDOWN,
-			       "this process has finalised MPI");
+		return weft_explain(why, -FI_ESHUTDOWN,
+				    "this process has finalised MPI");
 	return 0;
 }
 
@@ -247,11 +249,11 @@ int world_join(char *why)
 
 int world_await(char *why)
 {
-	uint64_t deadline = clock_now() + world.settings.timeout;
+	uint64_t deadline = weft_now() + world.settings.timeout;
 	int status;
 
 	world_lock();
-	while (world.joining && clock_now() < deadline) {
+	while (world.joining && weft_now() < deadline) {
 		world_unlock();
 		usleep(10 * NAP_MICROSECONDS);
 		world_lock();

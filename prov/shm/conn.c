@@ -72,13 +72,14 @@ static int read_offer(const struct weft_offer *offer, struct shm_offer *theirs,
 	if (offer->length != sizeof(*theirs) ||
 	    theirs->version != SHM_VERSION ||
 	    theirs->word_size != sizeof(size_t) || theirs->knock >= SHM_KNOCKS)
-		return shm_explain(why, -FI_EINVAL,
-				   "the peer's offer is malformed, or from "
-				   "another version or architecture");
+		return weft_explain(why, -FI_EINVAL,
+				    "the peer's offer is malformed, or from "
+				    "another version or architecture");
 	if (offer->fd_count != FD_COUNT)
-		return shm_explain(why, -FI_EHOSTUNREACH,
-				   "the peer's shared memory did not come with "
-				   "its offer");
+		return weft_explain(
+			why, -FI_EHOSTUNREACH,
+			"the peer's shared memory did not come with "
+			"its offer");
 	return 0;
 }
 
@@ -148,7 +149,7 @@ void shm_conn_fail(struct weft_conn *conn, const char *what)
 {
 	char why[WEFT_REASON_SIZE];
 
-	shm_explain(why, 0, "its ring is malformed: %s", what);
+	weft_explain(why, 0, "its ring is malformed: %s", what);
 	shm_host->fail(conn->peer, -FI_ECONNABORTED, why);
 }
 

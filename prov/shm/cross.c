@@ -26,9 +26,9 @@
 
 #include "shm.h"
 
-#define WRITER_PATIENCE (500 * SHM_MS)
+#define WRITER_PATIENCE (500 * WEFT_MS)
 /* Too short for a process to die and another to be given its pid. */
-#define PROOF_LIFE (50 * SHM_MS)
+#define PROOF_LIFE (50 * WEFT_MS)
 
 enum {
 	/* One system call's share, which bounds the wait for a writer. */
@@ -89,7 +89,7 @@ static bool prove(struct weft_conn *conn, uint64_t now)
 
 bool shm_cross_reaches(struct weft_conn *conn)
 {
-	return conn->reach == SHM_REACH_PROVED || prove(conn, shm_now());
+	return conn->reach == SHM_REACH_PROVED || prove(conn, weft_now());
 }
 
 bool shm_cross_peer_is_gone(struct weft_conn *conn)
@@ -106,7 +106,7 @@ bool shm_cross_peer_is_gone(struct weft_conn *conn)
 void shm_cross_shut_out(struct weft_conn *conn)
 {
 	const struct timespec nap = {.tv_nsec = WRITER_NAP_NS};
-	uint64_t deadline = shm_now() + WRITER_PATIENCE;
+	uint64_t deadline = weft_now() + WRITER_PATIENCE;
 
 	shm_set_state(conn, conn->state | SHM_CLOSED);
 	/* Pairs with the fences in write_piece() and read_piece(). */
@@ -114,7 +114,7 @@ void shm_cross_shut_out(struct weft_conn *conn)
 	atomic_store(&conn->in->write.iovec.length, 0);
 	/* Acquire: pairs with the release in write_piece(). */
 	while (atomic_load(&conn->in->write.busy) &&
-	       !shm_cross_peer_is_gone(conn) && shm_now() < deadline)
+	       !shm_cross_peer_is_gone(conn) && weft_now() < deadline)
 		nanosleep(&nap, NULL);
 }
 
@@ -178,9 +178,9 @@ static ssize_t read_piece(struct weft_conn *conn, const struct weft_key *key,
 }
 
 static int transfer(struct weft_conn *conn, const struct weft_rma *rma,
-		    bool writing, uint64_t now)
+		    bool writing)
 {
-	if (!prove(conn, now))
+	if (!prove(conn, weft_now()))
 		return -FI_EPERM;
 	for (size_t done = 0; done < rma->length;) {
 		const struct iovec local = {
@@ -206,19 +206,12 @@ static int transfer(struct weft_conn *conn, const struct weft_rma *rma,
 
 int shm_put(struct weft_conn *conn, const struct weft_rma *rma)
 {
-	return transfer(conn, rma, true, shm_now());
+	return transfer(conn, rma, true);
 }
 
 int shm_get(struct weft_conn *conn, const struct weft_rma *rma)
 {
-	uint64_t start = shm_now();
-	int ret = transfer(conn, rma, false, start);
-
-	/* The sender moves the other half meanwhile. */
-	if (!ret && rma->length >= SHM_BULK_MIN / 4)
-		shm_plan_record(conn, SHM_BY_COPY, 2 * rma->length,
-				shm_now() - start);
-	return ret;
+	return transfer(conn, rma, false);
 }
 
 /* The kernel needs no registration, so a key only names the endpoint. */
@@ -230,9 +223,9 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 				    shm_peek(&iface->home->revocations)};
 
 	if (iface->method == SHM_BY_POOL)
-		return shm_explain(why, -FI_EPERM,
-				   "copying between processes is denied, or "
-				   "FI_WEFT_SHM_BULK is pool");
+		return weft_explain(why, -FI_EPERM,
+				    "copying between processes is denied, or "
+				    "FI_WEFT_SHM_BULK is pool");
 	memcpy(packed->data, &key, sizeof(key));
 	packed->length = sizeof(key);
 	*memory = (struct weft_memory *)iface;

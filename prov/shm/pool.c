@@ -9,7 +9,7 @@
 
 #include "shm.h"
 
-#define ORPHAN_INTERVAL (10 * SHM_MS)
+#define ORPHAN_INTERVAL (10 * WEFT_MS)
 
 void shm_pool_init(struct weft_iface *iface)
 {
@@ -76,7 +76,7 @@ void shm_pool_collect_all(struct weft_iface *iface)
 		next = LIST_NEXT(conn, borrowing);
 		shm_pool_collect(conn);
 	}
-	if (!LIST_EMPTY(&iface->orphans) && shm_now() >= iface->orphans_due)
+	if (!LIST_EMPTY(&iface->orphans) && weft_now() >= iface->orphans_due)
 		shm_pool_bury_orphans(iface);
 }
 
@@ -119,7 +119,7 @@ void shm_pool_bury_orphans(struct weft_iface *iface)
 			shm_conn_destroy(conn);
 		}
 	}
-	iface->orphans_due = shm_now() + ORPHAN_INTERVAL;
+	iface->orphans_due = weft_now() + ORPHAN_INTERVAL;
 }
 
 /* Takes over a disconnected connection, and destroys it as soon as may be. */

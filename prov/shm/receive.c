@@ -17,14 +17,14 @@ enum {
 	FETCH_PAYLOAD = 1 << 10,
 };
 
-SHM_ALWAYS_INLINE bool is_full(const struct shm_slot *slot, uint32_t position)
+WEFT_INLINE bool is_full(const struct shm_slot *slot, uint32_t position)
 {
 	/* Acquire: pairs with the release in send.c's publish(). */
 	return atomic_load_explicit(&slot->mark, memory_order_acquire) ==
 	       position;
 }
 
-SHM_ALWAYS_INLINE bool has_frame(const struct weft_conn *conn)
+WEFT_INLINE bool has_frame(const struct weft_conn *conn)
 {
 	return is_full(conn->next, conn->received);
 }
@@ -58,16 +58,15 @@ static bool take_from_data(struct weft_conn *conn, struct shm_slot *slot,
 	if (unlikely(offset + length > SHM_DATA))
 		madvise(data + SHM_DATA, SHM_CHUNK - SHM_DATA, MADV_REMOVE);
 	/* Release: pairs with the acquire in send.c's refresh(). */
-	atomic_store_explicit(&conn->in->returned.data, shm_peek(&slot->note),
-			      memory_order_release);
+	atomic_store_explicit(&conn->in->returned.data,
+			      shm_peek(&slot->data_end), memory_order_release);
 	return true;
 }
 
 static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 			   uint32_t length)
 {
-	uint32_t chunk = shm_peek(&slot->where), filled = shm_peek(&slot->note);
-	uint64_t start = filled ? shm_now() : 0;
+	uint32_t chunk = shm_peek(&slot->where);
 
 	if (chunk >= SHM_CHUNKS)
 		return reject(conn, "a payload lies outside the pool");
@@ -76,21 +75,15 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 	fetch(conn->home->pool[chunk], length);
 	shm_host->deliver(conn->peer, &slot->header, conn->home->pool[chunk],
 			  length);
-	if (filled) {
-		uint64_t emptied = shm_now() - start;
 
-		/* The slower side sets the pace. */
-		shm_plan_record(conn, SHM_BY_POOL, length,
-				MAX(emptied, filled));
-	}
 	/* Release: pairs with the acquire in shm_pool_collect(). */
 	atomic_store_explicit(&conn->in->returned.chunks,
 			      ++conn->chunks_received, memory_order_release);
 	return true;
 }
 
-static SHM_NOINLINE bool take_long(struct weft_conn *conn,
-				   struct shm_slot *slot, uint32_t size)
+static WEFT_NOINLINE bool take_long(struct weft_conn *conn,
+				    struct shm_slot *slot, uint32_t size)
 {
 	uint32_t length = size & SHM_LENGTH_MASK, place = size - length;
 
@@ -102,7 +95,7 @@ static SHM_NOINLINE bool take_long(struct weft_conn *conn,
 }
 
 /* Delivers the next frame.  Returns its weight in a batch, or 0 on failure. */
-SHM_ALWAYS_INLINE uint32_t take(struct weft_conn *conn)
+WEFT_INLINE uint32_t take(struct weft_conn *conn)
 {
 	struct shm_slot *slot = conn->next;
 	uint32_t size = shm_peek(&slot->size);
@@ -117,7 +110,7 @@ SHM_ALWAYS_INLINE uint32_t take(struct weft_conn *conn)
 	return SHM_LINE;
 }
 
-SHM_ALWAYS_INLINE void return_room(struct weft_conn *conn)
+WEFT_INLINE void return_room(struct weft_conn *conn)
 {
 	/* Release: pairs with the acquire in send.c's refresh().  The line
 	 * stays in our cache unless the sender is short of room. */
@@ -130,7 +123,7 @@ SHM_ALWAYS_INLINE void return_room(struct weft_conn *conn)
 }
 
 /* Whether the sender has filled this much of the ring. */
-SHM_ALWAYS_INLINE bool leads_by(const struct weft_conn *conn, uint32_t bytes)
+WEFT_INLINE bool leads_by(const struct weft_conn *conn, uint32_t bytes)
 {
 	uint32_t position = conn->received + bytes - SHM_LINE;
 
@@ -145,8 +138,8 @@ static bool give_lead(const struct weft_conn *conn)
 
 	if (leads_by(conn, LEAD))
 		return true;
-	deadline = shm_now() + LEAD_NS;
-	while (shm_now() < deadline)
+	deadline = weft_now() + LEAD_NS;
+	while (weft_now() < deadline)
 		if (leads_by(conn, LEAD))
 			return true;
 	return false;
@@ -154,8 +147,8 @@ static bool give_lead(const struct weft_conn *conn)
 
 /* Delivers short frames, up to a weight or the end of the ring, and returns
  * their weight.  All those slots are full if `ahead`. */
-SHM_ALWAYS_INLINE uint32_t take_cells(struct weft_conn *conn, bool ahead,
-				      uint32_t most)
+WEFT_INLINE uint32_t take_cells(struct weft_conn *conn, bool ahead,
+				uint32_t most)
 {
 	struct shm_slot *slots = conn->next;
 	uint32_t room =
@@ -174,7 +167,7 @@ SHM_ALWAYS_INLINE uint32_t take_cells(struct weft_conn *conn, bool ahead,
 	return weight;
 }
 
-static SHM_NOINLINE int take_batch(struct weft_conn *conn)
+static WEFT_NOINLINE int take_batch(struct weft_conn *conn)
 {
 	bool ahead = conn->in_stream && give_lead(conn);
 	uint32_t start = conn->received, weight, total = 0;
@@ -196,7 +189,7 @@ static SHM_NOINLINE int take_batch(struct weft_conn *conn)
 /* A short frame is often answered at once.  Claiming the slot for that now
  * hides the transfer of its line behind the delivery.  A long frame on either
  * side takes so long that the polling peer would have the line back. */
-SHM_ALWAYS_INLINE void expect_reply(const struct weft_conn *conn)
+WEFT_INLINE void expect_reply(const struct weft_conn *conn)
 {
 	if (likely(shm_peek(&conn->next->size) <= SHM_INLINE &&
 		   conn->sent != conn->after_long))
@@ -207,7 +200,7 @@ SHM_ALWAYS_INLINE void expect_reply(const struct weft_conn *conn)
  * A frame that ends a silence is delivered alone.  Somebody is probably waiting
  * for it, and looking at the next slot would cost a cache miss first.
  */
-SHM_ALWAYS_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
+WEFT_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 {
 	bool streaming = poll - conn->heard == 1;
 
@@ -220,7 +213,7 @@ SHM_ALWAYS_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 	return 1;
 }
 
-static SHM_NOINLINE int poll_from(struct weft_conn *conn, uint32_t poll)
+static WEFT_NOINLINE int poll_from(struct weft_conn *conn, uint32_t poll)
 {
 	int count = 0;
 
@@ -231,12 +224,12 @@ static SHM_NOINLINE int poll_from(struct weft_conn *conn, uint32_t poll)
 	return count;
 }
 
-static SHM_NOINLINE int poll_last(struct weft_conn *conn, uint32_t poll)
+static WEFT_NOINLINE int poll_last(struct weft_conn *conn, uint32_t poll)
 {
 	return take_frames(conn, poll);
 }
 
-static SHM_NOINLINE int poll_after_chores(struct weft_iface *iface)
+static WEFT_NOINLINE int poll_after_chores(struct weft_iface *iface)
 {
 	shm_wake_answer_knocks(iface);
 	if (!(iface->polls % SHM_CHORE_POLLS))

@@ -12,19 +12,17 @@ enum {
 	DATA_PAYLOAD_MAX = 1 << 10,
 	/* What reserve grants in the data ring, so that both sides copy. */
 	DATA_PIECE = 5 << 10,
-	/* One chunk in this many is timed, for plan.c. */
-	TIMED_CHUNKS = 7,
 };
 
 /* Two moves that may overlap, and read nothing beyond the source. */
-SHM_ALWAYS_INLINE void copy_ends(char *to, const char *from, size_t length,
-				 size_t width)
+WEFT_INLINE void copy_ends(char *to, const char *from, size_t length,
+			   size_t width)
 {
 	memcpy(to, from, width);
 	memcpy(to + length - width, from + length - width, width);
 }
 
-SHM_ALWAYS_INLINE void copy_short(char *to, const char *from, size_t length)
+WEFT_INLINE void copy_short(char *to, const char *from, size_t length)
 {
 	if (likely(length - 8 <= 8)) {
 		copy_ends(to, from, length, 8);
@@ -38,9 +36,9 @@ SHM_ALWAYS_INLINE void copy_short(char *to, const char *from, size_t length)
 	}
 }
 
-SHM_ALWAYS_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
-			      uint32_t position,
-			      const struct weft_header *header, uint32_t size)
+WEFT_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
+			uint32_t position, const struct weft_header *header,
+			uint32_t size)
 {
 	struct shm_slot *slot = shm_slot_at(ring, position);
 
@@ -113,12 +111,12 @@ static char *find_data(struct weft_conn *conn, size_t length)
 static char *find_chunk(struct weft_conn *conn)
 {
 	conn->reserved = SHM_IN_POOL;
-	conn->filling_since = 0;
+
 	return shm_pool_peek(conn);
 }
 
 /* Goes by what we last learnt of the peer. */
-SHM_ALWAYS_INLINE char *find_room(struct weft_conn *conn, size_t length)
+WEFT_INLINE char *find_room(struct weft_conn *conn, size_t length)
 {
 	if (conn->sent == conn->limit)
 		return NULL;
@@ -147,8 +145,8 @@ static char *find_scarce_room(struct weft_conn *conn, size_t least,
 	return room;
 }
 
-static SHM_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
-					  size_t *length)
+static WEFT_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
+					   size_t *length)
 {
 	char *room;
 
@@ -163,22 +161,20 @@ static SHM_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
 	return room;
 }
 
-SHM_ALWAYS_INLINE char *reserve(struct weft_conn *conn, size_t least,
-				size_t *length)
+WEFT_INLINE char *reserve(struct weft_conn *conn, size_t least, size_t *length)
 {
 	char *room = find_room(conn, *length);
 
-	return likely(room) ? room : find_fresh_room(conn, least, length);
+	if (unlikely(!room))
+		room = find_fresh_room(conn, least, length);
+	if (room && conn->reserved == SHM_IN_POOL)
+		shm_placement_probe(conn, room, *length);
+	return room;
 }
 
 void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length)
 {
-	char *room = reserve(conn, least, length);
-
-	if (room && *length >= SHM_CHUNK / 2 &&
-	    !(conn->chunks_sent % TIMED_CHUNKS))
-		conn->filling_since = shm_now();
-	return room;
+	return reserve(conn, least, length);
 }
 
 static void describe_data(struct weft_conn *conn, struct shm_slot *slot,
@@ -189,16 +185,7 @@ static void describe_data(struct weft_conn *conn, struct shm_slot *slot,
 	shm_poke(&slot->where, conn->data_offset);
 	conn->data_offset = MIN(conn->data_offset + taken, (uint32_t)SHM_DATA);
 	conn->data_sent += taken;
-	shm_poke(&slot->note, conn->data_sent);
-}
-
-static void describe_chunk(struct weft_conn *conn, struct shm_slot *slot)
-{
-	uint64_t took =
-		conn->filling_since ? shm_now() - conn->filling_since : 0;
-
-	shm_poke(&slot->where, shm_pool_lend(conn));
-	shm_poke(&slot->note, (uint32_t)MIN(took, UINT32_MAX));
+	shm_poke(&slot->data_end, conn->data_sent);
 }
 
 /* The reader still caches these lines from the last lap.  Claiming them now
@@ -222,7 +209,7 @@ void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 	if (place == SHM_IN_DATA)
 		describe_data(conn, slot, length);
 	else if (place == SHM_IN_POOL)
-		describe_chunk(conn, slot);
+		shm_poke(&slot->where, shm_pool_lend(conn));
 	publish(conn, conn->out, conn->sent, header, (uint32_t)length | place);
 	if (place != SHM_IN_SLOT)
 		conn->after_long = conn->sent;
@@ -230,25 +217,25 @@ void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 		claim_data(conn, length);
 }
 
-static SHM_NOINLINE int send_reserved(struct weft_conn *conn,
-				      const struct weft_header *header,
-				      const void *payload, size_t length)
+static WEFT_NOINLINE int send_reserved(struct weft_conn *conn,
+				       const struct weft_header *header,
+				       const void *payload, size_t length)
 {
 	char *room = reserve(conn, length, &length);
 
 	if (!room)
 		return WEFT_RETRY;
 	if (conn->reserved == SHM_IN_POOL)
-		shm_fill(&conn->fill, room, payload, length);
+		shm_fill(conn, room, payload, length);
 	else if (length)
 		memcpy(room, payload, length);
 	shm_commit(conn, header, length);
 	return WEFT_DONE;
 }
 
-static SHM_NOINLINE int send_short(struct weft_conn *conn,
-				   const struct weft_header *header,
-				   const void *payload, size_t length)
+static WEFT_NOINLINE int send_short(struct weft_conn *conn,
+				    const struct weft_header *header,
+				    const void *payload, size_t length)
 {
 	struct shm_ring *ring = conn->out;
 	uint32_t position = conn->sent;

@@ -6,14 +6,10 @@
 #include <sys/queue.h>
 #include <time.h>
 
+#include "common/clock.h"
+#include "common/compiler.h"
+#include "common/explain.h"
 #include "wire.h"
-
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define SHM_NOINLINE __attribute__((noinline))
-#define SHM_ALWAYS_INLINE static inline __attribute__((always_inline))
-
-#define SHM_MS UINT64_C(1000000)
 
 enum {
 	SHM_EAGER_LIMIT = SHM_CHUNK,
@@ -21,12 +17,12 @@ enum {
 	SHM_CONN_CHUNKS = 32,
 	SHM_VISITORS = 16,
 	SHM_CHORE_POLLS = 256,
-	SHM_SIZE_CLASSES = 10,
-	SHM_FILL_TRIAL = 61, /* a prime, so that trials visit every chunk */
-	SHM_FILL_VOTES = 3,
+
+	SHM_PROBE_INTERVAL = 61, /* a prime, so that probes visit every chunk */
+	SHM_PLACEMENT_VOTES = 3,
 };
 
-/* FI_WEFT_SHM_BULK.  The first two also index what plan.c measures. */
+/* FI_WEFT_SHM_BULK.   */
 enum shm_method {
 	SHM_BY_POOL,
 	SHM_BY_COPY,
@@ -45,19 +41,6 @@ enum shm_watch {
 	SHM_UNWATCHED, /* not connected yet, or broken */
 	SHM_POLLED,
 	SHM_KNOCKED,
-};
-
-struct shm_size_class {
-	uint32_t cost[2]; /* nanoseconds for a MiB, by method; 0: unknown */
-	uint32_t turn;	  /* payloads planned */
-	uint8_t on_trial; /* a method */
-	bool stale;	  /* its cost dates from before this trial */
-};
-
-struct shm_fill {
-	uint8_t turn;	 /* payloads since the last trial */
-	uint8_t dissent; /* trials in a row that the other way has won */
-	bool bypass;
 };
 
 LIST_HEAD(shm_conns, weft_conn);
@@ -80,9 +63,11 @@ struct weft_conn {
 	uint32_t data_offset, data_sent, data_returned;
 	uint32_t chunks_sent, chunks_returned, chunks_received;
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
-	uint64_t filling_since;		 /* 0 unless this chunk is timed */
+
 	LIST_ENTRY(weft_conn) borrowing;
-	struct shm_fill fill;
+	uint32_t
+		long_frames; /* sent through the pool, that a probe could use */
+	uint8_t dissent;  /* probes in a row that have contradicted SHM_FAR */
 	bool in_stream;	  /* the last batch was of many short frames */
 	bool has_visited; /* we have read from its pool */
 
@@ -102,7 +87,8 @@ struct weft_conn {
 	bool hung_up; /* the peer had, when we disconnected */
 	LIST_ENTRY(weft_conn) orphaned;
 
-	struct shm_size_class *planned, classes[SHM_SIZE_CLASSES];
+	uint64_t
+		planned; /* bytes that plan.c could have moved by system call */
 };
 
 struct weft_iface {
@@ -138,8 +124,6 @@ struct weft_iface {
 /* transport.c */
 extern const struct weft_host *shm_host;
 int shm_read_method(enum shm_method *method, char *why);
-int shm_explain(char *why, int status, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
 int shm_explain_errno(char *why, const char *action);
 
 /* segment.c */
@@ -175,10 +159,13 @@ void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length);
 void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 		size_t length);
 
-/* fill.c */
-void shm_fill(struct shm_fill *fill, char *chunk, const char *payload,
+/* placement.c */
+void shm_placement_probe(struct weft_conn *conn, char *chunk, size_t length);
+void shm_placement_vote(struct weft_conn *conn, uint64_t through,
+			uint64_t past);
+uint32_t shm_conn_flags(struct weft_conn *conn);
+void shm_fill(const struct weft_conn *conn, char *chunk, const char *payload,
 	      size_t length);
-void shm_fill_vote(struct shm_fill *fill, uint64_t through, uint64_t past);
 
 /* receive.c */
 int shm_poll(struct weft_iface *iface);
@@ -223,18 +210,8 @@ int shm_revoke(struct weft_conn *conn, struct weft_memory *memory);
 
 /* plan.c */
 enum weft_bulk shm_plan(struct weft_conn *conn, size_t length);
-void shm_plan_record(struct weft_conn *conn, enum shm_method method,
-		     size_t length, uint64_t nanoseconds);
 
 #pragma GCC visibility pop
-
-static inline uint64_t shm_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 * SHM_MS + (uint64_t)now.tv_nsec;
-}
 
 /* For words that something else orders, or that nothing depends on. */
 static inline uint32_t shm_peek(const _Atomic uint32_t *word)

@@ -15,16 +15,6 @@ static const char *const method_names[] = {
 	[SHM_BY_EITHER] = "auto",
 };
 
-int shm_explain(char *why, int status, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(why, WEFT_REASON_SIZE, format, arguments);
-	va_end(arguments);
-	return status;
-}
-
 int shm_explain_errno(char *why, const char *action)
 {
 	int error = errno;
@@ -41,7 +31,7 @@ int shm_explain_errno(char *why, const char *action)
 		limit = " (raise the locked-memory limit, ulimit -l)";
 	else if (error == EFBIG)
 		limit = " (raise the file-size limit, ulimit -f)";
-	shm_explain(why, 0, "cannot %s: %s%s", action, strerror(error), limit);
+	weft_explain(why, 0, "cannot %s: %s%s", action, strerror(error), limit);
 	if (error == EAGAIN || error == EFBIG)
 		return -FI_ENOMEM;
 	return error == ENFILE ? -FI_EMFILE : -error;
@@ -60,7 +50,7 @@ int shm_read_method(enum shm_method *method, char *why)
 			return 0;
 		}
 	}
-	return shm_explain(
+	return weft_explain(
 		why, -FI_EINVAL,
 		"FI_WEFT_SHM_BULK is \"%s\", but it takes auto, pool or copy",
 		text);
@@ -73,9 +63,9 @@ static int shm_query(const struct weft_host *host,
 	int ret;
 
 	if (host->size < sizeof(*host))
-		return shm_explain(why, -FI_ENOSYS,
-				   "libweft-fi.so is older than this "
-				   "transport: install both from one release");
+		return weft_explain(why, -FI_ENOSYS,
+				    "libweft-fi.so is older than this "
+				    "transport: install both from one release");
 	/* Written once: later calls may overlap open interfaces' reads. */
 	if (!shm_host)
 		shm_host = host;
@@ -117,6 +107,7 @@ const struct weft_transport_ops weft_transport = {
 	.put = shm_put,
 	.get = shm_get,
 	.plan = shm_plan,
+	.flags = shm_conn_flags,
 	.undelivered = shm_undelivered,
 	.revoke = shm_revoke,
 };

@@ -20,16 +20,12 @@
  * swapped, through SHM_FENCE_ROOM and SHM_WANTS_ROOM.
  */
 #include <errno.h>
-#include <linux/membarrier.h>
+
 #include <string.h>
 #include <sys/single_threaded.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "common/membarrier.h"
 #include "shm.h"
-
-/* No store stays in a core's buffer for two scheduler ticks. */
-#define SETTLING_TIME (20 * SHM_MS)
 
 enum {
 	FENCES_BEFORE_REGISTERING = 32,
@@ -40,23 +36,18 @@ enum {
 	PARKING_WASTE = 1 << 16,
 };
 
-static bool call_membarrier(int command)
-{
-	return syscall(SYS_membarrier, command, 0, 0) == 0;
-}
-
 /* Registering takes milliseconds once a process has threads. */
 void shm_wake_register_early(void)
 {
 	if (__libc_single_threaded)
-		call_membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+		weft_membarrier_register(WEFT_BARRIER_HOST);
 }
 
 /* Returns the peer's state as it is after everything that we have stored. */
 static uint32_t fence_for_peer(struct weft_conn *conn)
 {
 	if (++conn->fences == FENCES_BEFORE_REGISTERING &&
-	    call_membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED))
+	    weft_membarrier_register(WEFT_BARRIER_HOST))
 		shm_set_state(conn, conn->state | SHM_REGISTERED);
 	/* Pairs with the fence in barrier(). */
 	atomic_thread_fence(memory_order_seq_cst);
@@ -129,17 +120,16 @@ static void give_up_membarrier(struct weft_iface *iface)
 			demand(conn, SHM_FENCE_FRAMES | SHM_FENCE_ROOM, 0);
 	atomic_thread_fence(memory_order_seq_cst);
 	iface->barrier_denied = true;
-	iface->settled_at = shm_now() + SETTLING_TIME;
+	iface->settled_at = weft_now() + WEFT_STORE_DRAIN_TIME;
 }
 
 /* After it returns true, each peer either sees what we have stored, or we see
  * what it has published. */
 static bool barrier(struct weft_iface *iface, bool peers_were_relaxed)
 {
-	if (peers_were_relaxed &&
-	    !call_membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED))
+	if (peers_were_relaxed && !weft_membarrier(WEFT_BARRIER_HOST))
 		give_up_membarrier(iface);
-	if (iface->settled_at && shm_now() < iface->settled_at)
+	if (iface->settled_at && weft_now() < iface->settled_at)
 		return false;
 	iface->settled_at = 0;
 	/* Pairs with the fence in fence_for_peer(). */

@@ -56,9 +56,8 @@ struct shm_slot {
 		char payload[SHM_INLINE];
 		struct {
 			_Atomic uint32_t where; /* data offset or chunk */
-			/* In data: the value for returned.data.  In the pool:
-			 * nanoseconds taken to fill the chunk, or 0. */
-			_Atomic uint32_t note;
+			/* In data: the value for returned.data. */
+			_Atomic uint32_t data_end;
 		};
 	};
 };
@@ -72,6 +71,7 @@ enum shm_state {
 	SHM_REGISTERED = 1 << 4,
 	SHM_CLOSED = 1 << 5,   /* it has disconnected */
 	SHM_NO_CROSS = 1 << 6, /* it cannot copy between the processes */
+	SHM_FAR = 1 << 7,      /* it finds that the two cores share no cache */
 };
 
 /* One for each connection and direction, made by the side that receives. */

@@ -65,9 +65,9 @@ static void unblock(struct ucx_request *request)
 	request->conn->blocked = request->conn->failed;
 }
 
-__attribute__((noinline)) static int
-send_by_request(struct weft_conn *conn, const struct ucx_frame_header *header,
-		const void *payload, size_t length)
+static WEFT_NOINLINE int send_by_request(struct weft_conn *conn,
+					 const struct ucx_frame_header *header,
+					 const void *payload, size_t length)
 {
 	struct ucx_request *request = ucx_request_new(conn, NULL);
 	ucp_request_param_t param = ucx_request_param(request);
@@ -116,10 +116,9 @@ static bool send_at_once(const struct weft_conn *conn, enum ucx_message id,
 				length, &param);
 }
 
-__attribute__((noinline)) static int send_any(struct weft_conn *conn,
-					      const struct weft_header *header,
-					      const void *payload,
-					      size_t length)
+static WEFT_NOINLINE int send_any(struct weft_conn *conn,
+				  const struct weft_header *header,
+				  const void *payload, size_t length)
 {
 	struct ucx_frame_header wire;
 
@@ -134,9 +133,9 @@ __attribute__((noinline)) static int send_any(struct weft_conn *conn,
 	return send_by_request(conn, &wire, payload, length);
 }
 
-__attribute__((noinline)) static int
-send_words_later(struct weft_conn *conn, const struct ucx_words_frame *frame,
-		 size_t length)
+static WEFT_NOINLINE int send_words_later(struct weft_conn *conn,
+					  const struct ucx_words_frame *frame,
+					  size_t length)
 {
 	const struct ucx_frame_header wire = {
 		frame->conn, frame->number, {{frame->word0, frame->word1}}};

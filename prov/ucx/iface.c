@@ -205,7 +205,7 @@ static int poll_second(struct weft_iface *iface)
 	return count;
 }
 
-__attribute__((noinline)) static int poll_everything(struct weft_iface *iface)
+static WEFT_NOINLINE int poll_everything(struct weft_iface *iface)
 {
 	int count = (int)ucp_worker_progress(iface->workers[0].handle);
 

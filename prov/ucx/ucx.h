@@ -17,6 +17,7 @@
 
 #include <weft/transport.h>
 
+#include "common/compiler.h"
 #include "wire.h"
 
 enum {

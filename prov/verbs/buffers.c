@@ -45,7 +45,7 @@ static int slab_add(struct verbs_slabs *slabs, struct ibv_pd *pd,
 	int status;
 
 	if (!slab)
-		return verbs_explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	slab->mr = map_registered(pd, count * sizeof(*frames));
 	if (!slab->mr) {
 		status = verbs_explain_errno(why, errno, "register buffers");

@@ -18,7 +18,7 @@ static int add_cq(struct weft_iface *iface, struct verbs_cq *last, char *why)
 	int status;
 
 	if (!cq) {
-		verbs_explain(why, 0, "out of memory");
+		weft_explain(why, 0, "out of memory");
 		return -FI_ENOMEM;
 	}
 	status = verbs_cq_create(iface, iface->settings.tx_depth,
@@ -96,10 +96,7 @@ static int initialise_qp(struct weft_conn *conn)
  * last use are not taken for ours. */
 static uint32_t fresh_psn(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_nsec & 0xffffff;
+	return weft_now() & 0xffffff;
 }
 
 static int open_qp(struct weft_conn *conn, char *why)
@@ -128,13 +125,13 @@ int verbs_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	int status;
 
 	if (iface->fatal[0])
-		return verbs_explain(why, -FI_EIO, "%s", iface->fatal);
+		return weft_explain(why, -FI_EIO, "%s", iface->fatal);
 	status = verbs_port_refresh(&iface->port, why);
 	if (status)
 		return status;
 	conn = calloc(1, sizeof(*conn) + slots * sizeof(conn->slots[0]));
 	if (!conn)
-		return verbs_explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	conn->iface = iface;
 	conn->peer = peer;
 	status = claim_cq(conn, why);
@@ -190,7 +187,7 @@ void verbs_disconnect(struct weft_conn *conn)
 	conn->peer = NULL;
 	conn->room = 0;
 	conn->state = VERBS_CLOSING;
-	clock_gettime(CLOCK_MONOTONIC, &conn->closed_at);
+	conn->closed_at = weft_now();
 	LIST_INSERT_HEAD(&iface->closing, conn, closing);
 }
 

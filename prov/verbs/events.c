@@ -20,8 +20,8 @@ void verbs_iface_fail(struct weft_iface *iface, const char *cause)
 {
 	if (iface->fatal[0])
 		return;
-	verbs_explain(iface->fatal, 0, "%s has failed: %s", iface->port.name,
-		      cause);
+	weft_explain(iface->fatal, 0, "%s has failed: %s", iface->port.name,
+		     cause);
 	fail_all(iface, -FI_EIO, iface->fatal);
 }
 
@@ -91,12 +91,10 @@ void verbs_events_read(struct weft_iface *iface)
 
 static bool has_drained(const struct weft_conn *conn)
 {
-	struct timespec now;
 
 	if (conn->took_last_receive && conn->buffers == 0)
 		return true;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec - conn->closed_at.tv_sec >= DRAIN_SECONDS;
+	return weft_now() - conn->closed_at >= DRAIN_SECONDS * WEFT_SECOND;
 }
 
 /* A connection found drained is destroyed by the next call: the queues have

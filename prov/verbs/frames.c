@@ -49,10 +49,9 @@ static inline bool fits_inline(const struct weft_conn *conn, size_t length)
 }
 
 /* Out of line, to keep its stack frame off the inline path. */
-static __attribute__((noinline)) int send_copy(struct weft_conn *conn,
-					       const struct weft_header *header,
-					       const void *payload,
-					       size_t length)
+static WEFT_NOINLINE int send_copy(struct weft_conn *conn,
+				   const struct weft_header *header,
+				   const void *payload, size_t length)
 {
 	struct verbs_buffer *buffer = verbs_buffer_take(conn);
 
@@ -68,7 +67,7 @@ static __attribute__((noinline)) int send_copy(struct weft_conn *conn,
 int verbs_send(struct weft_conn *conn, const struct weft_header *header,
 	       const void *payload, size_t length)
 {
-	if (verbs_unlikely(!conn->room))
+	if (unlikely(!conn->room))
 		return WEFT_RETRY;
 	if (!fits_inline(conn, length))
 		return send_copy(conn, header, payload, length);

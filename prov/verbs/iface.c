@@ -20,16 +20,6 @@ enum {
 
 const struct weft_host *_Atomic verbs_host;
 
-int verbs_explain(char *why, int status, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(why, WEFT_REASON_SIZE, format, arguments);
-	va_end(arguments);
-	return status;
-}
-
 int verbs_explain_errno(char *why, int error, const char *action)
 {
 	struct rlimit limit;
@@ -38,14 +28,14 @@ int verbs_explain_errno(char *why, int error, const char *action)
 	if ((error == ENOMEM || error == EPERM) &&
 	    getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
 	    limit.rlim_cur != RLIM_INFINITY)
-		return verbs_explain(
+		return weft_explain(
 			why, -FI_ENOMEM,
 			"cannot %s: locked memory is limited to %llu KiB "
 			"(RLIMIT_MEMLOCK); raise it with \"ulimit -l "
 			"unlimited\" or in /etc/security/limits.conf",
 			action, (unsigned long long)limit.rlim_cur >> 10);
-	return verbs_explain(why, error == ENOMEM ? -FI_ENOMEM : -FI_EIO,
-			     "cannot %s: %s", action, strerror(error));
+	return weft_explain(why, error == ENOMEM ? -FI_ENOMEM : -FI_EIO,
+			    "cannot %s: %s", action, strerror(error));
 }
 
 static void describe(const struct verbs_port *port,
@@ -182,7 +172,7 @@ static int verbs_open(struct weft_route *route, uint64_t endpoint,
 	int status;
 
 	if (!iface)
-		return verbs_explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	iface->route = route;
 	status = open_port(&iface->settings, &iface->port, info, why);
 	if (status)

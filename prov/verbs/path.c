@@ -90,18 +90,18 @@ static int check_network(const struct verbs_port *port,
 	const char *theirs = verbs_gid_kind(peer->gid_type, &peer->gid);
 
 	if (strcmp(ours, theirs) != 0)
-		return verbs_explain(why, -FI_ENETUNREACH,
-				     "%s uses %s but the peer %s; make them "
-				     "agree with FI_WEFT_VERBS_DEVICE and "
-				     "FI_WEFT_VERBS_GID_INDEX",
-				     port->name, ours, theirs);
+		return weft_explain(why, -FI_ENETUNREACH,
+				    "%s uses %s but the peer %s; make them "
+				    "agree with FI_WEFT_VERBS_DEVICE and "
+				    "FI_WEFT_VERBS_GID_INDEX",
+				    port->name, ours, theirs);
 	if (peer->gid_type == IBV_GID_TYPE_IB &&
 	    peer->gid.global.subnet_prefix != gid->global.subnet_prefix)
-		return verbs_explain(why, -FI_ENETUNREACH,
-				     "the peer is on another InfiniBand subnet "
-				     "than %s; choose ports on one subnet with "
-				     "FI_WEFT_VERBS_DEVICE",
-				     port->name);
+		return weft_explain(why, -FI_ENETUNREACH,
+				    "the peer is on another InfiniBand subnet "
+				    "than %s; choose ports on one subnet with "
+				    "FI_WEFT_VERBS_DEVICE",
+				    port->name);
 	return 0;
 }
 
@@ -168,9 +168,9 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	int error;
 
 	if (!address_parse(offer, &peer))
-		return verbs_explain(why, -FI_EINVAL,
-				     "the peer's verbs address is malformed; "
-				     "run one version of Weft on both sides");
+		return weft_explain(why, -FI_EINVAL,
+				    "the peer's verbs address is malformed; "
+				    "run one version of Weft on both sides");
 	status = check_network(port, &peer, why);
 	if (status)
 		return status;
@@ -178,11 +178,11 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		error = start_receiving(conn, &peer);
 	while (error == ETIMEDOUT && ++tries < RESOLVE_TRIES);
 	if (error)
-		return verbs_explain(why, -FI_EHOSTUNREACH,
-				     "no path from %s to the peer: %s; check "
-				     "that the two ports share a network, or "
-				     "set FI_WEFT_VERBS_DEVICE",
-				     port->name, strerror(error));
+		return weft_explain(why, -FI_EHOSTUNREACH,
+				    "no path from %s to the peer: %s; check "
+				    "that the two ports share a network, or "
+				    "set FI_WEFT_VERBS_DEVICE",
+				    port->name, strerror(error));
 	error = start_sending(conn, &peer);
 	if (error)
 		return verbs_explain_errno(why, error, "start a queue pair");

@@ -72,7 +72,7 @@ static int choose_gid(struct verbs_port *port, uint64_t index, char *why)
 	ssize_t count;
 
 	if (!table)
-		return verbs_explain(why, -FI_ENOMEM, "out of memory");
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	count = ibv_query_gid_table(port->context, table, room, 0);
 	best = count > 0 ? best_gid(table, count, port->number, index) : NULL;
 	if (best)
@@ -84,15 +84,15 @@ static int choose_gid(struct verbs_port *port, uint64_t index, char *why)
 		return verbs_explain_errno(why, (int)-count,
 					   "read the GID table");
 	if (index != VERBS_AUTO)
-		return verbs_explain(why, -FI_EINVAL,
-				     "FI_WEFT_VERBS_GID_INDEX is %" PRIu64
-				     ", but port %u of %s has no such GID; "
-				     "ibv_devinfo -v lists them",
-				     index, port->number, port->name);
-	return verbs_explain(why, -FI_ENODEV,
-			     "port %u of %s has no GID; give its network "
-			     "interface an IP address",
-			     port->number, port->name);
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_GID_INDEX is %" PRIu64
+				    ", but port %u of %s has no such GID; "
+				    "ibv_devinfo -v lists them",
+				    index, port->number, port->name);
+	return weft_explain(why, -FI_ENODEV,
+			    "port %u of %s has no GID; give its network "
+			    "interface an IP address",
+			    port->number, port->name);
 }
 
 static int choose_mtu(struct verbs_port *port, uint64_t bytes, char *why)
@@ -103,10 +103,10 @@ static int choose_mtu(struct verbs_port *port, uint64_t bytes, char *why)
 	if (bytes == VERBS_AUTO)
 		return 0;
 	if (bytes > active)
-		return verbs_explain(why, -FI_EINVAL,
-				     "FI_WEFT_VERBS_MTU is %" PRIu64
-				     ", but port %u of %s carries at most %u",
-				     bytes, port->number, port->name, active);
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_MTU is %" PRIu64
+				    ", but port %u of %s carries at most %u",
+				    bytes, port->number, port->name, active);
 	while (128U << port->mtu > bytes)
 		port->mtu--;
 	return 0;
@@ -120,7 +120,7 @@ int verbs_port_refresh(struct verbs_port *port, char *why)
 		return verbs_explain_errno(why, error, "query the port");
 	if (port->attr.state == IBV_PORT_ACTIVE)
 		return 0;
-	return verbs_explain(
+	return weft_explain(
 		why, -FI_ENETDOWN,
 		"port %u of %s is down (%s); %s, or choose another with "
 		"FI_WEFT_VERBS_DEVICE and FI_WEFT_VERBS_PORT",
@@ -138,12 +138,12 @@ static int examine_port(const struct verbs_settings *settings,
 	if (status)
 		return status;
 	if (settings->pkey_index >= port->attr.pkey_tbl_len)
-		return verbs_explain(why, -FI_EINVAL,
-				     "FI_WEFT_VERBS_PKEY_INDEX is %" PRIu64
-				     ", but the table of port %u of %s ends "
-				     "at %d",
-				     settings->pkey_index, port->number,
-				     port->name, port->attr.pkey_tbl_len - 1);
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_PKEY_INDEX is %" PRIu64
+				    ", but the table of port %u of %s ends "
+				    "at %d",
+				    settings->pkey_index, port->number,
+				    port->name, port->attr.pkey_tbl_len - 1);
 	status = choose_mtu(port, settings->mtu, why);
 	return status ? status : choose_gid(port, settings->gid_index, why);
 }
@@ -166,18 +166,18 @@ static int examine_device(const struct verbs_settings *settings,
 		return verbs_explain_errno(why, error, "query the device");
 	if (port->context->device->transport_type != IBV_TRANSPORT_IB ||
 	    port->device.max_srq == 0)
-		return verbs_explain(why, -FI_ENODEV,
-				     "%s is not an InfiniBand or RoCE device "
-				     "with shared receive queues; use the ucx "
-				     "transport",
-				     port->name);
+		return weft_explain(why, -FI_ENODEV,
+				    "%s is not an InfiniBand or RoCE device "
+				    "with shared receive queues; use the ucx "
+				    "transport",
+				    port->name);
 	if (settings->port != VERBS_AUTO &&
 	    settings->port > port->device.phys_port_cnt)
-		return verbs_explain(why, -FI_EINVAL,
-				     "FI_WEFT_VERBS_PORT is %" PRIu64
-				     ", but the last port of %s is %u",
-				     settings->port, port->name,
-				     port->device.phys_port_cnt);
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_PORT is %" PRIu64
+				    ", but the last port of %s is %u",
+				    settings->port, port->name,
+				    port->device.phys_port_cnt);
 	return 0;
 }
 
@@ -191,11 +191,11 @@ static int consider_device(const struct verbs_settings *settings,
 	int status;
 
 	if (!port.context)
-		return verbs_explain(why, -FI_ENODEV,
-				     "cannot open %s: %s; check the access "
-				     "rights of /dev/infiniband/%s",
-				     port.name, strerror(errno),
-				     device->dev_name);
+		return weft_explain(why, -FI_ENODEV,
+				    "cannot open %s: %s; check the access "
+				    "rights of /dev/infiniband/%s",
+				    port.name, strerror(errno),
+				    device->dev_name);
 	status = examine_device(settings, &port, why);
 	for (int n = status ? 0 : port.device.phys_port_cnt, i = 1; i <= n;
 	     i++) {
@@ -220,15 +220,15 @@ static int explain_missing(struct ibv_device **devices, const char *wanted,
 			   char *why)
 {
 	if (!devices || !devices[0])
-		return verbs_explain(
+		return weft_explain(
 			why, -FI_ENODEV,
 			"no RDMA device found; load the adapter's driver and "
 			"ib_uverbs, install ibverbs-providers, and check with "
 			"ibv_devinfo");
-	verbs_explain(why, 0,
-		      "FI_WEFT_VERBS_DEVICE is \"%s\", but there is no such "
-		      "RDMA device; choose from:",
-		      wanted);
+	weft_explain(why, 0,
+		     "FI_WEFT_VERBS_DEVICE is \"%s\", but there is no such "
+		     "RDMA device; choose from:",
+		     wanted);
 	for (; *devices; devices++) {
 		size_t used = strlen(why);
 

@@ -61,16 +61,15 @@ static void retire_through(struct weft_conn *conn, uint32_t sequence)
 	conn->room += count;
 }
 
-static __attribute__((noinline)) void sent(struct weft_conn *conn,
-					   const struct ibv_wc *wc)
+static WEFT_NOINLINE void sent(struct weft_conn *conn, const struct ibv_wc *wc)
 {
 	uint32_t sequence = wc->wr_id >> 1;
 	struct verbs_slot *slot = verbs_slot(conn, sequence);
 	struct weft_op *op = slot->op;
 
-	if (verbs_unlikely(wc->status != IBV_WC_SUCCESS))
+	if (unlikely(wc->status != IBV_WC_SUCCESS))
 		report(conn, wc);
-	if (verbs_unlikely(conn->state != VERBS_OPEN)) {
+	if (unlikely(conn->state != VERBS_OPEN)) {
 		verbs_slot_clear(conn, slot);
 		return;
 	}
@@ -79,7 +78,7 @@ static __attribute__((noinline)) void sent(struct weft_conn *conn,
 		memcpy(slot->copy_to, slot->buffer->frame, slot->length);
 	verbs_slot_clear(conn, slot);
 	/* Before the core can take the room for something new. */
-	if (verbs_unlikely(conn->held.slot.buffer))
+	if (unlikely(conn->held.slot.buffer))
 		verbs_atomic_resume(conn);
 	if (!LIST_EMPTY(&conn->iface->transferring))
 		verbs_transfers_resume(conn->iface);
@@ -106,8 +105,8 @@ static inline void received(struct weft_iface *iface, struct weft_conn *conn,
 	struct verbs_receives *receives = &iface->receives;
 
 	if (conn && conn->peer) {
-		if (verbs_unlikely(wc->status != IBV_WC_SUCCESS ||
-				   wc->byte_len < sizeof(frame->header)))
+		if (unlikely(wc->status != IBV_WC_SUCCESS ||
+			     wc->byte_len < sizeof(frame->header)))
 			received_no_frame(conn, wc);
 		else
 			verbs_host->deliver(
@@ -135,7 +134,7 @@ static inline int take(struct weft_iface *iface, const struct verbs_cq *cq,
 {
 	int count = ibv_poll_cq(cq->cq, most, wcs);
 
-	if (verbs_unlikely(count < 0)) {
+	if (unlikely(count < 0)) {
 		verbs_iface_fail(iface, "cannot poll for completions");
 		return 0;
 	}
@@ -148,7 +147,7 @@ int verbs_poll(struct weft_iface *iface)
 	struct ibv_wc wcs[POLL_BATCH];
 	int total = 0;
 
-	if (verbs_unlikely(iface->has_early)) {
+	if (unlikely(iface->has_early)) {
 		iface->has_early = false;
 		handle(iface, &iface->early);
 		total++;
@@ -161,7 +160,7 @@ int verbs_poll(struct weft_iface *iface)
 		total += count;
 		cq = cq->next;
 	} while (cq);
-	if (!total && verbs_unlikely(iface->until_upkeep-- == 0)) {
+	if (!total && unlikely(iface->until_upkeep-- == 0)) {
 		iface->until_upkeep = UPKEEP_INTERVAL;
 		verbs_upkeep(iface);
 	}

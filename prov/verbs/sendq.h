@@ -31,7 +31,7 @@ static inline bool verbs_post(struct weft_conn *conn, struct ibv_send_wr *wr)
 	wr->wr_id = (uint64_t)conn->posted++ << 1 | VERBS_SEND_TAG;
 	conn->room--;
 	error = ibv_post_send(conn->qp, wr, &refused);
-	if (verbs_unlikely(error))
+	if (unlikely(error))
 		verbs_conn_fail(conn, -FI_EIO, "cannot post a request: %s",
 				strerror(error));
 	return !error;
@@ -51,7 +51,7 @@ static inline struct verbs_buffer *verbs_buffer_take(struct weft_conn *conn)
 
 	if (!conn->room || conn->buffers > pool->free_count)
 		return NULL;
-	if (verbs_unlikely(!pool->free_count)) {
+	if (unlikely(!pool->free_count)) {
 		char why[WEFT_REASON_SIZE];
 
 		if (verbs_pool_grow(pool, conn->iface->pd, VERBS_POOL_STEP,

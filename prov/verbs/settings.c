@@ -50,10 +50,10 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 			return status;
 	}
 	if (settings->mtu != VERBS_AUTO && !powerof2(settings->mtu))
-		return verbs_explain(why, -FI_EINVAL,
-				     "FI_WEFT_VERBS_MTU is %" PRIu64
-				     "; use 256, 512, 1024, 2048 or 4096",
-				     settings->mtu);
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_MTU is %" PRIu64
+				    "; use 256, 512, 1024, 2048 or 4096",
+				    settings->mtu);
 	settings->device[0] = '\0';
 	return verbs_host->setting_text("verbs_device", settings->device,
 					sizeof(settings->device), why);
@@ -65,10 +65,10 @@ static int fit(const char *name, uint64_t *depth, int usual, int most,
 	if (*depth == VERBS_AUTO)
 		*depth = MIN(usual, most);
 	if (*depth > (uint64_t)most)
-		return verbs_explain(why, -FI_EINVAL,
-				     "%s is %" PRIu64
-				     ", but the device allows at most %d",
-				     name, *depth, most);
+		return weft_explain(why, -FI_EINVAL,
+				    "%s is %" PRIu64
+				    ", but the device allows at most %d",
+				    name, *depth, most);
 	return 0;
 }
 

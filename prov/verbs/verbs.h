@@ -11,12 +11,11 @@
 #define VERBS_H
 
 #include <stdbool.h>
-#include <time.h>
 
 #include "buffers.h"
+#include "common/clock.h"
+#include "common/explain.h"
 #include "port.h"
-
-#define verbs_unlikely(condition) __builtin_expect(!!(condition), 0)
 
 enum {
 	VERBS_BUCKETS = 1024,
@@ -86,7 +85,7 @@ struct weft_conn {
 	bool peer_atomics;
 	bool took_last_receive;
 	struct verbs_cq *send_cq;
-	struct timespec closed_at;
+	uint64_t closed_at;
 	struct verbs_atomic held; /* until the send queue is empty */
 	struct verbs_transfer transfer;
 	LIST_ENTRY(weft_conn) transferring;
@@ -131,9 +130,6 @@ struct weft_key {
 
 extern const struct weft_host *_Atomic verbs_host;
 
-/* iface.c.  Both fill `why` and return a negative code. */
-int verbs_explain(char *why, int status, const char *format, ...)
-	__attribute__((cold, format(printf, 3, 4)));
 int verbs_explain_errno(char *why, int error, const char *action)
 	__attribute__((cold));
 

@@ -1,20 +1,15 @@
 /*
  * Lopsided memory barriers.  Where two sides each store a word and then load
  * the other's, the side that runs often needs only weft_barrier_light if the
- * side that runs seldom calls weft_barrier_heavy.
+ * side that runs seldom calls weft_barrier_heavy.  A process for which
+ * weft_membarrier_register fails must use real fences.
  */
 #ifndef WEFT_BASE_BARRIER_H
 #define WEFT_BASE_BARRIER_H
 
 #include "base/common.h"
+#include "common/membarrier.h"
 
-enum weft_barrier_scope {
-	WEFT_BARRIER_PROCESS,
-	WEFT_BARRIER_HOST,
-};
-
-/* Whether this process may use the pair.  If not, use real fences. */
-bool weft_barrier_enable(enum weft_barrier_scope scope);
 /* Returns false if the system call has since been denied.  The barrier has
  * then been had the slow way, and should not be relied on again. */
 bool weft_barrier_heavy(enum weft_barrier_scope scope);

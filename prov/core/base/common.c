@@ -13,14 +13,6 @@ uint64_t weft_hash_bytes(const void *bytes, size_t length, uint64_t seed)
 	return hash;
 }
 
-uint64_t weft_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * WEFT_SECOND + (uint64_t)now.tv_nsec;
-}
-
 void weft_nap(uint64_t duration)
 {
 	struct timespec left = {.tv_sec = (time_t)(duration / WEFT_SECOND),

@@ -15,23 +15,16 @@
 #include <rdma/fabric.h>
 #include <weft/transport.h>
 
+#include "common/clock.h"
+#include "common/compiler.h"
+#include "common/explain.h"
+
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
 #define weft_container(pointer, type, field)                                   \
 	((type *)(void *)((char *)(pointer)-offsetof(type, field)))
 #define weft_count(array) (sizeof(array) / sizeof((array)[0]))
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define WEFT_INLINE static inline __attribute__((always_inline))
-#define WEFT_NOINLINE __attribute__((noinline))
-#define WEFT_PRINTF(text, first) __attribute__((format(printf, text, first)))
-
-/* Times are nanoseconds on the monotonic clock. */
-#define WEFT_US UINT64_C(1000)
-#define WEFT_MS (1000 * WEFT_US)
-#define WEFT_SECOND (1000 * WEFT_MS)
-#define WEFT_NEVER UINT64_MAX
 
 enum {
 	WEFT_CACHE_LINE = 64
@@ -54,7 +47,6 @@ static inline uint32_t weft_hash(uint64_t value)
 }
 
 uint64_t weft_hash_bytes(const void *bytes, size_t length, uint64_t seed);
-uint64_t weft_now(void);
 void weft_nap(uint64_t duration);
 /* When a libfabric timeout, in milliseconds or negative for none, runs out. */
 uint64_t weft_deadline(int timeout);

@@ -40,16 +40,6 @@ void weft_complain(const char *why)
 		weft_announce(why);
 }
 
-int weft_explain(char *why, int status, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(why, WEFT_REASON_SIZE, format, arguments);
-	va_end(arguments);
-	return status;
-}
-
 /* Libraries that run out of them seldom say so. */
 bool weft_descriptors_are_scarce(void)
 {
@@ -81,14 +71,4 @@ int weft_explain_errno(char *why, const char *action)
 
 	weft_explain(why, 0, "cannot %s: %s", action, strerror(error));
 	return weft_explain_limit(why, -error);
-}
-
-void weft_append(char *text, size_t size, const char *format, ...)
-{
-	size_t used = strlen(text);
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text + used, size - used, format, arguments);
-	va_end(arguments);
 }

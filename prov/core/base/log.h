@@ -23,17 +23,11 @@ void weft_complain(const char *why);
 /* The same, even if it repeats the last text. */
 void weft_announce(const char *why);
 
-/* Writes a reason of up to WEFT_REASON_SIZE bytes, and returns `status`. */
-int weft_explain(char *why, int status, const char *format, ...)
-	WEFT_PRINTF(3, 4);
 bool weft_descriptors_are_scarce(void);
 /* Adds the limit that `status` points to, unless `why` names one. */
 int weft_explain_limit(char *why, int status);
 /* Both, for a failed system call.  Returns -errno. */
 int weft_explain_errno(char *why, const char *action);
-/* Adds to a text in a buffer of `size` bytes. */
-void weft_append(char *text, size_t size, const char *format, ...)
-	WEFT_PRINTF(3, 4);
 
 static inline const char *weft_plural(uint64_t count)
 {

@@ -1,11 +1,11 @@
 #include "base/service.h"
 
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "common/thread.h"
 
 enum {
 	EVENT_BATCH = 64
@@ -76,7 +76,7 @@ static void *run(void *argument)
 static int start(struct weft_service *service, char *why)
 {
 	struct epoll_event kick = {.events = EPOLLIN};
-	sigset_t all, before;
+
 	int ret;
 
 	if (service->epoll_fd < 0)
@@ -90,11 +90,7 @@ static int start(struct weft_service *service, char *why)
 	     errno != EEXIST))
 		return weft_explain_errno(why, "set up the service thread");
 
-	/* The application's signals are not for us. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	ret = pthread_create(&service->thread, NULL, run, service);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	ret = weft_thread_start(&service->thread, run, service);
 	if (ret)
 		return weft_explain(
 			why, -FI_ENOMEM,

@@ -24,8 +24,8 @@ void weft_domain_init(struct weft_domain *domain, bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
 	domain->biased = domain->serial_queues &&
-			 weft_barrier_enable(WEFT_BARRIER_PROCESS);
-	domain->host_barrier = weft_barrier_enable(WEFT_BARRIER_HOST);
+			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
+	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
 	weft_mr_table_init(&domain->mrs);
 	weft_heap_init(&domain->heap);

@@ -7,6 +7,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "common/memfd.h"
 
 /* Each segment holds a descriptor, so blocks share large sparse ones. */
 enum {
@@ -46,29 +47,17 @@ static size_t round_up(size_t size, size_t unit)
 
 int weft_shared_create(size_t size)
 {
-	int fd = weft_fd_adopt(
-		memfd_create("weft", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-	int error;
-
-	if (fd < 0 || (!ftruncate(fd, (off_t)size) &&
-		       !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK)))
-		return fd;
-	error = errno;
-	weft_fd_close(fd);
-	errno = error;
-	return -1;
+	return weft_fd_adopt(weft_memfd_create("weft", size));
 }
 
 void *weft_shared_map(int fd, uint64_t offset, size_t length, void *at)
 {
 	size_t lead = offset % page_size();
-	int seals = fcntl(fd, F_GET_SEALS);
-	struct stat file;
+	int64_t size = weft_memfd_size(fd);
 	char *base;
 
-	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
-	    offset > (uint64_t)file.st_size ||
-	    length > (uint64_t)file.st_size - offset) {
+	if (size < 0 || offset > (uint64_t)size ||
+	    length > (uint64_t)size - offset) {
 		errno = EINVAL;
 		return NULL;
 	}

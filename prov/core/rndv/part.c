@@ -26,20 +26,34 @@ static void send_put_done(struct weft_op *part, int status)
 		NULL, 0);
 }
 
+static bool has_far_reader(struct weft_peer *peer)
+{
+	const struct weft_transport_ops *ops = weft_peer_transport(peer);
+
+	return weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) && ops->flags &&
+	       ops->flags(peer->conn.handle) & WEFT_TRANSPORT_FAR_READER;
+}
+
 static int send_data(struct weft_op *part, int *moved)
 {
 	struct weft_peer *peer = part->peer;
 	struct weft_op *op = part->parent;
+	bool far = has_far_reader(peer);
+	/* The transport copies whole pieces itself, and knows to bypass the
+	 * cache. */
+	size_t least = far && weft_buffer_is_plain(&op->buffer) ? SIZE_MAX
+								: DATA_LEAST;
 	int ret = 0;
 
+	if (!op->buffer.count && !op->buffer.view.kind)
+		op->buffer.view.bypass = far;
 	for (int n = 0; !ret && part->offset < part->range.end; n++) {
 		size_t length = weft_min(part->range.end - part->offset,
 					 peer->conn.max_frame);
-		struct weft_payload load = {
-			.buffer = &op->buffer,
-			.offset = part->offset,
-			.least = weft_min(length, DATA_LEAST),
-			.length = length};
+		struct weft_payload load = {.buffer = &op->buffer,
+					    .offset = part->offset,
+					    .least = weft_min(length, least),
+					    .length = length};
 
 		if (n == DATA_BATCH)
 			return WEFT_RETRY;

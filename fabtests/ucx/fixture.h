@@ -1,41 +1,14 @@
-/* A stand-in for the core, which drives two interfaces from one thread.  A side
- * that is not polled is a stalled peer. */
-#ifndef WEFT_TEST_MOCK_CORE_H
-#define WEFT_TEST_MOCK_CORE_H
+/* Two interfaces of the ucx transport on the mock core, driven from one thread.
+ * A side that is not polled is a stalled peer. */
+#ifndef UCX_FIXTURE_H
+#define UCX_FIXTURE_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "mock/core.h"
 
-#include <cmocka.h>
-
-#include <weft/transport.h>
-
-struct weft_route {
-	int epoll;
-};
-
-struct weft_op {
-	bool done;
-	int status;
-};
-
-struct weft_peer {
-	struct weft_route route;
-	struct weft_iface *iface;
-	struct weft_conn *conn;
-	struct weft_offer offer;
-	uint64_t sent, received; /* frames */
-	bool failed;
-};
-
-extern const struct weft_transport_ops *ucx;
-extern struct weft_transport_info info;
 extern struct weft_peer near, far;
 
 void load_transport(const char *path);
+struct weft_offer *offer_of(const struct weft_peer *side);
 /* cmocka fixtures: near and far are prepared, or connected too. */
 int prepare_pair(void **state);
 int connect_pair(void **state);
@@ -47,7 +20,6 @@ void start_side(struct weft_peer *side, const struct weft_peer *other);
 void start_pair(void);
 /* The same on the interfaces that they have, after disconnecting. */
 void start_pair_again(void);
-void disconnect(struct weft_peer *side);
 void close_side(struct weft_peer *side);
 int poll_side(struct weft_peer *side);
 void poll_both(void);

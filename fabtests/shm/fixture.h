@@ -1,39 +1,13 @@
-/* A stand-in for the core, which drives the shm transport directly. */
-#ifndef SHM_MOCK_H
-#define SHM_MOCK_H
+/* Connections of the shm transport, on the mock core. */
+#ifndef SHM_FIXTURE_H
+#define SHM_FIXTURE_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
-
-#include <cmocka.h>
-
+#include "mock/core.h"
 #include "shm.h"
-
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-
-/* One end of a connection.  Frames are numbered, and checked on arrival. */
-struct weft_peer {
-	struct weft_iface *iface;
-	bool owns_iface;
-	struct weft_conn *conn;
-	int socket; /* to the other end, for offers and doorbells, or -1 */
-	uint64_t sent, received, doorbells;
-	bool unchecked; /* its frames may be garbage */
-	bool echoes;	/* it answers each frame from inside deliver */
-	bool hung_up;	/* as its socket would tell the core */
-	int failure;
-	char why[WEFT_REASON_SIZE];
-};
 
 struct pair {
 	struct weft_peer a, b;
 };
-
-extern const struct weft_host mock_host;
-extern const char *mock_bulk_setting;
 
 struct weft_iface *mock_open(void);
 /* A NULL `iface` gives the peer one of its own. */
@@ -42,7 +16,6 @@ void mock_prepare(struct weft_peer *peer, struct weft_iface *iface,
 /* Closes the offer's descriptors, as the core does. */
 int mock_connect(struct weft_peer *peer, struct weft_offer *offer);
 void mock_close_offer(struct weft_offer *offer);
-void mock_disconnect(struct weft_peer *peer);
 void mock_close(struct weft_peer *peer);
 
 /* Both ends are in this process.  `iface` is a's. */
@@ -65,8 +38,6 @@ void mock_need_copying(void);
 /* Has this process's calls of a system call fail from now on. */
 void mock_deny(int call, int error);
 
-void mock_fill(void *payload, size_t length, uint64_t number);
-int mock_send(struct weft_peer *peer, size_t length);
 /* Sends until there is no room, and returns how many frames went. */
 uint64_t mock_flood(struct weft_peer *peer, size_t length);
 /* Polls until nothing is ready. */
@@ -79,7 +50,7 @@ void mock_idle(struct weft_iface *iface);
 void mock_converse(struct weft_peer *peer);
 
 int run_cross_tests(void);
-int run_fill_tests(void);
+int run_placement_tests(void);
 int run_limit_tests(void);
 int run_malformed_tests(void);
 int run_plan_tests(void);
