@@ -154,7 +154,7 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	Folders, separated by colons, that are searched first for libweft-NAME.so.
 
 *FI_WEFT_IFACE*
-	The interface or IP address on which other hosts meet this one (the first that
+	The interface or IP address on which other hosts reach this one (the first that
 	is up, loopback last).
 
 *FI_WEFT_PORT_RANGE*

@@ -283,7 +283,7 @@ SLOW(busy_with_manual_progress)
 }
 
 /* Closing a region does not wait for ever, and still nothing lands after it. */
-SLOW(stopped_holding_a_grant)
+SLOW(stopped_holding_an_rkey)
 {
 	struct scene scene = start_impatiently();
 

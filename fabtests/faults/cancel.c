@@ -8,7 +8,7 @@
 /* The promised bound, for a transport that must end the connection. */
 #define BOUND (2 + PROMPTLY)
 
-/* With a grant, a one-sided operation may succeed without the peer. */
+/* With an rkey, a one-sided operation may succeed without the peer. */
 static void cancel_work(const struct work *work, bool granted)
 {
 	double start = test_seconds();

@@ -250,7 +250,7 @@ DEATH(while_reading_and_being_written)
 	mid_copy(OP_WRITE, OP_READ);
 }
 
-DEATH(holding_a_grant)
+DEATH(holding_an_rkey)
 {
 	struct scene scene = acquainted();
 	double start;

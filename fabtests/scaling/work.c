@@ -98,7 +98,7 @@ static void directed_posted(size_t count)
 	}
 }
 
-static void directed_early(size_t count)
+static void directed_unexpected(size_t count)
 {
 	for (int from = 0; from < 2; from++) {
 		for (size_t i = 0; i < count / 2; i++)
@@ -119,7 +119,7 @@ static void masked_posted(size_t count)
 	reap(&receiver, count, 0);
 }
 
-static void masked_early(size_t count)
+static void masked_unexpected(size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		inject(0, i * (MASK + 1) + (i & MASK));
@@ -160,9 +160,9 @@ static const struct {
 } kinds[] = {
 	{"cancel_receives", cancel_receives},
 	{"directed_posted", directed_posted},
-	{"directed_early", directed_early},
+	{"directed_unexpected", directed_unexpected},
 	{"masked_posted", masked_posted},
-	{"masked_early", masked_early},
+	{"masked_unexpected", masked_unexpected},
 	{"rotate_keys", rotate_keys},
 };
 

@@ -15,8 +15,8 @@ static char sources[3];
 
 /* In the order of posting and of arrival. */
 static struct weft_match *receives[DEPTH];
-static struct weft_unexpected *arrivals[DEPTH];
-static size_t receive_count, arrival_count;
+static struct weft_unexpected *unexpected[DEPTH];
+static size_t receive_count, unexpected_count;
 
 static uint32_t roll(uint32_t bound)
 {
@@ -45,10 +45,10 @@ static void take_receive(struct weft_matcher *matcher, size_t index)
 
 static void take_arrival(struct weft_matcher *matcher, size_t index)
 {
-	weft_matcher_remove_unexpected(matcher, arrivals[index]);
-	free(arrivals[index]);
-	for (arrival_count--; index < arrival_count; index++)
-		arrivals[index] = arrivals[index + 1];
+	weft_matcher_remove_unexpected(matcher, unexpected[index]);
+	free(unexpected[index]);
+	for (unexpected_count--; index < unexpected_count; index++)
+		unexpected[index] = unexpected[index + 1];
 }
 
 static void post(struct weft_matcher *matcher, uint32_t tags, uint32_t patterns)
@@ -61,13 +61,13 @@ static void post(struct weft_matcher *matcher, uint32_t tags, uint32_t patterns)
 	receive->ignore = roll(2) ? 0 : roll(patterns) * 8 + 7;
 	receive->source = roll(3) ? any_source() : NULL;
 	weft_matcher_learn(matcher, receive->ignore);
-	while (i < arrival_count &&
-	       !weft_match_takes(receive, arrivals[i]->match.tag,
-				 arrivals[i]->match.source))
+	while (i < unexpected_count &&
+	       !weft_match_takes(receive, unexpected[i]->match.tag,
+				 unexpected[i]->match.source))
 		i++;
 	assert_ptr_equal(weft_matcher_find_unexpected(matcher, receive),
-			 i < arrival_count ? arrivals[i] : NULL);
-	if (i < arrival_count) {
+			 i < unexpected_count ? unexpected[i] : NULL);
+	if (i < unexpected_count) {
 		take_arrival(matcher, i);
 		free(receive);
 		return;
@@ -93,14 +93,14 @@ static void arrive(struct weft_matcher *matcher, uint32_t tags)
 		take_receive(matcher, i);
 		return;
 	}
-	if (arrival_count == DEPTH)
+	if (unexpected_count == DEPTH)
 		take_arrival(matcher, roll(DEPTH));
 	msg = calloc(1, sizeof(*msg));
 	assert_non_null(msg);
 	msg->match.tag = tag;
 	msg->match.source = source;
 	weft_matcher_add_unexpected(matcher, msg);
-	arrivals[arrival_count++] = msg;
+	unexpected[unexpected_count++] = msg;
 }
 
 /* Phases favour one side and then the other. */
@@ -117,7 +117,7 @@ static void compare(uint32_t tags, uint32_t patterns)
 	}
 	while (receive_count)
 		take_receive(&matcher, 0);
-	while (arrival_count)
+	while (unexpected_count)
 		take_arrival(&matcher, 0);
 	assert_false(weft_matcher_has_receives(&matcher));
 	weft_matcher_destroy(&matcher);

@@ -25,7 +25,9 @@ enum {
 	SHORT_MAX = 4000,
 	FRAME_MAX = 65536,
 	/* A channel may have this many bytes undelivered, counting an overhead
-	 * for each message. */
+	 * for each message.  MPI would buffer any amount, and the core's credit
+	 * covers only eager messages, so this is what makes send say
+	 * WEFT_RETRY. */
 	CREDIT_WINDOW = 512 * 1024,
 	CREDIT_OVERHEAD = 256,
 	/* MPI promises tags up to 32767. */

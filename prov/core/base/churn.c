@@ -4,7 +4,9 @@
 
 /* The count costs a system call, so an answer stands this long. */
 #define INTERVAL (4000 * WEFT_US)
-/* Timers, and neighbours that keep whole time slices, switch less often. */
+/* Acting on this makes a 64 KiB all-to-all of 8 ranks on two cores 1.2 to 1.3
+ * times as fast.  Timers, and neighbours that keep whole time slices, switch
+ * less often. */
 #define LONGEST_TURN (500 * WEFT_US)
 
 bool weft_churn_is_high(struct weft_churn *churn, uint64_t now)

@@ -9,11 +9,12 @@
 
 #include "base/common.h"
 
-/* Starts zeroed.  The count is that of `thread` at the time `counted`. */
+/* Starts zeroed. */
 struct weft_churn {
-	pthread_t thread;
-	uint64_t counted, switches;
-	bool high;
+	pthread_t thread;  /* the last to ask the kernel */
+	uint64_t counted;  /* when it did */
+	uint64_t switches; /* its involuntary context switches by then */
+	bool high;	   /* the answer until the next time */
 };
 
 /* Whether the calling thread has lately been switched out many times. */

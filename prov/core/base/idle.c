@@ -4,6 +4,9 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+/* No fixed number will do.  With 8 ranks on two cores, an 8-byte all-reduce
+ * takes 14 times as long at 2048.  With a core each, 1 KiB latency is 16% to
+ * 76% higher at 32. */
 enum {
 	LEAST_PATIENCE = 2,
 	CROWDED_PATIENCE = 32,

@@ -6,11 +6,13 @@
 
 /* Threads may race on it: it only steers. */
 struct weft_idle {
-	atomic_uint misses, patience;
-	_Atomic uint64_t looked, yielded; /* when patience last ran out */
-	/* The kernel's count of switches, when it was read, and how many we
-	 * have suspected since. */
-	_Atomic uint64_t switches, counted, suspected;
+	atomic_uint misses;	    /* empty polls in a row */
+	atomic_uint patience;	    /* those after which to yield */
+	_Atomic uint64_t looked;    /* when that last ran out */
+	_Atomic uint64_t yielded;   /* when sched_yield last returned */
+	_Atomic uint64_t switches;  /* the kernel's count of involuntary ones */
+	_Atomic uint64_t counted;   /* when that was read */
+	_Atomic uint64_t suspected; /* yields since then that looked like one */
 };
 
 void weft_idle_init(struct weft_idle *idle, bool yield);

@@ -17,10 +17,10 @@
 #include "base/barrier.h"
 
 struct weft_lock {
-	atomic_bool inside;
-	atomic_bool wanted;
-	bool owner_has_mutex;
-	bool biased;
+	atomic_bool inside;   /* the owner is in, without the mutex */
+	atomic_bool wanted;   /* the owner must take the mutex */
+	bool owner_has_mutex; /* and must unlock it to leave */
+	bool biased;	      /* the owner may clear `wanted` */
 	pthread_mutex_t mutex;
 };
 

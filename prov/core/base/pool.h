@@ -6,8 +6,8 @@
 
 /* The first member of every object. */
 struct weft_pooled {
-	struct weft_pooled *next;
-	uint32_t id;
+	struct weft_pooled *next; /* while it is free */
+	uint32_t id;		  /* for weft_pool_find */
 };
 
 struct weft_pool {

@@ -9,25 +9,26 @@
 #include "base/multimap.h"
 #include "base/waiter.h"
 
-/* What an error completion holds besides. */
+/* The rest of an error completion. */
 struct weft_error {
 	struct weft_keyed by_context; /* key 0 unless fi_cancel may change it */
-	int code;		      /* positive */
-	size_t overflow;
-	size_t size;
+	int code;		      /* a positive FI_E* */
+	size_t overflow;	      /* bytes cut off a truncated message */
+	size_t size;		      /* of `data` */
 	char data[]; /* a text, or an address for FI_EADDRNOTAVAIL */
 };
 
 struct weft_cq_entry {
 	struct fi_cq_tagged_entry cq;
 	fi_addr_t source;
-	struct weft_error *error;
+	struct weft_error *error; /* NULL for a success */
 };
 
 struct weft_ring {
 	struct weft_cq_entry *entries; /* those from head to tail are unread */
 	size_t head, tail;
-	size_t limit; /* the capacity, or 0 while somebody wants waking */
+	size_t limit; /* a push is slow from here: near the capacity, or 0 while
+			 a thread waits to be woken */
 	size_t capacity;
 	struct weft_waiter *waiter;
 	struct weft_multimap failures; /* unread errors, by context */

@@ -7,9 +7,9 @@
 struct weft_settings {
 	char transport[256];
 	char iface[64];
-	uint16_t first_port, last_port; /* 0: any */
-	uint64_t timeout, stall_warning;
-	uint64_t unexpected_limit, backlog_limit;
+	uint16_t first_port, last_port;		  /* 0: any */
+	uint64_t timeout, stall_warning;	  /* nanoseconds */
+	uint64_t unexpected_limit, backlog_limit; /* bytes */
 	int stats, yield;
 	bool cpu_atomics;
 };

@@ -45,7 +45,7 @@ static bool in_use(const struct weft_av_table *table, fi_addr_t number)
 	       table->used[number / 64] >> number % 64 & 1;
 }
 
-/* Every page is in use. */
+/* Every entry is in use. */
 static bool grow(struct weft_av_table *table)
 {
 	size_t words = table->capacity / 64 * 3 / 2 + 1, capacity = words * 64;
@@ -77,7 +77,7 @@ static bool grow(struct weft_av_table *table)
 	return true;
 }
 
-/* A word at a time: a server's numbers are freed all over the book. */
+/* A word at a time: a server's numbers are freed all over the address table. */
 static uint32_t lowest_free(const struct weft_av_table *table)
 {
 	for (uint32_t word = table->first_free / 64;

@@ -1,4 +1,4 @@
-/* The contents of an address vector: names by number, and numbers by name. */
+/* The address table behind an address vector: names by fi_addr_t, and back. */
 #ifndef WEFT_CM_AV_TABLE_H
 #define WEFT_CM_AV_TABLE_H
 
@@ -9,10 +9,11 @@
 struct weft_av_table {
 	pthread_mutex_t mutex;
 	struct weft_av_entry *entries; /* by number */
-	uint32_t *buckets;	       /* `capacity` of them */
-	uint64_t *used;		       /* a bit for each page */
-	uint32_t capacity, count;
-	uint32_t first_free;	     /* none below it is */
+	uint32_t *buckets;   /* `capacity` chains, by hash of the name */
+	uint64_t *used;	     /* a bit for each entry */
+	uint32_t capacity;   /* of `entries` */
+	uint32_t count;	     /* one more than the highest number ever used */
+	uint32_t first_free; /* every entry below this is in use */
 	_Atomic uint64_t generation; /* changes with the contents; never 0 */
 };
 

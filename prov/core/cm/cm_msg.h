@@ -1,17 +1,18 @@
 /*
- * What travels on the handshake's socket.
+ * The messages of the handshake, which travel on its socket.
  *
- *     dialler                       listener
+ *     connecting side               accepting side
  *     HELLO             ->
  *                       <-          WELCOME, or BUSY, SELF or REJECT and close
  *     OFFER             ->
- *                       <-          ANSWER, or DECLINE and the dialler offers
- *                                   its next transport
+ *                       <-          ANSWER, or DECLINE and the next transport
+ *                                   is offered
  *     a frame on the transport ->
  *                       <-          a frame on the transport
  *
  * The socket then stays open.  Its closing tells of the peer's death, and it
- * carries DOORBELL, PARCEL, PING, PONG and FAREWELL both ways.
+ * carries DOORBELL, FDS, PING, PONG and BYE both ways.  ep/handshake.h has the
+ * two sides.
  */
 #ifndef WEFT_CM_CM_MSG_H
 #define WEFT_CM_CM_MSG_H
@@ -28,8 +29,8 @@ enum {
 enum weft_cm_msg_type {
 	WEFT_CM_HELLO = 1,
 	WEFT_CM_WELCOME,  /* a weft_welcome */
-	WEFT_CM_BUSY,	  /* the listener is dialling too, and wins */
-	WEFT_CM_SELF,	  /* the listener is the dialler */
+	WEFT_CM_BUSY,	  /* the listener is connecting too, and wins */
+	WEFT_CM_SELF,	  /* both sides are one endpoint */
 	WEFT_CM_REJECT,	  /* a text */
 	WEFT_CM_OFFER,	  /* a transport's name, then its data */
 	WEFT_CM_ANSWER,	  /* the same */
@@ -49,15 +50,16 @@ struct weft_cm_msg {
 	uint32_t magic;
 	uint16_t version;
 	uint8_t type;
-	uint8_t round; /* which offer an answer is to */
-	uint32_t length;
+	uint8_t round;	 /* which offer an answer is to */
+	uint32_t length; /* of the body that follows */
 };
 
 struct weft_hello {
 	struct weft_name to, from;
-	uint64_t incarnation;
-	/* The dialler's count of calls, if it has lost a connection to the
-	 * listener before.  Otherwise 0. */
+	uint64_t incarnation; /* the sender's: see struct weft_listener */
+	/* The sender's count of attempts to reconnect, if it has lost a
+	 * connection to the listener before.  Otherwise 0.  It tells a new
+	 * request from a stale one. */
 	uint64_t serial;
 	uint64_t auth_key_size;
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
@@ -65,17 +67,17 @@ struct weft_hello {
 
 struct weft_welcome {
 	uint64_t incarnation;
-	uint64_t serial; /* the listener's count of calls so far */
+	uint64_t serial; /* the listener's own such count so far */
 };
 
 enum weft_bye_reason {
-	WEFT_BYE_NONE, /* no farewell has come */
+	WEFT_BYE_NONE, /* no BYE has come */
 	WEFT_BYE_EXIT, /* later exit handlers may still send and receive */
 	WEFT_BYE_DISCONNECT,
 	WEFT_BYE_CLOSE,
 };
 
-/* The counts are of messages, as in protocol/stream.h. */
+/* The counts are of messages, as in ep/stream.h. */
 struct weft_bye {
 	uint64_t reason; /* enum weft_bye_reason */
 	uint64_t sent, received;

@@ -123,7 +123,7 @@ int weft_cm_sock_send(struct weft_cm_sock *sock, enum weft_cm_msg_type type,
 		return -errno;
 	if ((size_t)sent == sizeof(msg) + length)
 		return 0;
-	/* Notes are few and small, so the peer has long stopped reading. */
+	/* Messages are few and small, so the peer has long stopped reading. */
 	shutdown(sock->fd, SHUT_RDWR);
 	return -FI_ENOBUFS;
 }
@@ -157,7 +157,8 @@ static void collect(struct weft_cm_sock *sock, struct msghdr *message)
 	}
 }
 
-/* Never reads past the note, so descriptors stay with the one they came in. */
+/* Never reads past the message, so descriptors stay with the one they came in.
+ */
 static int receive(struct weft_cm_sock *sock, void *to, size_t length,
 		   char *why)
 {
@@ -193,7 +194,7 @@ static int check_header(const struct weft_cm_msg *msg, char *why)
 				    msg->version, WEFT_WIRE_VERSION);
 	if (msg->length > WEFT_CM_MSG_MAX)
 		return weft_explain(why, -FI_ECONNABORTED,
-				    "it sent garbage: a note of %u bytes",
+				    "it sent garbage: a message of %u bytes",
 				    msg->length);
 	return 0;
 }

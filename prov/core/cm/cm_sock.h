@@ -1,4 +1,4 @@
-/* A handshake socket, read and written a note at a time. */
+/* A handshake socket, read and written a message at a time. */
 #ifndef WEFT_CM_CM_SOCK_H
 #define WEFT_CM_CM_SOCK_H
 
@@ -19,7 +19,7 @@ enum weft_cm_sock_state {
 	WEFT_SOCK_ESTABLISHED,
 };
 
-/* Descriptors that came with a note. */
+/* Descriptors that came with a message. */
 struct weft_fds {
 	int count;
 	int fds[WEFT_OFFER_FDS];
@@ -52,12 +52,13 @@ struct weft_cm_sock {
 	TAILQ_ENTRY(weft_cm_sock) link;
 };
 
-/* Takes over `fd`, even on failure, and adds it to the epoll set with the link
- * as its pointer.  A link that is dialling is watched for writing. */
+/* Takes over `fd`, even on failure, and adds it to the epoll set with the
+ * socket as its pointer.  A socket that is connecting is watched for writing.
+ */
 struct weft_cm_sock *weft_cm_sock_new(int fd, int epoll_fd,
 				      enum weft_cm_sock_state state);
 void weft_cm_sock_free(struct weft_cm_sock *sock);
-/* Stops watching a link that is of no more use, but leaves it open. */
+/* Stops watching a socket that is of no more use, but leaves it open. */
 void weft_cm_sock_ignore(struct weft_cm_sock *sock);
 /* Whether the other end has closed, whatever is still unread. */
 bool weft_cm_sock_is_closed(const struct weft_cm_sock *sock);
@@ -71,11 +72,11 @@ int weft_cm_sock_send(struct weft_cm_sock *sock, enum weft_cm_msg_type type,
 int weft_cm_sock_send_text(struct weft_cm_sock *sock,
 			   enum weft_cm_msg_type type, const char *text);
 
-/* Drops the last note and reads on.  Returns 0 once the next is whole,
- * -FI_EAGAIN, or another code with `why` if the link is of no more use. */
+/* Drops the last message and reads on.  Returns 0 once the next is whole,
+ * -FI_EAGAIN, or another code with `why` if the socket is of no more use. */
 int weft_cm_sock_read(struct weft_cm_sock *sock, char *why);
 
-/* Puts the current note's descriptors by, and takes out the oldest. */
+/* Puts the current message's descriptors by, and takes out the oldest. */
 int weft_cm_sock_queue_fds(struct weft_cm_sock *sock);
 bool weft_cm_sock_take_fds(struct weft_cm_sock *sock, struct weft_fds *fds);
 void weft_fds_close(struct weft_fds *fds);

@@ -189,7 +189,8 @@ static int accept_one(int listen_fd)
 		accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-/* Left in the backlog, the dialler would take us for stopped and wait. */
+/* Left in the backlog, the connecting side would take us for stopped and wait.
+ */
 static bool turn_away(struct weft_listener *listener, int listen_fd)
 {
 	char why[WEFT_REASON_SIZE];

@@ -1,4 +1,4 @@
-/* An endpoint's address.  It says only where to meet. */
+/* An endpoint's address.  It says only where to connect. */
 #ifndef WEFT_CM_NAME_H
 #define WEFT_CM_NAME_H
 
@@ -15,13 +15,13 @@ struct weft_name {
 	uint8_t version;
 	/* Chosen by the application: just `ip` and `port`, the rest zero. */
 	uint8_t chosen;
-	uint16_t port; /* 0: not reachable by TCP */
-	uint32_t rank;
+	uint16_t port;	    /* 0: not reachable by TCP */
+	uint32_t rank;	    /* in `job` */
 	struct in6_addr ip; /* IPv4 is mapped */
-	uint64_t host;
-	uint64_t job; /* 0: none */
-	uint64_t endpoint;
-	uint64_t secret;
+	uint64_t host;	    /* see weft_network_host */
+	uint64_t job;	    /* an MPI job, or 0 */
+	uint64_t endpoint;  /* its listener's incarnation */
+	uint64_t secret;    /* a HELLO must repeat it */
 };
 
 _Static_assert(sizeof(struct weft_name) == 56, "middleware allows no more");

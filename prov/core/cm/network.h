@@ -1,4 +1,5 @@
-/* The sockets on which endpoints meet.  All are non-blocking and adopted. */
+/* The sockets of the handshake.  All are non-blocking, and closed in forked
+ * children. */
 #ifndef WEFT_CM_NETWORK_H
 #define WEFT_CM_NETWORK_H
 

@@ -15,7 +15,7 @@ WEFT_INLINE struct weft_peer *weft_ep_peer(struct weft_ep *ep,
 int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 			 struct weft_peer **result);
 
-/* The address, which had this name, has left the book. */
+/* The address, which had this name, has left the address table. */
 void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t address,
 			 const struct weft_name *name);
 

@@ -33,10 +33,10 @@ static bool has_stalled(struct weft_peer *peer)
 	struct weft_backlog *backlog = &peer->backlog;
 	uint64_t now = weft_now();
 
-	if (!backlog->since || peer->op_count < backlog->pending ||
+	if (!backlog->since || peer->op_count < backlog->op_count ||
 	    peer->conn.credit.allowed != backlog->allowed)
 		backlog->since = now;
-	backlog->pending = peer->op_count;
+	backlog->op_count = peer->op_count;
 	backlog->allowed = peer->conn.credit.allowed;
 	return now - backlog->since >= STALL;
 }

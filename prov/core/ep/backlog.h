@@ -15,9 +15,11 @@
 struct weft_backlog {
 	size_t injected; /* bytes copied for the sends that wait */
 	size_t ceiling;	 /* posts are accepted below this many bytes */
-	/* As they were at the receiver's last sign of life, and its time. */
-	size_t pending;
-	uint64_t allowed, since;
+	/* The peer's op_count and credit.allowed when last looked at.  A change
+	 * in either shows that it is receiving. */
+	size_t op_count;
+	uint64_t allowed;
+	uint64_t since; /* when it was last seen receiving, or 0 */
 };
 
 struct weft_peer;

@@ -1,6 +1,6 @@
 /*
  * An operation that has not started ends at once.  One that has is given time
- * to end by itself, and an offer is asked back, so that a message is either
+ * to end by itself, and an RTS is asked back, so that a message is either
  * cancelled or received.  If the peer is not running, the operation lets go of
  * its buffer and is reported.  Where the transport holds the buffer, only the
  * end of the connection frees it.

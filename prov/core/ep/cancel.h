@@ -25,7 +25,7 @@ WEFT_INLINE void weft_cancel_note(struct weft_ep *ep, struct weft_op *op)
 void weft_cancel_forget(struct weft_ep *ep, struct weft_op *op);
 
 /* Acts on the cancellations that peers leave unanswered, and sets
- * engine->cancel.due. */
+ * ep->cancel.due. */
 void weft_cancel_check(struct weft_ep *ep, uint64_t now);
 
 #endif

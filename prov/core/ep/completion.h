@@ -52,12 +52,12 @@ struct weft_cq_entry weft_loss_entry(uint64_t side, int status, uint64_t count,
 void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
 			uint64_t count, const char *text);
 
-/* What arrived, or did not. */
+/* A receive completion, or an error in its place. */
 struct weft_rx_completion {
 	struct fi_cq_tagged_entry cq;
 	struct weft_peer *source; /* may be NULL */
-	int status;
-	size_t overflow;
+	int status;		  /* 0 or negative */
+	size_t overflow;	  /* bytes cut off the message */
 };
 
 /* Writes to the receive queue, and leaves counting to the caller. */

@@ -39,8 +39,7 @@ struct weft_connection {
 	uint32_t replies_owed; /* plain successes that no REPLY has carried yet
 				*/
 	struct weft_credit credit;
-	struct weft_stats
-		stats; /* but for the numbers of messages: see below */
+	struct weft_stats stats; /* its counts of messages stay 0 */
 	struct weft_route *route;
 
 	/* Control frames for which the transport had no room, oldest first. */
@@ -51,8 +50,8 @@ struct weft_connection {
 	bool sent_open, sent_bye;
 	bool opened;	/* the peer's OPEN has come, and set what follows */
 	bool receiving; /* its frames are handled, not dropped */
-	bool native_atomics; /* it wants those that the transport can do so done
-			      */
+	/* The peer requires the transport's own atomics, where it has them. */
+	bool native_atomics;
 	size_t eager_limit,
 		max_frame; /* longest eager message, and any payload */
 	/* The stream's counts at OPEN.  The statistics take the difference. */

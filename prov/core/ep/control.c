@@ -67,7 +67,7 @@ void weft_control_run(struct weft_ep *ep)
 	struct epoll_event event;
 	int handled = 0;
 
-	/* One at a time, since handling one may free another's link. */
+	/* One at a time, since handling one may free another's socket. */
 	while (epoll_wait(ep->epoll_fd, &event, 1, 0) == 1) {
 		handle(ep, event.data.ptr);
 		if (++handled == EVENT_BATCH)

@@ -83,7 +83,7 @@ void weft_credit_settle(struct weft_peer *peer)
 
 	peer->conn.credit.told_full =
 		peer->conn.credit.withheld >= peer->conn.credit.window / 2;
-	/* A full channel's injects live on the little that is left. */
+	/* A full peer's injects live on the little that is left. */
 	peer->conn.credit.step = peer->conn.credit.told_full
 					 ? WEFT_CREDIT_RESERVE / 4
 					 : peer->conn.credit.window / 4;

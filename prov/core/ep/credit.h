@@ -2,10 +2,10 @@
  * Bounding the memory of messages that come before their receive.
  *
  * A sender may have a window of such bytes unanswered.  The receiver returns
- * credit as messages arrive, and withholds it for those that it must keep while
+ * credit as messages arrive, and withholds it for unexpected ones while
  * it is over FI_WEFT_UNEXPECTED_LIMIT.  A sender that lacks credit waits,
- * unless the receiver has said that it is full: then it sends only offers, as
- * far as quota.h allows.
+ * unless the receiver has said that it is full: then it sends only RTS frames,
+ * as far as quota.h allows.
  */
 #ifndef WEFT_EP_CREDIT_H
 #define WEFT_EP_CREDIT_H
@@ -55,10 +55,10 @@ WEFT_INLINE void weft_credit_pass(struct weft_peer *peer, size_t length)
 		weft_credit_settle(peer);
 }
 
-/* A message is being kept, and no longer is. */
+/* A message has joined the unexpected queue, or left it. */
 void weft_credit_hold(struct weft_peer *peer, size_t length);
 void weft_credit_release(struct weft_peer *peer, size_t length);
-/* The same for an offer, which takes room and no credit. */
+/* The same for an RTS, which takes room and no credit. */
 void weft_credit_hold_rts(struct weft_ep *ep, size_t length);
 void weft_credit_release_rts(struct weft_ep *ep, size_t length);
 

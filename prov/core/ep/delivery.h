@@ -39,7 +39,8 @@ uint64_t weft_delivery_unsafe(struct weft_peer *peer);
 uint64_t weft_delivery_at_risk(struct weft_peer *peer);
 /* The connection is ending.  Reports what we sent in vain. */
 void weft_delivery_end(struct weft_peer *peer);
-/* It has ended, and kept offers are dropped.  Reports what we did not get. */
+/* It has ended, and its unexpected RTS frames are dropped.  Reports what we did
+ * not get. */
 void weft_delivery_close(struct weft_peer *peer);
 
 /* Sends that fail unsent use up their numbers, so the receiver misses them. */

@@ -8,7 +8,7 @@ static pthread_mutex_t domains_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, weft_domain) domains;
 static pthread_once_t fork_once = PTHREAD_ONCE_INIT;
 
-/* A child has none of its parent's realms. */
+/* A child has none of its parent's domains. */
 static void forget_domains(void)
 {
 	pthread_mutex_init(&domains_mutex, NULL);

@@ -1,8 +1,9 @@
 /*
  * A domain: what its endpoints share.
  *
- * Locks are taken in this order: a realm's, service's, queue's or counter's
- * mutex; one engine's lock; the mutex of the regions, the heap or a book.
+ * Locks are taken in this order: a domain's, service's, queue's or counter's
+ * mutex; one endpoint's lock; the mutex of the regions, the heap or an address
+ * table.
  */
 #ifndef WEFT_EP_DOMAIN_H
 #define WEFT_EP_DOMAIN_H
@@ -60,7 +61,7 @@ void weft_domain_destroy(struct weft_domain *domain);
 /* Whether it was made before a fork, by the parent. */
 bool weft_domain_is_inherited(const struct weft_domain *domain);
 
-/* Polls every engine, for a control call that may be waiting for one. */
+/* Polls every endpoint, for a control call that may be waiting for one. */
 int weft_domain_poll(struct weft_domain *domain);
 
 /* Makes sure that what was posted leaves if the process exits without closing.

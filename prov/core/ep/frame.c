@@ -5,7 +5,7 @@
 enum {
 	/* Far more than a peer that keeps to its windows can cause. */
 	DEFERRED_MAX = 64 << 20,
-	/* Offers have no window, but only the applications add to them. */
+	/* RTS frames have no window, but only the applications add to them. */
 	DEFERRED_PER_RTS = 1024,
 };
 

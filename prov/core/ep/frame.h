@@ -16,8 +16,9 @@ WEFT_INLINE int weft_frame_send(struct weft_peer *peer,
 struct weft_payload {
 	const struct weft_wire_event *event; /* leads it, if not NULL */
 	struct weft_buffer *buffer;
-	size_t offset;
-	size_t least, length; /* `length` is lowered to what went */
+	size_t offset; /* in the buffer */
+	size_t least;  /* the fewest bytes worth sending */
+	size_t length; /* the most; lowered to how many were sent */
 };
 
 /* Also fails if the buffer cannot be read; nothing is sent then. */

@@ -49,7 +49,7 @@ int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 void weft_offer_close(struct weft_offer *offer);
 int weft_offer_send(struct weft_peer *peer, enum weft_cm_msg_type type,
 		    const struct weft_offer *offer, char *why);
-/* Connects with the offer in the link's current note. */
+/* Connects with the offer in the socket's current message. */
 int weft_offer_take(struct weft_peer *peer, char *why);
 
 #endif

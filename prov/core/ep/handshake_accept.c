@@ -1,10 +1,10 @@
+/* The accepting side of the handshake: it answers each offer of a transport. */
 #include "base/log.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 
-/* The accepting side of the handshake: it answers each offer of a transport. */
-
-/* Whether we have met this very process under its name, or are meeting it. */
+/* Whether we are connected or connecting to this very process under its name.
+ */
 static bool is_engaged(const struct weft_peer *peer,
 		       const struct weft_hello *hello)
 {

@@ -1,4 +1,5 @@
-/* The dialler takes the listed transports in turn until one connects. */
+/* The connecting side takes the listed transports in turn until one connects.
+ */
 #include <unistd.h>
 
 #include "base/fork.h"
@@ -13,17 +14,18 @@
 #define LAST_CHANCE WEFT_SECOND
 
 struct weft_attempt {
-	size_t turn; /* the route being tried */
-	bool self;
-	bool unasked;	 /* no operation waits for it */
-	uint64_t serial; /* for the greeting */
-	bool turn_over;	 /* its transport failed; the timer moves on */
-	bool was_reset;	 /* it took a call, and then hung up */
-	bool none_here;	 /* no local socket had its name */
-	uint64_t deadline, pause;
-	int socket_error; /* why no socket will ever reach the peer */
+	size_t turn;	   /* the index of the route being tried */
+	bool turn_over;	   /* its transport has failed; the timer moves on */
+	bool self;	   /* the peer is this endpoint */
+	bool unasked;	   /* no operation waits for the result */
+	bool was_reset;	   /* the peer accepted a socket, and then closed it */
+	bool none_here;	   /* no Unix socket had its name */
+	uint64_t serial;   /* for HELLO */
+	uint64_t deadline; /* for a peer that is not listening yet */
+	uint64_t pause;	   /* nanoseconds before the next connect(2) */
+	int socket_error;  /* negative once no socket will reach the peer */
 	char socket_why[WEFT_REASON_SIZE];
-	char reasons[WEFT_ATTEMPT_REASONS];
+	char reasons[WEFT_ATTEMPT_REASONS]; /* why each route has failed */
 };
 
 static void advance(struct weft_peer *peer);

@@ -20,9 +20,10 @@
 #define MOMENT (200 * WEFT_MS)
 
 struct linger_state {
-	bool closing;
-	uint64_t patience; /* the most that any peer deserves; 0: all is done */
-	uint64_t state;	   /* changes with any peer's headway */
+	bool closing; /* the endpoint closes; otherwise the process exits */
+	uint64_t patience; /* nanoseconds to wait without headway; 0: all is
+			      done */
+	uint64_t state;	   /* a hash that changes with any peer's headway */
 };
 
 static uint64_t state_of(const struct weft_peer *peer)
@@ -62,7 +63,7 @@ static uint64_t take_leave(struct weft_peer *peer, bool closing, uint64_t usual)
 	return closing || ops->unsent(peer->conn.handle) ? MOMENT : 0;
 }
 
-/* Returns how long the channel may make no headway, or 0 if it is done. */
+/* Returns how long the peer may make no headway, or 0 if it is done. */
 static uint64_t linger(struct weft_peer *peer, bool closing)
 {
 	uint64_t usual = closing ? CLOSE_PATIENCE : EXIT_PATIENCE;

@@ -5,7 +5,7 @@
 #include "ep/ep.h"
 
 /* Puts or gets for rma->op, which is a started write or read, or a part of a
- * transfer.  WEFT_DONE or WEFT_RETRY. */
+ * rendezvous.  WEFT_DONE or WEFT_RETRY. */
 int weft_native_move(const struct weft_rma *rma, bool put);
 /* Starts a flush of `unflushed`, unless one is under way. */
 int weft_native_flush(struct weft_peer *peer);

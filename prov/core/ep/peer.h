@@ -187,18 +187,18 @@ static inline void weft_peer_hold(struct weft_peer *peer)
 /* A peer goes when it has neither references nor a connection. */
 void weft_peer_drop(struct weft_peer *peer);
 
-/* Nothing is torn down until the station's next control call, so these are
+/* Nothing is torn down until the endpoint's next control call, so these are
  * safe from anywhere. */
 void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 	WEFT_PRINTF(3, 4);
 /* weft_host.fail: during the handshake this only ends one transport's turn. */
 void weft_peer_transport_failed(struct weft_peer *peer, int status,
 				const char *why);
-/* No more frames will come from a dying peer. */
+/* No more frames will come from a draining peer. */
 void weft_peer_stop_draining(struct weft_peer *peer);
 /* Tears down now, after delivering what has arrived.  Not from a callback. */
 void weft_peer_teardown(struct weft_peer *peer);
-/* Lets a failed peer be met again. */
+/* Lets a failed peer be connected again. */
 void weft_peer_reset(struct weft_peer *peer);
 const char *weft_peer_why(const struct weft_peer *peer);
 

@@ -118,9 +118,10 @@ void weft_peer_read_sock(struct weft_peer *peer)
 	for (int i = 0; !ret && i < READ_BATCH; i++) {
 		ret = weft_cm_sock_read(peer->sock, why);
 		if (!ret && !weft_peer_handle_cm_msg(peer))
-			ret = weft_explain(why, -FI_ECONNABORTED,
-					   "it broke off with note %u",
-					   peer->sock->msg.type);
+			ret = weft_explain(
+				why, -FI_ECONNABORTED,
+				"it broke off with handshake message %u",
+				peer->sock->msg.type);
 	}
 	if (ret && ret != -FI_EAGAIN)
 		lose_sock(peer, ret, why);

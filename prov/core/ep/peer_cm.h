@@ -15,7 +15,8 @@ void weft_peer_on_bye(struct weft_peer *peer, const struct weft_bye *bye);
 /* Descriptors travel ahead of the frame that speaks of them. */
 int weft_peer_send_fds(struct weft_peer *peer, const int *fds, int count);
 bool weft_peer_take_fds(struct weft_peer *peer, struct weft_fds *fds);
-/* Acts on a note that may come at any time.  Returns false for other notes. */
+/* Acts on a message that may come at any time.  Returns false for other
+ * messages. */
 bool weft_peer_handle_cm_msg(struct weft_peer *peer);
 void weft_peer_read_sock(struct weft_peer *peer);
 void weft_peer_close_sock(struct weft_peer *peer);

@@ -12,7 +12,7 @@
 /* How long the thread keeps the lock, and spins where it cannot sleep. */
 #define TURN (200 * WEFT_US)
 #define SPIN (30 * WEFT_US)
-/* How long an application must not poll to have stopped.  Two looks in quick
+/* How long an application must not poll to have stopped.  Two looks in fast
  * succession prove nothing: the thread may have taken its core for both. */
 #define STILL (200 * WEFT_US)
 /* A peer that has been quiet for this long is told what has arrived. */
@@ -22,7 +22,7 @@ int weft_progress_push(struct weft_ep *ep)
 {
 	int moved = 0;
 
-	/* A channel that cannot finish goes to the back, for the next poll. */
+	/* A peer that cannot finish goes to the back, for the next poll. */
 	for (size_t n = ep->tx.scheduled_count; n && ep->tx.scheduled_count;
 	     n--) {
 		struct weft_peer *peer = TAILQ_FIRST(&ep->tx.scheduled);
@@ -212,7 +212,7 @@ uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
 	uint64_t now = weft_now(), due = watch(ep, causes, now);
 	bool control = causes & WEFT_CAUSE_CONTROL || ep->control_due <= now;
 
-	/* Polls that were quick may have become slow. */
+	/* Polls that were fast may have become slow. */
 	weft_routes_look_soon(&ep->routes);
 	if (due && !control && now < ep->async.age_due &&
 	    now < ep->async.sweep_due)

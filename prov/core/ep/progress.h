@@ -1,6 +1,6 @@
 /*
  * Who polls.  The application does while it likes.  The service thread looks in
- * every few milliseconds, and takes over ("parks") when the application has
+ * every few milliseconds, and takes over when the application has
  * stopped or gone to sleep.  It alone sleeps on the transports.
  */
 #ifndef WEFT_EP_PROGRESS_H
@@ -31,7 +31,7 @@ WEFT_INLINE int weft_progress(struct weft_ep *ep)
 
 /* The same with the handshakes, for a call that does not rely on the thread. */
 int weft_progress_all(struct weft_ep *ep);
-/* Pushes the busy channels. */
+/* Pushes the scheduled peers. */
 int weft_progress_push(struct weft_ep *ep);
 
 void weft_progress_take_back(struct weft_ep *ep);
@@ -45,7 +45,7 @@ static inline void weft_progress_need_poll(struct weft_ep *ep)
 
 /* The caller is going to sleep, and has armed its ring or counter. */
 void weft_progress_hand_over(struct weft_ep *ep);
-/* Sets or clears WEFT_WORK_MANUAL as the engine's state requires. */
+/* Sets or clears WEFT_WORK_MANUAL as the endpoint's state requires. */
 void weft_progress_update_mode(struct weft_ep *ep);
 /* weft_client.serve. */
 uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes);

@@ -14,7 +14,7 @@
 
 #include "ep/cancel.h"
 
-/* An initialiser that lists all of a channel's queues of operations. */
+/* An initialiser that lists all of a peer's queues of operations. */
 #define WEFT_PEER_QUEUES(peer)                                                 \
 	{                                                                      \
 		&(peer)->awaiting, &(peer)->flushing, &(peer)->unflushed,      \
@@ -45,7 +45,7 @@ static inline void weft_queue_resume(struct weft_peer *peer)
 }
 
 /* Makes sure that there is room for another operation, and that the peer is
- * connected or being met.  If that fails, the operation's completion says so.
+ * connected or connecting.  If that fails, the operation's completion says so.
  */
 int weft_queue_admit(struct weft_peer *peer);
 
@@ -76,11 +76,11 @@ WEFT_INLINE void weft_queue_begin(struct weft_op *op, enum weft_via via,
 	weft_op_move(op, queue);
 }
 
-/* Puts a started operation back at the front of `posted`. */
+/* Puts a started operation back at the front of `pending`. */
 void weft_queue_restart(struct weft_op *op);
 /* Asks for a reply to the messages sent since the last time. */
 int weft_queue_ping(struct weft_peer *peer);
-/* Ends every operation that the channel holds. */
+/* Ends every operation that the peer holds. */
 void weft_queue_abandon(struct weft_peer *peer, int status);
 
 static inline bool weft_queue_has_rma_started(const struct weft_peer *peer)

@@ -86,7 +86,7 @@ static bool has_room(const struct weft_ep *ep, enum weft_quota_kind kind)
 	       ep->domain->settings.unexpected_limit;
 }
 
-/* A peer with few offers kept is not the one that fills us. */
+/* A peer with few unexpected RTS frames is not the one that fills us. */
 static bool is_modest(const struct weft_peer *peer, enum weft_quota_kind kind)
 {
 	return kind == WEFT_QUOTA_RTS &&

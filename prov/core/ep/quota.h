@@ -1,11 +1,12 @@
 /*
  * Bounding what a peer can make us keep besides the payloads of messages:
- * offers that wait for their receive, and completions of writes with CQ data.
+ * RTS frames that wait for their receive, and completions of writes with CQ
+ * data.
  *
  * A sender may send so many of each.  The receiver allows more as they arrive,
- * unless it is over FI_WEFT_UNEXPECTED_LIMIT.  Even then it allows offers while
- * it has a receive posted, or peeks in vain: the message for that may be behind
- * them.
+ * unless it is over FI_WEFT_UNEXPECTED_LIMIT.  Even then it allows RTS frames
+ * while it has a receive posted, or peeks in vain: the message for that may be
+ * behind them.
  */
 #ifndef WEFT_EP_QUOTA_H
 #define WEFT_EP_QUOTA_H
@@ -18,14 +19,16 @@ enum weft_quota_kind {
 	WEFT_QUOTA_KINDS,
 };
 
-/* Counts since the connection was made. */
+/* The counts are of frames since the connection opened. */
 struct weft_quota {
-	uint64_t used, allowed;	   /* by us, and by the peer */
-	bool refused;		   /* the peer allows no more for now */
-	uint64_t arrived, granted; /* the same in the other direction */
-	bool refusing;
+	/* As the sender. */
+	uint64_t used, allowed;
+	bool refused; /* the peer has said that it allows no more for now */
+	/* As the receiver. */
+	uint64_t arrived, granted;
+	bool refusing; /* we have said so, and it is in rx.refused */
 	struct weft_peer *peer;
-	LIST_ENTRY(weft_quota) link; /* while refusing */
+	LIST_ENTRY(weft_quota) link;
 };
 
 struct weft_ep;
@@ -45,7 +48,7 @@ bool weft_quota_take(struct weft_peer *peer, enum weft_quota_kind kind);
 /* Allows more to the peers that were refused, if there is room or `insist`. */
 void weft_quota_review(struct weft_ep *ep, enum weft_quota_kind kind,
 		       bool insist);
-/* One of the peer's offers is no longer kept. */
+/* One of the peer's RTS frames has left the unexpected queue. */
 void weft_quota_release_rts(struct weft_peer *peer);
 
 #endif

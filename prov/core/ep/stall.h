@@ -4,7 +4,7 @@
 
 #include "ep/ep.h"
 
-/* Starts a new age, and sets engine->async.age_due. */
+/* Starts a new age, and sets ep->async.age_due. */
 void weft_stall_check(struct weft_ep *ep, uint64_t now);
 
 #endif

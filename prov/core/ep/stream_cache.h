@@ -1,6 +1,6 @@
 /*
- * The streams of peers that an endpoint has forgotten: their connection ended,
- * and no address holds them.  Such a peer may call again, or be inserted again,
+ * The streams of peers that an endpoint has freed: their connection ended, and
+ * no address holds them.  Such a peer may connect again, or be inserted again,
  * and then the counts must go on where they stopped.
  */
 #ifndef WEFT_EP_STREAM_CACHE_H
@@ -11,7 +11,7 @@
 /* A zeroed one is empty. */
 struct weft_stream_cache {
 	struct weft_saved_stream *records; /* oldest first */
-	bool overflowed;		   /* one has been given up */
+	bool overflowed; /* a record has been evicted, or could not be made */
 };
 
 void weft_stream_cache_save(struct weft_stream_cache *cache,

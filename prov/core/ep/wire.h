@@ -2,17 +2,9 @@
  * The frames that endpoints exchange.  A header's first word holds a type,
  * flags, `aux` and `id`; `a` and `b` are the other two.
  *
- * A request (MESSAGE with ACK, WRITE, READ, ATOMIC, PING) is answered by REPLY,
- * in order.  A payload too long for a frame moves as a transfer:
- *
- *     source                         sink
- *                          <-        LONG_READ
- *     OFFER, LONG_WRITE
- *     or SUPPLY            ->
- *                          <-        CLEAR, for what it does not get itself
- *     DATA, or MOVED
- *     after a put          ->
- *                          <-        DONE
+ * A short message is one MESSAGE: it is eager.  A request (MESSAGE with ACK,
+ * WRITE, READ, ATOMIC, PING) is answered by REPLY, in order.  A longer payload
+ * moves by rendezvous, which rndv/rndv.h describes.
  */
 #ifndef WEFT_EP_WIRE_H
 #define WEFT_EP_WIRE_H
@@ -43,7 +35,7 @@ enum weft_frame_type {
 	WEFT_FRAME_DATA,     /* a: offset */
 	WEFT_FRAME_PUT_DONE, /* a: error; b: length */
 	WEFT_FRAME_FIN,	     /* a: error; b: bytes that no frame carried */
-	/* A piece of the layout of the next LONG_WRITE or LONG_READ. */
+	/* A piece of the layout of the next WRITE_RTS or READ_REQ. */
 	WEFT_FRAME_LAYOUT, /* a: whole length, or 0 to take it back; b: count */
 
 	/* a: key. */
@@ -55,7 +47,7 @@ enum weft_frame_type {
 	WEFT_FRAME_RKEY_RELEASE,
 
 	WEFT_FRAME_QUOTA,  /* id: enum weft_quota_kind; a: the total allowed */
-	WEFT_FRAME_CANCEL, /* id: the operation of an OFFER */
+	WEFT_FRAME_CANCEL, /* id: the operation of an RTS */
 	WEFT_FRAME_TYPES,
 };
 
@@ -72,11 +64,12 @@ enum weft_frame_flag {
 	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
 	WEFT_WIRE_FULL = 1 << 0, /* CREDIT, QUOTA: do not wait for more */
 
-	/* OPEN and GRANT: the transport does the atomics that it can. */
+	/* OPEN and RKEY: the transport does the atomics that it can. */
 	WEFT_WIRE_ATOMICS = 1 << 0,
-	WEFT_WIRE_MAPPED = 1 << 1,  /* GRANT, REVOKE */
-	WEFT_WIRE_BARRIER = 1 << 2, /* ASK: a host-wide barrier reaches us */
-	WEFT_WIRE_UNKNOWN = 1 << 3, /* DENY: no region has that key */
+	WEFT_WIRE_MAPPED = 1 << 1, /* RKEY, RKEY_REVOKE */
+	WEFT_WIRE_BARRIER = 1
+			    << 2, /* RKEY_REQ: a host-wide barrier reaches us */
+	WEFT_WIRE_UNKNOWN = 1 << 3, /* RKEY_DENY: no region has that key */
 };
 
 /* Counts of the messages sent over earlier connections. */
@@ -85,24 +78,27 @@ struct weft_wire_resume {
 	uint64_t doubtful; /* nonzero: the counts may have started again */
 };
 
+/* What the target's completion of a write with CQ data reports. */
 struct weft_wire_event {
 	uint64_t data;
 	uint64_t length; /* of the whole operation */
 };
 
+/* One side's buffer in a rendezvous. */
 struct weft_wire_range {
 	uint64_t length;
-	uint64_t address;
-	uint64_t
-		exported; /* the key is of device memory, not the transport's */
+	uint64_t address; /* for a put or get, or 0 if frames must carry it */
+	/* Nonzero: `key` is an export of device memory, not the transport's. */
+	uint64_t exported;
 	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
 };
 
 struct weft_wire_rkey {
-	uint64_t start, length, rights;
-	uint64_t address; /* of the first byte; if mapped, its place in the file
-			   */
-	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
+	uint64_t start, length, rights; /* as in struct weft_bounds */
+	/* The first byte's, or for a mapping its offset in the file. */
+	uint64_t address;
+	uint8_t key[WEFT_KEY_SIZE]; /* the transport's: the rest of the payload
+				     */
 };
 
 enum {

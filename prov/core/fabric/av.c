@@ -239,7 +239,7 @@ static int remove_one(struct weft_av *av, fi_addr_t number)
 
 	if (weft_av_table_lookup(&av->table, number, &name))
 		return -FI_EINVAL;
-	/* No engine may look the number up again until all have let go of it.
+	/* No endpoint may look the number up again until all have let go of it.
 	 */
 	TAILQ_FOREACH(entry, &av->list.entries, link) {
 		weft_lock_seize(&entry->ep->lock);

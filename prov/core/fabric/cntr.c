@@ -8,7 +8,8 @@ static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 	return weft_container(fid, struct weft_cntr, fid);
 }
 
-/* Unless `ours`, the application may be using the engine in another thread. */
+/* Unless `ours`, the application may be using the endpoint in another thread.
+ */
 static int poll_ep(struct weft_ep *ep, bool ours, bool hand_over)
 {
 	int found;
@@ -139,7 +140,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 			continue;
 		atomic_store(&counter->armed, true);
 		poll_eps(cntr, true);
-		/* A tethered endpoint wakes only the counters bound to it. */
+		/* A manual endpoint wakes only the counters bound to it. */
 		if (atomic_load(&counter->value) < threshold &&
 		    atomic_load(&counter->errors) == errors)
 			weft_waiter_sleep(

@@ -10,7 +10,7 @@
 #include "fabric/ep_list.h"
 
 int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags);
-/* Closes the engine, and leaves all that the endpoint is bound to. */
+/* Closes the endpoint, and leaves all that the endpoint is bound to. */
 void weft_ep_unbind(struct weft_ep *ep);
 void weft_ep_drop(struct weft_ep *ep);
 

@@ -8,8 +8,8 @@ static const uint64_t sides[] = {[WEFT_TX] = FI_TRANSMIT, [WEFT_RX] = FI_RECV};
 static const uint64_t counted[] = {FI_SEND, FI_WRITE,	     FI_READ,
 				   FI_RECV, FI_REMOTE_WRITE, FI_REMOTE_READ};
 
-/* Ties each bond whose flag is given to the hub.  They share one member, which
- * is returned. */
+/* Sets each binding whose flag is given to the list.  They share one entry,
+ * which is returned. */
 static int attach(struct weft_ep *ep, struct weft_binding *bindings,
 		  const uint64_t *names, size_t count, uint64_t flags,
 		  struct weft_ep_list *list, struct weft_waiter *waiter,
@@ -135,7 +135,8 @@ void weft_ep_unbind(struct weft_ep *ep)
 {
 	struct weft_ep_list *av = ep->av.list;
 
-	/* The engine looks addresses up to the end, but hears of no change. */
+	/* The endpoint looks addresses up to the end, but hears of no change.
+	 */
 	if (av)
 		av->users++;
 	detach(&ep->av);

@@ -5,33 +5,34 @@
 #include "base/idle.h"
 #include "fabric/domain.h"
 
-/* An engine in the list of an address vector, queue or counter. */
+/* An endpoint in the list of an address vector, queue or counter. */
 struct weft_ep_entry {
-	struct weft_ep *ep;    /* its lock lasts as long as the member */
+	struct weft_ep *ep;    /* its lock lasts as long as the entry */
 	atomic_bool left;      /* the endpoint has closed */
-	struct weft_ring ring; /* a queue's */
+	struct weft_ring ring; /* its completions, in a queue's list */
 	TAILQ_ENTRY(weft_ep_entry) link;
 };
 
 TAILQ_HEAD(weft_ep_entries, weft_ep_entry);
 
 /*
- * What those three have in common.
+ * The endpoints bound to an address vector, queue or counter.
  *
  * Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION a queue or counter is read
  * without the mutex, yet another thread may bind or close an endpoint.  Such a
- * thread only leaves word, and the reader changes the list.
+ * thread only sets `changed`, and the reader changes the list.
  */
 struct weft_ep_list {
-	/* The only member, if a reader needs no mutex and has nothing to
+	/* The only entry, if a reader needs no mutex and has nothing to
 	 * change. */
 	struct weft_ep_entry *_Atomic sole;
 	struct weft_domain *domain;
 	bool unlocked;	     /* it is read without the mutex */
-	atomic_bool changed; /* a member has joined, or can be removed */
+	atomic_bool changed; /* an entry has joined, or can be removed */
 	pthread_mutex_t mutex;
-	struct weft_ep_entries entries, joining;
-	atomic_uint users;
+	struct weft_ep_entries entries;
+	struct weft_ep_entries joining; /* not yet moved to `entries` */
+	atomic_uint users;		/* bindings of endpoints and regions */
 };
 
 /* `polled` is for a queue or counter. */
@@ -70,31 +71,34 @@ struct weft_av {
 	struct weft_ep_list list;
 	struct weft_av_table table;
 	struct weft_eq *eq;
-	bool events;
-	uint64_t host;
-	atomic_bool preloaded;
+	bool events;	       /* FI_EVENT: insertions are reported to `eq` */
+	uint64_t host;	       /* weft_network_host */
+	atomic_bool preloaded; /* a remote address has had the network
+				  transports loaded */
 };
 
 struct weft_cq {
 	struct fid_cq fid;
 	struct weft_idle idle;
-	/* Reads of `hub.sole` that found entries waiting. */
+	/* Reads of `list.sole` that found entries waiting. */
 	unsigned int unpolled;
 	size_t entry_size;
 	struct weft_ep_list list;
 	struct weft_waiter waiter;
-	atomic_uint signals;
-	atomic_bool signalled;
-	struct weft_error *last_error;
+	atomic_uint signals;   /* calls of fi_cq_signal so far */
+	atomic_bool signalled; /* no wait has ended for the last of them */
+	struct weft_error *last_error; /* the application may hold its data */
 };
 
 struct weft_cntr {
 	struct fid_cntr fid;
 	struct weft_counter counter;
-	atomic_bool counts_regions; /* which any endpoint may serve */
+	atomic_bool counts_regions; /* it is bound to a region, which any
+				       endpoint may serve */
 	struct weft_ep_list list;
 	struct weft_idle idle;
-	_Atomic uint64_t value_seen, errors_seen; /* by the application */
+	_Atomic uint64_t value_seen,
+		errors_seen; /* as the application last read them */
 };
 
 /* Each is NULL unless `fid` is such an object of that domain. */

@@ -21,7 +21,7 @@ struct weft_view {
 	/* Set in place of a layout and a kind for a region from address 0,
 	 * which spans every kind: each slice finds its own. */
 	struct weft_kinds *anywhere;
-	struct weft_staging_buf *staging[2]; /* staging, taken on first need */
+	struct weft_staging_buf *staging[2]; /* taken on first need */
 	bool bypass;			     /* pack past the cache */
 };
 

@@ -30,7 +30,7 @@ struct weft_segment {
 	int fd;
 	bool *unshared; /* by page, or NULL if none is */
 	TAILQ_HEAD(weft_blocks, weft_block) blocks;
-	LIST_HEAD(, weft_block) free; /* all zeros */
+	LIST_HEAD(, weft_block) free; /* their memory is zeroed */
 	struct weft_block *used;      /* by offset */
 	LIST_ENTRY(weft_segment) link;
 };

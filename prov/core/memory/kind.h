@@ -24,16 +24,18 @@ struct weft_move {
 /* WEFT_STAGING_SIZE bytes of host memory for staging.  See stage.c. */
 struct weft_staging_buf {
 	char *memory;
-	size_t start, end, limit;
-	bool writing, busy;
+	size_t start, end; /* the range of the view that it holds */
+	size_t limit;	   /* the furthest that `end` may go */
+	bool writing;	   /* it gathers writes; otherwise it reads ahead */
+	bool busy;	   /* a move may still be under way */
 };
 
 /* Any thread may call these.  They log the cause of a failure. */
 struct weft_kind_ops {
 	bool cuda;
 
-	/* Packs or unpacks.  With a lane, whose memory `move` names, it may go
-	 * on until wait. */
+	/* Packs or unpacks.  With a staging buffer, whose memory `move` names,
+	 * it may go on until wait. */
 	int (*move)(const struct weft_view *view, const struct weft_move *move,
 		    struct weft_staging_buf *staging);
 	/* Where staging that starts at `offset` of a view of `length` bytes
@@ -41,7 +43,7 @@ struct weft_kind_ops {
 	size_t (*window)(const struct weft_view *view, size_t offset,
 			 size_t length);
 
-	/* Optional, all three: lanes that work in the background. */
+	/* Optional, all three: staging buffers that work in the background. */
 	struct weft_staging_buf *(*alloc_staging)(struct weft_kind *kind);
 	void (*free_staging)(struct weft_kind *kind,
 			     struct weft_staging_buf *staging);
@@ -59,7 +61,7 @@ struct weft_kind_ops {
 
 struct weft_kind {
 	const struct weft_kind_ops *ops;
-	atomic_uint staging_count; /* opened */
+	atomic_uint staging_count; /* buffers allocated, in use or idle */
 	struct weft_staging_buf *_Atomic idle[WEFT_STAGING_MAX];
 };
 

@@ -1,12 +1,12 @@
 /*
- * The protocol moves a view in small pieces, in rising order.  A lane holds the
- * window [start, end) of the view around the current piece: fetched ahead of
- * reads, or gathered from writes until it reaches `limit`.  A kind that works
- * in the background gets a second lane, so that the device fills or drains one
- * window while the transport is busy with the other.
+ * The protocol moves a view in small pieces, in rising order.  A staging buffer
+ * holds the window [start, end) of the view around the current piece: fetched
+ * ahead of reads, or gathered from writes until it reaches `limit`.  A kind
+ * that works in the background gets a second one, so that the device fills or
+ * drains one window while the transport is busy with the other.
  *
- * A kind has a bounded number of lanes.  A view that finds none moves each
- * piece directly.
+ * A kind has a bounded number of staging buffers.  A view that finds none moves
+ * each piece directly.
  */
 #include "memory/stage.h"
 
@@ -47,7 +47,7 @@ static struct weft_staging_buf *take_staging(struct weft_kind *kind)
 	return staging;
 }
 
-/* There are as many slots as lanes, so one is free. */
+/* There are as many slots as staging buffers, so one is free. */
 static void return_staging(struct weft_kind *kind,
 			   struct weft_staging_buf *staging)
 {
@@ -87,7 +87,7 @@ static int wait_for(const struct weft_view *view,
 	return ret;
 }
 
-/* Starts moving the lane's window. */
+/* Starts moving the staging buffer's window. */
 static int launch(const struct weft_view *view,
 		  struct weft_staging_buf *staging)
 {
@@ -102,7 +102,8 @@ static int launch(const struct weft_view *view,
 	return ret;
 }
 
-/* Completes everything, and leaves the lanes empty and set to a direction. */
+/* Completes everything, and leaves the staging buffers empty and set to a
+ * direction. */
 static int settle(struct weft_view *view, bool writing)
 {
 	struct weft_staging_buf *staging = view->staging[0];
@@ -135,7 +136,7 @@ static bool holds(const struct weft_staging_buf *staging, size_t offset)
 	return staging && offset >= staging->start && offset < staging->end;
 }
 
-/* Points a lane at the window that starts at `offset`. */
+/* Points a staging buffer at the window that starts at `offset`. */
 static int aim(const struct weft_view *view, size_t length,
 	       struct weft_staging_buf *staging, size_t offset)
 {
@@ -150,7 +151,7 @@ static int aim(const struct weft_view *view, size_t length,
 	return launch(view, staging);
 }
 
-/* Makes the first lane hold the byte at `offset`. */
+/* Makes the first staging buffer hold the byte at `offset`. */
 static int fetch(struct weft_view *view, size_t length, size_t offset)
 {
 	int ret = 0;

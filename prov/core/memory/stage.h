@@ -12,7 +12,7 @@ enum {
 /* `length` is the whole view's. */
 int weft_stage_move(struct weft_view *view, size_t length,
 		    struct weft_move move);
-/* Completes the writes and gives the lanes back. */
+/* Completes the writes and gives the staging buffers back. */
 int weft_stage_finish(struct weft_view *view);
 /* Every view of the kind is finished by now. */
 void weft_stage_free_bufs(struct weft_kind *kind);

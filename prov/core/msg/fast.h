@@ -81,15 +81,15 @@ WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
 	return WEFT_DONE;
 }
 
-/* Completes an ordinary receive from a kept message that fits it, and returns
- * WEFT_DONE.  WEFT_WAIT if none matches, and otherwise WEFT_RETRY. */
+/* Completes an ordinary receive from an unexpected message that fits it, and
+ * returns WEFT_DONE.  WEFT_WAIT if none matches, and otherwise WEFT_RETRY. */
 int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 			      const struct weft_match *wanted, void *context,
 			      void *bytes, size_t length);
 
 /* Posts an ordinary receive into host memory, or returns false with nothing
  * changed.  `kind` is FI_MSG or FI_TAGGED.  Unless it `may_call`, it gives up
- * if a kept message might match, and its callers need no stack frame. */
+ * if an unexpected message might match, and its callers need no stack frame. */
 WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
 				     const struct weft_recv *receive,
 				     void *bytes, size_t length, bool may_call)

@@ -307,7 +307,7 @@ void weft_matcher_visit(struct weft_matcher *matcher,
 	}
 }
 
-/* A kept message's entry in one index. */
+/* An unexpected message's entry in one index. */
 struct weft_listing {
 	struct weft_keyed keyed;
 	struct weft_index *index;

@@ -7,8 +7,8 @@
  * What those tables serve badly, wide masks and long chains, goes by *pattern*:
  * the bits that a receive ignores, and whether it names its source.  Within one
  * pattern a match is an equal key.  So a message costs one look-up for each
- * pattern that is posted, and a receive one look-up in an index of the kept
- * messages, which is built for its pattern on first need.
+ * pattern that is posted, and a receive one look-up in an index of the
+ * unexpected messages, which is built for its pattern on first need.
  */
 #ifndef WEFT_MSG_MATCH_H
 #define WEFT_MSG_MATCH_H
@@ -87,7 +87,7 @@ void weft_matcher_add_unexpected(struct weft_matcher *matcher,
 				 struct weft_unexpected *msg);
 void weft_matcher_remove_unexpected(struct weft_matcher *matcher,
 				    struct weft_unexpected *msg);
-/* The oldest message that the receive takes.  It stays kept. */
+/* The oldest message that the receive takes.  It stays in the queue. */
 struct weft_unexpected *
 weft_matcher_find_unexpected(struct weft_matcher *matcher,
 			     const struct weft_match *receive);

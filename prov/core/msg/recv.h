@@ -26,12 +26,12 @@ WEFT_INLINE struct weft_op *weft_recv_of(struct weft_match *match)
  * FI_DISCARD too. */
 int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 		   struct weft_buffer *buffer);
-/* A MESSAGE or an OFFER. */
+/* A MESSAGE or an RTS. */
 void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
 /* Fails the receives that name a lost peer, and drops the messages whose data
  * it had not sent. */
 void weft_recv_abandon(struct weft_peer *peer, int status);
-/* Drops every posted receive and kept message. */
+/* Drops every posted receive and unexpected message. */
 void weft_recv_clear(struct weft_ep *ep);
 
 /* weft_protocol.visit_ops: the posted receives. */

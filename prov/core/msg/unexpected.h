@@ -1,4 +1,4 @@
-/* Messages that wait for their receive. */
+/* The unexpected queue: messages that have arrived before their receive. */
 #ifndef WEFT_MSG_UNEXPECTED_H
 #define WEFT_MSG_UNEXPECTED_H
 
@@ -16,10 +16,10 @@ static inline bool weft_frame_is_rts(const struct weft_header *header)
 	return weft_frame_type(header) == WEFT_FRAME_RTS;
 }
 
-/* The length of the message in a MESSAGE or a checked OFFER. */
+/* The length of the message in a MESSAGE or a checked RTS. */
 size_t weft_message_length(const struct weft_frame *frame);
 
-/* Whether it is an offer whose sender has gone. */
+/* Whether it is an RTS whose sender has gone. */
 bool weft_unexpected_is_void(const struct weft_unexpected *msg);
 void weft_unexpected_add(struct weft_peer *peer, struct weft_matcher *matcher,
 			 const struct weft_frame *frame);
@@ -37,13 +37,13 @@ struct weft_unexpected *weft_unexpected_claim(struct weft_ep *ep,
 /* Reports a message as received, without its data, and frees it. */
 void weft_unexpected_discard(struct weft_unexpected *msg, void *context);
 
-/* CANCEL: the sender wants an offer back. */
+/* CANCEL: the sender wants an RTS back. */
 void weft_unexpected_on_cancel(struct weft_peer *peer,
 			       const struct weft_frame *frame);
 
-/* Drops a lost peer's last offers, and counts them as lost.  One that a whole
- * message follows stays to fail its receive, which would otherwise get that
- * message in its place. */
+/* Drops a lost peer's last RTS frames, and counts them as lost.  One that a
+ * whole message follows stays to fail its receive, which would otherwise get
+ * that message in its place. */
 void weft_unexpected_abandon(struct weft_peer *peer);
 void weft_unexpected_clear(struct weft_ep *ep);
 

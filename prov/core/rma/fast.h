@@ -148,9 +148,9 @@ WEFT_INLINE int weft_rma_send_request(struct weft_peer *peer,
 			       operands, length * sizeof(*operands));
 }
 
-/* These two send the request, and keep the books while the frame travels.  They
- * return WEFT_DONE, WEFT_RETRY if the transport has no room, or WEFT_WAIT if
- * they have not tried. */
+/* These two send the request, and do the accounting while the frame travels.
+ * They return WEFT_DONE, WEFT_RETRY if the transport has no room, or WEFT_WAIT
+ * if they have not tried. */
 
 /* An inject that follows one like it shares its operation.  That one shows that
  * frames serve the key, and that nothing native is under way. */

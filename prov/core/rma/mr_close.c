@@ -7,7 +7,7 @@
 /* A running peer is out of its gate long before. */
 #define STRAGGLER_PATIENCE (200 * WEFT_MS)
 
-/* Returns whether every engine has settled. */
+/* Returns whether every endpoint has settled. */
 static bool settle_all(struct weft_domain *domain, struct weft_mr *mr,
 		       enum weft_patience patience)
 {

@@ -1,7 +1,7 @@
 /*
- * What one endpoint does with one of its domain's regions: the transfers under
- * way, and the peers that hold a key.  It also spares the data path the
- * domain's mutex.
+ * An endpoint's reference to one of its domain's memory regions: the rendezvous
+ * under way on it, and the peers that hold its rkey.  Looking keys up here
+ * spares the data path the domain's mutex.
  */
 #ifndef WEFT_RMA_MR_REF_H
 #define WEFT_RMA_MR_REF_H
@@ -27,7 +27,7 @@ struct weft_mr_ref {
 
 int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key);
 
-/* Leaves it in engine->rma.last_mr_ref. */
+/* Leaves it in ep->rma.last_mr_ref. */
 WEFT_INLINE int weft_mr_ref_find(struct weft_ep *ep, uint64_t key)
 {
 	return likely(ep->rma.last_mr_ref && ep->rma.last_mr_ref->key == key)

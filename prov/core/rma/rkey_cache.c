@@ -8,7 +8,7 @@
 
 enum {
 	USES_BEFORE_ASKING = 2,
-	/* engine->rma.key_uses is a set-associative cache.  An entry is a
+	/* ep->rma.key_uses is a set-associative cache.  An entry is a
 	 * fingerprint of peer and key, with a count in its low bits. */
 	USE_SETS = 16384,
 	USE_WAYS = 4,
@@ -335,7 +335,8 @@ void weft_rkey_on_answer(struct weft_peer *peer, const struct weft_frame *frame)
 		if (first && weft_op_is_rma(first) &&
 		    first->rma.key == rkey->key)
 			first->rma.frames_only = true;
-		/* RELEASED would be taken for an older grant, still in use. */
+		/* RKEY_RELEASE would be taken for an older rkey, still in use.
+		 */
 		unlist(peer, rkey);
 		free_rkey(peer->ep, rkey);
 	} else {

@@ -1,8 +1,10 @@
 /*
- * The initiator's keys to a peer's regions.  A key in repeated use is asked
- * for. The answer lets us use the transport's one-sided calls, or maps the
- * memory, or says that frames must go on doing the work.  See use.h for the
- * other side.
+ * The rkey cache: what an initiator knows of a peer's memory regions.
+ *
+ * A request by frame needs only the application's key.  At its third use, the
+ * initiator asks for the region's rkey.  That maps the memory, or allows the
+ * transport's one-sided calls, or says that frames must go on doing the work.
+ * It is cached until the target revokes it.  rkey_holder.h has the other side.
  */
 #ifndef WEFT_RMA_RKEY_CACHE_H
 #define WEFT_RMA_RKEY_CACHE_H
@@ -10,8 +12,8 @@
 #include "ep/ep.h"
 
 enum {
-	WEFT_RKEYS_MAX = 16384
-}; /* for one peer */
+	WEFT_RKEYS_MAX = 16384 /* cached for one peer */
+};
 
 struct weft_rkey {
 	uint64_t key;
@@ -42,7 +44,7 @@ static inline uint64_t weft_rkey_address(const struct weft_rkey *rkey,
 	return rkey->remote + (address - rkey->bounds.start);
 }
 
-/* The gate is the channel's.  Returns false if accesses must go by frame. */
+/* The gate is the peer's.  Returns false if accesses must go by frame. */
 WEFT_INLINE bool weft_gate_pass(struct weft_gate *gate,
 				const struct weft_peer *peer, uint64_t key)
 {
@@ -97,7 +99,7 @@ bool weft_rkey_fast_is_valid(struct weft_peer *peer);
 
 /* An operation is through with it. */
 void weft_rkey_drop(struct weft_peer *peer, struct weft_rkey *rkey);
-/* GRANT or DENY. */
+/* RKEY or RKEY_DENY. */
 void weft_rkey_on_answer(struct weft_peer *peer,
 			 const struct weft_frame *frame);
 void weft_rkey_on_revoke(struct weft_peer *peer,

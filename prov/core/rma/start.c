@@ -1,6 +1,6 @@
 /*
  * Choosing how a one-sided operation travels: through mapped memory, by the
- * transport's own call, in a frame or as a transfer.  Frames and the other ways
+ * transport's own call, in a frame or by rendezvous.  Frames and the other ways
  * keep no order between them, so one waits for the other to drain.
  */
 #include "ep/frame.h"

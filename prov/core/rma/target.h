@@ -10,7 +10,7 @@ void weft_target_on_read(struct weft_peer *peer,
 			 const struct weft_frame *frame);
 void weft_target_on_atomic(struct weft_peer *peer,
 			   const struct weft_frame *frame);
-/* LONG_WRITE or LONG_READ. */
+/* WRITE_RTS or READ_REQ. */
 void weft_target_on_rndv(struct weft_peer *peer,
 			 const struct weft_frame *whole);
 

@@ -357,5 +357,5 @@ void weft_rndv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 	else
 		fits = on_read_rts(peer, frame);
 	if (!fits)
-		weft_peer_reject(peer, "a frame that fits no transfer");
+		weft_peer_reject(peer, "a frame that fits no rendezvous");
 }

@@ -8,7 +8,8 @@ enum {
 	/* The most polls between looks at the clock. */
 	CLOCK_POLLS = 256,
 	/* Idle routes get one part in this many of a busy first route's time.
-	 */
+	 * Polled every time, an idle TCP route makes 8-byte latency on shm 9
+	 * times as high. */
 	IDLE_SHARE = 100,
 };
 
@@ -195,7 +196,7 @@ static bool look_at_clock(struct weft_routes *routes)
 {
 	uint64_t now = weft_now();
 
-	/* Two quick polls say little: a loop that drains a queue makes them. */
+	/* Two fast polls say little: a loop that drains a queue makes them. */
 	routes->stride = now - routes->looked < IDLE_ROUTE_DELAY
 				 ? weft_min(2 * routes->stride + 1, CLOCK_POLLS)
 				 : 0;

@@ -13,18 +13,20 @@ struct weft_choice {
 	char name[WEFT_TRANSPORT_NAME];
 	bool deferred; /* installed, and not loaded until a peer needs it */
 	bool usable;
-	char why[WEFT_REASON_SIZE]; /* if not */
+	char why[WEFT_REASON_SIZE]; /* it is not usable */
 };
 
 struct weft_selection {
 	size_t count;
 	struct weft_choice choices[WEFT_ROUTE_MAX]; /* in order of preference */
-	bool by_name;				    /* not the default list */
-	bool local;	   /* one reaches this host through shared memory */
-	bool remote;	   /* one may reach other hosts */
-	bool needs_tcp;	   /* and needs the handshake to do it */
-	bool needs_socket; /* one needs the handshake */
-	bool manual;	   /* one cannot be called by the service thread */
+	bool by_name; /* FI_WEFT_TRANSPORT gave the list */
+
+	/* Whether any usable transport: */
+	bool local;	   /* reaches only this host */
+	bool remote;	   /* may reach other hosts */
+	bool needs_tcp;	   /* needs the handshake to do that */
+	bool needs_socket; /* needs the handshake at all */
+	bool manual;	   /* cannot be called by the service thread */
 };
 
 /* Whether FI_PROVIDER or `hinted`, a list of providers or NULL, has Weft. */

@@ -35,7 +35,7 @@ struct weft_mapping {
 	struct weft_allocation allocation;
 	CUdeviceptr base; /* here, or 0 */
 	size_t size;
-	uint64_t used;
+	uint64_t used; /* the GPU's `clock` at its last use */
 };
 
 struct weft_gpu {
@@ -56,7 +56,7 @@ struct weft_gpu {
 	struct weft_gpu_staging *own;
 	CUdeviceptr scratch;
 	struct weft_mapping mappings[WEFT_MAPPINGS_MAX];
-	uint64_t clock;
+	uint64_t clock; /* counts uses of mappings */
 };
 
 extern const struct weft_kind_ops weft_gpu_ops;
@@ -69,11 +69,12 @@ static inline struct weft_gpu *weft_gpu_of(struct weft_kind *kind)
 /* Takes the mutex, makes the context current, and provides `own`. */
 int weft_gpu_lock(struct weft_gpu *gpu);
 void weft_gpu_unlock(struct weft_gpu *gpu);
-/* Queues a move on the lane's stream, under the context.  The packed bytes are
- * pinned or on a device. */
+/* Queues a move on the staging buffer's stream, under the context.  The packed
+ * bytes are pinned or on a device. */
 int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 		   const struct weft_view *view, const struct weft_move *move);
-/* Waits for the lane.  Returns `status` if that is a failure already. */
+/* Waits for the staging buffer.  Returns `status` if that is a failure already.
+ */
 int weft_gpu_drain(struct weft_gpu_staging *staging, int status);
 /* Frees all that it holds in its context. */
 void weft_gpu_release(struct weft_gpu *gpu);

@@ -1,6 +1,6 @@
 /*
  * Copying from another process's GPU memory.  Opening an allocation is slow, so
- * mappings are kept.  Each transfer names its allocation afresh, by an id that
+ * mappings are kept.  Each message names its allocation afresh, by an id that
  * the owner's driver never reuses: a mapping of freed memory cannot match.
  */
 #include <unistd.h>
