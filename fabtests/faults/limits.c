@@ -9,6 +9,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <weft/fi_ext_weft.h>
+
 #include "allocator.h"
 #include "bare.h"
 #include "scene.h"
@@ -277,6 +279,24 @@ LIMITS(file_size)
 {
 	prepare();
 	sweep(RLIMIT_FSIZE, room_for_the_log, 512 * KIB, "ulimit -f");
+}
+
+LIMITS(file_size_and_the_allocator)
+{
+	struct fi_weft_domain_ops *ops;
+	struct node *node;
+	void *memory;
+
+	log_capture();
+	node = START(.caps = FI_RMA);
+	OK(fi_open_ops(&node->domain->fid, FI_WEFT_DOMAIN_OPS, 0, (void **)&ops,
+		       NULL));
+	log_empty();
+	set_limit(RLIMIT_FSIZE, 8 * MIB);
+	RETURNS(ops->alloc(node->domain, 16 * MIB, &memory), -FI_ENOMEM);
+	CHECK(strstr(log_take(), "ulimit -f"));
+	OK(ops->alloc(node->domain, MIB, &memory));
+	OK(ops->free(node->domain, memory));
 }
 
 /* The limit does not bind root. */

@@ -19,7 +19,7 @@ static int make_ring(struct weft_conn *conn, int *fds, char *why)
 
 	fds[HOME_FD] = fcntl(conn->iface->home_fd, F_DUPFD_CLOEXEC, 0);
 	if (fds[HOME_FD] < 0)
-		return shm_explain_errno(why, "offer shared memory");
+		return weft_explain_memory(why, "offer shared memory");
 	ret = shm_segment_create("weft-ring", sizeof(*conn->in), &fds[RING_FD],
 				 &ring, why);
 	if (ret) {
@@ -49,7 +49,7 @@ int shm_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	int ret;
 
 	if (!conn)
-		return shm_explain_errno(why, "allocate a connection");
+		return weft_explain_memory(why, "allocate a connection");
 	shm_pool_bury_orphans(iface);
 	*conn = (struct weft_conn){.iface = iface, .peer = peer};
 	ret = make_ring(conn, offer->fds, why);

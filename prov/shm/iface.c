@@ -59,7 +59,7 @@ int shm_iface_open(struct weft_route *route, uint64_t endpoint,
 	int ret;
 
 	if (!iface)
-		return shm_explain_errno(why, "allocate an interface");
+		return weft_explain_memory(why, "allocate an interface");
 	ret = shm_read_method(&iface->method, why);
 	if (!ret)
 		ret = make_home(iface, why);

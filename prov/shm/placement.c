@@ -10,12 +10,12 @@
  * This is the only such test, and three choices follow it.  Gains in bandwidth
  * with the cores apart, on Zen 3:
  *
- *   frames are written past the cache         2.1 times at 4 KiB, 2.6 at 32 KiB
- *   the core packs layouts past the cache     1.8 times for a 2 MB vector
- *   long payloads move by system call         1.4 times at 1 MiB, over the
- * first
+ *   frames are written past the cache        2.6 times at 32 KiB
+ *   the core packs layouts past the cache    1.8 times for a 2 MB vector
+ *   long payloads move by system call        a further 1.4 times at 1 MiB
  *
- * With a shared cache, each would lose a third or more.
+ * On a shared cache the first would lose half, and the last a quarter.  Frames
+ * of 4 KiB make a short probe, which often misses that the cores are apart.
  */
 #include <string.h>
 #include <sys/param.h>

@@ -11,7 +11,7 @@ static int create_file(const char *name, size_t size, char *why)
 {
 	int fd = weft_memfd_create(name, size);
 
-	return fd < 0 ? shm_explain_errno(
+	return fd < 0 ? weft_explain_memory(
 				why, "make shared memory with memfd_create")
 		      : fd;
 }
@@ -32,11 +32,11 @@ static int map(int fd, size_t size, size_t writable, void **base, char *why)
 	int ret;
 
 	if (at == MAP_FAILED)
-		return shm_explain_errno(why, "map shared memory");
+		return weft_explain_memory(why, "map shared memory");
 	if (madvise(at, size, MADV_DONTFORK) ||
 	    (writable < size &&
 	     mprotect(at + writable, size - writable, PROT_READ))) {
-		ret = shm_explain_errno(why, "protect shared memory");
+		ret = weft_explain_memory(why, "protect shared memory");
 		munmap(at, size);
 		return ret;
 	}

@@ -112,7 +112,6 @@ static char *find_data(struct weft_conn *conn, size_t length)
 static char *find_chunk(struct weft_conn *conn)
 {
 	conn->reserved = SHM_IN_POOL;
-
 	return shm_pool_peek(conn);
 }
 

@@ -124,7 +124,6 @@ struct weft_iface {
 /* transport.c */
 extern const struct weft_host *shm_host;
 int shm_read_method(enum shm_method *method, char *why);
-int shm_explain_errno(char *why, const char *action);
 
 /* segment.c */
 int shm_segment_check_support(char *why);

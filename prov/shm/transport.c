@@ -1,6 +1,4 @@
 /* The ops table, and what the transport says of itself. */
-#include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -14,28 +12,6 @@ static const char *const method_names[] = {
 	[SHM_BY_COPY] = "copy",
 	[SHM_BY_EITHER] = "auto",
 };
-
-int shm_explain_errno(char *why, const char *action)
-{
-	int error = errno;
-	const char *limit = "";
-
-	if (error == EMFILE)
-		limit = " (raise the descriptor limit, ulimit -n)";
-	else if (error == ENFILE)
-		limit = " (raise the host's descriptor limit, fs.file-max)";
-	else if (error == ENOMEM)
-		limit = " (check free memory, the address-space limit, "
-			"ulimit -v, and vm.max_map_count)";
-	else if (error == EAGAIN)
-		limit = " (raise the locked-memory limit, ulimit -l)";
-	else if (error == EFBIG)
-		limit = " (raise the file-size limit, ulimit -f)";
-	weft_explain(why, 0, "cannot %s: %s%s", action, strerror(error), limit);
-	if (error == EAGAIN || error == EFBIG)
-		return -FI_ENOMEM;
-	return error == ENFILE ? -FI_EMFILE : -error;
-}
 
 int shm_read_method(enum shm_method *method, char *why)
 {

@@ -210,7 +210,7 @@ int weft_heap_alloc(struct weft_heap *heap, size_t size, void *at,
 	got = allocate(heap, round_up(size, WEFT_CACHE_LINE), at);
 	pthread_mutex_unlock(&heap->mutex);
 	if (!got)
-		return weft_explain_errno(why, "allocate shared memory");
+		return weft_explain_memory(why, "allocate shared memory");
 	*memory = got;
 	return 0;
 }

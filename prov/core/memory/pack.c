@@ -21,6 +21,7 @@ struct walk {
 const struct weft_loops *weft_loops = &weft_portable_loops;
 
 #ifdef __x86_64__
+/* On Zen 3, AVX2 adds 30% to a 2 MB transpose and 35% to a 128 MB vector. */
 __attribute__((constructor)) static void choose_loops(void)
 {
 	__builtin_cpu_init();

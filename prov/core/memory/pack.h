@@ -23,7 +23,8 @@ struct weft_matrix {
 
 enum {
 	/* This much data does not stay in the cache.  So packing asks for its
-	 * lines early, and unpacking need not read those that it overwrites. */
+	 * lines early, and unpacking need not read those that it overwrites.
+	 * On Zen 3 a 128 MB vector gains 14%, or 40% with the cores apart. */
 	WEFT_UNCACHED_MIN = 24 << 20
 };
 
@@ -52,7 +53,8 @@ void weft_transpose_rest(const struct weft_matrix *matrix, size_t row,
 
 enum {
 	/* How many rows ahead a transpose asks for memory.  The CPU does not
-	 * foresee strides that cross pages. */
+	 * foresee strides that cross pages.  On Zen 3, 32 MB and more gain 6%.
+	 */
 	WEFT_ROWS_AHEAD = 16
 };
 

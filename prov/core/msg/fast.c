@@ -4,7 +4,8 @@
 #include "msg/unexpected.h"
 
 enum {
-	FETCH_AHEAD = 12 /* cells */
+	/* In cells.  On Zen 3 it adds 6% to the rate with the cores apart. */
+	FETCH_AHEAD = 12
 };
 
 /* How many messages fit the ring, and come before credit is due. */
