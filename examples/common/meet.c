@@ -18,7 +18,7 @@ enum {
 
 int meet_rank;
 
-static int channel;
+static int sock;
 static pid_t child;
 static pthread_t watcher;
 
@@ -36,18 +36,18 @@ static bool find_sibling(void)
 
 	snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
 		 "weft-example-%d", (int)getppid());
-	channel = ready.fd;
+	sock = ready.fd;
 	for (int waited = 0; meet_rank && waited < PATIENCE_MS; waited += 10) {
-		if (!connect(channel, address, sizeof(name)))
+		if (!connect(sock, address, sizeof(name)))
 			return true;
 		poll(NULL, 0, 10);
 	}
 	if (meet_rank || bind(ready.fd, address, sizeof(name)) ||
 	    listen(ready.fd, 1) || poll(&ready, 1, PATIENCE_MS) != 1)
 		return false;
-	channel = accept(ready.fd, NULL, NULL);
+	sock = accept(ready.fd, NULL, NULL);
 	close(ready.fd);
-	return channel >= 0;
+	return sock >= 0;
 }
 
 static void fork_sibling(void)
@@ -60,19 +60,19 @@ static void fork_sibling(void)
 	if (child < 0)
 		err(EXIT_FAILURE, "fork");
 	meet_rank = !child;
-	channel = ends[meet_rank];
+	sock = ends[meet_rank];
 	close(ends[!meet_rank]);
 }
 
 /* A receive from any source would wait for ever for a process that failed. */
 static void *watch(void *unused)
 {
-	struct pollfd gone = {channel, POLLRDHUP, 0};
+	struct pollfd gone = {sock, POLLRDHUP, 0};
 	char farewell;
 
 	while (poll(&gone, 1, -1) != 1)
 		continue;
-	if (recv(channel, &farewell, 1, 0) == 1)
+	if (recv(sock, &farewell, 1, 0) == 1)
 		return NULL;
 	/* This one may be about to fail for the same cause, and to name it. */
 	sleep(2);
@@ -98,8 +98,8 @@ void meet_start(void)
 
 void meet_swap(void *bytes, size_t size)
 {
-	if (send(channel, bytes, size, MSG_NOSIGNAL) != (ssize_t)size ||
-	    recv(channel, bytes, size, 0) != (ssize_t)size)
+	if (send(sock, bytes, size, MSG_NOSIGNAL) != (ssize_t)size ||
+	    recv(sock, bytes, size, 0) != (ssize_t)size)
 		errx(EXIT_FAILURE, "the other process failed");
 	if (pthread_create(&watcher, NULL, watch, NULL))
 		errx(EXIT_FAILURE, "cannot start a thread");
@@ -109,8 +109,8 @@ int meet_finish(void)
 {
 	int status = 0;
 
-	send(channel, "", 1, MSG_NOSIGNAL);
-	shutdown(channel, SHUT_WR);
+	send(sock, "", 1, MSG_NOSIGNAL);
+	shutdown(sock, SHUT_WR);
 	pthread_join(watcher, NULL);
 	if (child && waitpid(child, &status, 0) != child)
 		err(EXIT_FAILURE, "waitpid");

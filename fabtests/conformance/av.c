@@ -157,7 +157,7 @@ TEST(av, source_error, 2)
 }
 
 /* A message that came before its sender was inserted still has a source. */
-TEST(av, insert_after_arrival, 2, .weft_only = true)
+TEST(av, insert_after_first_message, 2, .weft_only = true)
 {
 	struct node *node = start_client_and_server(FI_DIRECTED_RECV);
 

@@ -158,7 +158,7 @@ TEST(absence, closes_with_work_waiting, 2, .weft_only = true)
 ABSENCE(no_transport_in_common)
 {
 	struct node *node;
-	int notes;
+	int cm_msgs;
 
 	if (transport_is("shm"))
 		test_skip("it takes a second transport");
@@ -169,9 +169,9 @@ ABSENCE(no_transport_in_common)
 		       "");
 	job_barrier();
 	node_linger(node, 5 * SETTLE);
-	notes = process_notes_sent();
+	cm_msgs = process_cm_msgs_sent();
 	node_linger(node, 5 * SETTLE);
-	EQUAL(process_notes_sent(), notes);
+	EQUAL(process_cm_msgs_sent(), cm_msgs);
 }
 
 static struct scene start_impatiently(void)
@@ -228,10 +228,10 @@ static void sleep_cheaply(double seconds)
 	CHECK(test_cpu_seconds() - before < seconds / 5);
 }
 
-static void stop_in_handshake(int dialler, int note)
+static void stop_in_handshake(int dialler, int cm_msg)
 {
 	struct scene scene = start_impatiently();
-	struct work work = work_halt_handshake(&scene, dialler, note);
+	struct work work = work_halt_handshake(&scene, dialler, cm_msg);
 
 	if (job_rank == SURVIVOR) {
 		process_await_stop(VICTIM);

@@ -9,7 +9,7 @@
 #define BOUND (2 + PROMPTLY)
 
 /* With an rkey, a one-sided operation may succeed without the peer. */
-static void cancel_work(const struct work *work, bool granted)
+static void cancel_work(const struct work *work, bool rkey_cached)
 {
 	double start = test_seconds();
 
@@ -19,7 +19,7 @@ static void cancel_work(const struct work *work, bool granted)
 		struct op *op = work->ops[i];
 
 		test_note("operation %zu", i);
-		if (op_status(op) || !granted || op->kind < OP_WRITE)
+		if (op_status(op) || !rkey_cached || op->kind < OP_WRITE)
 			EQUAL(op_status(op), FI_ECANCELED);
 	}
 	CHECK(test_seconds() < start + BOUND);

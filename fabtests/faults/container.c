@@ -15,7 +15,8 @@ enum {
 	NOBODY = 65534
 };
 
-/* Long messages both ways, sleeping, and a region closed while granted. */
+/* Long messages both ways, sleeping, and a region closed while its rkey is
+ * held. */
 static void everything_works(struct scene *scene)
 {
 	const size_t size = 8 * MIB;

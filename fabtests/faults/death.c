@@ -29,7 +29,7 @@ static struct scene acquainted(void)
 	return scene;
 }
 
-static void kill_with_work_waiting(const struct scene *scene, bool granted)
+static void kill_with_work_waiting(const struct scene *scene, bool rkey_cached)
 {
 	struct op *wildcard;
 	struct work work;
@@ -42,7 +42,7 @@ static void kill_with_work_waiting(const struct scene *scene, bool granted)
 		work = work_post(scene, VICTIM);
 		node_linger(scene->node, SETTLE);
 		process_kill(VICTIM);
-		work_fails(&work, PROMPTLY, granted);
+		work_fails(&work, PROMPTLY, rkey_cached);
 		job_barrier();
 		expect_pattern(wildcard, 1, SMALL);
 	} else {
@@ -113,10 +113,10 @@ DEATH(wakes_a_receiver)
 }
 
 /* The victim is killed where it stopped. */
-static void in_handshake(int dialler, int note)
+static void in_handshake(int dialler, int cm_msg)
 {
 	struct scene scene = scene_start();
-	struct work work = work_halt_handshake(&scene, dialler, note);
+	struct work work = work_halt_handshake(&scene, dialler, cm_msg);
 
 	if (job_rank == VICTIM)
 		await_death(scene.node);
@@ -163,7 +163,7 @@ TEST(death, of_a_server_in_the_handshake, 2, .weft_only = true, .fatal = true)
 	double start;
 
 	if (job_rank == VICTIM)
-		process_trap_note(1, SIGSTOP);
+		process_trap_cm_msg(1, SIGSTOP);
 	job_barrier();
 	if (job_rank == VICTIM)
 		await_death(node);

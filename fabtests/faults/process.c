@@ -95,13 +95,13 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 	return sent;
 }
 
-void process_trap_note(int count, int signal)
+void process_trap_cm_msg(int count, int signal)
 {
 	trap_signal = signal;
 	trap_at = notes_sent + count;
 }
 
-int process_notes_sent(void)
+int process_cm_msgs_sent(void)
 {
 	return notes_sent;
 }
@@ -132,7 +132,7 @@ struct footprint process_footprint(void)
 	CHECK(maps);
 	malloc_trim(0);
 	while (fgets(line, sizeof(line), maps)) {
-		pool |= strstr(line, "memfd:weft-home") != NULL;
+		pool |= strstr(line, "memfd:weft-segment") != NULL;
 		if (strncmp(line, "Rss:", 4) != 0)
 			continue;
 		footprint.mappings++;

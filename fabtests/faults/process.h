@@ -12,10 +12,10 @@ void process_stop(int rank);
 void process_await_stop(int rank);
 void process_resume(int rank);
 
-/* Raises a signal when this process has sent `count` more notes of the
+/* Raises a signal when this process has sent `count` more messages of the
  * handshake. */
-void process_trap_note(int count, int signal);
-int process_notes_sent(void);
+void process_trap_cm_msg(int count, int signal);
+int process_cm_msgs_sent(void);
 
 struct footprint {
 	long descriptors, mappings;

@@ -107,10 +107,10 @@ struct work work_post(const struct scene *scene, int peer)
 }
 
 struct work work_halt_handshake(const struct scene *scene, int dialler,
-				int note)
+				int cm_msg)
 {
 	if (job_rank == VICTIM)
-		process_trap_note(note, SIGSTOP);
+		process_trap_cm_msg(cm_msg, SIGSTOP);
 	job_barrier();
 	return job_rank == dialler ? work_post(scene, OTHER) : (struct work){0};
 }
@@ -160,7 +160,7 @@ void expect_failure(struct op *op, const char *cause)
 			  cause);
 }
 
-void work_fails(const struct work *work, double seconds, bool granted)
+void work_fails(const struct work *work, double seconds, bool rkey_cached)
 {
 	double limit = test_seconds() + seconds;
 	struct op *later[COUNT_OF(work->ops)];
@@ -169,7 +169,7 @@ void work_fails(const struct work *work, double seconds, bool granted)
 		struct op *op = work->ops[i];
 
 		test_note("operation %zu", i);
-		if (op_status(op) || !granted || op->kind < OP_WRITE)
+		if (op_status(op) || !rkey_cached || op->kind < OP_WRITE)
 			expect_failure(op, "");
 	}
 	CHECK(test_seconds() < limit);

@@ -37,24 +37,25 @@ struct work {
 struct scene scene_start(void);
 struct scene scene_around(struct node *node);
 
-/* Both of a pair call it: checked traffic of every kind, often enough for keys
- * to be granted. */
+/* Both of a pair call it: checked traffic of every kind, often enough for rkeys
+ * to be cached. */
 void scene_exercise(const struct scene *scene, int peer);
 
 struct work work_post(const struct scene *scene, int peer);
 /* Collective: `dialler` posts work, and the victim stops as soon as it has sent
- * that note of the handshake. */
+ * that message of the handshake. */
 struct work work_halt_handshake(const struct scene *scene, int dialler,
-				int note);
+				int cm_msg);
 /* The peer's part in the work. */
 void work_serve(const struct scene *scene, int peer);
 void work_succeeds(const struct work *work);
 /* Its buffers. */
 void work_clear(const struct work *work);
 void work_check_blank(const struct work *work);
-/* Within `seconds`.  With `granted`, one-sided operations may have succeeded
- * without the peer.  Afterwards every post must be accepted, and fail. */
-void work_fails(const struct work *work, double seconds, bool granted);
+/* Within `seconds`.  With `rkey_cached`, one-sided operations may have
+ * succeeded without the peer.  Afterwards every post must be accepted, and
+ * fail. */
+void work_fails(const struct work *work, double seconds, bool rkey_cached);
 
 /* Checks that an operation fails, and that its text has `cause` in it. */
 void expect_failure(struct op *op, const char *cause);

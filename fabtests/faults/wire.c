@@ -33,7 +33,7 @@ struct scene wire_start(void)
 	return scene_start();
 }
 
-/* Packets go to a station that is not there, so neither kernel is told. */
+/* Packets go to a MAC address that nobody has, so neither kernel is told. */
 void wire_cut(void)
 {
 	job_barrier();

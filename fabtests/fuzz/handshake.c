@@ -80,7 +80,7 @@ static struct weft_name name_number(unsigned int number)
 
 	if (number == NAMES - 1)
 		return rig.ep.listener.name;
-	name.chosen = number == 0;
+	name.by_service = number == 0;
 	name.endpoint = number;
 	name.job = number == 2;
 	return name;

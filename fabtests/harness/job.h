@@ -1,4 +1,4 @@
-/* The processes of a case, and a channel between them that avoids libfabric. */
+/* The processes of a case, and out-of-band exchange between them. */
 #ifndef HARNESS_JOB_H
 #define HARNESS_JOB_H
 

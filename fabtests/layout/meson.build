@@ -65,6 +65,8 @@ test('layout example at 4000 x 4000', on_transport,
   timeout: 300,
 )
 
+subdir('far')
+
 if 'mpi' in layout_transports
   # Only for the compiler's warnings: the script builds it for the MPI in use.
   static_library('perf-layout', '../../util/perf-layout/main.c', dependencies: [example_common, mpi])

@@ -58,7 +58,7 @@ LAYOUT_TEST(random_rma)
 	}
 }
 
-/* Often enough for the initiator to be granted the key. */
+/* Often enough for the initiator to cache the rkey. */
 LAYOUT_TEST(contiguous_target)
 {
 	struct node *node = side_start();

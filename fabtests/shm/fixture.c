@@ -118,6 +118,6 @@ int main(int argc, char **argv)
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	return run_ring_tests() || run_pool_tests() || run_wake_tests() ||
-	       run_malformed_tests() || run_cross_tests() || run_plan_tests() ||
+	       run_malformed_tests() || run_cma_tests() || run_plan_tests() ||
 	       run_placement_tests() || run_limit_tests();
 }

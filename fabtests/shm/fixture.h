@@ -49,7 +49,7 @@ void mock_idle(struct weft_iface *iface);
  * frames of all lengths, and sleep on the doorbell when they can do nothing. */
 void mock_converse(struct weft_peer *peer);
 
-int run_cross_tests(void);
+int run_cma_tests(void);
 int run_placement_tests(void);
 int run_limit_tests(void);
 int run_malformed_tests(void);

@@ -168,7 +168,7 @@ static void offer_file(size_t index, int fd)
 static void unsafe_files_are_refused(void **state)
 {
 	const size_t sizes[] = {sizeof(struct shm_ring),
-				sizeof(struct shm_home)};
+				sizeof(struct shm_ep_segment)};
 	const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
 	for (size_t i = 0; i < COUNT(sizes); i++) {
@@ -190,7 +190,7 @@ static void bad_offers_are_refused(void **state)
 		memcpy(&fields, offer.data, sizeof(fields));
 		fields.version += flaw == 0;
 		fields.word_size += flaw == 1;
-		fields.knock += flaw == 2 ? SHM_KNOCKS : 0;
+		fields.ready_bit += flaw == 2 ? SHM_READY_BITS : 0;
 		memcpy(offer.data, &fields, sizeof(fields));
 		offer.length -= flaw == 3;
 		if (flaw == 4)

@@ -8,7 +8,7 @@
 static size_t resident_bytes(void *base, size_t size)
 {
 	size_t page = (size_t)getpagesize(), bytes = 0;
-	unsigned char present[sizeof(struct shm_home) / 4096];
+	unsigned char present[sizeof(struct shm_ep_segment) / 4096];
 
 	assert_int_equal(mincore(base, size, present), 0);
 	for (size_t i = 0; i * page < size; i++)
@@ -34,9 +34,9 @@ static void short_frames_leave_the_pool_untouched(void **state)
 		mock_drain(&pair.b);
 	}
 	assert_ring_is_small(&pair.b);
-	assert_int_equal(
-		resident_bytes(pair.a.iface->home, sizeof(struct shm_home)),
-		getpagesize());
+	assert_int_equal(resident_bytes(pair.a.iface->segment,
+					sizeof(struct shm_ep_segment)),
+			 getpagesize());
 	pair_close(&pair);
 }
 
@@ -47,7 +47,7 @@ static void the_chunk_free_for_longest_is_lent_next(void **state)
 	pair_open(&pair, NULL);
 	for (int i = 0; i < 3 * SHM_CHUNKS; i++) {
 		assert_ptr_equal(shm_pool_peek(pair.a.conn),
-				 pair.a.iface->home->pool[i % SHM_CHUNKS]);
+				 pair.a.iface->segment->pool[i % SHM_CHUNKS]);
 		assert_int_equal(mock_send(&pair.a, 2000), WEFT_DONE);
 		mock_drain(&pair.b);
 		shm_pool_collect_all(pair.a.iface);
@@ -103,7 +103,7 @@ static bool is_mapped_in(const void *address)
 static void only_the_pools_of_regulars_stay_resident(void **state)
 {
 	struct weft_iface *hub = mock_open();
-	struct pair pairs[2 * SHM_VISITORS];
+	struct pair pairs[2 * SHM_RESIDENT_POOLS];
 
 	for (size_t i = 0; i < COUNT(pairs); i++)
 		pair_open(&pairs[i], hub);
@@ -114,10 +114,10 @@ static void only_the_pools_of_regulars_stay_resident(void **state)
 		}
 		for (size_t i = 0; i < COUNT(pairs); i++)
 			assert_int_equal(
-				is_mapped_in(pairs[i].a.conn->home
+				is_mapped_in(pairs[i].a.conn->segment
 						     ->pool[round *
 							    SHM_CONN_CHUNKS]),
-				round || i >= SHM_VISITORS);
+				round || i >= SHM_RESIDENT_POOLS);
 	}
 	for (size_t i = 0; i < COUNT(pairs); i++)
 		pair_close(&pairs[i]);

@@ -162,7 +162,7 @@ static void *converse_in_thread(void *peer)
 static void borrow_mappings(struct weft_peer *peer, struct weft_peer *other)
 {
 	peer->conn->out = other->conn->in;
-	peer->conn->home = other->iface->home;
+	peer->conn->segment = other->iface->segment;
 }
 
 static void threads_converse(void **state)
@@ -188,9 +188,9 @@ static void threads_converse(void **state)
 	mock_abort_on_failure(false);
 	assert_true(pair.a.doorbells + pair.b.doorbells > 0);
 	pair.a.conn->out = a.out;
-	pair.a.conn->home = a.home;
+	pair.a.conn->segment = a.segment;
 	pair.b.conn->out = b.out;
-	pair.b.conn->home = b.home;
+	pair.b.conn->segment = b.segment;
 	pair_close(&pair);
 }
 

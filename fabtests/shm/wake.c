@@ -15,7 +15,7 @@ static void need_membarrier(void)
 
 static void idle_rings_are_parked_and_still_heard(void **state)
 {
-	static struct pair pairs[3 * SHM_KNOCKS];
+	static struct pair pairs[3 * SHM_READY_BITS];
 	struct weft_iface *hub = mock_open();
 
 	for (size_t i = 0; i < COUNT(pairs); i++)
@@ -37,22 +37,22 @@ static void idle_rings_are_parked_and_still_heard(void **state)
 	shm_iface_close(hub);
 }
 
-static void each_peer_rings_once_a_nap(void **state)
+static void each_peer_rings_once_a_sleep(void **state)
 {
 	struct weft_iface *hub = mock_open();
 	struct pair pairs[2];
 
 	pair_open(&pairs[0], hub);
 	pair_open(&pairs[1], hub);
-	for (uint64_t nap = 1; nap <= 4; nap++) {
-		if (nap == 3) {
+	for (uint64_t sleep_seq = 1; sleep_seq <= 4; sleep_seq++) {
+		if (sleep_seq == 3) {
 			mock_idle(hub);
 			assert_int_equal(hub->polled_count, 0);
 		}
 		assert_int_equal(shm_arm(hub), 0);
 		for (size_t i = 0; i < 6; i++) {
 			mock_send(&pairs[i % 2].b, 8);
-			assert_int_equal(pairs[i % 2].b.doorbells, nap);
+			assert_int_equal(pairs[i % 2].b.doorbells, sleep_seq);
 		}
 		assert_int_equal(shm_arm(hub), WEFT_RETRY);
 		mock_drain(&pairs[0].a);
@@ -62,7 +62,7 @@ static void each_peer_rings_once_a_nap(void **state)
 	shm_iface_close(hub);
 }
 
-static void a_poll_ends_the_nap(void **state)
+static void a_poll_ends_the_sleep(void **state)
 {
 	struct pair pair;
 
@@ -105,14 +105,14 @@ static void a_busy_pair_stops_fencing(void **state)
 
 	need_membarrier();
 	pair_open(&pair, NULL);
-	for (uint64_t nap = 1; nap <= 3; nap++) {
+	for (uint64_t sleep_seq = 1; sleep_seq <= 3; sleep_seq++) {
 		assert_true(pair_relax(&pair));
 		fences = pair.a.conn->fences;
 		pair_relax(&pair);
 		assert_int_equal(pair.a.conn->fences, fences);
 		assert_int_equal(shm_arm(pair.b.iface), 0);
 		mock_send(&pair.a, 8);
-		assert_int_equal(pair.a.doorbells, nap);
+		assert_int_equal(pair.a.doorbells, sleep_seq);
 		mock_drain(&pair.b);
 	}
 	pair_close(&pair);
@@ -126,9 +126,9 @@ static void sleep_between_frames(void)
 	pair_relax(&pair);
 	assert_int_equal(shm_arm(pair.b.iface), 0);
 	mock_deny(SYS_membarrier, EPERM);
-	for (uint64_t nap = 1; nap <= 1000; nap++) {
+	for (uint64_t sleep_seq = 1; sleep_seq <= 1000; sleep_seq++) {
 		mock_send(&pair.a, 8);
-		assert_int_equal(pair.a.doorbells, nap);
+		assert_int_equal(pair.a.doorbells, sleep_seq);
 		mock_drain(&pair.b);
 		assert_int_equal(shm_arm(pair.b.iface), 0);
 	}
@@ -191,8 +191,8 @@ int run_wake_tests(void)
 {
 	const struct CMUnitTest wake[] = {
 		cmocka_unit_test(idle_rings_are_parked_and_still_heard),
-		cmocka_unit_test(each_peer_rings_once_a_nap),
-		cmocka_unit_test(a_poll_ends_the_nap),
+		cmocka_unit_test(each_peer_rings_once_a_sleep),
+		cmocka_unit_test(a_poll_ends_the_sleep),
 		cmocka_unit_test(room_wakes_a_blocked_sender),
 		cmocka_unit_test(a_busy_pair_stops_fencing),
 		cmocka_unit_test(sleeping_often_needs_no_membarrier),

@@ -14,33 +14,33 @@
  *     NO_SENDER_FENCE     the sender ignores the request to fence
  *     NO_RECEIVER_FENCE   the receiver does not fence
  *     NO_RECHECK          the receiver parks without a second look
- *     ONE_NAP_NUMBER      every nap has the same number
+ *     ONE_SLEEP_NUMBER      every sleep has the same number
  */
 #define FRAMES 3
 #define FENCE 1
 #define PARKED 2
 
 /* Shared memory, and the socket. */
-byte published, state = FENCE, nap;
-bool knock, doorbell;
+byte published, state = FENCE, sleep_seq;
+bool ready_bit, doorbell;
 
 chan published_buffer = [FRAMES] of { byte };
 chan state_buffer = [2] of { byte };
-chan nap_buffer = [2] of { byte };
+chan sleep_buffer = [2] of { byte };
 
-/* The sender's own: the nap that it has just read, and the last that it rang. */
+/* The sender's own: the sleep that it has just read, and the last that it rang. */
 byte seen, rung;
 
 /* The receiver's own. */
-byte received, own_state = FENCE, naps;
-bool napping, relaxed, parked;
+byte received, own_state = FENCE, sleeps;
+bool sleeping, relaxed, parked;
 
 active proctype buffers()
 {
 end:	do
 	:: published_buffer?published
 	:: state_buffer?state
-	:: nap_buffer?nap
+	:: sleep_buffer?sleep_seq
 	od
 }
 
@@ -57,10 +57,10 @@ active proctype sender()
 #endif
 			if
 			:: state & PARKED ->
-				atomic { empty(published_buffer) -> knock = true }
+				atomic { empty(published_buffer) -> ready_bit = true }
 			:: else
 			fi;
-			seen = nap;
+			seen = sleep_seq;
 			atomic {
 				if
 				:: seen && seen != rung ->
@@ -94,13 +94,13 @@ inline barrier()
 {
 #ifndef NO_MEMBARRIER
 	if
-	:: relaxed -> empty(state_buffer) && empty(nap_buffer);
+	:: relaxed -> empty(state_buffer) && empty(sleep_buffer);
 		empty(published_buffer)
 	:: else
 	fi;
 #endif
 #ifndef NO_RECEIVER_FENCE
-	empty(state_buffer) && empty(nap_buffer);
+	empty(state_buffer) && empty(sleep_buffer);
 #endif
 	relaxed = false
 }
@@ -110,8 +110,8 @@ inline barrier()
 inline poll()
 {
 	if
-	:: knock ->
-		knock = false;
+	:: ready_bit ->
+		ready_bit = false;
 		if
 		:: parked && NEWS -> parked = false; set_state(FENCE)
 		:: else
@@ -119,7 +119,7 @@ inline poll()
 	:: else
 	fi;
 	if
-	:: napping -> atomic { nap_buffer!0; napping = false }
+	:: sleeping -> atomic { sleep_buffer!0; sleeping = false }
 	:: else
 	fi;
 	if
@@ -143,15 +143,15 @@ inline park()
 }
 
 /* Numbers are reused only when the sender can no longer hold one. */
-inline next_nap()
+inline next_sleep()
 {
-#ifdef ONE_NAP_NUMBER
-	naps = 1
+#ifdef ONE_SLEEP_NUMBER
+	sleeps = 1
 #else
-	naps = 1;
+	sleeps = 1;
 	do
-	:: naps == rung || naps == seen || naps == nap ||
-	   nap_buffer??[eval(naps)] -> naps++
+	:: sleeps == rung || sleeps == seen || sleeps == sleep_seq ||
+	   sleep_buffer??[eval(sleeps)] -> sleeps++
 	:: else -> break
 	od
 #endif
@@ -164,15 +164,15 @@ inline arm_and_sleep()
 	:: else
 	fi;
 	atomic {
-		nfull(nap_buffer) ->
-		next_nap();
-		nap_buffer!naps;
-		naps = 0;
-		napping = true
+		nfull(sleep_buffer) ->
+		next_sleep();
+		sleep_buffer!sleeps;
+		sleeps = 0;
+		sleeping = true
 	}
 	barrier();
 	if
-	:: knock
+	:: ready_bit
 	:: else ->
 		if
 		:: !parked && NEWS

@@ -137,7 +137,7 @@ TEST(strangers, garbage, 2)
 {
 	const char request[] = "GET / HTTP/1.1\r\n\r\n";
 
-	check_dropped(start(), request, sizeof(request), "garbage");
+	check_dropped(start(), request, sizeof(request), "malformed");
 }
 
 TEST(strangers, huge_length, 2)
@@ -146,7 +146,7 @@ TEST(strangers, huge_length, 2)
 	struct greeting greeting = greeting_for(node);
 
 	greeting.msg.length = UINT32_MAX;
-	check_dropped(node, &greeting, sizeof(greeting), "garbage");
+	check_dropped(node, &greeting, sizeof(greeting), "malformed");
 }
 
 TEST(strangers, silence, 2)

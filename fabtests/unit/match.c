@@ -43,7 +43,7 @@ static void take_receive(struct weft_matcher *matcher, size_t index)
 		receives[index] = receives[index + 1];
 }
 
-static void take_arrival(struct weft_matcher *matcher, size_t index)
+static void take_unexpected(struct weft_matcher *matcher, size_t index)
 {
 	weft_matcher_remove_unexpected(matcher, unexpected[index]);
 	free(unexpected[index]);
@@ -68,7 +68,7 @@ static void post(struct weft_matcher *matcher, uint32_t tags, uint32_t patterns)
 	assert_ptr_equal(weft_matcher_find_unexpected(matcher, receive),
 			 i < unexpected_count ? unexpected[i] : NULL);
 	if (i < unexpected_count) {
-		take_arrival(matcher, i);
+		take_unexpected(matcher, i);
 		free(receive);
 		return;
 	}
@@ -94,7 +94,7 @@ static void arrive(struct weft_matcher *matcher, uint32_t tags)
 		return;
 	}
 	if (unexpected_count == DEPTH)
-		take_arrival(matcher, roll(DEPTH));
+		take_unexpected(matcher, roll(DEPTH));
 	msg = calloc(1, sizeof(*msg));
 	assert_non_null(msg);
 	msg->match.tag = tag;
@@ -118,7 +118,7 @@ static void compare(uint32_t tags, uint32_t patterns)
 	while (receive_count)
 		take_receive(&matcher, 0);
 	while (unexpected_count)
-		take_arrival(&matcher, 0);
+		take_unexpected(&matcher, 0);
 	assert_false(weft_matcher_has_receives(&matcher));
 	weft_matcher_destroy(&matcher);
 }

@@ -60,7 +60,7 @@ static void only_reachable_names_are_valid(void **state)
 	assert_false(is_valid("::", "7000"));
 	name.secret = 1;
 	assert_false(weft_name_is_valid(&name));
-	name.chosen = 0;
+	name.by_service = 0;
 	assert_false(weft_name_is_valid(&name));
 	name.endpoint = 1;
 	assert_true(weft_name_is_valid(&name));

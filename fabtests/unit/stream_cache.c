@@ -23,7 +23,7 @@ static void gives_a_stream_back_once(void **state)
 	struct weft_stream_cache cache = {0};
 
 	save(&cache, 7);
-	assert_false(take(&cache, 8).doubtful);
+	assert_false(take(&cache, 8).counts_lost);
 	assert_int_equal(take(&cache, 7).sent, 7);
 	assert_int_equal(take(&cache, 7).sent, 0);
 }
@@ -34,8 +34,8 @@ static void doubts_strangers_once_it_has_overflowed(void **state)
 
 	for (uint64_t endpoint = 1; endpoint <= 1025; endpoint++)
 		save(&cache, endpoint);
-	assert_true(take(&cache, 1).doubtful);
-	assert_false(take(&cache, 2).doubtful);
+	assert_true(take(&cache, 1).counts_lost);
+	assert_false(take(&cache, 2).counts_lost);
 	assert_int_equal(take(&cache, 1025).sent, 1025);
 	weft_stream_cache_clear(&cache);
 }

@@ -9,7 +9,7 @@
 #include "harness.h"
 
 enum {
-	/* Enough accesses for a region's key to be granted. */
+	/* Enough accesses for a region's rkey to be cached. */
 	WARM_UP = 40,
 	MESSAGES = 30,
 	LENGTH = 1000,

@@ -80,8 +80,8 @@ enum weft_transport_flag {
 	WEFT_TRANSPORT_LOCAL = 1 << 0,
 	/* A frame that send accepted arrives even if this process dies next. */
 	WEFT_TRANSPORT_SEND_DELIVERS = 1 << 1,
-	/* put and get beat frames at every size, so keys to regions in repeated
-	 * use are worth keeping. */
+	/* put and get beat frames at every size, so the core caches the rkeys
+	 * of regions in repeated use. */
 	WEFT_TRANSPORT_GRANTS = 1 << 2,
 	/* Its atomics are atomic with respect to the CPU's. */
 	WEFT_TRANSPORT_COHERENT_ATOMICS = 1 << 3,

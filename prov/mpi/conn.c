@@ -44,8 +44,8 @@ void iface_destroy(struct weft_iface *iface)
 		next = LIST_NEXT(conn, link);
 		conn_destroy(conn);
 	}
-	if (iface->loan && world.active)
-		stream_repost(iface->loan);
+	if (iface->held && world.active)
+		stream_repost(iface->held);
 	LIST_REMOVE(iface, link);
 	free(iface);
 }
@@ -57,7 +57,7 @@ struct weft_conn *conn_new(struct weft_iface *iface)
 	if (!conn)
 		return NULL;
 	conn->iface = iface;
-	conn->outbound = conn->inbound = NO_CHANNEL;
+	conn->outbound = conn->inbound = NO_CONN_ID;
 	conn->serial = ++last_serial;
 	STAILQ_INIT(&conn->inbox);
 	STAILQ_INIT(&conn->transfers);
@@ -157,20 +157,20 @@ static void refuse(struct rank *rank, uint64_t endpoint, uint64_t serial)
 	send_control(rank, &control, NULL, 0);
 }
 
-static bool rank_reach_channel(struct rank *rank, unsigned int channel)
+static bool rank_grow_ids(struct rank *rank, unsigned int conn_id)
 {
-	struct channel *channels;
+	struct id_entry *ids;
 
-	if (channel < rank->channel_count)
+	if (conn_id < rank->id_count)
 		return true;
-	if (channel >= CHANNEL_COUNT)
+	if (conn_id >= CONN_ID_COUNT)
 		return false;
-	channels = reallocarray(rank->channels, channel + 1, sizeof(*channels));
-	if (!channels)
+	ids = reallocarray(rank->ids, conn_id + 1, sizeof(*ids));
+	if (!ids)
 		return false;
-	while (rank->channel_count <= channel)
-		channels[rank->channel_count++] = (struct channel){0};
-	rank->channels = channels;
+	while (rank->id_count <= conn_id)
+		ids[rank->id_count++] = (struct id_entry){0};
+	rank->ids = ids;
 	return true;
 }
 
@@ -188,39 +188,39 @@ int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	};
 	int code;
 
-	while (control.channel < rank->channel_count &&
-	       rank->channels[control.channel].taken)
-		control.channel++;
-	if (!rank_reach_channel(rank, control.channel))
+	while (control.conn_id < rank->id_count &&
+	       rank->ids[control.conn_id].taken)
+		control.conn_id++;
+	if (!rank_grow_ids(rank, control.conn_id))
 		return weft_explain(why, -FI_ENOMEM,
 				    "no room for connection %u to MPI rank %d",
-				    control.channel + 1, rank->number);
+				    control.conn_id + 1, rank->number);
 	code = send_control(rank, &control, greeting, length);
 	if (code)
 		return explain_mpi(why, "MPI_Isend", code);
-	rank->channels[control.channel].taken = true;
-	conn->outbound = (int)control.channel;
+	rank->ids[control.conn_id].taken = true;
+	conn->outbound = (int)control.conn_id;
 	conn->credit = conn->status ? 0 : CREDIT_WINDOW;
 	conn->deadline = weft_now() + world.settings.timeout;
 	conn_make_ready(conn);
 	return 0;
 }
 
-/* The stream is ordered, so a closed channel's number is free at once. */
+/* The stream is ordered, so a closed connection's number is free at once. */
 static void conn_hang_up(struct weft_conn *conn)
 {
 	struct control control = {.kind = CONTROL_CLOSE,
-				  .channel = conn->outbound};
+				  .conn_id = conn->outbound};
 
-	if (conn->outbound != NO_CHANNEL) {
+	if (conn->outbound != NO_CONN_ID) {
 		send_control(conn->rank, &control, NULL, 0);
-		conn->rank->channels[conn->outbound].taken = false;
+		conn->rank->ids[conn->outbound].taken = false;
 	} else if (conn->peer_serial) {
 		refuse(conn->rank, conn->endpoint, conn->peer_serial);
 	}
-	if (conn->inbound != NO_CHANNEL)
-		conn->rank->channels[conn->inbound].inbound = NULL;
-	conn->outbound = conn->inbound = NO_CHANNEL;
+	if (conn->inbound != NO_CONN_ID)
+		conn->rank->ids[conn->inbound].inbound = NULL;
+	conn->outbound = conn->inbound = NO_CONN_ID;
 }
 
 void conn_drop_messages(struct weft_conn *conn)
@@ -238,7 +238,7 @@ void conn_drop_messages(struct weft_conn *conn)
 
 void conn_destroy(struct weft_conn *conn)
 {
-	if (conn->inbound != NO_CHANNEL)
+	if (conn->inbound != NO_CONN_ID)
 		window_shut_out(conn->serial);
 	if (world.active) {
 		conn_hang_up(conn);
@@ -262,10 +262,10 @@ void conn_end_all(void)
 void conn_return_credit(struct weft_conn *conn)
 {
 	struct control control = {.kind = CONTROL_CREDIT,
-				  .channel = conn->outbound,
+				  .conn_id = conn->outbound,
 				  .credit = conn->owed};
 
-	if (conn->outbound != NO_CHANNEL &&
+	if (conn->outbound != NO_CONN_ID &&
 	    !send_control(conn->rank, &control, NULL, 0))
 		conn->owed = 0;
 }
@@ -296,9 +296,9 @@ static void conn_enqueue(struct weft_conn *conn, struct message *message)
 /* A dial that crosses ours joins it.  Any other waits for poll to offer it. */
 static struct weft_conn *conn_for_dial(struct weft_iface *iface,
 				       struct rank *rank,
-				       const struct slot *slot)
+				       const struct rx_buf *rx_buf)
 {
-	const struct control *control = (const void *)slot->data;
+	const struct control *control = (const void *)rx_buf->data;
 	struct weft_conn *conn = conn_find(iface, rank, control->from);
 
 	if (conn && !conn->status)
@@ -308,33 +308,33 @@ static struct weft_conn *conn_for_dial(struct weft_iface *iface,
 		return NULL;
 	conn->dialled = true;
 	conn_enqueue(conn, message_copy(control + 1,
-					slot->length - sizeof(*control)));
+					rx_buf->length - sizeof(*control)));
 	return conn;
 }
 
-static void on_open(struct rank *rank, const struct slot *slot)
+static void on_open(struct rank *rank, const struct rx_buf *rx_buf)
 {
-	const struct control *control = (const void *)slot->data;
+	const struct control *control = (const void *)rx_buf->data;
 	struct weft_iface *iface = iface_find(control->to);
 	struct weft_conn *conn = NULL;
 
-	if (iface && world.active && rank_reach_channel(rank, control->channel))
+	if (iface && world.active && rank_grow_ids(rank, control->conn_id))
 		conn = control->answers
 			       ? conn_by_serial(iface, control->answers)
-			       : conn_for_dial(iface, rank, slot);
-	if (!conn || conn->inbound != NO_CHANNEL) {
+			       : conn_for_dial(iface, rank, rx_buf);
+	if (!conn || conn->inbound != NO_CONN_ID) {
 		refuse(rank, control->from, control->serial);
 		return;
 	}
 	conn->rank = rank;
 	conn->endpoint = control->from;
 	conn->peer_serial = control->serial;
-	conn->inbound = (int)control->channel;
+	conn->inbound = (int)control->conn_id;
 	if (control->abilities & TAKES_BARE_PAYLOADS)
 		conn->bare_below = sizeof(struct weft_header);
 	if (control->abilities & TAKES_LENGTHS_IN_TAGS)
 		rank->tagged_below = stream.tag_lengths;
-	rank->channels[control->channel].inbound = conn;
+	rank->ids[control->conn_id].inbound = conn;
 }
 
 static void on_refuse(const struct rank *rank, const struct control *control)
@@ -344,8 +344,8 @@ static void on_refuse(const struct rank *rank, const struct control *control)
 		iface ? conn_by_serial(iface, control->answers) : NULL;
 	char why[WEFT_REASON_SIZE];
 
-	/* If the peer has a channel to us, its close follows its frames. */
-	if (!conn || conn->inbound != NO_CHANNEL)
+	/* If the peer has opened its side, its close follows its frames. */
+	if (!conn || conn->inbound != NO_CONN_ID)
 		return;
 	weft_explain(why, 0,
 		     "MPI rank %d has no such endpoint: it has closed, or the "
@@ -358,24 +358,24 @@ static void on_close(struct weft_conn *conn)
 {
 	char why[WEFT_REASON_SIZE];
 
-	conn->rank->channels[conn->inbound].inbound = NULL;
-	conn->inbound = NO_CHANNEL;
+	conn->rank->ids[conn->inbound].inbound = NULL;
+	conn->inbound = NO_CONN_ID;
 	weft_explain(why, 0,
 		     "the peer at MPI rank %d has closed the connection",
 		     conn->rank->number);
 	conn_break(conn, -FI_ECONNRESET, why);
 }
 
-static void on_control(const struct slot *slot)
+static void on_control(const struct rx_buf *rx_buf)
 {
-	const struct control *control = (const void *)slot->data;
-	struct rank *rank = stream_rank(slot->source);
-	struct weft_conn *conn = conn_of_channel(rank, control->channel);
+	const struct control *control = (const void *)rx_buf->data;
+	struct rank *rank = stream_rank(rx_buf->source);
+	struct weft_conn *conn = conn_of_id(rank, control->conn_id);
 
 	if (!rank)
 		return;
 	if (control->kind == CONTROL_OPEN)
-		on_open(rank, slot);
+		on_open(rank, rx_buf);
 	else if (control->kind == CONTROL_REFUSE)
 		on_refuse(rank, control);
 	else if (control->kind == CONTROL_CLOSE && conn)
@@ -384,21 +384,21 @@ static void on_control(const struct slot *slot)
 		conn->credit += control->credit;
 }
 
-void conn_dispatch(const struct slot *slot)
+void conn_dispatch(const struct rx_buf *rx_buf)
 {
-	struct weft_conn *conn = conn_of_slot(slot);
+	struct weft_conn *conn = conn_of_rx_buf(rx_buf);
 	bool wanted = conn && !conn->status;
 	struct message *message;
 
-	if (slot->tag == TAG_CONTROL) {
-		on_control(slot);
+	if (rx_buf->tag == TAG_CONTROL) {
+		on_control(rx_buf);
 		return;
 	}
-	if (slot_is_short(slot))
-		message =
-			wanted ? message_copy(slot->data, slot->length) : NULL;
+	if (rx_buf_is_short(rx_buf))
+		message = wanted ? message_copy(rx_buf->data, rx_buf->length)
+				 : NULL;
 	else
-		message = stream_receive_body(slot, wanted);
+		message = stream_receive_body(rx_buf, wanted);
 	if (wanted)
 		conn_enqueue(conn, message);
 }

@@ -5,15 +5,15 @@
 #include "stream.h"
 
 enum {
-	NO_CHANNEL = -1
+	NO_CONN_ID = -1
 };
 
 /* It exists from locate on, so that what arrives before open can wait. */
 struct weft_iface {
 	uint64_t endpoint;
 	struct weft_route *route; /* NULL until open */
-	struct slot *loan;	  /* delivered from by the last poll */
-	bool streaming;		  /* the last poll delivered */
+	struct rx_buf *held; /* delivered from, and reposted by the next poll */
+	bool streaming;	     /* the last poll delivered */
 	unsigned int ready_count;
 	TAILQ_HEAD(, weft_conn) ready; /* those that poll must attend to */
 	LIST_HEAD(, weft_conn) conns;
@@ -24,7 +24,7 @@ struct weft_conn {
 	struct weft_iface *iface;
 	struct weft_peer *peer; /* NULL until accepted */
 	struct rank *rank;	/* NULL until connected */
-	int outbound, inbound;	/* channels */
+	int outbound, inbound;	/* our id for it, and the peer's */
 	size_t credit;		/* how much more we may send */
 	size_t owed;		/* delivered, and not yet credited */
 	/* Shorter payloads may go without a header that repeats; or 0. */
@@ -45,7 +45,7 @@ struct weft_conn {
 
 	uint64_t endpoint; /* the peer's */
 	uint64_t serial, peer_serial;
-	uint64_t deadline; /* for the peer to open its channel */
+	uint64_t deadline; /* for the peer to open its side */
 	TAILQ_ENTRY(weft_conn) ready_link;
 	LIST_ENTRY(weft_conn) link;
 };
@@ -58,7 +58,7 @@ struct weft_conn *conn_new(struct weft_iface *iface);
 /* The newest connection to this endpoint that either side dialled, if any. */
 struct weft_conn *conn_find(struct weft_iface *iface, const struct rank *rank,
 			    uint64_t endpoint);
-/* Opens our channel to conn->endpoint at conn->rank. */
+/* Opens our side, to conn->endpoint at conn->rank. */
 int conn_open(struct weft_conn *conn, const void *greeting, size_t length,
 	      char *why);
 void conn_drop_messages(struct weft_conn *conn);
@@ -74,31 +74,30 @@ void conn_break_all(int status, const char *why);
 void conn_end_all(void);
 
 /* Acts on a control message, or queues a frame in its connection's inbox. */
-void conn_dispatch(const struct slot *slot);
+void conn_dispatch(const struct rx_buf *rx_buf);
 void conn_return_credit(struct weft_conn *conn);
 /* Gives the peer's poll something to count, so that it keeps polling. */
 void conn_nudge(struct weft_conn *conn);
 
-/* Whose channel a message came on.  NULL for control and closed channels. */
-static inline struct weft_conn *conn_of_channel(const struct rank *rank,
-						unsigned int channel)
+/* The connection that the rank knows by this id.  NULL if it is closed. */
+static inline struct weft_conn *conn_of_id(const struct rank *rank,
+					   unsigned int conn_id)
 {
-	return rank && channel < rank->channel_count
-		       ? rank->channels[channel].inbound
-		       : NULL;
+	return rank && conn_id < rank->id_count ? rank->ids[conn_id].inbound
+						: NULL;
 }
 
-static inline struct weft_conn *conn_of_slot(const struct slot *slot)
+static inline struct weft_conn *conn_of_rx_buf(const struct rx_buf *rx_buf)
 {
-	if (slot->tag == TAG_CONTROL)
+	if (rx_buf->tag == TAG_CONTROL)
 		return NULL;
-	return conn_of_channel(stream.ranks[slot->source],
-			       (unsigned int)(slot->tag - TAG_SHORT) / 2);
+	return conn_of_id(stream.ranks[rx_buf->source],
+			  (unsigned int)(rx_buf->tag - TAG_SHORT) / 2);
 }
 
-static inline bool slot_is_short(const struct slot *slot)
+static inline bool rx_buf_is_short(const struct rx_buf *rx_buf)
 {
-	return (unsigned int)slot->tag % 2 == TAG_SHORT;
+	return (unsigned int)rx_buf->tag % 2 == TAG_SHORT;
 }
 
 /* A message of this length is about to be delivered. */

@@ -89,7 +89,7 @@ static bool has_predecessor(const struct weft_conn *conn)
 	return false;
 }
 
-/* Returns false if the connection is gone.  Our channel opens first because
+/* Returns false if the connection is gone.  Our side opens first because
  * the core may send from inside accept. */
 static bool offer_to_core(struct weft_conn *conn)
 {
@@ -148,7 +148,7 @@ static int deliver_inbox(struct weft_conn *conn)
 static bool awaits_answer(const struct weft_conn *conn)
 {
 	return conn->greeting ||
-	       (conn->outbound != NO_CHANNEL && conn->inbound == NO_CHANNEL);
+	       (conn->outbound != NO_CONN_ID && conn->inbound == NO_CONN_ID);
 }
 
 static void check_deadline(struct weft_conn *conn)
@@ -224,29 +224,29 @@ static WEFT_NOINLINE int attend_all(struct weft_iface *iface)
 }
 
 /* Returns the connection of a frame that can be delivered straight from
- * iface->loan, or NULL once the stream is empty or the interface has other
- * work.  The last loan goes back only now, after any reply has left. */
+ * iface->held, or NULL once the stream is empty or the interface has other
+ * work.  The last buffer goes back only now, after any reply has left. */
 static struct weft_conn *borrow_frame(struct weft_iface *iface)
 {
 	if (unlikely(!world.active))
 		return NULL;
 	for (int i = 0; i < POLL_BATCH; i++) {
 		struct weft_conn *conn;
-		struct slot *slot;
+		struct rx_buf *rx_buf;
 
-		if (iface->loan)
-			stream_repost(iface->loan);
-		slot = iface->loan =
+		if (iface->held)
+			stream_repost(iface->held);
+		rx_buf = iface->held =
 			iface->ready_count ? NULL : stream_receive();
-		if (!slot)
+		if (!rx_buf)
 			break;
-		conn = conn_of_slot(slot);
-		if (conn && conn->iface == iface && slot_is_short(slot) &&
+		conn = conn_of_rx_buf(rx_buf);
+		if (conn && conn->iface == iface && rx_buf_is_short(rx_buf) &&
 		    !conn->status) {
-			conn_consume(conn, slot->length);
+			conn_consume(conn, rx_buf->length);
 			return conn;
 		}
-		conn_dispatch(slot);
+		conn_dispatch(rx_buf);
 	}
 	return NULL;
 }
@@ -263,7 +263,7 @@ int frame_poll(struct weft_iface *iface)
 	world_lock();
 	while ((conn = borrow_frame(iface))) {
 		world_unlock();
-		deliver(conn, iface->loan->data, iface->loan->length);
+		deliver(conn, iface->held->data, iface->held->length);
 		if (++count == limit)
 			return count;
 		world_lock();

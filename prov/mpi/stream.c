@@ -7,7 +7,7 @@
 #include "conn.h"
 
 enum {
-	SLOTS_POSTED = 16,
+	RX_BUFS_POSTED = 16,
 	DRAIN_BATCH = 256,
 	SPARE_SIZE = 256,
 };
@@ -143,10 +143,10 @@ static WEFT_NOINLINE int send_long(struct rank *rank, int tag,
 	return code;
 }
 
-int stream_send_frame(struct rank *rank, unsigned int channel,
+int stream_send_frame(struct rank *rank, unsigned int conn_id,
 		      struct message *message)
 {
-	int base = 2 * (int)channel;
+	int base = 2 * (int)conn_id;
 
 	if (message->length < rank->tagged_below)
 		base += (int)message->length << TAG_BITS;
@@ -155,17 +155,17 @@ int stream_send_frame(struct rank *rank, unsigned int channel,
 	return stream_send(rank, base + TAG_SHORT, message);
 }
 
-void stream_repost(struct slot *slot)
+void stream_repost(struct rx_buf *rx_buf)
 {
 	char why[WEFT_REASON_SIZE];
-	int code = MPI_Start(&slot->request);
+	int code = MPI_Start(&rx_buf->request);
 
 	if (unlikely(code)) {
 		explain_mpi(why, "MPI_Start", code);
 		conn_break_all(-FI_EIO, why);
 		return;
 	}
-	STAILQ_INSERT_TAIL(&stream.posted, slot, link);
+	STAILQ_INSERT_TAIL(&stream.posted, rx_buf, link);
 }
 
 /* Nothing tells whose message was lost, so every connection has a gap. */
@@ -178,21 +178,21 @@ void stream_receive_failed(int code)
 	conn_break_all(-FI_EIO, why);
 }
 
-struct message *stream_receive_body(const struct slot *slot, bool wanted)
+struct message *stream_receive_body(const struct rx_buf *rx_buf, bool wanted)
 {
 	static uint8_t sink[sizeof(struct weft_header) + FRAME_MAX];
 	struct message *body = NULL;
 	MPI_Request request;
 	uint32_t length;
 
-	memcpy(&length, slot->data, sizeof(length));
+	memcpy(&length, rx_buf->data, sizeof(length));
 	if (wanted)
 		body = message_new(length);
-	if (body && !MPI_Irecv(body->data, (int)length, MPI_BYTE, slot->source,
-			       0, world.bodies, &body->request))
+	if (body && !MPI_Irecv(body->data, (int)length, MPI_BYTE,
+			       rx_buf->source, 0, world.bodies, &body->request))
 		return body;
 	free(body);
-	if (!MPI_Irecv(sink, sizeof(sink), MPI_BYTE, slot->source, 0,
+	if (!MPI_Irecv(sink, sizeof(sink), MPI_BYTE, rx_buf->source, 0,
 		       world.bodies, &request))
 		MPI_Request_free(&request);
 	return NULL;
@@ -200,45 +200,46 @@ struct message *stream_receive_body(const struct slot *slot, bool wanted)
 
 void stream_drain(void)
 {
-	struct slot *slot;
+	struct rx_buf *rx_buf;
 
-	for (int i = 0; i < DRAIN_BATCH && (slot = stream_receive()); i++) {
-		conn_dispatch(slot);
-		stream_repost(slot);
+	for (int i = 0; i < DRAIN_BATCH && (rx_buf = stream_receive()); i++) {
+		conn_dispatch(rx_buf);
+		stream_repost(rx_buf);
 	}
 	stream_reap();
 }
 
 static int add_slot(char *why)
 {
-	struct slot **slots = reallocarray(stream.slots, stream.slot_count + 1,
-					   sizeof(struct slot *));
-	struct slot *slot = NULL;
+	struct rx_buf **rx_bufs =
+		reallocarray(stream.rx_bufs, stream.rx_buf_count + 1,
+			     sizeof(struct rx_buf *));
+	struct rx_buf *rx_buf = NULL;
 	int code;
 
-	if (slots) {
-		stream.slots = slots;
-		slot = malloc(sizeof(*slot));
+	if (rx_bufs) {
+		stream.rx_bufs = rx_bufs;
+		rx_buf = malloc(sizeof(*rx_buf));
 	}
-	if (!slot)
+	if (!rx_buf)
 		return weft_explain(why, -FI_ENOMEM,
 				    "no memory for MPI receives");
-	code = MPI_Recv_init(slot->data, SHORT_MAX, MPI_BYTE, MPI_ANY_SOURCE,
-			     MPI_ANY_TAG, world.stream, &slot->request);
+	code = MPI_Recv_init(rx_buf->data, SHORT_MAX, MPI_BYTE, MPI_ANY_SOURCE,
+			     MPI_ANY_TAG, world.stream, &rx_buf->request);
 	if (code) {
-		free(slot);
+		free(rx_buf);
 		return explain_mpi(why, "MPI_Recv_init", code);
 	}
-	stream.slots[stream.slot_count++] = slot;
-	stream_repost(slot);
+	stream.rx_bufs[stream.rx_buf_count++] = rx_buf;
+	stream_repost(rx_buf);
 	return 0;
 }
 
-int stream_reserve(unsigned int loans, char *why)
+int stream_reserve(unsigned int held, char *why)
 {
 	int status = 0;
 
-	while (!status && stream.slot_count < SLOTS_POSTED + loans)
+	while (!status && stream.rx_buf_count < RX_BUFS_POSTED + held)
 		status = add_slot(why);
 	return status;
 }
@@ -264,15 +265,15 @@ int stream_open(char *why)
 void stream_close(void)
 {
 	struct message *message;
-	struct slot *slot;
+	struct rx_buf *rx_buf;
 	struct rank *rank;
 
-	STAILQ_FOREACH(slot, &stream.posted, link)
-		MPI_Cancel(&slot->request);
-	STAILQ_FOREACH(slot, &stream.posted, link)
-		MPI_Wait(&slot->request, MPI_STATUS_IGNORE);
-	for (unsigned int i = 0; i < stream.slot_count; i++)
-		MPI_Request_free(&stream.slots[i]->request);
+	STAILQ_FOREACH(rx_buf, &stream.posted, link)
+		MPI_Cancel(&rx_buf->request);
+	STAILQ_FOREACH(rx_buf, &stream.posted, link)
+		MPI_Wait(&rx_buf->request, MPI_STATUS_IGNORE);
+	for (unsigned int i = 0; i < stream.rx_buf_count; i++)
+		MPI_Request_free(&stream.rx_bufs[i]->request);
 	LIST_FOREACH(rank, &stream.busy, busy_link)
 		STAILQ_FOREACH(message, &rank->unfinished, link)
 			if (message->request != MPI_REQUEST_NULL)

@@ -18,32 +18,32 @@ struct message {
 STAILQ_HEAD(message_queue, message);
 
 /* A persistent receive for one short message. */
-struct slot {
-	STAILQ_ENTRY(slot) link;
+struct rx_buf {
+	STAILQ_ENTRY(rx_buf) link;
 	MPI_Request request;
 	int source, tag, length;
 	_Alignas(8) uint8_t data[SHORT_MAX];
 };
 
-struct channel {
-	struct weft_conn *inbound; /* owns the rank's channel of this number */
-	bool taken;		   /* ours of this number */
+struct id_entry {
+	struct weft_conn *inbound; /* that the rank knows by this id */
+	bool taken;		   /* we have given one this id */
 };
 
 struct rank {
 	int number;
 	size_t tagged_below; /* shorter frames have their length in the tag */
-	unsigned int channel_count;
-	struct channel *channels;
+	unsigned int id_count;
+	struct id_entry *ids;
 	struct message_queue unfinished; /* freed as their requests end */
 	LIST_ENTRY(rank) busy_link;
 };
 
 struct stream {
 	/* In the order of posting, which is the order of matching. */
-	STAILQ_HEAD(, slot) posted;
-	struct slot **slots;
-	unsigned int slot_count;
+	STAILQ_HEAD(, rx_buf) posted;
+	struct rx_buf **rx_bufs;
+	unsigned int rx_buf_count;
 	size_t tag_lengths;	/* TAG_LENGTHS, or as many as MPI's tags hold */
 	struct rank **ranks;	/* by number; NULL until needed */
 	LIST_HEAD(, rank) busy; /* those with unfinished messages */
@@ -63,44 +63,44 @@ struct message *message_copy(const void *data, size_t length);
 /* Sends the message and frees it, whatever the result: an MPI code. */
 int stream_send(struct rank *rank, int tag, struct message *message);
 /* The same for a frame of any length. */
-int stream_send_frame(struct rank *rank, unsigned int channel,
+int stream_send_frame(struct rank *rank, unsigned int conn_id,
 		      struct message *message);
 /* Frees a message once MPI has finished with it. */
 void stream_retire(struct rank *rank, struct message *message);
 /* Frees what it can, and says whether any message is left. */
 bool stream_reap(void);
 
-void stream_repost(struct slot *slot);
-/* Makes sure of enough slots though `loans` of them are never given back. */
-int stream_reserve(unsigned int loans, char *why);
+void stream_repost(struct rx_buf *rx_buf);
+/* Makes sure of enough buffers though `held` of them are never given back. */
+int stream_reserve(unsigned int held, char *why);
 /* Starts receiving an announced body into a new message.  If it is unwanted or
  * there is no memory, drops the body and returns NULL. */
-struct message *stream_receive_body(const struct slot *slot, bool wanted);
+struct message *stream_receive_body(const struct rx_buf *rx_buf, bool wanted);
 /* Passes a bounded batch of messages to conn_dispatch, and reaps. */
 void stream_drain(void);
 __attribute__((cold)) void stream_receive_failed(int code);
 
 /* Returns the next short message or NULL.  Give it back by stream_repost. */
-static inline struct slot *stream_receive(void)
+static inline struct rx_buf *stream_receive(void)
 {
-	struct slot *slot = STAILQ_FIRST(&stream.posted);
+	struct rx_buf *rx_buf = STAILQ_FIRST(&stream.posted);
 	MPI_Status status;
 	int done, code;
 
-	if (unlikely(!slot))
+	if (unlikely(!rx_buf))
 		return NULL;
-	code = MPI_Test(&slot->request, &done, &status);
+	code = MPI_Test(&rx_buf->request, &done, &status);
 	if (unlikely(code))
 		stream_receive_failed(code);
 	if (code || !done)
 		return NULL;
 	STAILQ_REMOVE_HEAD(&stream.posted, link);
-	slot->source = status.MPI_SOURCE;
-	slot->tag = status.MPI_TAG & ((1 << TAG_BITS) - 1);
-	slot->length = status.MPI_TAG >> TAG_BITS;
-	if (!slot->length || unlikely(slot->length >= TAG_LENGTHS))
-		MPI_Get_count(&status, MPI_BYTE, &slot->length);
-	return slot;
+	rx_buf->source = status.MPI_SOURCE;
+	rx_buf->tag = status.MPI_TAG & ((1 << TAG_BITS) - 1);
+	rx_buf->length = status.MPI_TAG >> TAG_BITS;
+	if (!rx_buf->length || unlikely(rx_buf->length >= TAG_LENGTHS))
+		MPI_Get_count(&status, MPI_BYTE, &rx_buf->length);
+	return rx_buf;
 }
 
 #endif

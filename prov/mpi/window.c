@@ -175,8 +175,8 @@ static int find_piece(char *start, char *end, struct attachment **piece,
 	if (!still_exposed(start, found->end < end ? found->end : end))
 		return weft_explain(
 			why, -FI_EBUSY,
-			"it overlaps a closed range that a neighbour "
-			"keeps attached to the MPI window");
+			"it overlaps a closed range that is still attached to "
+			"the MPI window for another region");
 	*piece = found;
 	return 0;
 }

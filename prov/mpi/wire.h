@@ -2,13 +2,13 @@
  * What ranks send each other.
  *
  * Everything from one rank to another is one ordered stream of short MPI
- * messages, received with wildcards.  A connection is a channel in each
- * direction, numbered by its sender.  The number travels in the tag, so a frame
- * carries no bytes of ours.
+ * messages, received with wildcards.  Each side numbers its connections to a
+ * rank.  The sender's number travels in the tag, so a frame carries no bytes of
+ * ours.
  *
  * A message shorter than a header is a payload alone, under the header of its
- * channel's last frame.  MPI libraries have their quickest paths for so little.
- * Where tags have room, a short frame's also holds its length, because
+ * connection's last frame.  MPI libraries have their quickest paths for so
+ * little. Where tags have room, a short frame's also holds its length, because
  * MPI_Get_count takes a twentieth of the whole journey.
  *
  * A long frame is only announced in the stream.  Its body follows on a second
@@ -24,20 +24,20 @@ enum {
 	/* With MPI's own header, this fits Open MPI's 4 KiB eager limit. */
 	SHORT_MAX = 4000,
 	FRAME_MAX = 65536,
-	/* A channel may have this many bytes undelivered, counting an overhead
-	 * for each message.  MPI would buffer any amount, and the core's credit
-	 * covers only eager messages, so this is what makes send say
-	 * WEFT_RETRY. */
+	/* A connection may have this many bytes undelivered, counting an
+	 * overhead for each message.  MPI would buffer any amount, and the
+	 * core's credit covers only eager messages, so this is what makes send
+	 * say WEFT_RETRY. */
 	CREDIT_WINDOW = 512 * 1024,
 	CREDIT_OVERHEAD = 256,
 	/* MPI promises tags up to 32767. */
 	TAG_BITS = 15,
-	CHANNEL_COUNT = (1 << (TAG_BITS - 1)) - 1,
+	CONN_ID_COUNT = (1 << (TAG_BITS - 1)) - 1,
 	/* The bits above those hold a length below this, or 0. */
 	TAG_LENGTHS = 128,
 };
 
-/* Channel n uses tag 2n + TAG_SHORT and tag 2n + TAG_LONG. */
+/* Connection n uses tag 2n + TAG_SHORT and tag 2n + TAG_LONG. */
 enum {
 	TAG_CONTROL, /* a struct control */
 	TAG_SHORT,   /* a frame; or nothing, to keep the peer polling */
@@ -58,7 +58,7 @@ enum {
 
 struct control {
 	uint32_t kind;
-	uint32_t channel;
+	uint32_t conn_id;
 	union {
 		uint64_t credit;
 		uint64_t abilities; /* in an open */

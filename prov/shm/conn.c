@@ -8,7 +8,7 @@
 
 enum {
 	RING_FD,
-	HOME_FD,
+	SEGMENT_FD,
 	FD_COUNT
 };
 
@@ -17,13 +17,13 @@ static int make_ring(struct weft_conn *conn, int *fds, char *why)
 	void *ring;
 	int ret;
 
-	fds[HOME_FD] = fcntl(conn->iface->home_fd, F_DUPFD_CLOEXEC, 0);
-	if (fds[HOME_FD] < 0)
+	fds[SEGMENT_FD] = fcntl(conn->iface->segment_fd, F_DUPFD_CLOEXEC, 0);
+	if (fds[SEGMENT_FD] < 0)
 		return weft_explain_memory(why, "offer shared memory");
 	ret = shm_segment_create("weft-ring", sizeof(*conn->in), &fds[RING_FD],
 				 &ring, why);
 	if (ret) {
-		close(fds[HOME_FD]);
+		close(fds[SEGMENT_FD]);
 		return ret;
 	}
 	conn->in = ring;
@@ -42,9 +42,9 @@ int shm_prepare(struct weft_iface *iface, struct weft_peer *peer,
 	const struct shm_offer ours = {
 		.version = SHM_VERSION,
 		.word_size = sizeof(size_t),
-		.knock = iface->next_knock++ % SHM_KNOCKS,
+		.ready_bit = iface->next_ready_bit++ % SHM_READY_BITS,
 		.cookie = iface->cookie,
-		.cookie_address = (uintptr_t)&iface->home->cookie,
+		.cookie_address = (uintptr_t)&iface->segment->cookie,
 	};
 	int ret;
 
@@ -57,7 +57,8 @@ int shm_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		free(conn);
 		return ret;
 	}
-	LIST_INSERT_HEAD(&iface->by_knock[ours.knock], conn, sharing_knock);
+	LIST_INSERT_HEAD(&iface->by_ready_bit[ours.ready_bit], conn,
+			 sharing_bit);
 	memcpy(offer->data, &ours, sizeof(ours));
 	offer->length = sizeof(ours);
 	offer->fd_count = FD_COUNT;
@@ -71,7 +72,8 @@ static int read_offer(const struct weft_offer *offer, struct shm_offer *theirs,
 	memcpy(theirs, offer->data, sizeof(*theirs));
 	if (offer->length != sizeof(*theirs) ||
 	    theirs->version != SHM_VERSION ||
-	    theirs->word_size != sizeof(size_t) || theirs->knock >= SHM_KNOCKS)
+	    theirs->word_size != sizeof(size_t) ||
+	    theirs->ready_bit >= SHM_READY_BITS)
 		return weft_explain(why, -FI_EINVAL,
 				    "the peer's offer is malformed, or from "
 				    "another version or architecture");
@@ -85,20 +87,21 @@ static int read_offer(const struct weft_offer *offer, struct shm_offer *theirs,
 
 static int attach(struct weft_conn *conn, const int *fds, char *why)
 {
-	void *ring, *home;
+	void *ring, *segment;
 	int ret = shm_segment_attach(fds[RING_FD], sizeof(*conn->out),
 				     sizeof(*conn->out), &ring, why);
 
 	if (ret)
 		return ret;
-	ret = shm_segment_attach(fds[HOME_FD], sizeof(*conn->home),
-				 offsetof(struct shm_home, pool), &home, why);
+	ret = shm_segment_attach(fds[SEGMENT_FD], sizeof(*conn->segment),
+				 offsetof(struct shm_ep_segment, pool),
+				 &segment, why);
 	if (ret) {
 		shm_segment_unmap(ring, sizeof(*conn->out));
 		return ret;
 	}
 	conn->out = ring;
-	conn->home = home;
+	conn->segment = segment;
 	return 0;
 }
 
@@ -114,13 +117,13 @@ int shm_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		return ret;
 	conn->sent = conn->room_fenced_at = SHM_START;
 	conn->limit = SHM_START + SHM_LAP;
-	conn->peer_knock = theirs.knock;
+	conn->peer_ready_bit = theirs.ready_bit;
 	conn->pid = offer->pid;
 	conn->cookie = theirs.cookie;
 	conn->cookie_address = theirs.cookie_address;
 	if (conn->pid <= 0 || conn->iface->method == SHM_BY_POOL) {
-		conn->reach = SHM_REACH_DENIED;
-		shm_set_state(conn, conn->state | SHM_NO_CROSS);
+		conn->cma = SHM_CMA_DENIED;
+		shm_set_state(conn, conn->state | SHM_NO_CMA);
 	}
 	shm_wake_watch(conn, SHM_POLLED);
 	/* The peer may have connected first, and sent already. */
@@ -132,14 +135,14 @@ void shm_disconnect(struct weft_conn *conn)
 {
 	shm_wake_watch(conn, SHM_UNWATCHED);
 	shm_wake_unblock(conn);
-	LIST_REMOVE(conn, sharing_knock);
-	shm_cross_shut_out(conn);
+	LIST_REMOVE(conn, sharing_bit);
+	shm_cma_shut_out(conn);
 	shm_pool_adopt(conn);
 }
 
 void shm_conn_destroy(struct weft_conn *conn)
 {
-	shm_segment_unmap(conn->home, sizeof(*conn->home));
+	shm_segment_unmap(conn->segment, sizeof(*conn->segment));
 	shm_segment_unmap(conn->out, sizeof(*conn->out));
 	shm_segment_unmap(conn->in, sizeof(*conn->in));
 	free(conn);

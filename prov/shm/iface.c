@@ -23,7 +23,7 @@ static void forget_ifaces(void)
 	struct weft_iface *iface;
 
 	LIST_FOREACH(iface, &ifaces, link)
-		close(iface->home_fd);
+		close(iface->segment_fd);
 	LIST_INIT(&ifaces);
 	unlock_ifaces();
 }
@@ -33,18 +33,18 @@ static void handle_forks(void)
 	pthread_atfork(lock_ifaces, unlock_ifaces, forget_ifaces);
 }
 
-static int make_home(struct weft_iface *iface, char *why)
+static int make_segment(struct weft_iface *iface, char *why)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	void *home;
+	void *segment;
 	int ret;
 
 	pthread_once(&once, handle_forks);
 	lock_ifaces();
-	ret = shm_segment_create("weft-home", sizeof(*iface->home),
-				 &iface->home_fd, &home, why);
+	ret = shm_segment_create("weft-segment", sizeof(*iface->segment),
+				 &iface->segment_fd, &segment, why);
 	if (!ret) {
-		iface->home = home;
+		iface->segment = segment;
 		LIST_INSERT_HEAD(&ifaces, iface, link);
 	}
 	unlock_ifaces();
@@ -62,13 +62,13 @@ int shm_iface_open(struct weft_route *route, uint64_t endpoint,
 		return weft_explain_memory(why, "allocate an interface");
 	ret = shm_read_method(&iface->method, why);
 	if (!ret)
-		ret = make_home(iface, why);
+		ret = make_segment(iface, why);
 	if (ret) {
 		free(iface);
 		return ret;
 	}
 	iface->route = route;
-	iface->cookie = iface->home->cookie = endpoint;
+	iface->cookie = iface->segment->cookie = endpoint;
 	shm_pool_init(iface);
 	*opened = iface;
 	return 0;
@@ -77,10 +77,10 @@ int shm_iface_open(struct weft_route *route, uint64_t endpoint,
 void shm_iface_close(struct weft_iface *iface)
 {
 	shm_pool_close(iface);
-	shm_segment_unmap(iface->home, sizeof(*iface->home));
+	shm_segment_unmap(iface->segment, sizeof(*iface->segment));
 	lock_ifaces();
 	LIST_REMOVE(iface, link);
-	close(iface->home_fd);
+	close(iface->segment_fd);
 	unlock_ifaces();
 	free(iface);
 }

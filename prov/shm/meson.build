@@ -1,4 +1,4 @@
-shm_sources = files('conn.c', 'cross.c', 'iface.c', 'placement.c', 'plan.c', 'pool.c', 'receive.c',
+shm_sources = files('conn.c', 'cma.c', 'iface.c', 'placement.c', 'plan.c', 'pool.c', 'receive.c',
   'segment.c', 'send.c', 'transport.c', 'wake.c')
 shm_flags = declare_dependency(compile_args: cc.get_supported_arguments(
   # Prefetching for a write, which older x86 processors ignore.  On Zen 3 it takes

@@ -71,11 +71,12 @@ void shm_placement_vote(struct weft_conn *conn, uint64_t through, uint64_t past)
 	/* Bypassing must also make up for the reader's loss. */
 	bool far = through > past + past / 4;
 
-	conn->dissent =
-		far == !!(conn->state & SHM_FAR) ? 0 : conn->dissent + 1;
-	if (conn->dissent < SHM_PLACEMENT_VOTES)
+	conn->contrary_probes = far == !!(conn->state & SHM_FAR)
+					? 0
+					: conn->contrary_probes + 1;
+	if (conn->contrary_probes < SHM_PLACEMENT_VOTES)
 		return;
-	conn->dissent = 0;
+	conn->contrary_probes = 0;
 	shm_set_state(conn, conn->state ^ SHM_FAR);
 }
 

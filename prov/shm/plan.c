@@ -4,18 +4,18 @@
 
 enum {
 	/* At 64 KiB the two are level, and at 256 KiB system calls gain 30%. */
-	CROSS_MIN = 128 << 10,
+	CMA_MIN = 128 << 10,
 	/* The sender probes only while it uses the pool.  So that gets the last
 	 * few laps of each period, which costs about 1%. */
 	PROBE_BYTES = 4 * SHM_CHUNKS * SHM_CHUNK,
 	PROBE_PERIOD = 32 * PROBE_BYTES,
 };
 
-static bool prefers_cross(struct weft_conn *conn, size_t length)
+static bool prefers_cma(struct weft_conn *conn, size_t length)
 {
 	uint64_t before = conn->planned;
 
-	if (length < CROSS_MIN || !(shm_peer_state(conn) & SHM_FAR))
+	if (length < CMA_MIN || !(shm_peer_state(conn) & SHM_FAR))
 		return false;
 	conn->planned += length < PROBE_BYTES ? length : PROBE_BYTES;
 	return before % PROBE_PERIOD < PROBE_PERIOD - PROBE_BYTES;
@@ -25,9 +25,9 @@ enum weft_bulk shm_plan(struct weft_conn *conn, size_t length)
 {
 	enum shm_method method = conn->iface->method;
 
-	if (method == SHM_BY_POOL || conn->reach == SHM_REACH_DENIED ||
-	    shm_peer_state(conn) & SHM_NO_CROSS ||
-	    (method == SHM_BY_EITHER && !prefers_cross(conn, length)))
+	if (method == SHM_BY_POOL || conn->cma == SHM_CMA_DENIED ||
+	    shm_peer_state(conn) & SHM_NO_CMA ||
+	    (method == SHM_BY_EITHER && !prefers_cma(conn, length)))
 		return WEFT_BULK_FRAMES;
-	return shm_cross_reaches(conn) ? WEFT_BULK_SPLIT : WEFT_BULK_FRAMES;
+	return shm_cma_works(conn) ? WEFT_BULK_SPLIT : WEFT_BULK_FRAMES;
 }

@@ -26,7 +26,7 @@ char *shm_pool_peek(struct weft_conn *conn)
 	static_assert(SHM_CHUNKS == 2 * SHM_CONN_CHUNKS, "so it holds half");
 	if (shm_chunks_held(conn) >= iface->free_count)
 		return NULL;
-	return iface->home->pool[iface->free_chunks[iface->first_free]];
+	return iface->segment->pool[iface->free_chunks[iface->first_free]];
 }
 
 uint32_t shm_pool_lend(struct weft_conn *conn)
@@ -85,24 +85,25 @@ void shm_pool_collect_all(struct weft_iface *iface)
  * adds up in a server.  So each new peer has us unmap those of an earlier one.
  * That happens to a peer only once: a regular must not keep faulting them in.
  */
-void shm_pool_note_visit(struct weft_conn *conn)
+void shm_pool_first_read(struct weft_conn *conn)
 {
 	struct weft_iface *iface = conn->iface;
 	struct weft_conn **seat =
-		&iface->visitors[iface->next_visitor++ % SHM_VISITORS];
+		&iface->resident_pools[iface->next_resident++ %
+				       SHM_RESIDENT_POOLS];
 
 	if (*seat)
-		madvise((*seat)->home->pool, sizeof(conn->home->pool),
+		madvise((*seat)->segment->pool, sizeof(conn->segment->pool),
 			MADV_DONTNEED);
 	*seat = conn;
-	conn->has_visited = true;
+	conn->has_read_pool = true;
 }
 
 /* A peer whose process we cannot see is known to be dead only by its socket. */
 static bool is_abandoned(struct weft_conn *conn)
 {
 	return conn->hung_up || shm_peer_state(conn) & SHM_CLOSED ||
-	       shm_cross_peer_is_gone(conn);
+	       shm_cma_peer_is_gone(conn);
 }
 
 void shm_pool_bury_orphans(struct weft_iface *iface)
@@ -125,9 +126,9 @@ void shm_pool_bury_orphans(struct weft_iface *iface)
 /* Takes over a disconnected connection, and destroys it as soon as may be. */
 void shm_pool_adopt(struct weft_conn *conn)
 {
-	for (size_t i = 0; i < SHM_VISITORS; i++)
-		if (conn->iface->visitors[i] == conn)
-			conn->iface->visitors[i] = NULL;
+	for (size_t i = 0; i < SHM_RESIDENT_POOLS; i++)
+		if (conn->iface->resident_pools[i] == conn)
+			conn->iface->resident_pools[i] = NULL;
 	conn->hung_up =
 		shm_chunks_held(conn) && shm_host->has_hung_up(conn->peer);
 	LIST_INSERT_HEAD(&conn->iface->orphans, conn, orphaned);

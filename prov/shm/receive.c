@@ -71,10 +71,10 @@ static bool take_from_pool(struct weft_conn *conn, struct shm_slot *slot,
 
 	if (chunk >= SHM_CHUNKS)
 		return reject(conn, "a payload lies outside the pool");
-	if (unlikely(!conn->has_visited))
-		shm_pool_note_visit(conn);
-	fetch(conn->home->pool[chunk], length);
-	shm_host->deliver(conn->peer, &slot->header, conn->home->pool[chunk],
+	if (unlikely(!conn->has_read_pool))
+		shm_pool_first_read(conn);
+	fetch(conn->segment->pool[chunk], length);
+	shm_host->deliver(conn->peer, &slot->header, conn->segment->pool[chunk],
 			  length);
 
 	/* Release: pairs with the acquire in shm_pool_collect(). */
@@ -205,9 +205,9 @@ WEFT_INLINE void expect_reply(const struct weft_conn *conn)
  */
 WEFT_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 {
-	bool streaming = poll - conn->heard == 1;
+	bool streaming = poll - conn->last_frame_poll == 1;
 
-	conn->heard = poll;
+	conn->last_frame_poll = poll;
 	if (streaming)
 		return take_batch(conn);
 	expect_reply(conn);
@@ -232,11 +232,11 @@ static WEFT_NOINLINE int poll_last(struct weft_conn *conn, uint32_t poll)
 	return take_frames(conn, poll);
 }
 
-static WEFT_NOINLINE int poll_after_chores(struct weft_iface *iface)
+static WEFT_NOINLINE int poll_after_upkeep(struct weft_iface *iface)
 {
-	shm_wake_answer_knocks(iface);
-	if (!(iface->polls % SHM_CHORE_POLLS))
-		shm_wake_do_chores(iface);
+	shm_wake_take_ready_bits(iface);
+	if (!(iface->polls % SHM_UPKEEP_POLLS))
+		shm_wake_upkeep(iface);
 	return poll_from(LIST_FIRST(&iface->polled), iface->polls);
 }
 
@@ -245,10 +245,10 @@ int shm_poll(struct weft_iface *iface)
 	uint32_t poll = ++iface->polls;
 	struct weft_conn *conn;
 
-	if (unlikely(!(poll % SHM_CHORE_POLLS) ||
-		     atomic_load_explicit(&iface->home->knocks,
+	if (unlikely(!(poll % SHM_UPKEEP_POLLS) ||
+		     atomic_load_explicit(&iface->segment->ready_bits,
 					  memory_order_relaxed)))
-		return poll_after_chores(iface);
+		return poll_after_upkeep(iface);
 	LIST_FOREACH(conn, &iface->polled, polled)
 		if (has_frame(conn))
 			return LIST_NEXT(conn, polled) ? poll_from(conn, poll)

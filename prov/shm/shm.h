@@ -15,14 +15,14 @@ enum {
 	SHM_EAGER_LIMIT = SHM_CHUNK,
 	SHM_BULK_MIN = 32 << 10,
 	SHM_CONN_CHUNKS = 32,
-	SHM_VISITORS = 16,
-	SHM_CHORE_POLLS = 256,
+	SHM_RESIDENT_POOLS = 16,
+	SHM_UPKEEP_POLLS = 256,
 
 	SHM_PROBE_INTERVAL = 61, /* a prime, so that probes visit every chunk */
 	SHM_PLACEMENT_VOTES = 3,
 };
 
-/* FI_WEFT_SHM_BULK.   */
+/* FI_WEFT_SHM_BULK. */
 enum shm_method {
 	SHM_BY_POOL,
 	SHM_BY_COPY,
@@ -30,17 +30,17 @@ enum shm_method {
 };
 
 /* Whether this process can copy to and from the peer's memory. */
-enum shm_reach {
-	SHM_REACH_UNTRIED,
-	SHM_REACH_PROVED,
-	SHM_REACH_DENIED,
+enum shm_cma {
+	SHM_CMA_UNTRIED,
+	SHM_CMA_PROVED,
+	SHM_CMA_DENIED,
 };
 
 /* How a connection learns of frames. */
 enum shm_watch {
 	SHM_UNWATCHED, /* not connected yet, or broken */
 	SHM_POLLED,
-	SHM_KNOCKED,
+	SHM_BY_READY_BIT,
 };
 
 LIST_HEAD(shm_conns, weft_conn);
@@ -48,16 +48,16 @@ LIST_HEAD(shm_conns, weft_conn);
 struct weft_conn {
 	/* A short frame touches only this line. */
 	alignas(SHM_LINE) struct shm_ring *out;
-	uint32_t sent, limit;  /* positions in `out` */
-	struct shm_slot *next; /* in `in` */
-	uint32_t received;     /* its position */
-	uint32_t heard;	       /* the poll that last found a frame */
+	uint32_t sent, limit;	  /* positions in `out` */
+	struct shm_slot *next;	  /* in `in` */
+	uint32_t received;	  /* its position */
+	uint32_t last_frame_poll; /* the poll that last found a frame */
 	struct shm_ring *in;
 	struct weft_peer *peer;
 	LIST_ENTRY(weft_conn) polled;
 
 	struct weft_iface *iface;
-	struct shm_home *home; /* the peer's */
+	struct shm_ep_segment *segment; /* the peer's */
 	enum shm_place reserved;
 	uint32_t after_long; /* `sent`, just after the last long frame */
 	uint32_t data_offset, data_sent, data_returned;
@@ -65,58 +65,58 @@ struct weft_conn {
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
 
 	LIST_ENTRY(weft_conn) borrowing;
-	uint32_t
-		long_frames; /* sent through the pool, that a probe could use */
-	uint8_t dissent;  /* probes in a row that have contradicted SHM_FAR */
-	bool in_stream;	  /* the last batch was of many short frames */
-	bool has_visited; /* we have read from its pool */
+	uint32_t long_frames;	 /* sent, and long enough for a probe */
+	uint8_t contrary_probes; /* probes in a row that have contradicted
+				    SHM_FAR */
+	bool in_stream;		 /* the last batch was of many short frames */
+	bool has_read_pool;	 /* we have read from its pool */
 
 	uint32_t state; /* our copy of in->state */
 	enum shm_watch watch;
-	uint32_t peer_knock;
-	uint32_t nap_rung;
-	uint32_t fences;
+	uint32_t peer_ready_bit; /* ours, in the peer's ready_bits */
+	uint32_t doorbell_seq;	 /* its sleep_seq when we last rang */
+	uint32_t fences;	 /* made for this peer so far */
 	uint32_t frames_fenced_at, room_fenced_at; /* positions */
-	bool blocked;
-	uint32_t blocked_limit;
-	LIST_ENTRY(weft_conn) blocking, sharing_knock;
+	bool blocked;				   /* a send found no room */
+	uint32_t blocked_limit;			   /* `limit` at that time */
+	LIST_ENTRY(weft_conn) blocking, sharing_bit;
 
 	int pid;
-	enum shm_reach reach;
+	enum shm_cma cma;
 	uint64_t cookie, cookie_address, proved_at;
 	bool hung_up; /* the peer had, when we disconnected */
 	LIST_ENTRY(weft_conn) orphaned;
 
-	uint64_t
-		planned; /* bytes that plan.c could have moved by system call */
+	uint64_t planned; /* bytes that plan.c could have moved by CMA */
 };
 
 struct weft_iface {
-	struct shm_home *home;
+	struct shm_ep_segment *segment;
 	struct shm_conns polled;
 	uint32_t polls;
 	uint32_t polled_count;
 
 	struct weft_route *route;
-	int home_fd;
+	int segment_fd;
 	uint64_t cookie;
 	enum shm_method method;
 	LIST_ENTRY(weft_iface) link;
 
-	uint32_t naps;
-	bool napping, barrier_denied;
+	uint32_t sleeps;
+	bool sleeping, barrier_denied;
 	uint64_t settled_at; /* when a denied barrier has been made up for */
 	struct shm_conns blocked;
-	uint32_t next_knock;
-	struct shm_conns by_knock[SHM_KNOCKS];
+	uint32_t next_ready_bit;
+	struct shm_conns by_ready_bit[SHM_READY_BITS];
 
 	uint32_t first_free, free_count;
 	uint8_t free_chunks[SHM_CHUNKS]; /* a ring, oldest first */
 	struct shm_conns borrowers;
 	struct shm_conns orphans; /* disconnected, and still borrowing */
 	uint64_t orphans_due;
-	uint32_t next_visitor;
-	struct weft_conn *visitors[SHM_VISITORS];
+	/* Peers whose pools we have pages of.  The oldest gives way. */
+	uint32_t next_resident;
+	struct weft_conn *resident_pools[SHM_RESIDENT_POOLS];
 };
 
 #pragma GCC visibility push(hidden)
@@ -177,8 +177,8 @@ void shm_wake_for_room(struct weft_conn *conn);
 void shm_wake_block(struct weft_conn *conn);
 void shm_wake_unblock(struct weft_conn *conn);
 void shm_wake_relax_room(struct weft_conn *conn);
-void shm_wake_answer_knocks(struct weft_iface *iface);
-void shm_wake_do_chores(struct weft_iface *iface);
+void shm_wake_take_ready_bits(struct weft_iface *iface);
+void shm_wake_upkeep(struct weft_iface *iface);
 int shm_arm(struct weft_iface *iface);
 
 /* pool.c */
@@ -187,15 +187,15 @@ char *shm_pool_peek(struct weft_conn *conn);
 uint32_t shm_pool_lend(struct weft_conn *conn);
 bool shm_pool_collect(struct weft_conn *conn);
 void shm_pool_collect_all(struct weft_iface *iface);
-void shm_pool_note_visit(struct weft_conn *conn);
+void shm_pool_first_read(struct weft_conn *conn);
 void shm_pool_adopt(struct weft_conn *conn);
 void shm_pool_bury_orphans(struct weft_iface *iface);
 void shm_pool_close(struct weft_iface *iface);
 
-/* cross.c */
-bool shm_cross_reaches(struct weft_conn *conn);
-bool shm_cross_peer_is_gone(struct weft_conn *conn);
-void shm_cross_shut_out(struct weft_conn *conn);
+/* cma.c */
+bool shm_cma_works(struct weft_conn *conn);
+bool shm_cma_peer_is_gone(struct weft_conn *conn);
+void shm_cma_shut_out(struct weft_conn *conn);
 int shm_expose(struct weft_iface *iface, void *base, size_t length,
 	       unsigned int access, struct weft_memory **memory,
 	       struct weft_packed_key *packed, char *why);

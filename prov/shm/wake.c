@@ -5,11 +5,13 @@
  * the other's store:
  *
  *   sender                         receiver
- *     publish a frame                set SHM_FENCE_FRAMES, SHM_PARKED or nap
- *     if SHM_FENCE_FRAMES:           membarrier if SHM_FENCE_FRAMES was clear,
- *       fence                          otherwise a fence
- *       if SHM_PARKED: knock         look at the ring and the knocks again
- *       if nap: ring the doorbell
+ *     publish a frame                set SHM_FENCE_FRAMES, SHM_PARKED or
+ *     if SHM_FENCE_FRAMES:             sleep_seq
+ *       fence                        membarrier if SHM_FENCE_FRAMES was clear,
+ *       if SHM_PARKED:                 otherwise a fence
+ *         set the ring's ready bit   look at the ring and ready_bits again
+ *       if sleep_seq:
+ *         ring the doorbell
  *
  * SHM_FENCE_FRAMES is set at first, and cleared only while frames keep coming
  * to a receiver that stays awake.  So a busy sender needs no fence, and a
@@ -54,25 +56,25 @@ static uint32_t fence_for_peer(struct weft_conn *conn)
 	return shm_peek(&conn->out->state);
 }
 
-/* Each peer rings once a nap.  If the first silenced the others, it could be
+/* Each peer rings once a sleep.  If the first silenced the others, it could be
  * stopped before ringing. */
 static void ring_doorbell(struct weft_conn *conn)
 {
-	uint32_t nap = atomic_load(&conn->home->nap);
+	uint32_t sleep_seq = atomic_load(&conn->segment->sleep_seq);
 
-	if (nap && nap != conn->nap_rung) {
-		conn->nap_rung = nap;
+	if (sleep_seq && sleep_seq != conn->doorbell_seq) {
+		conn->doorbell_seq = sleep_seq;
 		shm_host->doorbell(conn->peer);
 	}
 }
 
 int shm_wake_for_frame(struct weft_conn *conn)
 {
-	/* Release: pairs with the acquire in shm_wake_answer_knocks().  It is
-	 * also ordered before the load of nap. */
+	/* Release: pairs with the acquire in shm_wake_take_ready_bits().  It is
+	 * also ordered before the load of sleep_seq. */
 	if (fence_for_peer(conn) & SHM_PARKED)
-		atomic_fetch_or(&conn->home->knocks,
-				UINT64_C(1) << conn->peer_knock);
+		atomic_fetch_or(&conn->segment->ready_bits,
+				UINT64_C(1) << conn->peer_ready_bit);
 	ring_doorbell(conn);
 	return WEFT_DONE;
 }
@@ -115,8 +117,8 @@ static void give_up_membarrier(struct weft_iface *iface)
 	shm_host->log(WEFT_LOG_INFO,
 		      "shm: membarrier is denied (%s), so peers will fence",
 		      strerror(errno));
-	for (size_t i = 0; i < SHM_KNOCKS; i++)
-		LIST_FOREACH(conn, &iface->by_knock[i], sharing_knock)
+	for (size_t i = 0; i < SHM_READY_BITS; i++)
+		LIST_FOREACH(conn, &iface->by_ready_bit[i], sharing_bit)
 			demand(conn, SHM_FENCE_FRAMES | SHM_FENCE_ROOM, 0);
 	atomic_thread_fence(memory_order_seq_cst);
 	iface->barrier_denied = true;
@@ -156,25 +158,26 @@ void shm_wake_watch(struct weft_conn *conn, enum shm_watch watch)
 	if (watch == SHM_POLLED) {
 		LIST_INSERT_HEAD(&iface->polled, conn, polled);
 		iface->polled_count++;
-		conn->heard = iface->polls;
+		conn->last_frame_poll = iface->polls;
 		shm_set_state(conn, conn->state & ~SHM_PARKED);
 	}
 	conn->watch = watch;
 }
 
-void shm_wake_answer_knocks(struct weft_iface *iface)
+void shm_wake_take_ready_bits(struct weft_iface *iface)
 {
-	_Atomic uint64_t *word = &iface->home->knocks;
+	_Atomic uint64_t *word = &iface->segment->ready_bits;
 	struct weft_conn *conn;
 
 	if (!atomic_load_explicit(word, memory_order_relaxed))
 		return;
 	/* Acquire: pairs with the release in shm_wake_for_frame(). */
-	for (uint64_t knocks = atomic_exchange(word, 0); knocks;
-	     knocks &= knocks - 1)
-		LIST_FOREACH(conn, &iface->by_knock[__builtin_ctzll(knocks)],
-			     sharing_knock)
-			if (conn->watch == SHM_KNOCKED && has_news(conn))
+	for (uint64_t ready_bits = atomic_exchange(word, 0); ready_bits;
+	     ready_bits &= ready_bits - 1)
+		LIST_FOREACH(conn,
+			     &iface->by_ready_bit[__builtin_ctzll(ready_bits)],
+			     sharing_bit)
+			if (conn->watch == SHM_BY_READY_BIT && has_news(conn))
 				shm_wake_watch(conn, SHM_POLLED);
 }
 
@@ -187,7 +190,7 @@ static void finish_parking(struct weft_iface *iface, bool peers_were_relaxed)
 	for (conn = LIST_FIRST(&iface->polled); conn; conn = next) {
 		next = LIST_NEXT(conn, polled);
 		if (conn->state & SHM_PARKED && safe && !has_news(conn))
-			shm_wake_watch(conn, SHM_KNOCKED);
+			shm_wake_watch(conn, SHM_BY_READY_BIT);
 		else
 			shm_set_state(conn, conn->state & ~SHM_PARKED);
 	}
@@ -201,7 +204,7 @@ static void park_idle_rings(struct weft_iface *iface)
 	struct weft_conn *conn;
 
 	LIST_FOREACH(conn, &iface->polled, polled) {
-		if (iface->polls - conn->heard > patience) {
+		if (iface->polls - conn->last_frame_poll > patience) {
 			relaxed |= demand(conn, SHM_FENCE_FRAMES, SHM_PARKED);
 			any = true;
 		}
@@ -222,13 +225,13 @@ static void tend(struct weft_conn *conn)
 	}
 }
 
-void shm_wake_do_chores(struct weft_iface *iface)
+void shm_wake_upkeep(struct weft_iface *iface)
 {
 	struct weft_conn *conn, *next;
 
-	if (iface->napping) {
-		iface->napping = false;
-		shm_poke(&iface->home->nap, 0);
+	if (iface->sleeping) {
+		iface->sleeping = false;
+		shm_poke(&iface->segment->sleep_seq, 0);
 	}
 	for (conn = LIST_FIRST(&iface->polled); conn; conn = next) {
 		next = LIST_NEXT(conn, polled);
@@ -258,7 +261,7 @@ void shm_wake_unblock(struct weft_conn *conn)
 /* Room counts once: the core may have nothing left to send. */
 static bool has_work(struct weft_iface *iface)
 {
-	bool found = atomic_load(&iface->home->knocks);
+	bool found = atomic_load(&iface->segment->ready_bits);
 	struct weft_conn *conn, *next;
 
 	LIST_FOREACH(conn, &iface->polled, polled)
@@ -279,16 +282,16 @@ int shm_arm(struct weft_iface *iface)
 	struct weft_conn *conn;
 	bool relaxed = false;
 
-	/* The next poll does the chores, which end the nap. */
-	iface->polls |= SHM_CHORE_POLLS - 1;
+	/* The next poll does the upkeep, which ends the sleep. */
+	iface->polls |= SHM_UPKEEP_POLLS - 1;
 	if (has_work(iface))
 		return WEFT_RETRY;
 	LIST_FOREACH(conn, &iface->polled, polled)
 		relaxed |= demand(conn, SHM_FENCE_FRAMES, 0);
 	LIST_FOREACH(conn, &iface->blocked, blocking)
 		relaxed |= demand(conn, SHM_FENCE_ROOM, SHM_WANTS_ROOM);
-	iface->napping = true;
-	iface->naps += 2;
-	shm_poke(&iface->home->nap, iface->naps | 1);
+	iface->sleeping = true;
+	iface->sleeps += 2;
+	shm_poke(&iface->segment->sleep_seq, iface->sleeps | 1);
 	return barrier(iface, relaxed) && !has_work(iface) ? 0 : WEFT_RETRY;
 }

@@ -6,11 +6,11 @@
  *     | frames, in the receiver's ring               |
  *     |------> slots, and longer payloads in data -->|
  *     |<------ returned, state ----------------------|
- *     | long payloads, in the sender's home          |
+ *     | long payloads, in the sender's segment       |
  *     |------> pool -------------------------------->|
- *     | attention, in the receiver's home            |
- *     |------> knocks ------------------------------>|
- *     |<------ nap ----------------------------------|
+ *     | wake-ups, in the receiver's segment          |
+ *     |------> ready_bits -------------------------->|
+ *     |<------ sleep_seq ----------------------------|
  */
 #ifndef SHM_WIRE_H
 #define SHM_WIRE_H
@@ -32,7 +32,7 @@ enum {
 	SHM_DATA = (16 << 10) - 4 * SHM_APART,
 	SHM_CHUNK = 32 << 10,
 	SHM_CHUNKS = 64,
-	SHM_KNOCKS = 64,
+	SHM_READY_BITS = 64,
 	SHM_PAGE_MAX = 64 << 10,
 };
 
@@ -69,9 +69,9 @@ enum shm_state {
 	SHM_FENCE_ROOM = 1 << 2,
 	SHM_WANTS_ROOM = 1 << 3,
 	SHM_REGISTERED = 1 << 4,
-	SHM_CLOSED = 1 << 5,   /* it has disconnected */
-	SHM_NO_CROSS = 1 << 6, /* it cannot copy between the processes */
-	SHM_FAR = 1 << 7,      /* it finds that the two cores share no cache */
+	SHM_CLOSED = 1 << 5, /* it has disconnected */
+	SHM_NO_CMA = 1 << 6, /* it cannot copy between the processes */
+	SHM_FAR = 1 << 7,    /* it finds that the two cores share no cache */
 };
 
 /* One for each connection and direction, made by the side that receives. */
@@ -82,7 +82,7 @@ struct shm_ring {
 	alignas(SHM_APART) struct {
 		_Atomic uint32_t position, data, chunks;
 	} returned;
-	/* The peer's write to the owner's memory: see cross.c. */
+	/* The peer's write to the owner's memory: see cma.c. */
 	alignas(SHM_APART) struct {
 		_Atomic uint32_t busy;
 		struct {
@@ -97,20 +97,21 @@ struct shm_ring {
 };
 
 /* One for each endpoint. */
-struct shm_home {
-	_Atomic uint64_t knocks; /* parked rings that have frames */
-	alignas(SHM_APART) _Atomic uint32_t nap; /* its number, or 0: awake */
-	_Atomic uint32_t revocations; /* older keys are void: see cross.c */
-	uint64_t cookie;
+struct shm_ep_segment {
+	_Atomic uint64_t ready_bits; /* parked rings that have frames */
+	alignas(SHM_APART) _Atomic uint32_t sleep_seq; /* 0: awake */
+	_Atomic uint32_t revocations; /* older keys are void: see cma.c */
+	uint64_t cookie; /* read by CMA, to check that a pid is still its owner
+			  */
 	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t)];
 	char pool[SHM_CHUNKS][SHM_CHUNK]; /* peers map it read-only */
 };
 
-/* Comes with two descriptors: the ring and the home. */
+/* Comes with two descriptors: the ring and the segment. */
 struct shm_offer {
 	uint16_t version;
 	uint16_t word_size;
-	uint32_t knock; /* the bit that stands for this ring */
+	uint32_t ready_bit; /* the bit that stands for this ring */
 	uint64_t cookie;
 	uint64_t cookie_address;
 };
@@ -129,7 +130,7 @@ static_assert(sizeof(struct shm_slot) == sizeof(struct weft_cell) &&
 	      "a slot that holds its payload is a cell");
 static_assert(offsetof(struct shm_ring, data) + SHM_DATA == 24 << 10,
 	      "a ring in use is six pages");
-static_assert(offsetof(struct shm_home, pool) == SHM_PAGE_MAX,
+static_assert(offsetof(struct shm_ep_segment, pool) == SHM_PAGE_MAX,
 	      "the pool starts a page");
 static_assert(offsetof(struct iovec, iov_len) == sizeof(uintptr_t) &&
 		      sizeof(struct iovec) == 2 * sizeof(size_t),

@@ -243,10 +243,10 @@ static void destroy(struct weft_conn *conn)
  */
 static bool must_stay(struct weft_conn *conn)
 {
-	if (conn->heard)
+	if (conn->hello_received)
 		return false;
 	return (conn->lane == UCX_LANE_TCP && half_made(conn)) ||
-	       (conn->greeted && !conn->failed);
+	       (conn->hello_sent && !conn->failed);
 }
 
 static void destroy_abandoned(struct weft_iface *iface)
@@ -271,7 +271,7 @@ void ucx_disconnect(struct weft_conn *conn)
 	ucx_opening_end(conn);
 	drop_requests(conn);
 	ucx_frames_discard(conn);
-	if (conn->lane != UCX_LANE_RDMA && !conn->heard)
+	if (conn->lane != UCX_LANE_RDMA && !conn->hello_received)
 		ucx_partner_doubt(iface, conn->count);
 	LIST_INSERT_HEAD(&iface->abandoned, conn, link);
 	destroy_abandoned(iface);

@@ -42,9 +42,9 @@ bool ucx_connecting(struct weft_conn *conn, void **flush)
 	return false;
 }
 
-void ucx_opening_start(struct weft_conn *conn, bool leads)
+void ucx_opening_start(struct weft_conn *conn, bool is_leader)
 {
-	conn->leads = leads;
+	conn->is_leader = is_leader;
 	conn->opening = conn->blocked = true;
 	LIST_INSERT_HEAD(&conn->iface->opening, conn, link);
 	conn->iface->unfinished++;
@@ -64,12 +64,12 @@ static void greet(struct weft_conn *conn)
 	struct ucx_request *request = ucx_request_new(conn, NULL);
 	ucp_request_param_t param = ucx_request_param(request);
 
-	conn->greeted = true;
+	conn->hello_sent = true;
 	if (!request)
 		return;
 	request->hello = conn->remote_id;
 	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-	param.flags = conn->leads ? UCP_AM_SEND_FLAG_REPLY : 0;
+	param.flags = conn->is_leader ? UCP_AM_SEND_FLAG_REPLY : 0;
 	ucx_request_track(request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_HELLO,
 						   &request->hello,
 						   sizeof(request->hello), NULL,
@@ -81,9 +81,9 @@ static bool advance(struct weft_conn *conn)
 	if (ucx_connecting(conn, &conn->connecting) || conn->failed ||
 	    !TAILQ_EMPTY(&conn->active))
 		return false;
-	if (!conn->greeted && (conn->heard || !conn->leads))
+	if (!conn->hello_sent && (conn->hello_received || !conn->is_leader))
 		greet(conn);
-	else if (conn->heard)
+	else if (conn->hello_received)
 		ucx_opening_end(conn);
 	else
 		return false;
@@ -114,6 +114,6 @@ ucs_status_t ucx_hello_arrived(void *argument, const void *header,
 	memcpy(&id, header, sizeof(id));
 	conn = ucx_conn_find(argument, id);
 	if (conn)
-		conn->heard = true;
+		conn->hello_received = true;
 	return UCS_OK;
 }

@@ -86,7 +86,8 @@ struct weft_conn {
 	struct ucx_requests active;   /* in UCX's hands */
 	struct ucx_requests awaiting; /* bulk transfers that await the peer */
 
-	bool opening, leads, greeted, heard;
+	/* For opening.c. */
+	bool opening, is_leader, hello_sent, hello_received;
 	/* Flushes that end once UCX has connected each endpoint, or NULL. */
 	void *connecting, *atomic_connecting;
 	LIST_ENTRY(weft_conn) link; /* in `opening` or `abandoned` */
@@ -119,9 +120,11 @@ struct weft_iface {
 	struct ucx_requests orphans;
 	struct weft_memory *exposed; /* by id */
 	uint64_t last_exposed;
-	struct ucx_partner *partners; /* by endpoint */
+	/* Counts of UCP endpoints made, by peer; and a ring of those that the
+	 * peer may not have matched.  See partner.c. */
+	struct ucx_partner *partners;
 	const struct ucx_count *doubted[UCX_MAX_DOUBTED];
-	size_t doubts; /* ever */
+	size_t doubts; /* entries ever added to that ring */
 	bool flushing_worker;
 	int timer_fd;
 	int watched[UCX_MAX_WORKERS]; /* event_fds or the timer; -1 for none */
@@ -222,7 +225,7 @@ static inline struct weft_conn *ucx_conn_find(const struct weft_iface *iface,
 }
 
 /* opening.c */
-void ucx_opening_start(struct weft_conn *conn, bool leads);
+void ucx_opening_start(struct weft_conn *conn, bool is_leader);
 /* Returns a flush that ends once `ep` is connected, or NULL if it is. */
 void *ucx_connecting_start(struct weft_conn *conn, ucp_ep_h ep);
 /* Returns whether that flush goes on.  If not, frees and clears it. */

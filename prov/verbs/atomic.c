@@ -3,8 +3,8 @@
  *
  * Soft-RoCE takes the acknowledgement of a resent send or write for the answer
  * to an atomic behind it, and reports success with no result.  So there an
- * atomic is held until all other requests are done, and the connection has no
- * room for more meanwhile.
+ * atomic is deferred until all other requests are done, and the connection has
+ * no room for more meanwhile.
  */
 #include "sendq.h"
 
@@ -34,7 +34,7 @@ static void hold(struct weft_conn *conn, const struct verbs_atomic *atomic)
 	struct ibv_send_wr marker = {.opcode = IBV_WR_RDMA_WRITE,
 				     .send_flags = IBV_SEND_SIGNALED};
 
-	conn->held = *atomic;
+	conn->deferred_atomic = *atomic;
 	verbs_post(conn, &marker);
 	conn->room = 0;
 }
@@ -45,8 +45,8 @@ void verbs_atomic_resume(struct weft_conn *conn)
 	if (conn->posted != conn->retired)
 		return;
 	conn->room = conn->iface->settings.tx_depth;
-	post(conn, &conn->held);
-	conn->held.slot.buffer = NULL;
+	post(conn, &conn->deferred_atomic);
+	conn->deferred_atomic.slot.buffer = NULL;
 }
 
 int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)

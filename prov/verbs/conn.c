@@ -179,9 +179,9 @@ void verbs_disconnect(struct weft_conn *conn)
 	ibv_modify_qp(conn->qp, &attr, IBV_QP_STATE);
 	for (uint32_t i = 0; i <= iface->slot_mask; i++)
 		verbs_slot_abandon(conn, &conn->slots[i]);
-	verbs_slot_clear(conn, &conn->held.slot);
-	if (conn->transfer.window)
-		ibv_dereg_mr(conn->transfer.window);
+	verbs_slot_clear(conn, &conn->deferred_atomic.slot);
+	if (conn->transfer.temp_mr)
+		ibv_dereg_mr(conn->transfer.temp_mr);
 	if (conn->transfer.length)
 		LIST_REMOVE(conn, transferring);
 	conn->peer = NULL;
@@ -198,7 +198,7 @@ void verbs_conn_destroy(struct weft_conn *conn)
 	ibv_destroy_qp(conn->qp);
 	for (uint32_t i = 0; i <= iface->slot_mask; i++)
 		verbs_slot_clear(conn, &conn->slots[i]);
-	assert(conn->buffers == 0 && conn->windows == 0);
+	assert(conn->buffers == 0 && conn->temp_mr_count == 0);
 	conn->send_cq->spare += iface->settings.tx_depth;
 	LIST_REMOVE(conn, bucket);
 	LIST_REMOVE(conn, closing);

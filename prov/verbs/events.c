@@ -60,7 +60,7 @@ static void handle(struct weft_iface *iface,
 		/* On an open connection, a failed completion or one of the
 		 * events above says why it stopped. */
 		conn = event->element.qp->qp_context;
-		conn->took_last_receive = true;
+		conn->last_wqe_reached = true;
 		break;
 	case IBV_EVENT_CQ_ERR:
 	case IBV_EVENT_SRQ_ERR:
@@ -92,7 +92,7 @@ void verbs_events_read(struct weft_iface *iface)
 static bool has_drained(const struct weft_conn *conn)
 {
 
-	if (conn->took_last_receive && conn->buffers == 0)
+	if (conn->last_wqe_reached && conn->buffers == 0)
 		return true;
 	return weft_now() - conn->closed_at >= DRAIN_SECONDS * WEFT_SECOND;
 }

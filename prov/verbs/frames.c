@@ -16,10 +16,10 @@ static inline bool send_inline(struct weft_conn *conn,
 	/* To some devices an element of length 0 means 2 GiB. */
 	wr->num_sge = length ? 2 : 1;
 	wr->send_flags = IBV_SEND_INLINE;
-	if (!(conn->posted & iface->signal_mask) || conn->asked) {
+	if (!(conn->posted & iface->signal_mask) || conn->signal_next) {
 		wr->send_flags |= IBV_SEND_SIGNALED;
 		conn->signalled = conn->posted + 1;
-		conn->asked = false;
+		conn->signal_next = false;
 	}
 	return verbs_post(conn, wr);
 }
@@ -110,7 +110,7 @@ size_t verbs_unsent(struct weft_conn *conn)
 	bool expected = conn->signalled - conn->retired - 1 <
 			conn->posted - conn->retired;
 
-	conn->asked = true;
+	conn->signal_next = true;
 	if (conn->posted != conn->retired && !expected && conn->room &&
 	    verbs_post(conn, &wr))
 		conn->signalled = conn->posted;

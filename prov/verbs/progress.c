@@ -78,7 +78,7 @@ static WEFT_NOINLINE void sent(struct weft_conn *conn, const struct ibv_wc *wc)
 		memcpy(slot->copy_to, slot->buffer->frame, slot->length);
 	verbs_slot_clear(conn, slot);
 	/* Before the core can take the room for something new. */
-	if (unlikely(conn->held.slot.buffer))
+	if (unlikely(conn->deferred_atomic.slot.buffer))
 		verbs_atomic_resume(conn);
 	if (!LIST_EMPTY(&conn->iface->transferring))
 		verbs_transfers_resume(conn->iface);

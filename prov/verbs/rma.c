@@ -4,7 +4,7 @@
  * The caller's buffer is not registered, and no registration of it outlives the
  * request that uses it, so memory that was mapped anew never shows old pages.
  * A short transfer is copied through send buffers.  A long one is registered a
- * window at a time, the next while the last is on the wire.
+ * piece at a time, the next while the last is on the wire.
  */
 #include <errno.h>
 #include <sys/param.h>
@@ -13,8 +13,8 @@
 
 enum {
 	BOUNCE_MAX = 32 << 10,
-	WINDOW_SIZE = 1 << 20,
-	WINDOWS_IN_FLIGHT = 3,
+	TEMP_MR_SIZE = 1 << 20,
+	TEMP_MRS_IN_FLIGHT = 3,
 };
 
 /* Posts `sge` as the next piece.  Requests complete in order, so the last
@@ -64,11 +64,11 @@ static bool post_bounced(struct weft_conn *conn)
 }
 
 /* Returns false if the transfer must wait. */
-static bool open_window(struct weft_conn *conn)
+static bool register_piece(struct weft_conn *conn)
 {
 	struct verbs_transfer *transfer = &conn->transfer;
 	struct weft_iface *iface = conn->iface;
-	uint32_t most = MIN(WINDOW_SIZE, iface->port.attr.max_msg_sz);
+	uint32_t most = MIN(TEMP_MR_SIZE, iface->port.attr.max_msg_sz);
 	uint32_t length = MIN(transfer->length, most);
 	/* The source of a write may be read-only. */
 	unsigned int access = transfer->opcode == IBV_WR_RDMA_READ
@@ -76,14 +76,14 @@ static bool open_window(struct weft_conn *conn)
 				      : 0;
 	char why[WEFT_REASON_SIZE];
 
-	if (conn->windows == WINDOWS_IN_FLIGHT)
+	if (conn->temp_mr_count == TEMP_MRS_IN_FLIGHT)
 		return false;
-	transfer->window =
+	transfer->temp_mr =
 		ibv_reg_mr(iface->pd, transfer->local, length, access);
-	if (transfer->window)
+	if (transfer->temp_mr)
 		return true;
-	/* A window in flight gives its locked memory back soon. */
-	if (conn->windows)
+	/* A piece in flight gives its locked memory back soon. */
+	if (conn->temp_mr_count)
 		return false;
 	verbs_explain_errno(why, errno, "register a buffer");
 	verbs_warn_of_pinning(iface, why);
@@ -91,17 +91,17 @@ static bool open_window(struct weft_conn *conn)
 	return true;
 }
 
-static void post_from_window(struct weft_conn *conn)
+static void post_registered(struct weft_conn *conn)
 {
 	struct verbs_transfer *transfer = &conn->transfer;
-	struct ibv_mr *mr = transfer->window;
+	struct ibv_mr *mr = transfer->temp_mr;
 	size_t left = (uint8_t *)mr->addr + mr->length - transfer->local;
 	uint32_t length = MIN(left, transfer->piece_max);
 
 	if (length == left) {
-		conn->windows++;
+		conn->temp_mr_count++;
 		verbs_slot(conn, conn->posted)->mr = mr;
-		transfer->window = NULL;
+		transfer->temp_mr = NULL;
 	}
 	post_piece(
 		conn,
@@ -115,9 +115,10 @@ static bool advance(struct weft_conn *conn)
 	const struct verbs_transfer *transfer = &conn->transfer;
 
 	while (transfer->length && conn->room)
-		if (transfer->window)
-			post_from_window(conn);
-		else if (!(transfer->bounce ? post_bounced : open_window)(conn))
+		if (transfer->temp_mr)
+			post_registered(conn);
+		else if (!(transfer->bounce ? post_bounced
+					    : register_piece)(conn))
 			break;
 	return !transfer->length;
 }

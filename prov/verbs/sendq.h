@@ -84,7 +84,7 @@ static inline void verbs_slot_abandon(struct weft_conn *conn,
 {
 	if (slot->mr) {
 		ibv_dereg_mr(slot->mr);
-		conn->windows--;
+		conn->temp_mr_count--;
 	}
 	*slot = (struct verbs_slot){.buffer = slot->buffer};
 }

@@ -48,7 +48,7 @@ struct verbs_transfer {
 	uint32_t piece_max;
 	enum ibv_wr_opcode opcode;
 	bool bounce;
-	struct ibv_mr *window; /* until its last piece is posted */
+	struct ibv_mr *temp_mr; /* until its last piece is posted */
 	struct weft_op *op;
 };
 
@@ -72,8 +72,8 @@ struct weft_conn {
 	uint32_t room; /* free send queue entries that may be used */
 	uint32_t posted;
 	uint32_t retired;
-	uint32_t buffers; /* taken from the pool */
-	uint32_t windows; /* slots that hold an `mr` */
+	uint32_t buffers;	/* taken from the pool */
+	uint32_t temp_mr_count; /* slots that hold an `mr` */
 	LIST_ENTRY(weft_conn) bucket;
 
 	enum verbs_state state;
@@ -81,12 +81,12 @@ struct weft_conn {
 	uint32_t read_max;     /* bytes in one request */
 	uint32_t after_atomic; /* `posted`, just after the last one */
 	uint32_t signalled;    /* `posted` after the last signalled send */
-	bool asked;	       /* verbs_unsent has been called since */
+	bool signal_next;      /* verbs_unsent wants a completion */
 	bool peer_atomics;
-	bool took_last_receive;
+	bool last_wqe_reached;
 	struct verbs_cq *send_cq;
 	uint64_t closed_at;
-	struct verbs_atomic held; /* until the send queue is empty */
+	struct verbs_atomic deferred_atomic; /* until the send queue is empty */
 	struct verbs_transfer transfer;
 	LIST_ENTRY(weft_conn) transferring;
 	LIST_ENTRY(weft_conn) closing;
@@ -183,7 +183,7 @@ void verbs_transfers_resume(struct weft_iface *iface);
 
 /* atomic.c */
 int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic);
-/* After each completion while an atomic is held. */
+/* After each completion while an atomic is deferred. */
 void verbs_atomic_resume(struct weft_conn *conn);
 
 /* progress.c */

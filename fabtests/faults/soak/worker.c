@@ -311,7 +311,7 @@ static bool turn(void)
 	return settled;
 }
 
-/* Doing it again takes back the keys that partners have been granted. */
+/* Doing it again revokes the rkeys that partners have cached. */
 static void register_memory(void)
 {
 	if (mr)

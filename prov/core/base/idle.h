@@ -6,13 +6,14 @@
 
 /* Threads may race on it: it only steers. */
 struct weft_idle {
-	atomic_uint misses;	    /* empty polls in a row */
-	atomic_uint patience;	    /* those after which to yield */
-	_Atomic uint64_t looked;    /* when that last ran out */
-	_Atomic uint64_t yielded;   /* when sched_yield last returned */
-	_Atomic uint64_t switches;  /* the kernel's count of involuntary ones */
-	_Atomic uint64_t counted;   /* when that was read */
-	_Atomic uint64_t suspected; /* yields since then that looked like one */
+	atomic_uint misses;	   /* empty polls in a row */
+	atomic_uint patience;	   /* empty polls before a yield */
+	_Atomic uint64_t looked;   /* when `misses` last got there */
+	_Atomic uint64_t yielded;  /* when sched_yield last returned */
+	_Atomic uint64_t switches; /* involuntary context switches */
+	_Atomic uint64_t counted;  /* when that was read */
+	_Atomic uint64_t
+		suspected; /* later yields that seem to have switched */
 };
 
 void weft_idle_init(struct weft_idle *idle, bool yield);

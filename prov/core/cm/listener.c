@@ -267,10 +267,10 @@ const char *weft_listener_check(const struct weft_listener *listener,
 	uint64_t difference;
 
 	if (length != sizeof(*hello))
-		return "its greeting is garbage";
+		return "its connection request is malformed";
 	memcpy(hello, bytes, length);
 	if (!weft_name_is_valid(&hello->from) || !hello->incarnation)
-		return "its greeting is garbage";
+		return "its connection request is malformed";
 	if (hello->to.endpoint != listener->name.endpoint)
 		return "it is meant for another endpoint";
 	if (hello->to.secret != listener->name.secret)
@@ -298,7 +298,7 @@ static void take_hello(struct weft_listener *listener,
 		sock->msg.type == WEFT_CM_HELLO
 			? weft_listener_check(listener, sock->body,
 					      sock->msg.length, &request.hello)
-			: "it sent garbage instead of a greeting";
+			: "its connection request is malformed";
 
 	if (fault) {
 		reject(listener, sock, fault);

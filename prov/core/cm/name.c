@@ -33,9 +33,9 @@ bool weft_name_is_loopback(const struct weft_name *name)
 
 bool weft_name_is_valid(const struct weft_name *name)
 {
-	if (name->version != WEFT_NAME_VERSION || name->chosen > 1)
+	if (name->version != WEFT_NAME_VERSION || name->by_service > 1)
 		return false;
-	if (!name->chosen)
+	if (!name->by_service)
 		return name->endpoint != 0;
 	return name->port && !weft_name_is_wildcard(name) &&
 	       !(name->rank | name->host | name->job | name->endpoint |
@@ -53,7 +53,8 @@ static size_t import_socket(int family, const void *address, size_t size,
 	memcpy(&socket, address, sizeof(socket.v4));
 	if (family != AF_UNSPEC && family != socket.any.sa_family)
 		return 0;
-	*name = (struct weft_name){.version = WEFT_NAME_VERSION, .chosen = 1};
+	*name = (struct weft_name){.version = WEFT_NAME_VERSION,
+				   .by_service = 1};
 	if (socket.any.sa_family == AF_INET) {
 		length = sizeof(socket.v4);
 		name->ip.s6_addr16[5] = 0xffff;
@@ -151,10 +152,10 @@ const char *weft_name_print(uint32_t format, const struct weft_name *name,
 	inet_ntop(v4 ? AF_INET : AF_INET6, &name->ip.s6_addr[v4 ? 12 : 0], ip,
 		  sizeof(ip));
 	snprintf(text, WEFT_NAME_TEXT, "%s://", scheme);
-	if (name->port || name->chosen)
+	if (name->port || name->by_service)
 		weft_append(text, WEFT_NAME_TEXT, v4 ? "%s:%u" : "[%s]:%u", ip,
 			    name->port);
-	if (!name->chosen)
+	if (!name->by_service)
 		weft_append(text, WEFT_NAME_TEXT, "/%016" PRIx64,
 			    name->endpoint);
 	if (name->job)

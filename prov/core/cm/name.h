@@ -13,8 +13,8 @@ enum {
 
 struct weft_name {
 	uint8_t version;
-	/* Chosen by the application: just `ip` and `port`, the rest zero. */
-	uint8_t chosen;
+	/* Named by node and service: just `ip` and `port`, the rest zero. */
+	uint8_t by_service;
 	uint16_t port;	    /* 0: not reachable by TCP */
 	uint32_t rank;	    /* in `job` */
 	struct in6_addr ip; /* IPv4 is mapped */

@@ -70,7 +70,7 @@ bool weft_network_is_local(const struct weft_name *name, uint64_t host)
 	bool local;
 	int fd;
 
-	if (!name->chosen)
+	if (!name->by_service)
 		return name->host == host;
 	any_port.port = 0;
 	length = to_socket(&any_port, &address);
@@ -203,7 +203,7 @@ static socklen_t to_unix(const struct weft_name *name,
 	char text[WEFT_NAME_TEXT];
 
 	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
-	if (name->chosen)
+	if (name->by_service)
 		weft_append(path, size, "%s",
 			    weft_name_print(FI_FORMAT_UNSPEC, name, text));
 	else
@@ -250,7 +250,7 @@ int weft_connect_unix(const struct weft_name *name, char *why)
 
 	if (fd >= 0 && !connect_unix(fd, name))
 		return fd;
-	if (fd >= 0 && errno == ECONNREFUSED && name->chosen) {
+	if (fd >= 0 && errno == ECONNREFUSED && name->by_service) {
 		/* It may be listening on every address of this host. */
 		if (IN6_IS_ADDR_V4MAPPED(&name->ip))
 			wildcard.ip.s6_addr32[3] = INADDR_ANY;

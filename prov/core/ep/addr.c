@@ -42,7 +42,7 @@ int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 		return -FI_ENOMEM;
 	weft_peer_hold(peer);
 	/* A server may have come back under the name. */
-	if (peer->state == WEFT_PEER_DRAINING && peer->name.chosen &&
+	if (peer->state == WEFT_PEER_DRAINING && peer->name.by_service &&
 	    !peer->drain_until)
 		weft_peer_teardown(peer);
 	if (peer->state == WEFT_PEER_FAILED)

@@ -31,7 +31,7 @@ static void add(struct weft_ep *ep, struct weft_op *op)
 	    op->detached)
 		return;
 	/* The fast paths would free it and leave it in the index. */
-	op->plain = false;
+	op->fast_request = false;
 	if (op->kind == WEFT_OP_RECV)
 		op->recv.fast_len = -1;
 	weft_multimap_add(&ep->cancel.by_context, &op->by_context,
@@ -52,7 +52,7 @@ static void need_index(struct weft_ep *ep)
 {
 	struct weft_peer *peer;
 
-	if (!ep->cancel.index_life) {
+	if (!ep->cancel.index_posts_left) {
 		for (const struct weft_protocol *const *each = ep->protocols;
 		     *each; each++)
 			if ((*each)->visit_ops)
@@ -60,9 +60,9 @@ static void need_index(struct weft_ep *ep)
 		LIST_FOREACH(peer, &ep->peers, link)
 			add_peer(peer);
 	}
-	ep->cancel.index_life = 1 + weft_pool_capacity(&ep->tx.base.ops) +
-				weft_pool_capacity(&ep->rx.base.ops) +
-				HASH_COUNT(ep->peers_by_name);
+	ep->cancel.index_posts_left = 1 + weft_pool_capacity(&ep->tx.base.ops) +
+				      weft_pool_capacity(&ep->rx.base.ops) +
+				      HASH_COUNT(ep->peers_by_name);
 	weft_rx_ctx_update_fast(ep);
 }
 
@@ -80,7 +80,7 @@ static void forget(struct weft_keyed *keyed, void *ep)
 
 void weft_cancel_index(struct weft_ep *ep, struct weft_op *op)
 {
-	if (--ep->cancel.index_life) {
+	if (--ep->cancel.index_posts_left) {
 		add(ep, op);
 		return;
 	}
@@ -159,9 +159,8 @@ static void check(struct weft_keyed *keyed, void *argument)
 		weft_cancel_forget(ep, op);
 		weft_op_detach(op);
 	} else if (overdue || (peer->sock && silence >= DISCONNECT_AFTER)) {
-		weft_peer_fail(
-			peer, -FI_ETIMEDOUT,
-			"it did not let go of an operation that we cancelled");
+		weft_peer_fail(peer, -FI_ETIMEDOUT,
+			       "it did not acknowledge a cancellation");
 	}
 }
 

@@ -15,9 +15,9 @@ void weft_cancel_op(struct weft_op *op);
 void weft_cancel_index(struct weft_ep *ep, struct weft_op *op);
 
 /* Call for each operation of the application's that begins to wait. */
-WEFT_INLINE void weft_cancel_note(struct weft_ep *ep, struct weft_op *op)
+WEFT_INLINE void weft_cancel_track(struct weft_ep *ep, struct weft_op *op)
 {
-	if (unlikely(ep->cancel.index_life))
+	if (unlikely(ep->cancel.index_posts_left))
 		weft_cancel_index(ep, op);
 }
 

@@ -87,7 +87,7 @@ void weft_connection_send_bye(struct weft_peer *peer,
 	if (peer->conn.sent_bye)
 		return;
 	peer->conn.sent_bye = true;
-	bye = weft_delivery_farewell(peer, reason);
+	bye = weft_delivery_make_bye(peer, reason);
 	weft_reply_flush(peer);
 	weft_frame_send_control(
 		peer,

@@ -15,16 +15,15 @@
 struct weft_credit {
 	/* As the sender.  The first three are totals since OPEN. */
 	uint64_t spent, allowed;
-	uint64_t
-		horizon; /* the peer sends no credit before `spent` gets here */
-	uint64_t peer_window; /* as its OPEN gave it */
-	bool peer_full;	      /* it has said to send RTS instead of waiting */
+	uint64_t next_credit_at; /* the `spent` at which CREDIT is due */
+	uint64_t peer_window;	 /* as its OPEN gave it */
+	bool peer_full; /* it has said to send RTS instead of waiting */
 
 	/* As the receiver. */
 	bool told_full;
 	bool starved;	      /* the peer is in rx.starved */
 	int64_t until_return; /* may arrive before we send CREDIT */
-	int64_t step;	      /* that, as it was just after the last CREDIT */
+	int64_t step;	      /* until_return just after the last CREDIT */
 	int64_t window;	      /* what the peer may have unanswered */
 	int64_t withheld;     /* not returned, because we are over the limit */
 };

@@ -55,7 +55,7 @@ static struct weft_ring *fast_ring_of(const struct weft_rx_ctx *rx)
  * let a refused peer send again. */
 static bool needs_slow_posts(const struct weft_ep *ep)
 {
-	return ep->hmem || ep->cancel.index_life ||
+	return ep->hmem || ep->cancel.index_posts_left ||
 	       !LIST_EMPTY(&ep->rx.refused[WEFT_QUOTA_RTS]);
 }
 

@@ -1,6 +1,6 @@
 /*
  * Transmit and receive contexts: what fi_endpoint(3) lets an endpoint have
- * several of, or share.  Today each endpoint has one of each, under its lock.
+ * several of, or share.  Each endpoint has one of each, under its lock.
  */
 #ifndef WEFT_EP_CONTEXT_H
 #define WEFT_EP_CONTEXT_H

@@ -50,7 +50,7 @@ void weft_credit_close(struct weft_peer *peer)
 bool weft_credit_accept(struct weft_peer *peer, uint64_t window)
 {
 	peer->conn.credit.allowed = peer->conn.credit.peer_window = window;
-	peer->conn.credit.horizon = window / 4;
+	peer->conn.credit.next_credit_at = window / 4;
 	peer->conn.eager_limit = weft_min(peer->conn.route->info.eager_limit,
 					  window / 4 - MARGIN);
 	return window >= LEAST_WINDOW;
@@ -63,9 +63,9 @@ void weft_credit_on_frame(struct weft_peer *peer,
 	uint64_t sent = peer->stream.sent;
 
 	peer->conn.credit.allowed += header->word[1];
-	peer->conn.credit.horizon = peer->conn.credit.allowed -
-				    peer->conn.credit.peer_window +
-				    header->word[2];
+	peer->conn.credit.next_credit_at = peer->conn.credit.allowed -
+					   peer->conn.credit.peer_window +
+					   header->word[2];
 	peer->conn.credit.peer_full = weft_frame_flags(header) & WEFT_WIRE_FULL;
 	if (!peer->conn.credit.peer_full && peer->op_count < peer->ep->tx.size)
 		peer->backlog.ceiling = 0;
@@ -77,7 +77,7 @@ void weft_credit_on_frame(struct weft_peer *peer,
 	weft_queue_resume(peer);
 }
 
-void weft_credit_settle(struct weft_peer *peer)
+void weft_credit_return(struct weft_peer *peer)
 {
 	int64_t due = peer->conn.credit.step - peer->conn.credit.until_return;
 
@@ -88,12 +88,12 @@ void weft_credit_settle(struct weft_peer *peer)
 					 ? WEFT_CREDIT_RESERVE / 4
 					 : peer->conn.credit.window / 4;
 	peer->conn.credit.until_return = peer->conn.credit.step;
-	peer->stream.told = peer->stream.received;
+	peer->stream.ack_sent = peer->stream.received;
 	weft_frame_send_control(
 		peer,
 		weft_frame(WEFT_FRAME_CREDIT,
 			   peer->conn.credit.told_full ? WEFT_WIRE_FULL : 0,
-			   (uint32_t)peer->stream.told, (uint64_t)due,
+			   (uint32_t)peer->stream.ack_sent, (uint64_t)due,
 			   (uint64_t)(peer->conn.credit.withheld +
 				      peer->conn.credit.step)),
 		NULL, 0);
@@ -105,11 +105,12 @@ void weft_credit_hold(struct weft_peer *peer, size_t length)
 
 	peer->ep->rx.unexpected_bytes += cost;
 	if (weft_credit_has_room(peer->ep)) {
-		weft_credit_pass(peer, length);
+		weft_credit_consume(peer, length);
 		return;
 	}
 	peer->conn.credit.withheld += cost;
-	/* Nothing more is due, but the sender expects to hear at its horizon.
+	/* Nothing more is due, but the sender expects to hear at its
+	 * next_credit_at.
 	 */
 	peer->conn.credit.until_return -= cost;
 	peer->conn.credit.step -= cost;
@@ -119,7 +120,7 @@ void weft_credit_hold(struct weft_peer *peer, size_t length)
 	else if (peer->conn.credit.until_return <= 0 ||
 		 (!peer->conn.credit.told_full &&
 		  peer->conn.credit.withheld >= peer->conn.credit.window / 2))
-		weft_credit_settle(peer);
+		weft_credit_return(peer);
 }
 
 static void give_back(struct weft_peer *peer, int64_t bytes)
@@ -130,7 +131,7 @@ static void give_back(struct weft_peer *peer, int64_t bytes)
 	if (peer->conn.credit.until_return <= 0 ||
 	    (peer->conn.credit.told_full &&
 	     peer->conn.credit.withheld < peer->conn.credit.window / 2))
-		weft_credit_settle(peer);
+		weft_credit_return(peer);
 }
 
 static void feed_the_starved(struct weft_ep *ep)

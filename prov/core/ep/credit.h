@@ -39,7 +39,7 @@ void weft_credit_on_frame(struct weft_peer *peer,
 			  const struct weft_frame *frame);
 
 /* Sends what is due, with the count of messages received. */
-void weft_credit_settle(struct weft_peer *peer);
+void weft_credit_return(struct weft_peer *peer);
 
 static inline bool weft_credit_has_room(const struct weft_ep *ep)
 {
@@ -48,11 +48,11 @@ static inline bool weft_credit_has_room(const struct weft_ep *ep)
 }
 
 /* A message has found its receive on arrival. */
-WEFT_INLINE void weft_credit_pass(struct weft_peer *peer, size_t length)
+WEFT_INLINE void weft_credit_consume(struct weft_peer *peer, size_t length)
 {
 	peer->conn.credit.until_return -= (int64_t)weft_credit_cost(length);
 	if (unlikely(peer->conn.credit.until_return <= 0))
-		weft_credit_settle(peer);
+		weft_credit_return(peer);
 }
 
 /* A message has joined the unexpected queue, or left it. */

@@ -21,7 +21,7 @@ struct weft_wire_resume weft_delivery_open(struct weft_peer *peer)
 
 	weft_stream_bind(stream, peer->incarnation, peer->name.endpoint);
 	return (struct weft_wire_resume){stream->sent, stream->acknowledged,
-					 stream->doubtful};
+					 stream->counts_lost};
 }
 
 static void report_gap(struct weft_peer *peer, struct weft_gap gap)
@@ -65,7 +65,8 @@ static bool has_ping_unanswered(const struct weft_stream *stream)
 	return stream->pinged > weft_stream_settled(stream);
 }
 
-/* Updates stream.left.  Returns false if only the peer's reply can raise it. */
+/* Updates stream.transmitted.  Returns false if only the peer's reply can raise
+ * it. */
 static bool ask_transport(struct weft_peer *peer)
 {
 	const struct weft_transport_ops *ops = weft_peer_transport(peer);
@@ -79,7 +80,7 @@ static bool ask_transport(struct weft_peer *peer)
 	if (weft_peer_has(peer, WEFT_TRANSPORT_SOCKET) &&
 	    has_ping_unanswered(stream))
 		left = weft_min(left, stream->pinged);
-	stream->left = weft_max(stream->left, left);
+	stream->transmitted = weft_max(stream->transmitted, left);
 	return unsent != SIZE_MAX;
 }
 
@@ -89,8 +90,8 @@ static bool is_safe(struct weft_peer *peer, uint64_t number, uint64_t start)
 {
 	struct weft_stream *stream = &peer->stream;
 
-	if (number <= stream->left &&
-	    (start < peer->conn.credit.horizon ||
+	if (number <= stream->transmitted &&
+	    (start < peer->conn.credit.next_credit_at ||
 	     !weft_peer_has(peer, WEFT_TRANSPORT_SOCKET)))
 		stream->safe = weft_max(stream->safe, number);
 	return number <= weft_max(stream->safe, stream->acknowledged);
@@ -123,7 +124,7 @@ void weft_delivery_watch(struct weft_op *op)
 		}
 	}
 	if (!op->counted)
-		weft_cancel_note(peer->ep, op);
+		weft_cancel_track(peer->ep, op);
 	weft_op_move(op, &peer->unacked);
 	weft_peer_schedule(peer);
 }
@@ -148,7 +149,8 @@ bool weft_delivery_push(struct weft_peer *peer, int *moved)
 		++*moved;
 	}
 	/* The peer's next frame brings us back. */
-	if (!op || op->seq <= stream->left || has_ping_unanswered(stream))
+	if (!op || op->seq <= stream->transmitted ||
+	    has_ping_unanswered(stream))
 		return false;
 	return by_polling || weft_queue_ping(peer) != WEFT_DONE;
 }
@@ -163,10 +165,10 @@ bool weft_delivery_sweep(struct weft_ep *ep)
 
 		if (!weft_peer_is_connected(peer) ||
 		    weft_peer_transport(peer)->undelivered ||
-		    received == peer->stream.told)
+		    received == peer->stream.ack_sent)
 			continue;
 		if (received == peer->stream.swept)
-			weft_credit_settle(peer);
+			weft_credit_return(peer);
 		else
 			again = true;
 		peer->stream.swept = received;
@@ -196,7 +198,7 @@ uint64_t weft_delivery_unsent(struct weft_peer *peer)
 	return count_unsent(peer, false);
 }
 
-struct weft_bye weft_delivery_farewell(struct weft_peer *peer,
+struct weft_bye weft_delivery_make_bye(struct weft_peer *peer,
 				       enum weft_bye_reason reason)
 {
 	/* Closing discards the sends that have not completed. */
@@ -296,7 +298,7 @@ void weft_delivery_end(struct weft_peer *peer)
 {
 	struct weft_stream *stream = &peer->stream;
 	bool open = peer->ep->enabled;
-	struct weft_bye bye = weft_delivery_farewell(
+	struct weft_bye bye = weft_delivery_make_bye(
 		peer, open ? WEFT_BYE_DISCONNECT : WEFT_BYE_CLOSE);
 	char why[WEFT_REASON_SIZE];
 	struct weft_op *op;

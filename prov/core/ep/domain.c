@@ -23,7 +23,7 @@ static void watch_fork(void)
 void weft_domain_init(struct weft_domain *domain, bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
-	domain->biased = domain->serial_queues &&
+	domain->biased = domain->thread_completion &&
 			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();

@@ -25,23 +25,24 @@ struct weft_domain {
 
 	uint32_t format;	/* of the application's addresses */
 	bool virtual_addresses; /* FI_MR_VIRT_ADDR */
-	bool own_keys;		/* FI_MR_PROV_KEY */
-	bool serial;		/* FI_THREAD_DOMAIN */
-	bool serial_queues;	/* that, or FI_THREAD_COMPLETION */
+	bool prov_key;		/* FI_MR_PROV_KEY */
+	bool thread_domain;	/* FI_THREAD_DOMAIN */
+	bool thread_completion; /* that, or FI_THREAD_COMPLETION */
 	bool manual;		/* data progress is not FI_PROGRESS_AUTO */
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 	size_t auth_key_size;
 	struct weft_settings settings;
 	struct weft_selection selection;
 
-	bool biased;		 /* endpoints' locks may be */
+	bool biased;		 /* endpoints may use biased locks */
 	bool host_barrier;	 /* WEFT_BARRIER_HOST reaches this process */
 	unsigned int generation; /* weft_fork_generation when it was opened */
 
 	struct weft_mr_table mrs;
 	struct weft_heap heap;
 	struct weft_kinds kinds;
-	pthread_mutex_t device_atomics; /* serialises those on device memory */
+	pthread_mutex_t
+		device_atomics; /* held for each atomic on device memory */
 	struct weft_service service;
 
 	pthread_mutex_t mutex; /* guards `eps` */

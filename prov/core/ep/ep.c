@@ -115,8 +115,9 @@ int weft_ep_listen(struct weft_ep *ep)
 
 	if (ep->listener.listening)
 		return 0;
-	ret = ep->chosen.chosen
-		      ? weft_listener_listen_at(&ep->listener, &ep->chosen, why)
+	ret = ep->src_addr.by_service
+		      ? weft_listener_listen_at(&ep->listener, &ep->src_addr,
+						why)
 		      : listen_anywhere(ep, why);
 	if (ret == -FI_EINVAL)
 		weft_complain(why);
@@ -181,7 +182,8 @@ static bool has_one_owner(const struct weft_ep *ep)
 	bool one_queue = (!tx->ring || !rx->ring || tx->ring == rx->ring) &&
 			 !weft_ctx_has_counter(tx) && !weft_ctx_has_counter(rx);
 
-	return ep->domain->serial || (ep->domain->serial_queues && one_queue);
+	return ep->domain->thread_domain ||
+	       (ep->domain->thread_completion && one_queue);
 }
 
 int weft_ep_enable(struct weft_ep *ep, char *why)
@@ -192,7 +194,7 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 	if (ret < 0)
 		return ret;
 	/* A server will hear from other hosts before it inserts an address. */
-	if (name->chosen && !weft_name_is_loopback(name))
+	if (name->by_service && !weft_name_is_loopback(name))
 		weft_selection_preload(&ep->domain->selection, ep->routes.host);
 	ep->work |= ret ? WEFT_WORK_COLLECTIVE : 0;
 	weft_rx_ctx_update_fast(ep);

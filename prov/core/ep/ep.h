@@ -54,8 +54,8 @@ struct weft_ep_rma {
 /* For cancel.c. */
 struct weft_ep_cancel {
 	struct weft_multimap by_context; /* the application's operations */
-	size_t index_life; /* posts until that index is dropped; 0: there is
-			      none */
+	size_t index_posts_left; /* posts until that index is dropped; 0: there
+			      is none */
 	struct weft_multimap in_progress; /* cancelled after they had started */
 	uint64_t due;			  /* when to check on those */
 };
@@ -123,7 +123,7 @@ struct weft_ep {
 		counters[WEFT_DIRECTIONS * WEFT_CNTR_KINDS];
 	atomic_uint references; /* the application's, and each list entry's */
 
-	struct weft_name chosen;       /* the address asked for, if any */
+	struct weft_name src_addr;     /* the address asked for, if any */
 	struct weft_listener listener; /* has the address in use */
 	int epoll_fd; /* the listener's and the peers' sockets */
 	_Atomic uint64_t

@@ -20,7 +20,7 @@ int weft_frame_send_buffer(struct weft_peer *peer, struct weft_header header,
 			   struct weft_payload *load)
 {
 	const struct weft_transport_ops *ops = weft_peer_transport(peer);
-	size_t lead = load->event ? sizeof(*load->event) : 0;
+	size_t lead = load->cq_data ? sizeof(*load->cq_data) : 0;
 	size_t length = lead + load->length;
 	bool plain = weft_buffer_is_plain(load->buffer);
 	char *room = peer->ep->bounce;
@@ -45,7 +45,7 @@ int weft_frame_send_buffer(struct weft_peer *peer, struct weft_header header,
 	if (!room)
 		return WEFT_RETRY;
 	if (lead)
-		memcpy(room, load->event, lead);
+		memcpy(room, load->cq_data, lead);
 	load->length = length - lead;
 	ret = weft_buffer_read(load->buffer, load->offset, room + lead,
 			       load->length);

@@ -14,7 +14,7 @@ WEFT_INLINE int weft_frame_send(struct weft_peer *peer,
 
 /* A payload taken from a buffer. */
 struct weft_payload {
-	const struct weft_wire_event *event; /* leads it, if not NULL */
+	const struct weft_wire_cq_data *cq_data; /* leads it, if not NULL */
 	struct weft_buffer *buffer;
 	size_t offset; /* in the buffer */
 	size_t least;  /* the fewest bytes worth sending */

@@ -34,7 +34,7 @@ static void make_way(struct weft_peer *peer, const struct weft_hello *hello)
 		weft_peer_fail(
 			peer, -FI_ECONNRESET,
 			peer->incarnation == hello->incarnation
-				? "it lost the connection, and called again"
+				? "it lost the connection, and reconnected"
 				: "it restarted");
 	if (peer->state == WEFT_PEER_DRAINING)
 		weft_peer_teardown(peer);
@@ -137,11 +137,11 @@ static void hung_up(struct weft_peer *peer, int status, const char *why)
 
 	if (peer->sock->shortage && !same_job)
 		weft_peer_fail(peer, -FI_EHOSTUNREACH,
-			       "we declined its call: %s",
+			       "we declined its connection request: %s",
 			       peer->sock->shortage);
 	weft_peer_close_sock(peer);
 	if (peer->state == WEFT_PEER_CONNECTING && peer->references &&
-	    status == -FI_ECONNRESET && !peer->name.chosen &&
+	    status == -FI_ECONNRESET && !peer->name.by_service &&
 	    (!peer->was_failed || same_job)) {
 		weft_connection_detach(peer);
 		weft_handshake_connect(peer, false);

@@ -79,7 +79,7 @@ static bool socket_failed(struct weft_peer *peer, int status, const char *why)
 	 * name with a secret is never used twice.  A full backlog says that the
 	 * peer is there. */
 	bool may_come = status == -FI_ECONNRESET ||
-			(peer->name.chosen && status == -FI_ECONNREFUSED &&
+			(peer->name.by_service && status == -FI_ECONNREFUSED &&
 			 !attempt->was_reset && !peer->has_failed);
 
 	/* Either side may have been stopped until now. */
@@ -197,7 +197,7 @@ static int take_turn(struct weft_peer *peer, struct weft_route *route,
 
 	if (route->loaded && route->ops.dial && peer->name.job)
 		return dial_directly(peer, route, why);
-	if (route->loaded && route->ops.dial && !peer->name.chosen &&
+	if (route->loaded && route->ops.dial && !peer->name.by_service &&
 	    !peer->ep->domain->selection.needs_socket)
 		return weft_explain(why, -FI_EHOSTUNREACH,
 				    "the peer's address names no job: it does "
@@ -259,7 +259,7 @@ void weft_handshake_start(struct weft_peer *peer)
 	struct weft_attempt *attempt = peer->attempt;
 
 	/* Only a chosen name can be used again. */
-	if (peer->state == WEFT_PEER_FAILED && !peer->name.chosen &&
+	if (peer->state == WEFT_PEER_FAILED && !peer->name.by_service &&
 	    peer->bye.reason == WEFT_BYE_CLOSE) {
 		peer->state = WEFT_PEER_DRAINING;
 		weft_peer_set_timer(peer, 0);
@@ -295,7 +295,7 @@ static bool moved_to_local_socket(struct weft_peer *peer)
 	char why[WEFT_REASON_SIZE];
 	int pid, fd;
 
-	if (!peer->name.chosen || !peer->attempt->none_here)
+	if (!peer->name.by_service || !peer->attempt->none_here)
 		return false;
 	peer->attempt->none_here = false;
 	fd = weft_connect_unix(&peer->name, why);

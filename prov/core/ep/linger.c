@@ -103,14 +103,14 @@ static void survey(struct weft_ep *ep, struct linger_state *linger_state)
 /* Tells the peer what we have sent and received. */
 static void send_bye(struct weft_peer *peer, bool closing)
 {
-	struct weft_bye bye = weft_delivery_farewell(peer, WEFT_BYE_EXIT);
+	struct weft_bye bye = weft_delivery_make_bye(peer, WEFT_BYE_EXIT);
 
 	if (closing)
 		weft_connection_send_bye(peer, WEFT_BYE_CLOSE);
 	else if (peer->sock)
 		weft_peer_send_bye(peer, &bye);
-	else if (peer->stream.told != bye.received)
-		weft_credit_settle(peer);
+	else if (peer->stream.ack_sent != bye.received)
+		weft_credit_return(peer);
 }
 
 static void finish(struct weft_ep *ep, bool closing, uint64_t lost,

@@ -33,7 +33,7 @@ struct weft_table {
 };
 
 /* A class of receives, within which matching is a test of equality. */
-struct weft_pattern {
+struct weft_match_class {
 	uint64_t ignore;
 	bool directed; /* they name their source */
 	size_t count;  /* of posted receives */
@@ -41,8 +41,8 @@ struct weft_pattern {
 
 /* All the unexpected messages, by their key under one pattern. */
 struct weft_index {
-	struct weft_pattern pattern;
-	struct weft_multimap listings;
+	struct weft_match_class pattern;
+	struct weft_multimap index_entries;
 };
 
 /* The queues for tagged messages, or for untagged ones. */
@@ -56,8 +56,8 @@ struct weft_matcher {
 	struct weft_unexpected_queue by_age;
 	struct weft_table unexpected;
 
-	bool slow_only;		       /* see weft_rx_ctx_update_fast */
-	struct weft_pattern *patterns; /* those in `by_pattern` */
+	bool slow_only;			   /* see weft_rx_ctx_update_fast */
+	struct weft_match_class *patterns; /* those in `by_pattern` */
 	size_t pattern_count, pattern_room;
 	size_t index_count;
 	struct weft_index indexes[WEFT_INDEXES_MAX];

@@ -14,7 +14,7 @@ struct weft_op *weft_op_new(struct weft_peer *peer,
 	op->kind = type->kind;
 	op->peer = peer;
 	op->flags = 0;
-	op->born = peer->ep->async.age;
+	op->posted_age = peer->ep->async.age;
 	weft_buffer_set(&op->buffer, NULL, 0);
 	return op;
 }
@@ -55,7 +55,7 @@ int weft_op_copy_buffer(struct weft_op *op)
 	return ret;
 }
 
-void weft_op_conceal(struct weft_op *op)
+void weft_op_deregister(struct weft_op *op)
 {
 	const struct weft_route *route = op->peer->conn.route;
 
@@ -73,7 +73,7 @@ WEFT_INLINE void free_op(struct weft_ep *ep, struct weft_op *op)
 	if (unlikely(op->copy && op->copy != op->small))
 		free(op->copy);
 	if (unlikely(op->rndv.exposed))
-		weft_op_conceal(op);
+		weft_op_deregister(op);
 	if (op->type->release)
 		op->type->release(op);
 	memset(&op->peer, 0, sizeof(*op) - offsetof(struct weft_op, peer));
@@ -118,7 +118,7 @@ void weft_op_detach(struct weft_op *op)
 	struct weft_peer *peer = op->peer;
 
 	weft_buffer_finish(&op->buffer);
-	weft_op_conceal(op);
+	weft_op_deregister(op);
 	complete(op, -FI_ECANCELED);
 	op->detached = true;
 	op->parent = NULL;

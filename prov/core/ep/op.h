@@ -94,11 +94,12 @@ struct weft_op_send {
 /* A write, read or atomic, at the initiator or the target. */
 struct weft_op_rma {
 	uint64_t key, address;
-	struct weft_wire_event event; /* for the target's completion queue */
-	struct weft_rkey *rkey;	      /* held while the transport uses it */
-	struct weft_mr_ref *mr_ref;   /* held while the target serves it */
-	struct weft_layout *layout;   /* of the remote side, or NULL */
-	uint8_t wire_flags;	      /* enum weft_frame_flag */
+	struct weft_wire_cq_data
+		cq_data;	    /* for the target's completion queue */
+	struct weft_rkey *rkey;	    /* held while the transport uses it */
+	struct weft_mr_ref *mr_ref; /* held while the target serves it */
+	struct weft_layout *layout; /* of the remote side, or NULL */
+	uint8_t wire_flags;	    /* enum weft_frame_flag */
 	bool frames_only; /* a native call failed, or the key is unknown */
 	bool mergeable; /* an inject that later ones may join: see `repeats` */
 
@@ -142,7 +143,7 @@ struct weft_op {
 	};
 	const struct weft_op_type *type;
 	enum weft_op_kind kind;	   /* type->kind */
-	uint32_t born;		   /* ep->async.age when it was made */
+	uint32_t posted_age;	   /* ep->async.age when it was made */
 	struct weft_buffer buffer; /* an atomic's takes the result */
 	TAILQ_ENTRY(weft_op) link;
 	uint64_t seq; /* a send's number in its stream; a ping's last message */
@@ -160,12 +161,12 @@ struct weft_op {
 	char *copy;	/* injected bytes or operands: `small`, or allocated */
 	int status;	/* the first failure among its parts */
 	uint32_t parts; /* operations that have it as their parent */
-	uint32_t repeats; /* further injects that it stands for */
-	uint8_t via;	  /* enum weft_via */
-	bool counted;	  /* in peer->op_count */
-	bool plain;  /* a fast request: it holds nothing, and is in no index */
-	bool warned; /* a stall warning has covered it */
-	bool merged; /* it has had `repeats` */
+	uint32_t repeats;  /* further injects that it stands for */
+	uint8_t via;	   /* enum weft_via */
+	bool counted;	   /* in peer->op_count */
+	bool fast_request; /* it holds nothing, and is in no index */
+	bool warned;	   /* a stall warning has covered it */
+	bool merged;	   /* it has stood for several injects */
 	/* Cancelled and reported, though the peer may still name it.  Of its
 	 * buffer only the length is left. */
 	bool detached;
@@ -218,7 +219,7 @@ int weft_op_make_room(struct weft_op *op, size_t size);
 /* Makes it independent of the application's buffer. */
 int weft_op_copy_buffer(struct weft_op *op);
 /* Ends the peer's access to its buffer, if it was exposed. */
-void weft_op_conceal(struct weft_op *op);
+void weft_op_deregister(struct weft_op *op);
 void weft_op_free(struct weft_ep *ep, struct weft_op *op);
 /* Reports it as cancelled, and leaves it `detached`. */
 void weft_op_detach(struct weft_op *op);

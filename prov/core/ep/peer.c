@@ -71,7 +71,7 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 		}
 		weft_stream_cache_take(&ep->stream_cache, name, &peer->stream);
 	} else {
-		peer->stream.doubtful = true;
+		peer->stream.counts_lost = true;
 	}
 	peer->ep = ep;
 	peer->address = FI_ADDR_NOTAVAIL;

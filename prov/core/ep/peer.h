@@ -37,7 +37,7 @@ struct weft_peer_fast {
 	 * is queued that must go first. */
 	size_t send_below;
 	fi_addr_t source;   /* for completions: `address` with FI_SOURCE */
-	uint32_t slow_mask; /* all ones while no frame may be delivered fast */
+	uint32_t slow_mask; /* ORed into opcodes, to stop fast delivery */
 };
 
 /* The rkey last used, in the form that rma/fast.h needs.  Zero if none is. */
@@ -47,8 +47,8 @@ struct weft_fast_rkey {
 	char *mapped;	/* that byte here, or NULL */
 	/* The mapping's length if it allows that access, and otherwise 0. */
 	uint64_t readable, writable, updatable;
-	/* A word at a lower offset may be written, or added to, and no counter
-	 * is bound that must count it. */
+	/* The offsets below which an 8-byte write, or sum, needs no other
+	 * check.  0 if a counter is bound that must count it. */
 	uint64_t put_below, add_below;
 	bool frames_only; /* the target has said that frames do all the work */
 };

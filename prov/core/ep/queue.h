@@ -57,7 +57,7 @@ WEFT_INLINE void weft_queue_count(struct weft_op *op)
 	op->counted = true;
 	peer->op_count++;
 	peer->inject_count += !!(op->flags & FI_INJECT);
-	weft_cancel_note(peer->ep, op);
+	weft_cancel_track(peer->ep, op);
 	if (weft_op_is_rma(op)) {
 		peer->rma_count++;
 		peer->ep->tx.rma_count++;

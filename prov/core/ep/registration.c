@@ -33,8 +33,9 @@ create(struct weft_mr *mr, const struct weft_route *route, unsigned int access)
 			      mr->bounds.length, access, &fresh->memory,
 			      &fresh->key, why)) {
 		fresh->memory = NULL;
-		weft_inform("frames will serve a region on %s: %s", route->name,
-			    why);
+		weft_inform("cannot register a region with %s, so RMA on it is "
+			    "emulated: %s",
+			    route->name, why);
 	}
 	return fresh;
 }

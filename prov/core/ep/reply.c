@@ -35,7 +35,7 @@ WEFT_INLINE void finish_plain(struct weft_peer *peer, struct weft_op *op)
 	op->peer = NULL;
 	op->queue = NULL;
 	op->via = WEFT_VIA_NONE;
-	op->counted = op->plain = op->warned = op->merged = false;
+	op->counted = op->fast_request = op->warned = op->merged = false;
 	weft_pool_put(&ep->tx.base.ops, &op->pooled);
 	weft_queue_resume(peer);
 }
@@ -61,7 +61,7 @@ static bool answer(struct weft_peer *peer, int status, const void *payload,
 		weft_queue_resume(peer);
 		return true;
 	}
-	if (op->plain && !status)
+	if (op->fast_request && !status)
 		finish_plain(peer, op);
 	else
 		weft_op_finish(op, status);
@@ -93,7 +93,7 @@ void weft_reply_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 			count -= answer_run(peer, count - 1);
 		fits = answer(peer, 0, NULL, 0);
 	}
-	if (fits && weft_frame_flags(frame->header) & WEFT_WIRE_OWN)
+	if (fits && weft_frame_flags(frame->header) & WEFT_WIRE_RESULT)
 		fits = answer(peer, weft_wire_status(frame->header->word[1]),
 			      frame->payload, frame->length);
 	if (!fits)
@@ -111,7 +111,7 @@ void weft_reply(struct weft_peer *peer, int status, const void *payload,
 	}
 	peer->conn.replies_owed = 0;
 	weft_frame_send_control(peer,
-				weft_frame(WEFT_FRAME_REPLY, WEFT_WIRE_OWN,
+				weft_frame(WEFT_FRAME_REPLY, WEFT_WIRE_RESULT,
 					   owed, (uint64_t)-status, 0),
 				payload, status ? 0 : length);
 }

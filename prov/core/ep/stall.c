@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 
-/* Operations note their age of birth, which is cheaper than the time. */
+/* Operations are stamped with a coarse age, which is cheaper than the time. */
 enum {
 	AGES = 4
 };
@@ -38,7 +38,7 @@ static void check_queue(const struct weft_ep *ep, struct weft_ops *queue)
 		const struct weft_peer *peer = op->peer;
 
 		if (op->warned || op->detached ||
-		    ep->async.age - op->born <= AGES || !op->type->name)
+		    ep->async.age - op->posted_age <= AGES || !op->type->name)
 			continue;
 		op->warned = true;
 		if (told && op->kind != WEFT_OP_MARKER)

@@ -4,8 +4,9 @@ void weft_stream_bind(struct weft_stream *stream, uint64_t incarnation,
 		      uint64_t named)
 {
 	if (incarnation != (stream->incarnation ?: named))
-		*stream = (struct weft_stream){
-			.doubtful = !stream->incarnation && stream->doubtful};
+		*stream = (struct weft_stream){.counts_lost =
+						       !stream->incarnation &&
+						       stream->counts_lost};
 	stream->incarnation = incarnation;
 }
 
@@ -15,16 +16,17 @@ struct weft_gap weft_stream_resume(struct weft_stream *stream,
 	struct weft_gap gap = {0};
 
 	/* Either side may have forgotten the other. */
-	if (stream->doubtful)
+	if (stream->counts_lost)
 		gap.found = resume->sent > resume->acknowledged;
-	else if (resume->doubtful && stream->known && !stream->balanced)
+	else if (resume->counts_lost && stream->known &&
+		 !stream->closed_cleanly)
 		gap.found = true;
 	else if (resume->sent > stream->received)
 		gap = (struct weft_gap){true, resume->sent - stream->received};
 	stream->known = true;
-	stream->doubtful = stream->balanced = false;
+	stream->counts_lost = stream->closed_cleanly = false;
 	stream->received = resume->sent;
-	stream->told = resume->acknowledged;
+	stream->ack_sent = resume->acknowledged;
 	return gap;
 }
 
@@ -34,7 +36,7 @@ struct weft_gap weft_stream_suspend(struct weft_stream *stream,
 	uint64_t sent = weft_max(bye->sent, stream->received);
 	uint64_t missing = sent - stream->received + stream->dropped;
 
-	stream->balanced = bye->reason != WEFT_BYE_NONE;
+	stream->closed_cleanly = bye->reason != WEFT_BYE_NONE;
 	stream->dropped = 0;
 	stream->received = sent;
 	return (struct weft_gap){missing, missing};

@@ -23,18 +23,18 @@ struct weft_stream {
 	/* Each of these covers the first so many of `sent`. */
 	uint64_t acknowledged; /* by the peer */
 	uint64_t reported;     /* as lost, where they were not acknowledged */
-	uint64_t left;	       /* have left this process */
+	uint64_t transmitted;  /* have left this process */
 	uint64_t safe;	       /* will arrive even if this process dies */
 	uint64_t pinged;       /* went before the last ping */
 
-	uint64_t told;	  /* `received`, as last sent to the peer */
-	uint64_t swept;	  /* `received` at the last weft_delivery_sweep */
-	uint64_t dropped; /* received and then lost, and not yet reported */
+	uint64_t ack_sent; /* `received`, as last sent to the peer */
+	uint64_t swept;	   /* `received` at the last weft_delivery_sweep */
+	uint64_t dropped;  /* received and then lost, and not yet reported */
 
 	uint64_t incarnation; /* the peer's; another begins a new stream */
 	bool known;	      /* a connection has opened with it */
-	bool doubtful; /* the stream cache may have evicted earlier counts */
-	bool balanced; /* the last connection ended with the peer's BYE */
+	bool counts_lost; /* the stream cache may have evicted earlier counts */
+	bool closed_cleanly; /* the last connection ended with the peer's BYE */
 };
 
 /* Messages that the peer says it sent, and that never came. */

@@ -47,7 +47,7 @@ void weft_stream_cache_take(struct weft_stream_cache *cache,
 
 	HASH_FIND(hh, cache->records, name, sizeof(*name), record);
 	if (!record) {
-		stream->doubtful = cache->overflowed;
+		stream->counts_lost = cache->overflowed;
 		return;
 	}
 	*stream = record->stream;

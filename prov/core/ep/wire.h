@@ -15,15 +15,17 @@ enum weft_frame_type {
 	WEFT_FRAME_MESSAGE = 1, /* a: tag; b: CQ data */
 	WEFT_FRAME_OPEN, /* a: window; b: largest frame; a weft_wire_resume */
 	WEFT_FRAME_BYE,	 /* id, a, b: a weft_bye */
-	/* id: messages received; a: bytes; b: how far beyond all the bytes so
-	 * far the next is due. */
+	/* id: messages received; a: bytes returned; b: bytes, past all those
+	 * returned so far, at which the next CREDIT is due. */
 	WEFT_FRAME_CREDIT,
 
 	WEFT_FRAME_WRITE,  /* a: key; b: address */
 	WEFT_FRAME_READ,   /* the same; id: length */
 	WEFT_FRAME_ATOMIC, /* the same; aux: datatype, op << 8; id: count */
 	WEFT_FRAME_PING,
-	WEFT_FRAME_REPLY, /* id: plain successes; then with OWN, a: error */
+	/* id: plain successes.  With RESULT, then one request's error in a,
+	 * and its payload. */
+	WEFT_FRAME_REPLY,
 
 	/* These carry a weft_wire_range.  id: the sender's operation. */
 	WEFT_FRAME_RTS,	      /* a: tag; b: CQ data */
@@ -54,15 +56,17 @@ enum weft_frame_type {
 enum weft_frame_flag {
 	/* Messages and one-sided requests. */
 	WEFT_WIRE_TAGGED = 1 << 0,
-	WEFT_WIRE_DATA = 1 << 1, /* in RMA, a weft_wire_event leads */
+	WEFT_WIRE_DATA = 1 << 1, /* in RMA, a weft_wire_cq_data leads */
 	WEFT_WIRE_ACK = 1 << 2,	 /* MESSAGE: reply; others: reply at once */
 	WEFT_WIRE_FETCH = 1 << 3,
-	WEFT_WIRE_PART = 1 << 4,      /* a later piece counts at the endpoint */
-	WEFT_WIRE_REPEAT = 1 << 5,    /* and at the region */
+	WEFT_WIRE_PART =
+		1 << 4, /* a later rma_iov ticks the endpoint's counter */
+	WEFT_WIRE_REPEAT =
+		1 << 5, /* a later rma_iov ticks this region's counter */
 	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
 
-	WEFT_WIRE_OWN = 1 << 0,	 /* REPLY */
-	WEFT_WIRE_FULL = 1 << 0, /* CREDIT, QUOTA: do not wait for more */
+	WEFT_WIRE_RESULT = 1 << 0, /* REPLY */
+	WEFT_WIRE_FULL = 1 << 0,   /* CREDIT, QUOTA: do not wait for more */
 
 	/* OPEN and RKEY: the transport does the atomics that it can. */
 	WEFT_WIRE_ATOMICS = 1 << 0,
@@ -75,11 +79,11 @@ enum weft_frame_flag {
 /* Counts of the messages sent over earlier connections. */
 struct weft_wire_resume {
 	uint64_t sent, acknowledged;
-	uint64_t doubtful; /* nonzero: the counts may have started again */
+	uint64_t counts_lost; /* nonzero: the counts may have started again */
 };
 
 /* What the target's completion of a write with CQ data reports. */
-struct weft_wire_event {
+struct weft_wire_cq_data {
 	uint64_t data;
 	uint64_t length; /* of the whole operation */
 };

@@ -10,7 +10,7 @@ static int cm_setname(struct fid *fid, void *address, size_t size)
 
 	if (!address ||
 	    !weft_name_import(ep->domain->format, address, size, &name) ||
-	    !name.chosen) {
+	    !name.by_service) {
 		weft_warn("fi_setname takes a socket address, or one that "
 			  "fi_getinfo made from a node and service");
 		return -FI_EINVAL;
@@ -20,7 +20,7 @@ static int cm_setname(struct fid *fid, void *address, size_t size)
 		ret = -FI_EOPBADSTATE;
 	} else {
 		weft_listener_stop(&ep->listener);
-		ep->chosen = name;
+		ep->src_addr = name;
 		ret = weft_ep_listen(ep);
 	}
 	weft_lock_release(&ep->lock);

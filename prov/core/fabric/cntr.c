@@ -38,7 +38,7 @@ static int poll_eps(struct weft_cntr *cntr, bool hand_over)
 	if (cntr->counts_regions) {
 		pthread_mutex_lock(&domain->mutex);
 		LIST_FOREACH(ep, &domain->eps, link)
-			found += poll_ep(ep, domain->serial, hand_over);
+			found += poll_ep(ep, domain->thread_domain, hand_over);
 		pthread_mutex_unlock(&domain->mutex);
 		return found;
 	}

@@ -162,7 +162,7 @@ int weft_rma_request_set_pieces(struct weft_rma_request *request,
 	size_t left = request->length;
 
 	if (!given || !count || count > WEFT_IOV_LIMIT) {
-		weft_warn("the target has 1 to %d pieces, not %zu",
+		weft_warn("rma_iov_count must be 1 to %d, not %zu",
 			  WEFT_IOV_LIMIT, count);
 		return -FI_EINVAL;
 	}
@@ -176,7 +176,6 @@ int weft_rma_request_set_pieces(struct weft_rma_request *request,
 	request->length -= left;
 	if (!left || (request->flags & FI_RMA && request->flags & FI_READ))
 		return 0;
-	weft_warn("the target's pieces are %zu bytes shorter than the data",
-		  left);
+	weft_warn("rma_iov is %zu bytes shorter than the data", left);
 	return -FI_EINVAL;
 }

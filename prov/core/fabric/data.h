@@ -60,8 +60,8 @@ int weft_ep_recv_slow_locked(struct weft_ep *ep,
 int weft_ep_rma_slow_locked(struct weft_ep *ep,
 			    const struct weft_rma_request *request,
 			    struct weft_buffer *buffer);
-/* The transport has no room for an inject.  Queueing it would cost more than
- * its caller's next try, so this polls and returns -FI_EAGAIN. */
+/* The transport has no room for an inject.  A peer that is only behind is
+ * waited for, as in ep/backlog.c, so this polls and returns -FI_EAGAIN. */
 ssize_t weft_ep_retry_locked(struct weft_ep *ep);
 
 WEFT_INLINE bool weft_fits_inject(uint64_t flags, size_t length)

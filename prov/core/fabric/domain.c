@@ -144,14 +144,14 @@ static void take_attributes(struct weft_domain *domain,
 
 	domain->format = info->addr_format;
 	domain->virtual_addresses = basic || attr->mr_mode & FI_MR_VIRT_ADDR;
-	domain->own_keys = basic || attr->mr_mode & FI_MR_PROV_KEY;
+	domain->prov_key = basic || attr->mr_mode & FI_MR_PROV_KEY;
 	if (attr->auth_key) {
 		domain->auth_key_size = attr->auth_key_size;
 		memcpy(domain->auth_key, attr->auth_key, attr->auth_key_size);
 	}
-	domain->serial = attr->threading == FI_THREAD_DOMAIN;
-	domain->serial_queues =
-		domain->serial || attr->threading == FI_THREAD_COMPLETION;
+	domain->thread_domain = attr->threading == FI_THREAD_DOMAIN;
+	domain->thread_completion = domain->thread_domain ||
+				    attr->threading == FI_THREAD_COMPLETION;
 	domain->manual = attr->data_progress > FI_PROGRESS_AUTO;
 }
 

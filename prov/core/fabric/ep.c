@@ -153,10 +153,10 @@ static int take_name(struct weft_ep *ep, const struct fi_info *info)
 		return weft_format_is_socket(format)
 			       ? weft_name_resolve(NULL, NULL,
 						   weft_format_family(format),
-						   true, &ep->chosen, why)
+						   true, &ep->src_addr, why)
 			       : 0;
 	if (weft_name_import(format, info->src_addr, info->src_addrlen,
-			     &ep->chosen))
+			     &ep->src_addr))
 		return 0;
 	weft_warn("src_addr is not in the domain's address format");
 	return -FI_EINVAL;

@@ -10,7 +10,7 @@ void weft_ep_list_init(struct weft_ep_list *list, struct fid_domain *domain,
 	pthread_mutex_init(&list->mutex, NULL);
 	TAILQ_INIT(&list->entries);
 	TAILQ_INIT(&list->joining);
-	list->unlocked = polled && list->domain->serial_queues;
+	list->unlocked = polled && list->domain->thread_completion;
 }
 
 static void remove_entry(struct weft_ep_list *list, struct weft_ep_entry *entry)

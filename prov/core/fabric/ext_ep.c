@@ -26,10 +26,11 @@ static int ep_pointer(struct fid_ep *fid, fi_addr_t peer, uint64_t address,
 			  : -FI_EINVAL;
 
 	if (ret == -FI_EOPNOTSUPP)
-		weft_inform("no pointer: it takes a local peer, memory from "
-			    "alloc, and no counter of remote accesses");
+		weft_inform("cannot map the region: that needs a local peer, "
+			    "memory from Weft's allocator, and no counter of "
+			    "remote accesses");
 	else if (ret)
-		weft_warn("no pointer: %s", fi_strerror(-ret));
+		weft_warn("cannot map the region: %s", fi_strerror(-ret));
 	return ret;
 }
 

@@ -97,7 +97,7 @@ static bool default_source(const struct weft_query *query, struct ends *ends)
 	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
 	if (!weft_format_is_socket(ends->format))
 		return true;
-	ends->source.chosen = 1;
+	ends->source.by_service = 1;
 	ret = weft_network_choose(&query->settings,
 				  towards ? family_of(towards)
 					  : weft_format_family(ends->format),

@@ -112,6 +112,8 @@ int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	if (!mr)
 		return -FI_ENOMEM;
 
+	/* Peers may use it from the moment that it is in the table. */
+	mr->domain = domain;
 	mr->key = attr->requested_key;
 	mr->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
 					  attr->access & REMOTE_ACCESS};
@@ -132,7 +134,6 @@ int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 					  .ops = &fid_ops},
 				  .mem_desc = mr,
 				  .key = mr->key};
-	mr->domain = domain;
 	domain->users++;
 	*result = &mr->fid;
 	return 0;
@@ -169,7 +170,7 @@ static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
 
 	if (ret)
 		return ret;
-	if (domain->own_keys)
+	if (domain->prov_key)
 		attr.requested_key = weft_mr_table_choose_key(&domain->mrs);
 	if (attr.requested_key == FI_KEY_NOTAVAIL &&
 	    attr.access & REMOTE_ACCESS)

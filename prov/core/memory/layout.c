@@ -73,7 +73,7 @@ static int wrap_indexed(struct weft_layout_builder *builder,
 	return ret ? ret : weft_layout_builder_end(builder);
 }
 
-/* Turns the draft of an item, and its extent, into those of the pattern. */
+/* Turns the builder of an item, and its extent, into those of the pattern. */
 static int wrap(struct weft_layout_builder *builder,
 		const struct fi_weft_pattern *pattern, uint64_t *extent)
 {

@@ -27,7 +27,7 @@ struct weft_layout {
 
 int weft_layout_commit(const struct fi_weft_pattern *pattern,
 		       struct weft_layout **layout, char *why);
-/* Takes the draft's table, on success. */
+/* Takes the builder's table, on success. */
 int weft_layout_create(const struct weft_layout_builder *builder,
 		       uint64_t extent, struct weft_layout **layout);
 void weft_layout_hold(struct weft_layout *layout);

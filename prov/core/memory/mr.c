@@ -58,7 +58,7 @@ bool weft_mr_table_remove(struct weft_mr_table *mrs, struct weft_mr *mr)
 	if (mr->listed)
 		HASH_DEL(mrs->table, mr);
 	mr->listed = false;
-	found = mr->found;
+	found = mr->looked_up;
 	pthread_mutex_unlock(&mrs->mutex);
 	return found;
 }
@@ -70,7 +70,7 @@ struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key)
 	pthread_mutex_lock(&mrs->mutex);
 	mr = lookup(mrs, key);
 	if (mr)
-		mr->found = true;
+		mr->looked_up = true;
 	pthread_mutex_unlock(&mrs->mutex);
 	return mr;
 }
@@ -84,7 +84,7 @@ bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 	for (mr = mrs->table; mr; mr = mr->hh.next) {
 		uintptr_t base = (uintptr_t)weft_buffer_base(&mr->memory);
 
-		if (mr->found && base < (uintptr_t)end &&
+		if (mr->looked_up && base < (uintptr_t)end &&
 		    base + mr->bounds.length > (uintptr_t)start)
 			break;
 	}

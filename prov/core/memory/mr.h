@@ -19,7 +19,7 @@ struct weft_bounds {
 
 /* Who may do atomics on a region.  The first to decide speaks for every
  * endpoint of the domain, since two mechanisms do not see each other. */
-enum weft_mechanism {
+enum weft_atomic_mechanism {
 	WEFT_MECHANISM_UNDECIDED,
 	WEFT_MECHANISM_CPU,
 	WEFT_MECHANISM_TRANSPORT,
@@ -32,7 +32,7 @@ struct weft_mr {
 	struct weft_bounds bounds;
 	struct weft_buffer memory;
 	struct weft_counter *_Atomic write_counter, *_Atomic read_counter;
-	atomic_int mechanism; /* enum weft_mechanism */
+	atomic_int mechanism; /* enum weft_atomic_mechanism */
 	atomic_bool closing;  /* fi_close has begun */
 	/* Peers that were dropped in the middle of a mapped access. */
 	struct weft_straggler *_Atomic stragglers;
@@ -41,7 +41,7 @@ struct weft_mr {
 	/* Under the table's mutex. */
 	LIST_HEAD(, weft_registration) registrations; /* with transports */
 	bool listed;				      /* it is in the table */
-	bool found; /* some endpoint may know of it */
+	bool looked_up; /* some endpoint may know of it */
 	UT_hash_handle hh;
 };
 

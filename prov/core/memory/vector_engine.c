@@ -7,7 +7,7 @@
 
 static int (*is_ve_addr)(const void *memory);
 static int (*hmemcpy)(void *to, const void *from, size_t length);
-static struct weft_custom engine;
+static struct weft_custom vector_engine;
 static char absence[WEFT_REASON_SIZE];
 
 static int recognise(void *context, const void *memory)
@@ -34,7 +34,7 @@ static void load(void)
 	if (is_ve_addr)
 		hmemcpy = dlsym(library, "veo_hmemcpy");
 	if (hmemcpy)
-		weft_custom_init(&engine, &calls);
+		weft_custom_init(&vector_engine, &calls);
 	else
 		weft_append(absence, sizeof(absence), "%s", dlerror());
 }
@@ -45,7 +45,7 @@ int weft_vector_engine_find(const void *memory, struct weft_kind **kind)
 
 	pthread_once(&once, load);
 	if (hmemcpy && recognise(NULL, memory)) {
-		*kind = &engine.kind;
+		*kind = &vector_engine.kind;
 		return 0;
 	}
 	weft_warn("%p is not host memory, nor a Vector Engine's: %s", memory,

@@ -120,12 +120,12 @@ static void table_remove(struct weft_table *table, struct weft_match *match)
 	table->count--;
 }
 
-static struct weft_pattern pattern_of(const struct weft_match *receive)
+static struct weft_match_class pattern_of(const struct weft_match *receive)
 {
-	return (struct weft_pattern){receive->ignore, receive->source, 0};
+	return (struct weft_match_class){receive->ignore, receive->source, 0};
 }
 
-static bool fits(const struct weft_pattern *pattern,
+static bool fits(const struct weft_match_class *pattern,
 		 const struct weft_match *receive)
 {
 	return pattern->ignore == receive->ignore &&
@@ -139,7 +139,7 @@ static uint64_t mix(uint64_t value)
 }
 
 /* Never 0.  Those that do not match may share one, though seldom. */
-static uint64_t key_under(const struct weft_pattern *pattern, uint64_t tag,
+static uint64_t key_under(const struct weft_match_class *pattern, uint64_t tag,
 			  const struct weft_peer *source)
 {
 	return mix(mix(tag & ~pattern->ignore) + mix(~pattern->ignore) * 3 +
@@ -147,8 +147,8 @@ static uint64_t key_under(const struct weft_pattern *pattern, uint64_t tag,
 	       1;
 }
 
-static struct weft_pattern *find_pattern(struct weft_matcher *matcher,
-					 const struct weft_match *receive)
+static struct weft_match_class *find_pattern(struct weft_matcher *matcher,
+					     const struct weft_match *receive)
 {
 	for (size_t i = 0; i < matcher->pattern_count; i++)
 		if (fits(&matcher->patterns[i], receive))
@@ -157,10 +157,10 @@ static struct weft_pattern *find_pattern(struct weft_matcher *matcher,
 }
 
 /* NULL without memory. */
-static struct weft_pattern *need_pattern(struct weft_matcher *matcher,
-					 const struct weft_match *receive)
+static struct weft_match_class *need_pattern(struct weft_matcher *matcher,
+					     const struct weft_match *receive)
 {
-	struct weft_pattern *found = find_pattern(matcher, receive);
+	struct weft_match_class *found = find_pattern(matcher, receive);
 
 	if (found)
 		return found;
@@ -179,7 +179,7 @@ static struct weft_pattern *need_pattern(struct weft_matcher *matcher,
 }
 
 static void post_by_pattern(struct weft_matcher *matcher,
-			    struct weft_pattern *pattern,
+			    struct weft_match_class *pattern,
 			    struct weft_match *receive)
 {
 	pattern->count++;
@@ -189,7 +189,7 @@ static void post_by_pattern(struct weft_matcher *matcher,
 
 int weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
 {
-	struct weft_pattern *pattern;
+	struct weft_match_class *pattern;
 
 	receive->order = matcher->order++;
 	if (weft_matcher_hashes(matcher, receive->ignore)) {
@@ -206,7 +206,7 @@ int weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
 void weft_matcher_unpost(struct weft_matcher *matcher,
 			 struct weft_match *receive)
 {
-	struct weft_pattern *pattern;
+	struct weft_match_class *pattern;
 
 	if (!receive->keyed.key) {
 		table_remove(&matcher->posted, receive);
@@ -223,7 +223,7 @@ void weft_matcher_unpost(struct weft_matcher *matcher,
  * they share the chain and later ones go to the table first. */
 static void spread(struct weft_matcher *matcher, struct weft_matches *bucket)
 {
-	struct weft_pattern *pattern;
+	struct weft_match_class *pattern;
 	struct weft_match *receive;
 
 	while ((receive = TAILQ_FIRST(bucket)) &&
@@ -233,10 +233,10 @@ static void spread(struct weft_matcher *matcher, struct weft_matches *bucket)
 	}
 }
 
-static struct weft_match *find_by_pattern(struct weft_matcher *matcher,
-					  const struct weft_pattern *pattern,
-					  uint64_t tag,
-					  const struct weft_peer *source)
+static struct weft_match *
+find_by_pattern(struct weft_matcher *matcher,
+		const struct weft_match_class *pattern, uint64_t tag,
+		const struct weft_peer *source)
 {
 	struct weft_keyed *keyed = weft_multimap_first(
 		&matcher->by_pattern, key_under(pattern, tag, source));
@@ -310,36 +310,36 @@ void weft_matcher_visit(struct weft_matcher *matcher,
 }
 
 /* An unexpected message's entry in one index. */
-struct weft_listing {
+struct weft_index_entry {
 	struct weft_keyed keyed;
 	struct weft_index *index;
 	struct weft_unexpected *msg;
-	struct weft_listing *next;
+	struct weft_index_entry *next;
 };
 
 static bool list(struct weft_index *index, struct weft_unexpected *msg)
 {
-	struct weft_listing *listing = malloc(sizeof(*listing));
+	struct weft_index_entry *listing = malloc(sizeof(*listing));
 
 	if (!listing)
 		return false;
 	listing->index = index;
 	listing->msg = msg;
-	listing->next = msg->listings;
-	msg->listings = listing;
+	listing->next = msg->index_entries;
+	msg->index_entries = listing;
 	weft_multimap_add(
-		&index->listings, &listing->keyed,
+		&index->index_entries, &listing->keyed,
 		key_under(&index->pattern, msg->match.tag, msg->match.source));
 	return true;
 }
 
 static void unlist(struct weft_unexpected *msg)
 {
-	struct weft_listing *listing;
+	struct weft_index_entry *listing;
 
-	while ((listing = msg->listings)) {
-		msg->listings = listing->next;
-		weft_multimap_remove(&listing->index->listings,
+	while ((listing = msg->index_entries)) {
+		msg->index_entries = listing->next;
+		weft_multimap_remove(&listing->index->index_entries,
 				     &listing->keyed);
 		free(listing);
 	}
@@ -358,7 +358,7 @@ void weft_matcher_add_unexpected(struct weft_matcher *matcher,
 				 struct weft_unexpected *msg)
 {
 	msg->match.order = matcher->order++;
-	msg->listings = NULL;
+	msg->index_entries = NULL;
 	table_add(&matcher->unexpected, &msg->match);
 	TAILQ_INSERT_TAIL(&matcher->by_age, msg, by_age);
 	for (size_t i = 0; i < matcher->index_count; i++)
@@ -411,12 +411,13 @@ static struct weft_unexpected *find_listed(struct weft_index *index,
 					   const struct weft_match *receive)
 {
 	struct weft_keyed *keyed = weft_multimap_first(
-		&index->listings,
+		&index->index_entries,
 		key_under(&index->pattern, receive->tag, receive->source));
 
 	for (; keyed; keyed = weft_multimap_next(keyed)) {
 		struct weft_unexpected *msg =
-			weft_container(keyed, struct weft_listing, keyed)->msg;
+			weft_container(keyed, struct weft_index_entry, keyed)
+				->msg;
 
 		if (takes(receive, msg))
 			return msg;

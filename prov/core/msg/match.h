@@ -30,7 +30,7 @@ struct weft_unexpected {
 	/* In rx.claimed once a peek has claimed it.  Until then an RTS is in
 	 * its peer's unexpected_rts. */
 	struct weft_keyed keyed;
-	struct weft_listing *listings; /* one for each index */
+	struct weft_index_entry *index_entries; /* one for each index */
 	char payload[];
 };
 

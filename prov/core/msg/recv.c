@@ -151,9 +151,9 @@ static void fill(struct weft_peer *peer, struct weft_op *op,
 		op->flags |= FI_REMOTE_CQ_DATA;
 	if (weft_frame_is_rts(frame->header)) {
 		op->peer = peer;
-		op->born = peer->ep->async.age;
+		op->posted_age = peer->ep->async.age;
 		if (!op->by_context.key)
-			weft_cancel_note(peer->ep, op);
+			weft_cancel_track(peer->ep, op);
 		weft_rndv_accept(op, frame);
 		return;
 	}
@@ -184,7 +184,7 @@ void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 			weft_matcher_unpost(matcher, match);
 		fill(peer, op, frame);
 		if (!rts)
-			weft_credit_pass(peer, frame->length);
+			weft_credit_consume(peer, frame->length);
 	} else {
 		peer->stream.dropped++;
 		weft_peer_out_of_memory(peer);
@@ -299,7 +299,7 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 					     .source = source};
 	op->buffer = *buffer;
 
-	weft_cancel_note(ep, op);
+	weft_cancel_track(ep, op);
 	if (claims)
 		ret = claim(ep, op);
 	else

@@ -51,7 +51,7 @@ static int send_eagerly(struct weft_op *op)
 		return WEFT_DONE;
 	}
 	if (!op->counted)
-		weft_cancel_note(peer->ep, op);
+		weft_cancel_track(peer->ep, op);
 	weft_reply_await(op, WEFT_VIA_MESSAGE);
 	return WEFT_DONE;
 }

@@ -204,7 +204,7 @@ WEFT_INLINE int weft_rma_request_fast(struct weft_ep *ep,
 		!op->context;
 	if (call->kind & FI_READ)
 		weft_buffer_set(&op->buffer, call->result, call->length);
-	op->plain = true;
+	op->fast_request = true;
 	weft_queue_count(op);
 	weft_reply_await(op, WEFT_VIA_FRAMES);
 	return WEFT_DONE;

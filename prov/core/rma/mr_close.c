@@ -9,7 +9,7 @@
 
 /* Returns whether every endpoint has settled. */
 static bool settle_all(struct weft_domain *domain, struct weft_mr *mr,
-		       enum weft_patience patience)
+		       enum weft_revoke_wait wait)
 {
 	struct weft_ep *ep;
 	bool settled = true;
@@ -17,7 +17,7 @@ static bool settle_all(struct weft_domain *domain, struct weft_mr *mr,
 	pthread_mutex_lock(&domain->mutex);
 	LIST_FOREACH(ep, &domain->eps, link) {
 		weft_lock_seize(&ep->lock);
-		settled &= weft_mr_ref_settle(ep, mr, patience);
+		settled &= weft_mr_ref_settle(ep, mr, wait);
 		weft_lock_release(&ep->lock);
 	}
 	pthread_mutex_unlock(&domain->mutex);
@@ -27,7 +27,7 @@ static bool settle_all(struct weft_domain *domain, struct weft_mr *mr,
 void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr)
 {
 	uint64_t deadline = weft_now() + domain->settings.timeout, since = 0;
-	enum weft_patience patience = WEFT_AWAIT_ANSWERS;
+	enum weft_revoke_wait wait = WEFT_AWAIT_ANSWERS;
 	struct weft_ep *ep;
 	bool mapped = false;
 
@@ -42,16 +42,15 @@ void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr)
 	pthread_mutex_unlock(&domain->mutex);
 	if (mapped && domain->host_barrier &&
 	    weft_barrier_heavy(WEFT_BARRIER_HOST))
-		patience = WEFT_AWAIT_GATES;
+		wait = WEFT_AWAIT_GATES;
 	while (!settle_all(domain, mr,
-			   weft_now() < deadline ? patience
-						 : WEFT_AWAIT_NOBODY))
+			   weft_now() < deadline ? wait : WEFT_AWAIT_NOBODY))
 		weft_backoff(&since, weft_domain_poll(domain));
 }
 
-static bool await_stragglers(const struct weft_mr *mr, uint64_t patience)
+static bool await_stragglers(const struct weft_mr *mr, uint64_t timeout)
 {
-	uint64_t deadline = weft_now() + patience, since = 0;
+	uint64_t deadline = weft_now() + timeout, since = 0;
 
 	while (weft_mr_has_stragglers(mr)) {
 		if (weft_now() > deadline)

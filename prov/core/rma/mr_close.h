@@ -5,7 +5,7 @@
 
 #include "ep/ep.h"
 
-/* Calls in every key to a region, and returns once no access that began before
+/* Revokes every rkey of a region, and returns once no access that began before
  * can land. */
 void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr);
 

@@ -112,11 +112,11 @@ static bool revoke_natively(const struct weft_rkey_holder *holder)
 }
 
 static bool is_harmless(const struct weft_rkey_holder *holder,
-			enum weft_patience patience)
+			enum weft_revoke_wait wait)
 {
 	if (!holder->mapped)
 		return !holder->native || revoke_natively(holder);
-	return patience >= WEFT_AWAIT_GATES && holder->barrier &&
+	return wait >= WEFT_AWAIT_GATES && holder->barrier &&
 	       !weft_gate_is_inside(holder->peer->rma.own_gate,
 				    holder->mr_ref->key);
 }
@@ -124,7 +124,7 @@ static bool is_harmless(const struct weft_rkey_holder *holder,
 static void cut(struct weft_peer *peer)
 {
 	weft_peer_fail(peer, -FI_ETIMEDOUT,
-		       "it did not let go of a region that we closed within "
+		       "it did not release the rkey of a closed region within "
 		       "FI_WEFT_TIMEOUT");
 }
 
@@ -140,7 +140,7 @@ static void cut_rndv(struct weft_ep *ep, const struct weft_mr_ref *ref)
 }
 
 bool weft_mr_ref_settle(struct weft_ep *ep, struct weft_mr *mr,
-			enum weft_patience patience)
+			enum weft_revoke_wait wait)
 {
 	struct weft_rkey_holder *holder;
 	struct weft_mr_ref *ref;
@@ -153,12 +153,12 @@ bool weft_mr_ref_settle(struct weft_ep *ep, struct weft_mr *mr,
 	holder = LIST_FIRST(&ref->holders);
 	for (struct weft_rkey_holder *next; holder; holder = next) {
 		next = LIST_NEXT(holder, ref_link);
-		if (is_harmless(holder, patience))
+		if (is_harmless(holder, wait))
 			weft_rkey_holder_unlink(holder);
-		else if (patience == WEFT_AWAIT_NOBODY)
+		else if (wait == WEFT_AWAIT_NOBODY)
 			cut(holder->peer);
 	}
-	if (ref->users && patience == WEFT_AWAIT_NOBODY)
+	if (ref->users && wait == WEFT_AWAIT_NOBODY)
 		cut_rndv(ep, ref);
 	if (ref->users || !LIST_EMPTY(&ref->holders))
 		return false;

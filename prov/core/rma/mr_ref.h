@@ -38,12 +38,12 @@ WEFT_INLINE int weft_mr_ref_find(struct weft_ep *ep, uint64_t key)
 /* Every peer is lost by now, and the transports are still open. */
 void weft_mr_ref_clear(struct weft_ep *ep);
 
-/* Stops new accesses to the region through this endpoint, and calls in its
- * keys. Returns whether mapped ones are among them. */
+/* Stops new accesses to the region through this endpoint, and revokes its
+ * rkeys.  Returns whether mapped ones are among them. */
 bool weft_mr_ref_revoke(struct weft_ep *ep, struct weft_mr *mr);
 
 /* What shows that a holder of a mapping can access it no more. */
-enum weft_patience {
+enum weft_revoke_wait {
 	WEFT_AWAIT_ANSWERS, /* its RKEY_RELEASE */
 	WEFT_AWAIT_GATES,  /* or an empty gate, since a heavy barrier has run */
 	WEFT_AWAIT_NOBODY, /* time is up: those that remain are disconnected */
@@ -51,6 +51,6 @@ enum weft_patience {
 
 /* Returns whether no access can land any more. */
 bool weft_mr_ref_settle(struct weft_ep *ep, struct weft_mr *mr,
-			enum weft_patience patience);
+			enum weft_revoke_wait wait);
 
 #endif

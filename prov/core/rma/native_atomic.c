@@ -14,7 +14,7 @@ enum {
 
 static size_t width_of(const struct weft_op *op)
 {
-	return op->rma.event.length / op->rma.count;
+	return op->rma.cq_data.length / op->rma.count;
 }
 
 static uint64_t load(const void *bytes, size_t width)
@@ -60,7 +60,7 @@ static const char *operand_of(const struct weft_op *op)
 static const char *compare_of(const struct weft_op *op)
 {
 	return weft_op_compares(op->rma.operation)
-		       ? op->copy + op->rma.event.length + op->offset
+		       ? op->copy + op->rma.cq_data.length + op->offset
 		       : NULL;
 }
 
@@ -118,11 +118,11 @@ static bool absorb(struct weft_op *op, int status)
 		status = weft_buffer_write(&op->buffer, op->offset,
 					   &op->rma.fetched, width);
 	op->offset += width;
-	if (!status && op->offset < op->rma.event.length)
+	if (!status && op->offset < op->rma.cq_data.length)
 		return true;
 	if (!status)
 		weft_stats_count(&peer->conn.stats.native[WEFT_STAT_ATOMIC],
-				 op->rma.event.length);
+				 op->rma.cq_data.length);
 	if (!--peer->rma.native_atomics)
 		peer->rma.atomics_serial = false;
 	weft_op_finish(op, status);

@@ -21,8 +21,8 @@ static struct weft_op *new_op(struct weft_peer *peer,
 	op->flags = request->flags;
 	op->context = request->context;
 
-	op->rma.event.data = request->data;
-	op->rma.event.length =
+	op->rma.cq_data.data = request->data;
+	op->rma.cq_data.length =
 		kind == WEFT_OP_ATOMIC ? piece->len : request->length;
 	op->rma.wire_flags =
 		request->flags & FI_REMOTE_CQ_DATA ? WEFT_WIRE_DATA : 0;
@@ -43,7 +43,7 @@ WEFT_INLINE int read_operand(struct weft_buffer *buffer, size_t offset,
 static int take_inputs(struct weft_op *op,
 		       const struct weft_rma_request *request, size_t offset)
 {
-	size_t length = op->rma.event.length;
+	size_t length = op->rma.cq_data.length;
 	int ret;
 
 	if (op->kind != WEFT_OP_ATOMIC)

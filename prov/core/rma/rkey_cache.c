@@ -182,22 +182,22 @@ static bool count_use(uint32_t *table, uint64_t hash)
 {
 	uint32_t *set = &table[weft_hash(hash) % USE_SETS * USE_WAYS];
 	uint32_t entry = weft_hash(~hash * 3) & ~USE_MASK;
-	size_t via = 0;
+	size_t way = 0;
 	bool often;
 
-	while (via < USE_WAYS - 1 && set[via] &&
-	       (set[via] & ~USE_MASK) != entry)
-		via++;
-	if ((set[via] & ~USE_MASK) == entry)
-		entry = set[via];
+	while (way < USE_WAYS - 1 && set[way] &&
+	       (set[way] & ~USE_MASK) != entry)
+		way++;
+	if ((set[way] & ~USE_MASK) == entry)
+		entry = set[way];
 	often = (entry & USE_MASK) == USES_BEFORE_ASKING;
 	/* The latest goes first, and one that is asked for leaves. */
 	if (often) {
-		memmove(set + via, set + via + 1,
-			(USE_WAYS - 1 - via) * sizeof(*set));
+		memmove(set + way, set + way + 1,
+			(USE_WAYS - 1 - way) * sizeof(*set));
 		set[USE_WAYS - 1] = 0;
 	} else {
-		memmove(set + 1, set, via * sizeof(*set));
+		memmove(set + 1, set, way * sizeof(*set));
 		set[0] = entry + 1;
 	}
 	return often;
@@ -317,17 +317,17 @@ void weft_rkey_on_answer(struct weft_peer *peer, const struct weft_frame *frame)
 {
 	const struct weft_header *header = frame->header;
 	struct weft_rkey *rkey = weft_rkey_find(peer, header->word[1]);
-	bool granted = weft_frame_type(header) == WEFT_FRAME_RKEY;
+	bool has_rkey = weft_frame_type(header) == WEFT_FRAME_RKEY;
 	struct weft_op *first = TAILQ_FIRST(&peer->pending);
 
 	if (!rkey || !rkey->asked ||
-	    (granted && (frame->length < WEFT_RKEY_FIXED ||
-			 frame->length > sizeof(struct weft_wire_rkey)))) {
+	    (has_rkey && (frame->length < WEFT_RKEY_FIXED ||
+			  frame->length > sizeof(struct weft_wire_rkey)))) {
 		weft_peer_reject(peer, "a key that was not asked for");
 		return;
 	}
 	rkey->asked = false;
-	if (granted) {
+	if (has_rkey) {
 		take(peer, rkey, frame);
 		set_last(peer, rkey);
 	} else if (weft_frame_flags(header) & WEFT_WIRE_UNKNOWN) {

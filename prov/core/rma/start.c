@@ -19,7 +19,7 @@ static enum weft_rma_stat stat_of(const struct weft_op *op)
 
 static size_t length_of(const struct weft_op *op)
 {
-	return op->kind == WEFT_OP_ATOMIC ? op->rma.event.length
+	return op->kind == WEFT_OP_ATOMIC ? op->rma.cq_data.length
 					  : op->buffer.length;
 }
 
@@ -42,9 +42,9 @@ static struct weft_header header_of(const struct weft_op *op,
 			  op->rma.address);
 }
 
-static const struct weft_wire_event *event_of(const struct weft_op *op)
+static const struct weft_wire_cq_data *cq_data_of(const struct weft_op *op)
 {
-	return op->rma.wire_flags & WEFT_WIRE_DATA ? &op->rma.event : NULL;
+	return op->rma.wire_flags & WEFT_WIRE_DATA ? &op->rma.cq_data : NULL;
 }
 
 static int send_layout(struct weft_op *op)
@@ -74,7 +74,7 @@ static int start_rndv(struct weft_op *op)
 	if (!ret && op->kind == WEFT_OP_WRITE) {
 		ret = weft_rndv_send_rts(
 			op, header_of(op, WEFT_FRAME_WRITE_RTS, weft_op_id(op)),
-			event_of(op));
+			cq_data_of(op));
 	} else if (!ret) {
 		uint64_t range[WEFT_RANGE_FIXED / 8] = {op->buffer.length};
 
@@ -93,7 +93,7 @@ static int send_request(struct weft_op *op)
 {
 	struct weft_peer *peer = op->peer;
 	size_t length = length_of(op);
-	struct weft_payload load = {.event = event_of(op),
+	struct weft_payload load = {.cq_data = cq_data_of(op),
 				    .buffer = &op->buffer,
 				    .least = length,
 				    .length = length};
@@ -122,7 +122,7 @@ static int send_by_frame(struct weft_op *op)
 		return WEFT_WAIT;
 	if (unlikely(op->rma.layout ||
 		     length + (op->rma.wire_flags & WEFT_WIRE_DATA
-				       ? sizeof(op->rma.event)
+				       ? sizeof(op->rma.cq_data)
 				       : 0) >
 			     weft_min(peer->conn.max_frame, WEFT_EAGER_MAX)))
 		return start_rndv(op);
@@ -152,8 +152,7 @@ static int start_by_frame(struct weft_op *op)
 	if (!weft_quota_covers(quota))
 		return WEFT_WAIT;
 	ret = send_by_frame(op);
-	/* One that failed before it was sent is back in the pool, with no way.
-	 */
+	/* One that failed before it was sent is freed, which clears op->via. */
 	quota->used += !ret && op->via;
 	return ret;
 }

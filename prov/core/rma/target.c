@@ -53,16 +53,16 @@ static int copy_slice(const struct access *access, void *bytes, size_t length,
  * direction that the endpoint counts. */
 WEFT_INLINE void announce(struct weft_peer *peer, struct weft_mr *mr,
 			  unsigned int flags, uint64_t kind, bool modified,
-			  const struct weft_wire_event *event)
+			  const struct weft_wire_cq_data *cq_data)
 {
 	struct weft_ep *ep = peer->ep;
 
-	if (event && unlikely(flags & WEFT_WIRE_DATA))
+	if (cq_data && unlikely(flags & WEFT_WIRE_DATA))
 		weft_complete_rx(
 			ep, &(struct weft_rx_completion){
 				    .cq = {.flags = kind | FI_REMOTE_CQ_DATA,
-					   .len = event->length,
-					   .data = event->data},
+					   .len = cq_data->length,
+					   .data = cq_data->data},
 				    .source = peer});
 	if (!(flags & WEFT_WIRE_REPEAT))
 		weft_counter_tick(
@@ -77,17 +77,17 @@ WEFT_INLINE void announce(struct weft_peer *peer, struct weft_mr *mr,
 
 /* Takes the event, if any, off the front of the payload. */
 WEFT_INLINE bool take_event(struct weft_peer *peer, struct weft_frame *frame,
-			    struct weft_wire_event *event)
+			    struct weft_wire_cq_data *cq_data)
 {
 	if (likely(!(weft_frame_flags(frame->header) & WEFT_WIRE_DATA)))
 		return true;
-	if (frame->length < sizeof(*event)) {
+	if (frame->length < sizeof(*cq_data)) {
 		weft_peer_reject(peer, "a request without its CQ data");
 		return false;
 	}
-	memcpy(event, frame->payload, sizeof(*event));
-	frame->payload = (const char *)frame->payload + sizeof(*event);
-	frame->length -= sizeof(*event);
+	memcpy(cq_data, frame->payload, sizeof(*cq_data));
+	frame->payload = (const char *)frame->payload + sizeof(*cq_data);
+	frame->length -= sizeof(*cq_data);
 	return weft_quota_take(peer, WEFT_QUOTA_CQ_DATA);
 }
 
@@ -96,12 +96,12 @@ void weft_target_on_write(struct weft_peer *peer,
 {
 	const struct weft_header *header = whole->header;
 	unsigned int flags = weft_frame_flags(header);
-	struct weft_wire_event event = {0};
+	struct weft_wire_cq_data cq_data = {0};
 	struct weft_frame frame = *whole;
 	struct access access;
 	int ret;
 
-	if (!take_event(peer, &frame, &event))
+	if (!take_event(peer, &frame, &cq_data))
 		return;
 	ret = check(peer->ep, header->word[1], header->word[2], frame.length,
 		    flags & WEFT_WIRE_OF_ATOMIC && !frame.length
@@ -118,7 +118,7 @@ void weft_target_on_write(struct weft_peer *peer,
 			 (flags & WEFT_WIRE_OF_ATOMIC ? FI_ATOMIC : FI_RMA) |
 				 (flags & WEFT_WIRE_FETCH ? FI_REMOTE_READ
 							  : FI_REMOTE_WRITE),
-			 true, &event);
+			 true, &cq_data);
 	weft_reply(peer, ret, NULL, 0);
 }
 
@@ -206,12 +206,12 @@ void weft_target_on_atomic(struct weft_peer *peer,
 	size_t operands = operation == FI_ATOMIC_READ	? 0
 			  : weft_op_compares(operation) ? 2
 							: 1;
-	struct weft_wire_event event = {0};
+	struct weft_wire_cq_data cq_data = {0};
 	struct weft_frame frame = *whole;
 	struct access access;
 	int ret;
 
-	if (!take_event(peer, &frame, &event))
+	if (!take_event(peer, &frame, &cq_data))
 		return;
 	if (!size || length > WEFT_ATOMIC_BYTES ||
 	    frame.length != operands * length || (!operands && !fetch)) {
@@ -238,7 +238,7 @@ void weft_target_on_atomic(struct weft_peer *peer,
 	if (!ret)
 		announce(peer, access.mr, flags,
 			 FI_ATOMIC | (fetch ? FI_REMOTE_READ : FI_REMOTE_WRITE),
-			 operands, &event);
+			 operands, &cq_data);
 	weft_reply(peer, ret, peer->ep->bounce, fetch ? length : 0);
 }
 
@@ -350,7 +350,7 @@ static void complete(struct weft_op *op, int status)
 	if (!status)
 		announce(op->peer, op->rma.mr_ref->mr, op->rma.wire_flags,
 			 FI_RMA | op->flags, op->flags & FI_REMOTE_WRITE,
-			 &op->rma.event);
+			 &op->rma.cq_data);
 }
 
 static void release(struct weft_op *op)
@@ -368,13 +368,14 @@ static const struct weft_op_type target_type = {
 void weft_target_on_rndv(struct weft_peer *peer, const struct weft_frame *whole)
 {
 	const struct weft_header *header = whole->header;
-	struct weft_wire_event event = {0};
+	struct weft_wire_cq_data cq_data = {0};
 	struct weft_frame frame = *whole;
 	struct weft_wire_range range;
 	struct weft_op *op;
 	int ret = -FI_ENOMEM;
 
-	if (!take_event(peer, &frame, &event) || !weft_rndv_check(peer, &frame))
+	if (!take_event(peer, &frame, &cq_data) ||
+	    !weft_rndv_check(peer, &frame))
 		return;
 	weft_rndv_range(&frame, &range);
 	op = weft_op_new(peer, &target_type);
@@ -385,7 +386,7 @@ void weft_target_on_rndv(struct weft_peer *peer, const struct weft_frame *whole)
 		op->rma.wire_flags = (uint8_t)weft_frame_flags(header);
 		op->rma.key = header->word[1];
 		op->rma.address = header->word[2];
-		op->rma.event = event;
+		op->rma.cq_data = cq_data;
 		op->rma.mr_ref = NULL;
 		ret = (peer->rma.layout ? open_layout : open_range)(
 			op, range.length, op->flags);

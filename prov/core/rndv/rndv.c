@@ -74,25 +74,25 @@ static size_t describe(struct weft_op *op, struct weft_wire_range *range)
 }
 
 int weft_rndv_send_rts(struct weft_op *op, struct weft_header header,
-		       const struct weft_wire_event *event)
+		       const struct weft_wire_cq_data *cq_data)
 {
 	struct weft_peer *peer = op->peer;
 	struct {
-		struct weft_wire_event event;
+		struct weft_wire_cq_data cq_data;
 		struct weft_wire_range range;
 	} rts;
 	size_t size = describe(op, &rts.range);
 	const void *payload = &rts.range;
 
-	if (event) {
-		rts.event = *event;
+	if (cq_data) {
+		rts.cq_data = *cq_data;
 		payload = &rts;
-		size += sizeof(rts.event);
+		size += sizeof(rts.cq_data);
 	}
 	if (op->kind == WEFT_OP_TARGET) {
 		weft_frame_send_control(peer, header, payload, size);
 	} else if (weft_frame_send(peer, header, payload, size)) {
-		weft_op_conceal(op);
+		weft_op_deregister(op);
 		return WEFT_RETRY;
 	}
 	op->rndv.role = WEFT_ROLE_SOURCE;

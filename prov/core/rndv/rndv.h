@@ -23,7 +23,7 @@
  * range: WEFT_DONE or WEFT_RETRY.  The target's side of a read is never asked
  * to retry. */
 int weft_rndv_send_rts(struct weft_op *op, struct weft_header header,
-		       const struct weft_wire_event *event);
+		       const struct weft_wire_cq_data *cq_data);
 
 /* Whether a frame holds a range.  If not, the peer has been rejected. */
 bool weft_rndv_check(struct weft_peer *peer, const struct weft_frame *frame);

@@ -251,16 +251,16 @@ static void a_dead_writer_is_known_before_it_is_reaped(void **state)
 	pid_t child = stop_a_writer(&peer);
 	siginfo_t end;
 
-	assert_false(shm_cross_peer_is_gone(peer.conn));
+	assert_false(shm_cma_peer_is_gone(peer.conn));
 	kill(child, SIGKILL);
 	assert_int_equal(waitid(P_PID, (id_t)child, &end, WEXITED | WNOWAIT),
 			 0);
-	assert_true(shm_cross_peer_is_gone(peer.conn));
+	assert_true(shm_cma_peer_is_gone(peer.conn));
 	mock_close(&peer);
 	mock_kill(child);
 }
 
-int run_cross_tests(void)
+int run_cma_tests(void)
 {
 	const struct CMUnitTest cross[] = {
 		cmocka_unit_test(put_and_get_reach_another_process),

@@ -1,5 +1,5 @@
 /*
- * Copying between processes with process_vm_readv and process_vm_writev.
+ * Cross-memory attach (CMA): process_vm_readv and process_vm_writev.
  *
  * No write may land once its target has disconnected.  So the writer keeps the
  * target's iovec in their ring, where the kernel reads it:
@@ -33,7 +33,7 @@
 enum {
 	/* One system call's share, which bounds the wait for a writer. */
 	PIECE = 4 << 20,
-	WRITER_NAP_NS = 100000,
+	WRITER_PAUSE_NS = 100000,
 };
 
 static struct iovec remote_iovec(uint64_t address, size_t length)
@@ -61,8 +61,8 @@ static void deny(struct weft_conn *conn, int error)
 		      "shm: cannot copy to and from process %d (%s), so "
 		      "large transfers go through the pool",
 		      conn->pid, strerror(error));
-	conn->reach = SHM_REACH_DENIED;
-	shm_set_state(conn, conn->state | SHM_NO_CROSS);
+	conn->cma = SHM_CMA_DENIED;
+	shm_set_state(conn, conn->state | SHM_NO_CMA);
 	/* A filter denies it even on ourselves, and so for every peer. */
 	if (find_cookie(getpid(), (uintptr_t)&iface->cookie, iface->cookie))
 		iface->method = SHM_BY_POOL;
@@ -72,27 +72,26 @@ static bool prove(struct weft_conn *conn, uint64_t now)
 {
 	int error;
 
-	if (conn->reach == SHM_REACH_DENIED)
+	if (conn->cma == SHM_CMA_DENIED)
 		return false;
-	if (conn->reach == SHM_REACH_PROVED &&
-	    now - conn->proved_at < PROOF_LIFE)
+	if (conn->cma == SHM_CMA_PROVED && now - conn->proved_at < PROOF_LIFE)
 		return true;
 	error = find_cookie(conn->pid, conn->cookie_address, conn->cookie);
 	if (error) {
 		deny(conn, error);
 		return false;
 	}
-	conn->reach = SHM_REACH_PROVED;
+	conn->cma = SHM_CMA_PROVED;
 	conn->proved_at = now;
 	return true;
 }
 
-bool shm_cross_reaches(struct weft_conn *conn)
+bool shm_cma_works(struct weft_conn *conn)
 {
-	return conn->reach == SHM_REACH_PROVED || prove(conn, weft_now());
+	return conn->cma == SHM_CMA_PROVED || prove(conn, weft_now());
 }
 
-bool shm_cross_peer_is_gone(struct weft_conn *conn)
+bool shm_cma_peer_is_gone(struct weft_conn *conn)
 {
 	if (conn->pid <= 0)
 		return false;
@@ -103,9 +102,9 @@ bool shm_cross_peer_is_gone(struct weft_conn *conn)
 	return kill(conn->pid, 0) && errno == ESRCH;
 }
 
-void shm_cross_shut_out(struct weft_conn *conn)
+void shm_cma_shut_out(struct weft_conn *conn)
 {
-	const struct timespec nap = {.tv_nsec = WRITER_NAP_NS};
+	const struct timespec pause = {.tv_nsec = WRITER_PAUSE_NS};
 	uint64_t deadline = weft_now() + WRITER_PATIENCE;
 
 	shm_set_state(conn, conn->state | SHM_CLOSED);
@@ -114,14 +113,14 @@ void shm_cross_shut_out(struct weft_conn *conn)
 	atomic_store(&conn->in->write.iovec.length, 0);
 	/* Acquire: pairs with the release in write_piece(). */
 	while (atomic_load(&conn->in->write.busy) &&
-	       !shm_cross_peer_is_gone(conn) && weft_now() < deadline)
-		nanosleep(&nap, NULL);
+	       !shm_cma_peer_is_gone(conn) && weft_now() < deadline)
+		nanosleep(&pause, NULL);
 }
 
 int shm_revoke(struct weft_conn *conn, struct weft_memory *memory)
 {
 	/* Pairs with the fences in write_piece() and read_piece(). */
-	atomic_fetch_add(&conn->iface->home->revocations, 1);
+	atomic_fetch_add(&conn->iface->segment->revocations, 1);
 	atomic_store(&conn->in->write.iovec.length, 0);
 	return atomic_load(&conn->in->write.busy) ? WEFT_RETRY : WEFT_DONE;
 }
@@ -135,7 +134,7 @@ static struct weft_key *key_for(uint32_t revocations)
 static bool is_allowed(const struct weft_conn *conn, const struct weft_key *key)
 {
 	return !(shm_peer_state(conn) & SHM_CLOSED) &&
-	       key == key_for(shm_peek(&conn->home->revocations));
+	       key == key_for(shm_peek(&conn->segment->revocations));
 }
 
 /* Each returns the bytes moved, or a negative errno. */
@@ -154,7 +153,7 @@ static ssize_t write_piece(struct weft_conn *conn, const struct weft_key *key,
 	if (is_allowed(conn, key))
 		moved = syscall(SYS_process_vm_writev, conn->pid, local, 1UL,
 				&ring->write.iovec, 1UL, 0UL);
-	/* Release: pairs with the acquire in shm_cross_shut_out(). */
+	/* Release: pairs with the acquire in shm_cma_shut_out(). */
 	atomic_store_explicit(&ring->write.busy, 0, memory_order_release);
 	if (moved < 0)
 		return -errno;
@@ -220,7 +219,7 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 	       struct weft_packed_key *packed, char *why)
 {
 	const struct shm_key key = {iface->cookie,
-				    shm_peek(&iface->home->revocations)};
+				    shm_peek(&iface->segment->revocations)};
 
 	if (iface->method == SHM_BY_POOL)
 		return weft_explain(why, -FI_EPERM,
@@ -246,7 +245,7 @@ int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
 	memcpy(&got, packed, length);
 	if (got.cookie != conn->cookie)
 		return -FI_EINVAL;
-	if (!shm_cross_reaches(conn))
+	if (!shm_cma_works(conn))
 		return -FI_EPERM;
 	*key = key_for((uint32_t)got.revocations);
 	return 0;
