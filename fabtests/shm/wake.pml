@@ -14,7 +14,7 @@
  *     NO_SENDER_FENCE     the sender ignores the request to fence
  *     NO_RECEIVER_FENCE   the receiver does not fence
  *     NO_RECHECK          the receiver parks without a second look
- *     ONE_SLEEP_NUMBER      every sleep has the same number
+ *     ONE_SLEEP_NUMBER    every sleep has the same number
  */
 #define FRAMES 3
 #define FENCE 1

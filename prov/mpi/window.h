@@ -11,8 +11,8 @@ enum {
 
 /* Packed, it ends after the last piece.  No MPI call may span two pieces. */
 struct weft_key {
-	uint64_t anchor; /* the address of ANCHOR_WORDS words that are always
-			    there */
+	/* the address of ANCHOR_WORDS words that are always there */
+	uint64_t anchor;
 	uint64_t count;
 	uint64_t ends[KEY_PIECES]; /* ascending */
 };

@@ -65,11 +65,11 @@ struct weft_conn {
 	uint8_t chunks[SHM_CONN_CHUNKS]; /* on loan, by count */
 
 	LIST_ENTRY(weft_conn) borrowing;
-	uint32_t long_frames;	 /* sent, and long enough for a probe */
-	uint8_t contrary_probes; /* probes in a row that have contradicted
-				    SHM_FAR */
-	bool in_stream;		 /* the last batch was of many short frames */
-	bool has_read_pool;	 /* we have read from its pool */
+	uint32_t long_frames; /* sent, and long enough for a probe */
+	/* probes in a row that have contradicted SHM_FAR */
+	uint8_t contrary_probes;
+	bool in_stream;	    /* the last batch was of many short frames */
+	bool has_read_pool; /* we have read from its pool */
 
 	uint32_t state; /* our copy of in->state */
 	enum shm_watch watch;

@@ -101,8 +101,8 @@ struct shm_ep_segment {
 	_Atomic uint64_t ready_bits; /* parked rings that have frames */
 	alignas(SHM_APART) _Atomic uint32_t sleep_seq; /* 0: awake */
 	_Atomic uint32_t revocations; /* older keys are void: see cma.c */
-	uint64_t cookie; /* read by CMA, to check that a pid is still its owner
-			  */
+	/* read by CMA, to check that a pid is still its owner */
+	uint64_t cookie;
 	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t)];
 	char pool[SHM_CHUNKS][SHM_CHUNK]; /* peers map it read-only */
 };

@@ -42,8 +42,8 @@ struct ucx_offer {
 	struct {
 		uint16_t whole, network;
 	} lengths[UCX_MAX_WORKERS];
-	struct ucx_count
-		doubted[UCX_MAX_DOUBTED]; /* peers that may be behind */
+	/* peers that may be behind */
+	struct ucx_count doubted[UCX_MAX_DOUBTED];
 };
 
 _Static_assert(sizeof(struct ucx_offer) == 296, "no padding");

@@ -104,8 +104,8 @@ struct weft_iface {
 	uint32_t slot_mask;
 	unsigned int until_upkeep; /* empty polls */
 
-	struct verbs_cq
-		cq; /* the first: all receives, and the sends that fit */
+	/* the first: all receives, and the sends that fit */
+	struct verbs_cq cq;
 	bool has_early;
 	struct ibv_wc early; /* what arm found, for the next poll */
 	struct verbs_receives receives;

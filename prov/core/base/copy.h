@@ -39,6 +39,7 @@ void weft_copy_long(void *to, const void *from, size_t length);
 /* memcpy, without the call for the sizes where that would dominate. */
 WEFT_INLINE void weft_copy(void *to, const void *from, size_t length)
 {
+	/* NOLINTNEXTLINE(bugprone-branch-clone): only this one is inlined */
 	if (__builtin_constant_p(length)) {
 		memcpy(to, from, length);
 	} else if (likely(length - 8 <= 8)) {

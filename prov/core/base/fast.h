@@ -19,8 +19,8 @@ enum weft_fast_path {
 	WEFT_FAST_DELIVER = 1 << 3,    /* a message that finds such a receive */
 	/* rma/fast.h */
 	WEFT_FAST_MAPPED = 1 << 4, /* an access to a peer's mapped memory */
-	WEFT_FAST_REQUEST =
-		1 << 5, /* a short request, straight to the transport */
+	/* a short request, straight to the transport */
+	WEFT_FAST_REQUEST = 1 << 5,
 	WEFT_FAST_TARGET = 1 << 6, /* serving one that needs no completion */
 	/* Both: a run of short frames, checked and counted once. */
 	WEFT_FAST_CELLS = 1 << 7,

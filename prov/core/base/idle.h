@@ -12,8 +12,8 @@ struct weft_idle {
 	_Atomic uint64_t yielded;  /* when sched_yield last returned */
 	_Atomic uint64_t switches; /* involuntary context switches */
 	_Atomic uint64_t counted;  /* when that was read */
-	_Atomic uint64_t
-		suspected; /* later yields that seem to have switched */
+	/* later yields that seem to have switched */
+	_Atomic uint64_t suspected;
 };
 
 void weft_idle_init(struct weft_idle *idle, bool yield);

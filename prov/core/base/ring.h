@@ -27,8 +27,9 @@ struct weft_cq_entry {
 struct weft_ring {
 	struct weft_cq_entry *entries; /* those from head to tail are unread */
 	size_t head, tail;
-	size_t limit; /* a push is slow from here: near the capacity, or 0 while
-			 a thread waits to be woken */
+	/* a push is slow from here: near the capacity, or 0 while a thread
+	 * waits to be woken */
+	size_t limit;
 	size_t capacity;
 	struct weft_waiter *waiter;
 	struct weft_multimap failures; /* unread errors, by context */

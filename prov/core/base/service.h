@@ -27,9 +27,9 @@ struct weft_client {
 	uint64_t (*serve)(struct weft_client *client, unsigned int causes);
 	struct weft_service *service;
 	int control_fd;
-	atomic_bool kicked; /* weft_client_kick has been called since it was
-			       served */
-	uint64_t due;	    /* what serve last returned */
+	/* weft_client_kick has been called since it was served */
+	atomic_bool kicked;
+	uint64_t due; /* what serve last returned */
 	LIST_ENTRY(weft_client) link;
 };
 

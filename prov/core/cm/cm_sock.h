@@ -30,12 +30,12 @@ struct weft_fds {
 struct weft_cm_sock {
 	int fd, epoll_fd;
 	enum weft_cm_sock_state state;
-	bool local;	/* a Unix socket to our own user */
-	int pid;	/* the other end's, if it is local and visible; or 0 */
-	uint8_t round;	/* the number of the latest OFFER */
-	char *shortage; /* why we declined an offer for want of resources, or
-			   NULL */
-	void *owner;	/* for whoever handles its events */
+	bool local;    /* a Unix socket to our own user */
+	int pid;       /* the other end's, if it is local and visible; or 0 */
+	uint8_t round; /* the number of the latest OFFER */
+	/* why we declined an offer for want of resources, or NULL */
+	char *shortage;
+	void *owner; /* for whoever handles its events */
 
 	/* The message being read. */
 	struct weft_cm_msg msg;

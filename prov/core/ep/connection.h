@@ -29,14 +29,14 @@ struct weft_credit {
 };
 
 struct weft_connection {
-	struct weft_conn
-		*handle; /* the transport's; NULL without a connection */
+	/* the transport's; NULL without a connection */
+	struct weft_conn *handle;
 	/* route->ops.send */
 	int (*send)(struct weft_conn *conn, const struct weft_header *header,
 		    const void *payload, size_t length);
 	uint32_t flags; /* enum weft_transport_flag, of route and connection */
-	uint32_t replies_owed; /* plain successes that no REPLY has carried yet
-				*/
+	/* plain successes that no REPLY has carried yet */
+	uint32_t replies_owed;
 	struct weft_credit credit;
 	struct weft_stats stats; /* its counts of messages stay 0 */
 	struct weft_route *route;

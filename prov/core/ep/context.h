@@ -27,8 +27,8 @@ struct weft_ctx {
 	struct weft_counter *counters[WEFT_CNTR_KINDS]; /* bound, or NULL */
 	struct weft_pool ops;
 	uint64_t op_flags; /* as the application set them */
-	uint64_t
-		completion; /* FI_COMPLETION, or 0 if completion is selective */
+	/* FI_COMPLETION, or 0 if completion is selective */
+	uint64_t completion;
 };
 
 /* Its pool has every operation but receives. */

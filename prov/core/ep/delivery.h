@@ -29,7 +29,7 @@ bool weft_delivery_push(struct weft_peer *peer, int *moved);
 bool weft_delivery_sweep(struct weft_ep *ep);
 
 struct weft_bye weft_delivery_make_bye(struct weft_peer *peer,
-				       enum weft_bye_reason leaving);
+				       enum weft_bye_reason reason);
 /* Whether the fate of every message that we sent is known. */
 bool weft_delivery_is_settled(const struct weft_peer *peer);
 /* How many messages that count as sent may be lost if we leave now. */

@@ -41,8 +41,8 @@ struct weft_domain {
 	struct weft_mr_table mrs;
 	struct weft_heap heap;
 	struct weft_kinds kinds;
-	pthread_mutex_t
-		device_atomics; /* held for each atomic on device memory */
+	/* held for each atomic on device memory */
+	pthread_mutex_t device_atomics;
 	struct weft_service service;
 
 	pthread_mutex_t mutex; /* guards `eps` */

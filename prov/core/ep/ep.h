@@ -16,14 +16,14 @@
 enum weft_work {
 	WEFT_WORK_SCHEDULED = 1 << 0, /* push the peers in tx.scheduled */
 	WEFT_WORK_ROUTES = 1 << 1,    /* poll the other open transports */
-	WEFT_WORK_ASYNC = 1
-			  << 2, /* take progress back from the service thread */
+	/* take progress back from the service thread */
+	WEFT_WORK_ASYNC = 1 << 2,
 	/* Only the application's threads may call the transports, so they do
 	 * the service thread's work. */
 	WEFT_WORK_MANUAL = 1 << 3,
 	WEFT_WORK_COLLECTIVE = 1 << 4, /* open a transport that was put off */
-	WEFT_WORK_CQ_DATA = 1
-			    << 5, /* see whether refused CQ data now has room */
+	/* see whether refused CQ data now has room */
+	WEFT_WORK_CQ_DATA = 1 << 5,
 };
 
 /* A folder above this one that keeps state in endpoints and peers. */
@@ -54,8 +54,8 @@ struct weft_ep_rma {
 /* For cancel.c. */
 struct weft_ep_cancel {
 	struct weft_multimap by_context; /* the application's operations */
-	size_t index_posts_left; /* posts until that index is dropped; 0: there
-			      is none */
+	/* posts until that index is dropped; 0: there is none */
+	size_t index_posts_left;
 	struct weft_multimap in_progress; /* cancelled after they had started */
 	uint64_t due;			  /* when to check on those */
 };
@@ -63,21 +63,21 @@ struct weft_ep_cancel {
 /* For progress.c.  Only the service thread writes what is not atomic. */
 struct weft_ep_async {
 	struct weft_client client;
-	_Atomic uint64_t
-		handed_over;	   /* ep->polls when a caller went to sleep */
+	/* ep->polls when a caller went to sleep */
+	_Atomic uint64_t handed_over;
 	atomic_bool control_ready; /* a socket or timer awaits the next poll */
 	uint64_t seen_polls,
 		seen_at; /* the last change of ep->polls, and when */
 	uint64_t tick;	 /* nanoseconds between looks at ep->polls */
-	uint64_t
-		backoff; /* and between polls of transports that cannot sleep */
-	uint64_t
-		woke_at; /* when sleepers were last woken for manual progress */
-	uint32_t age;	 /* the coarse clock of stall warnings */
+	/* and between polls of transports that cannot sleep */
+	uint64_t backoff;
+	/* when sleepers were last woken for manual progress */
+	uint64_t woke_at;
+	uint32_t age;	  /* the coarse clock of stall warnings */
 	uint64_t age_due; /* when that next ticks */
-	atomic_bool
-		needs_sweep; /* a connection has relied on acknowledgements */
-	uint64_t sweep_due;  /* of the next weft_delivery_sweep */
+	/* a connection has relied on acknowledgements */
+	atomic_bool needs_sweep;
+	uint64_t sweep_due; /* of the next weft_delivery_sweep */
 };
 
 /* An address vector, queue or counter that is bound.  See fabric/ep_list.h. */
@@ -106,8 +106,8 @@ struct weft_ep {
 	bool exiting;		/* the process's exit handler has run */
 	bool hmem;		/* any buffer may be device memory */
 	uint64_t caps;
-	uint64_t remote_access; /* FI_REMOTE_READ and FI_REMOTE_WRITE, as
-				   allowed */
+	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
+	uint64_t remote_access;
 	struct weft_tx_ctx tx;
 	struct weft_rx_ctx rx;
 	struct weft_ep_rma rma;
@@ -126,15 +126,15 @@ struct weft_ep {
 	struct weft_name src_addr;     /* the address asked for, if any */
 	struct weft_listener listener; /* has the address in use */
 	int epoll_fd; /* the listener's and the peers' sockets */
-	_Atomic uint64_t
-		control_due; /* the next timer; read without the lock */
+	/* the next timer; read without the lock */
+	_Atomic uint64_t control_due;
 	uint64_t attempts; /* at reconnecting, so far: see weft_hello.serial */
 	struct weft_peer *peers_by_name;
 	LIST_HEAD(, weft_peer) peers, timed_peers;
 	struct weft_stream_cache stream_cache;
 	struct weft_ep_async async;
-	struct weft_churn
-		churn; /* whether the polling thread shares its core */
+	/* whether the polling thread shares its core */
+	struct weft_churn churn;
 
 	struct weft_routes routes;
 	/* By route: the traffic of ended connections, and whether any opened.

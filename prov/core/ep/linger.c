@@ -21,9 +21,9 @@
 
 struct linger_state {
 	bool closing; /* the endpoint closes; otherwise the process exits */
-	uint64_t patience; /* nanoseconds to wait without headway; 0: all is
-			      done */
-	uint64_t state;	   /* a hash that changes with any peer's headway */
+	/* nanoseconds to wait without headway; 0: all is done */
+	uint64_t patience;
+	uint64_t state; /* a hash that changes with any peer's headway */
 };
 
 static uint64_t state_of(const struct weft_peer *peer)

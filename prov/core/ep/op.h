@@ -94,8 +94,8 @@ struct weft_op_send {
 /* A write, read or atomic, at the initiator or the target. */
 struct weft_op_rma {
 	uint64_t key, address;
-	struct weft_wire_cq_data
-		cq_data;	    /* for the target's completion queue */
+	/* for the target's completion queue */
+	struct weft_wire_cq_data cq_data;
 	struct weft_rkey *rkey;	    /* held while the transport uses it */
 	struct weft_mr_ref *mr_ref; /* held while the target serves it */
 	struct weft_layout *layout; /* of the remote side, or NULL */

@@ -25,8 +25,8 @@ enum weft_peer_state {
 	WEFT_PEER_IDLE,
 	WEFT_PEER_CONNECTING, /* the handshake is under way */
 	WEFT_PEER_CONNECTED,
-	WEFT_PEER_DRAINING, /* failed, but its last frames are still delivered
-			     */
+	/* failed, but its last frames are still delivered */
+	WEFT_PEER_DRAINING,
 	WEFT_PEER_FAILED,
 };
 
@@ -104,8 +104,8 @@ struct weft_peer {
 	bool scheduled; /* it is in tx.scheduled */
 	TAILQ_ENTRY(weft_peer) scheduled_link;
 
-	struct weft_multimap
-		unexpected_rts;	 /* its unmatched RTS, by their id */
+	/* its unmatched RTS, by their id */
+	struct weft_multimap unexpected_rts;
 	bool has_directed_recvs; /* a posted receive may name it */
 	LIST_ENTRY(weft_peer) starved_link;
 
@@ -136,8 +136,8 @@ struct weft_peer {
 	uint64_t drain_until; /* when to stop waiting for its last frames */
 	uint64_t drain_count; /* stream.received when that was set */
 
-	unsigned int
-		references; /* addresses, messages and calls that hold it */
+	/* addresses, messages and calls that hold it */
+	unsigned int references;
 	uint64_t timer_due; /* WEFT_NEVER unless in ep->timed_peers */
 	LIST_ENTRY(weft_peer) timer_link, link;
 	bool listed; /* in ep->peers_by_name */

@@ -42,9 +42,9 @@ enum weft_frame_type {
 
 	/* a: key. */
 	WEFT_FRAME_RKEY_REQ,
-	WEFT_FRAME_RKEY,      /* carries a weft_wire_rkey */
-	WEFT_FRAME_RKEY_DENY, /* b: error, if atomics cannot go by frame either
-			       */
+	WEFT_FRAME_RKEY, /* carries a weft_wire_rkey */
+	/* b: error, if atomics cannot go by frame either */
+	WEFT_FRAME_RKEY_DENY,
 	WEFT_FRAME_RKEY_REVOKE,
 	WEFT_FRAME_RKEY_RELEASE,
 
@@ -59,10 +59,10 @@ enum weft_frame_flag {
 	WEFT_WIRE_DATA = 1 << 1, /* in RMA, a weft_wire_cq_data leads */
 	WEFT_WIRE_ACK = 1 << 2,	 /* MESSAGE: reply; others: reply at once */
 	WEFT_WIRE_FETCH = 1 << 3,
-	WEFT_WIRE_PART =
-		1 << 4, /* a later rma_iov ticks the endpoint's counter */
-	WEFT_WIRE_REPEAT =
-		1 << 5, /* a later rma_iov ticks this region's counter */
+	/* a later rma_iov ticks the endpoint's counter */
+	WEFT_WIRE_PART = 1 << 4,
+	/* a later rma_iov ticks this region's counter */
+	WEFT_WIRE_REPEAT = 1 << 5,
 	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
 
 	WEFT_WIRE_RESULT = 1 << 0, /* REPLY */
@@ -71,8 +71,8 @@ enum weft_frame_flag {
 	/* OPEN and RKEY: the transport does the atomics that it can. */
 	WEFT_WIRE_ATOMICS = 1 << 0,
 	WEFT_WIRE_MAPPED = 1 << 1, /* RKEY, RKEY_REVOKE */
-	WEFT_WIRE_BARRIER = 1
-			    << 2, /* RKEY_REQ: a host-wide barrier reaches us */
+	/* RKEY_REQ: a host-wide barrier reaches us */
+	WEFT_WIRE_BARRIER = 1 << 2,
 	WEFT_WIRE_UNKNOWN = 1 << 3, /* RKEY_DENY: no region has that key */
 };
 
@@ -101,8 +101,8 @@ struct weft_wire_rkey {
 	uint64_t start, length, rights; /* as in struct weft_bounds */
 	/* The first byte's, or for a mapping its offset in the file. */
 	uint64_t address;
-	uint8_t key[WEFT_KEY_SIZE]; /* the transport's: the rest of the payload
-				     */
+	/* the transport's: the rest of the payload */
+	uint8_t key[WEFT_KEY_SIZE];
 };
 
 enum {

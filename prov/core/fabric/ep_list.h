@@ -71,10 +71,10 @@ struct weft_av {
 	struct weft_ep_list list;
 	struct weft_av_table table;
 	struct weft_eq *eq;
-	bool events;	       /* FI_EVENT: insertions are reported to `eq` */
-	uint64_t host;	       /* weft_network_host */
-	atomic_bool preloaded; /* a remote address has had the network
-				  transports loaded */
+	bool events;   /* FI_EVENT: insertions are reported to `eq` */
+	uint64_t host; /* weft_network_host */
+	/* a remote address has had the network transports loaded */
+	atomic_bool preloaded;
 };
 
 struct weft_cq {
@@ -93,8 +93,8 @@ struct weft_cq {
 struct weft_cntr {
 	struct fid_cntr fid;
 	struct weft_counter counter;
-	atomic_bool counts_regions; /* it is bound to a region, which any
-				       endpoint may serve */
+	/* it is bound to a region, which any endpoint may serve */
+	atomic_bool counts_regions;
 	struct weft_ep_list list;
 	struct weft_idle idle;
 	_Atomic uint64_t value_seen,

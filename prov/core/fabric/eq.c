@@ -24,8 +24,8 @@ struct weft_eq {
 	bool writable;
 	struct weft_waiter waiter;
 
-	pthread_mutex_t
-		mutex; /* guards the rest, and the waiter's descriptor */
+	/* guards the rest, and the waiter's descriptor */
+	pthread_mutex_t mutex;
 	struct events events, errors;
 	struct event *lent; /* the error whose data the application may hold */
 };

@@ -12,10 +12,11 @@
 #define WEFT_GATE_EMPTY FI_KEY_NOTAVAIL
 
 struct weft_gate {
-	_Atomic uint64_t
-		revocations;	 /* of mappings, so far; the owner writes it */
-	_Atomic uint64_t inside; /* the key of the region being accessed, or
-				    WEFT_GATE_EMPTY; the holder writes it */
+	/* of mappings, so far; the owner writes it */
+	_Atomic uint64_t revocations;
+	/* the key of the region being accessed, or WEFT_GATE_EMPTY; the holder
+	 * writes it */
+	_Atomic uint64_t inside;
 };
 
 static inline bool weft_gate_is_inside(const struct weft_gate *gate,

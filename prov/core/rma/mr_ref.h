@@ -11,16 +11,16 @@
 struct weft_mr_ref {
 	uint64_t key;
 	struct weft_mr *mr;
-	struct weft_bounds
-		bounds; /* the region's, within the endpoint's rights */
+	/* the region's, within the endpoint's rights */
+	struct weft_bounds bounds;
 	/* The first byte, if it is host memory and no counter must tick.  Only
 	 * then may the fast path or a peer access it directly. */
 	char *direct_base;
 	size_t users; /* rendezvous operations under way */
 	bool closing; /* revoked, and in ep->rma.closing_mr_refs */
 	LIST_HEAD(, weft_rkey_holder) holders;
-	struct weft_registration
-		*registrations[WEFT_ROUTE_MAX]; /* held, by route */
+	/* held, by route */
+	struct weft_registration *registrations[WEFT_ROUTE_MAX];
 	LIST_ENTRY(weft_mr_ref) link;
 	UT_hash_handle hh;
 };

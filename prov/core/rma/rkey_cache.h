@@ -22,11 +22,11 @@ struct weft_rkey {
 	/* The answer: a mapping, the transport's key, or neither. */
 	struct weft_bounds bounds;
 	char *mapped; /* the region's first byte, or NULL */
-	struct weft_peer_file
-		*mapping;	 /* holds it, unless the region is ours */
+	/* holds it, unless the region is ours */
+	struct weft_peer_file *mapping;
 	struct weft_key *native; /* or NULL */
-	uint64_t remote; /* the first byte's address at the peer, or in its file
-			  */
+	/* the first byte's address at the peer, or in its file */
+	uint64_t remote;
 	bool frames_only; /* it was neither */
 	bool atomics;	  /* the transport must do those that it can */
 	int refusal;	  /* negative if those cannot be done at all */

@@ -8,11 +8,11 @@
 /* A peer that has asked for a region's rkey, whatever the answer was. */
 struct weft_rkey_holder {
 	struct weft_peer *peer;
-	struct weft_mr_ref
-		*mr_ref; /* NULL once it can access the region no more */
-	bool native;	 /* it was given the transport's key */
-	bool mapped;	 /* or a mapping */
-	bool barrier;	 /* WEFT_BARRIER_HOST reaches its process */
+	/* NULL once it can access the region no more */
+	struct weft_mr_ref *mr_ref;
+	bool native;  /* it was given the transport's key */
+	bool mapped;  /* or a mapping */
+	bool barrier; /* WEFT_BARRIER_HOST reaches its process */
 	LIST_ENTRY(weft_rkey_holder) ref_link;
 	struct weft_keyed peer_link; /* until its RKEY_RELEASE */
 };

@@ -75,9 +75,9 @@ WEFT_INLINE void announce(struct weft_peer *peer, struct weft_mr *mr,
 			0);
 }
 
-/* Takes the event, if any, off the front of the payload. */
-WEFT_INLINE bool take_event(struct weft_peer *peer, struct weft_frame *frame,
-			    struct weft_wire_cq_data *cq_data)
+/* Takes the CQ data, if any, off the front of the payload. */
+WEFT_INLINE bool take_cq_data(struct weft_peer *peer, struct weft_frame *frame,
+			      struct weft_wire_cq_data *cq_data)
 {
 	if (likely(!(weft_frame_flags(frame->header) & WEFT_WIRE_DATA)))
 		return true;
@@ -101,7 +101,7 @@ void weft_target_on_write(struct weft_peer *peer,
 	struct access access;
 	int ret;
 
-	if (!take_event(peer, &frame, &cq_data))
+	if (!take_cq_data(peer, &frame, &cq_data))
 		return;
 	ret = check(peer->ep, header->word[1], header->word[2], frame.length,
 		    flags & WEFT_WIRE_OF_ATOMIC && !frame.length
@@ -211,7 +211,7 @@ void weft_target_on_atomic(struct weft_peer *peer,
 	struct access access;
 	int ret;
 
-	if (!take_event(peer, &frame, &cq_data))
+	if (!take_cq_data(peer, &frame, &cq_data))
 		return;
 	if (!size || length > WEFT_ATOMIC_BYTES ||
 	    frame.length != operands * length || (!operands && !fetch)) {
@@ -374,7 +374,7 @@ void weft_target_on_rndv(struct weft_peer *peer, const struct weft_frame *whole)
 	struct weft_op *op;
 	int ret = -FI_ENOMEM;
 
-	if (!take_event(peer, &frame, &cq_data) ||
+	if (!take_cq_data(peer, &frame, &cq_data) ||
 	    !weft_rndv_check(peer, &frame))
 		return;
 	weft_rndv_range(&frame, &range);

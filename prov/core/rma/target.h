@@ -5,11 +5,11 @@
 #include "ep/ep.h"
 
 void weft_target_on_write(struct weft_peer *peer,
-			  const struct weft_frame *frame);
+			  const struct weft_frame *whole);
 void weft_target_on_read(struct weft_peer *peer,
 			 const struct weft_frame *frame);
 void weft_target_on_atomic(struct weft_peer *peer,
-			   const struct weft_frame *frame);
+			   const struct weft_frame *whole);
 /* WRITE_RTS or READ_REQ. */
 void weft_target_on_rndv(struct weft_peer *peer,
 			 const struct weft_frame *whole);

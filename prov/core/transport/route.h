@@ -21,8 +21,8 @@ struct weft_route {
 	uint64_t last_busy;	     /* set->polls when it last had work */
 	int watched[WEFT_WATCH_MAX]; /* descriptors that announce its work */
 	size_t watched_count;
-	int refusal; /* negative if it can never be used, for the reason in
-			`why` */
+	/* negative if it can never be used, for the reason in `why` */
+	int refusal;
 	char why[WEFT_REASON_SIZE];
 };
 

@@ -25,8 +25,8 @@ struct weft_kernel_job {
 	char *base, *packed;
 	const struct weft_run *table;
 	uint64_t position, length;
-	uint32_t
-		width; /* of a unit: 1, 2, 4, 8 or 16, dividing all addresses */
+	/* of a unit: 1, 2, 4, 8 or 16, dividing all addresses */
+	uint32_t width;
 	uint32_t unpack;
 	struct weft_shape shape;
 };
