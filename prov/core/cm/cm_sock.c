@@ -185,8 +185,9 @@ static int receive(struct weft_cm_sock *sock, void *to, size_t length,
 static int check_header(const struct weft_cm_msg *msg, char *why)
 {
 	if (msg->magic != WEFT_CM_MAGIC)
-		return weft_explain(why, -FI_ECONNABORTED,
-				    "it sent garbage, not Weft's handshake");
+		return weft_explain(
+			why, -FI_ECONNABORTED,
+			"it sent a malformed message, not Weft's handshake");
 	if (msg->version != WEFT_WIRE_VERSION)
 		return weft_explain(why, -FI_ENOPROTOOPT,
 				    "one side speaks wire version %u and the "
@@ -194,7 +195,7 @@ static int check_header(const struct weft_cm_msg *msg, char *why)
 				    msg->version, WEFT_WIRE_VERSION);
 	if (msg->length > WEFT_CM_MSG_MAX)
 		return weft_explain(why, -FI_ECONNABORTED,
-				    "it sent garbage: a message of %u bytes",
+				    "it sent a malformed message of %u bytes",
 				    msg->length);
 	return 0;
 }

@@ -165,7 +165,7 @@ void weft_handshake_read_offer(struct weft_peer *peer)
 	else if (peer->sock->msg.type == WEFT_CM_OFFER)
 		handle_offer(peer);
 	else if (!weft_peer_handle_cm_msg(peer))
-		hung_up(peer, -FI_ECONNABORTED, "it sent garbage");
+		hung_up(peer, -FI_ECONNABORTED, "it sent a malformed message");
 }
 
 struct weft_peer *weft_handshake_accept_direct(struct weft_route *route,
