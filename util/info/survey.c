@@ -33,10 +33,10 @@ static bool find_provider(char *provider)
 	char text[PATH_MAX] = "", *rest = text;
 	const char *own_folder;
 
-	/* To libfabric a leading  or + says how to order the providers. */
+	/* To libfabric a leading @ or + says how to order the providers. */
 	if (listed)
 		weft_append(text, sizeof(text), "%s",
-			    listed + strspn(listed, "+"));
+			    listed + strspn(listed, "@+"));
 	while (rest)
 		if (holds_provider(".", strsep(&rest, ":"), provider))
 			return true;
