@@ -9,8 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <weft/fi_ext_weft.h>
-
+#include "../conformance/extension.h"
 #include "allocator.h"
 #include "bare.h"
 #include "scene.h"
@@ -289,8 +288,7 @@ LIMITS(file_size_and_the_allocator)
 
 	log_capture();
 	node = START(.caps = FI_RMA);
-	OK(fi_open_ops(&node->domain->fid, FI_WEFT_DOMAIN_OPS, 0, (void **)&ops,
-		       NULL));
+	ops = domain_ops(node);
 	log_empty();
 	set_limit(RLIMIT_FSIZE, 8 * MIB);
 	RETURNS(ops->alloc(node->domain, 16 * MIB, &memory), -FI_ENOMEM);

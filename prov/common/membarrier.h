@@ -1,4 +1,4 @@
-/* membarrier(2), for the core's lopsided barriers and for shm's. */
+/* membarrier(2), for the core's asymmetric barriers and for shm's. */
 #ifndef WEFT_COMMON_MEMBARRIER_H
 #define WEFT_COMMON_MEMBARRIER_H
 

@@ -29,8 +29,7 @@ static void *drain_thread_run(void *unused)
 }
 
 /* A process that exits without finalising tears MPI down under the
- * drain_thread.  If the lock is not free soon, exit was called from inside MPI.
- */
+ * thread.  If the lock is not free soon, exit was called from inside MPI. */
 static void stop_at_exit(void)
 {
 	if (getpid() != drain_thread.pid || !world_lock_within(WEFT_SECOND / 5))

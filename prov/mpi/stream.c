@@ -209,7 +209,7 @@ void stream_drain(void)
 	stream_reap();
 }
 
-static int add_slot(char *why)
+static int add_rx_buf(char *why)
 {
 	struct rx_buf **rx_bufs =
 		reallocarray(stream.rx_bufs, stream.rx_buf_count + 1,
@@ -240,7 +240,7 @@ int stream_reserve(unsigned int held, char *why)
 	int status = 0;
 
 	while (!status && stream.rx_buf_count < RX_BUFS_POSTED + held)
-		status = add_slot(why);
+		status = add_rx_buf(why);
 	return status;
 }
 

@@ -139,12 +139,10 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	struct ucx_remote remote;
 	ucs_status_t status;
 
-	if (!ucx_offer_read(conn, offer, &remote)) {
-		snprintf(why, WEFT_REASON_SIZE,
-			 "the peer's offer is damaged, or from another "
-			 "version of Weft");
-		return -FI_EINVAL;
-	}
+	if (!ucx_offer_read(conn, offer, &remote))
+		return weft_explain(why, -FI_EINVAL,
+				    "the peer's offer is damaged, or from "
+				    "another version of Weft");
 	ucx_log_forget();
 	conn->count = ucx_partner_count(iface, remote.endpoint);
 	status = conn->count ? UCS_OK : UCS_ERR_NO_MEMORY;

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -83,9 +82,8 @@ static int start(struct weft_iface *iface, bool atomics, char *why)
 		timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	if (iface->timer_fd < 0) {
 		ret = -errno;
-		snprintf(why, WEFT_REASON_SIZE, "cannot make a timer: %s",
-			 strerror(-ret));
-		return ret;
+		return weft_explain(why, ret, "cannot make a timer: %s",
+				    strerror(-ret));
 	}
 	ret = ucx_host->setting_number("ucx_bulk_min", 1, SIZE_MAX,
 				       &iface->bulk_min, why);

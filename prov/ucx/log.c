@@ -98,8 +98,8 @@ int ucx_error_code(ucs_status_t status)
 
 int ucx_explain(ucs_status_t status, const char *what, char *why)
 {
-	snprintf(why, WEFT_REASON_SIZE, "%s: %s", what,
-		 complaint[0] ? complaint : ucs_status_string(status));
+	weft_explain(why, 0, "%s: %s", what,
+		     complaint[0] ? complaint : ucs_status_string(status));
 	ucx_log_forget();
 	return ucx_error_code(status);
 }

@@ -18,6 +18,7 @@
 #include <weft/transport.h>
 
 #include "common/compiler.h"
+#include "common/explain.h"
 #include "wire.h"
 
 enum {

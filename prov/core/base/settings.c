@@ -20,7 +20,7 @@ static const struct {
 	 "Folders searched first for libweft-NAME.so, separated by colons"},
 	{"stats", "Print each endpoint's traffic on standard error when it "
 		  "closes (default: off)"},
-	{"iface", "Network interface or IP address on which other hosts reach  "
+	{"iface", "Network interface or IP address on which other hosts reach "
 		  "this one (default: the first that is up, loopback last)"},
 	{"port_range", "TCP ports on which endpoints listen, as FIRST-LAST "
 		       "(default: any)"},

@@ -40,6 +40,13 @@ WEFT_INLINE void weft_complete_tx(struct weft_ep *ep, uint64_t kind,
 	weft_counter_tick(ep->tx.base.counters[weft_tx_counter(kind)], 0);
 }
 
+WEFT_INLINE void weft_complete_tx_op(struct weft_ep *ep,
+				     const struct weft_op *op)
+{
+	weft_complete_tx(ep, op->flags & WEFT_KIND_FLAGS,
+			 op->flags & FI_COMPLETION, op->context);
+}
+
 /* `text` is the cause, or NULL if it is the peer's failure or the code says
  * all. */
 void weft_complete_tx_error(const struct weft_op *op, int status,

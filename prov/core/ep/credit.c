@@ -42,9 +42,8 @@ void weft_credit_close(struct weft_peer *peer)
 	peer->ep->rx.window_count -= !!peer->conn.credit.window;
 	peer->ep->rx.window_bytes -= peer->conn.credit.window;
 	set_starved(peer, false);
-	peer->conn.credit.window = peer->conn.credit.withheld = 0;
-	peer->conn.credit.spent = peer->conn.credit.allowed = 0;
-	peer->conn.credit.peer_full = peer->conn.credit.told_full = false;
+	/* Or freeing its unexpected messages would list it as starved again. */
+	peer->conn.credit.withheld = 0;
 }
 
 bool weft_credit_accept(struct weft_peer *peer, uint64_t window)

@@ -114,5 +114,4 @@ void weft_frame_discard_deferred(struct weft_peer *peer)
 {
 	while (!STAILQ_EMPTY(&peer->conn.deferred))
 		drop_first(peer);
-	peer->conn.deferred_bytes = 0;
 }

@@ -38,10 +38,8 @@ static void set_refusing(struct weft_peer *peer, enum weft_quota_kind kind,
 
 void weft_quota_close(struct weft_peer *peer)
 {
-	for (int kind = 0; kind < WEFT_QUOTA_KINDS; kind++) {
+	for (int kind = 0; kind < WEFT_QUOTA_KINDS; kind++)
 		set_refusing(peer, kind, false);
-		peer->conn.quotas[kind].refused = false;
-	}
 }
 
 void weft_quota_on_frame(struct weft_peer *peer, const struct weft_frame *frame)

@@ -24,8 +24,7 @@ WEFT_INLINE void finish_plain(struct weft_peer *peer, struct weft_op *op)
 
 	assert(op->counted && op->via == WEFT_VIA_FRAMES && !op->parent &&
 	       !op->copy && !op->by_context.key && !op->rma.rkey);
-	weft_complete_tx(ep, op->flags & WEFT_KIND_FLAGS,
-			 op->flags & FI_COMPLETION, op->context);
+	weft_complete_tx_op(ep, op);
 	TAILQ_REMOVE(&peer->awaiting, op, link);
 	peer->started[WEFT_VIA_FRAMES]--;
 	peer->op_count--;

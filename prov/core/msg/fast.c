@@ -24,11 +24,8 @@ size_t weft_recv_deliver_cells(struct weft_peer *peer,
 			       const struct weft_cell *cells, size_t count,
 			       uint16_t opcode)
 {
-	const struct weft_header like = {{opcode}};
 	const uint64_t kind =
-		(weft_frame_flags(&like) & WEFT_WIRE_TAGGED ? FI_TAGGED
-							    : FI_MSG) |
-		weft_frame_data_flag(&like);
+		weft_message_kind(&(struct weft_header){{opcode}});
 	struct weft_ep *ep = peer->ep;
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
 	struct weft_ring *ring = ep->rx.fast_ring;

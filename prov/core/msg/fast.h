@@ -164,12 +164,6 @@ WEFT_INLINE struct weft_op *weft_recv_take_first(struct weft_matches *bucket,
 	return weft_recv_of(match);
 }
 
-WEFT_INLINE uint64_t weft_frame_data_flag(const struct weft_header *header)
-{
-	return weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
-							 : 0;
-}
-
 /* Completes an ordinary receive that takes the message, and returns where the
  * payload must be copied to.  Otherwise returns false with nothing changed.
  * `kind` is FI_MSG or FI_TAGGED.  It calls nothing either. */

@@ -147,8 +147,7 @@ static void fill(struct weft_peer *peer, struct weft_op *op,
 	op->recv.match.source = peer;
 	op->recv.data = frame->header->word[2];
 	op->recv.msg_len = weft_message_length(frame);
-	if (weft_frame_flags(frame->header) & WEFT_WIRE_DATA)
-		op->flags |= FI_REMOTE_CQ_DATA;
+	op->flags |= weft_frame_data_flag(frame->header);
 	if (weft_frame_is_rts(frame->header)) {
 		op->peer = peer;
 		op->posted_age = peer->ep->async.age;

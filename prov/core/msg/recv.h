@@ -17,6 +17,20 @@ WEFT_INLINE struct weft_matcher *weft_recv_matcher(struct weft_ep *ep,
 	return &ep->rx.matchers[!!(flags & FI_TAGGED)];
 }
 
+WEFT_INLINE uint64_t weft_frame_data_flag(const struct weft_header *header)
+{
+	return weft_frame_flags(header) & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA
+							 : 0;
+}
+
+/* A message's FI_MSG or FI_TAGGED, with FI_REMOTE_CQ_DATA if it has some. */
+WEFT_INLINE uint64_t weft_message_kind(const struct weft_header *header)
+{
+	return (weft_frame_flags(header) & WEFT_WIRE_TAGGED ? FI_TAGGED
+							    : FI_MSG) |
+	       weft_frame_data_flag(header);
+}
+
 WEFT_INLINE struct weft_op *weft_recv_of(struct weft_match *match)
 {
 	return weft_container(match, struct weft_op, recv.match);

@@ -101,8 +101,7 @@ static int start(struct weft_op *op)
 static void complete(struct weft_op *op, int status)
 {
 	if (likely(!status))
-		weft_complete_tx(op->peer->ep, op->flags & WEFT_KIND_FLAGS,
-				 op->flags & FI_COMPLETION, op->context);
+		weft_complete_tx_op(op->peer->ep, op);
 	else
 		weft_complete_tx_error(op, status, NULL);
 }

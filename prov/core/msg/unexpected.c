@@ -80,13 +80,9 @@ void weft_unexpected_free(struct weft_unexpected *msg)
 static void report(const struct weft_unexpected *msg, void *context)
 {
 	struct weft_frame frame = weft_unexpected_frame(msg);
-	unsigned int flags = weft_frame_flags(frame.header);
 	struct weft_rx_completion completion = {
 		.cq = {.op_context = context,
-		       .flags =
-			       FI_RECV |
-			       (flags & WEFT_WIRE_TAGGED ? FI_TAGGED : FI_MSG) |
-			       (flags & WEFT_WIRE_DATA ? FI_REMOTE_CQ_DATA : 0),
+		       .flags = FI_RECV | weft_message_kind(frame.header),
 		       .len = weft_message_length(&frame),
 		       .data = frame.header->word[2],
 		       .tag = frame.header->word[1]},
@@ -107,12 +103,11 @@ void weft_unexpected_discard(struct weft_unexpected *msg, void *context)
 static void report_miss(struct weft_ep *ep, const struct weft_recv *receive,
 			struct weft_peer *source)
 {
-	const struct weft_peer *peer = source ? source : NULL;
 	/* Probing a peer that has closed is no error, and after an outage it is
 	 * one only if the next call fails too. */
-	bool lost = peer && peer->state == WEFT_PEER_FAILED &&
-		    peer->error != -FI_ESHUTDOWN &&
-		    (peer->hung_up || peer->failed_attempts);
+	bool lost = source && source->state == WEFT_PEER_FAILED &&
+		    source->error != -FI_ESHUTDOWN &&
+		    (source->hung_up || source->failed_attempts);
 
 	weft_complete_rx(
 		ep, &(struct weft_rx_completion){

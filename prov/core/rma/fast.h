@@ -37,7 +37,7 @@ struct weft_rma_call {
 WEFT_INLINE enum weft_rma_stat
 weft_rma_call_stat(const struct weft_rma_call *call)
 {
-	return (enum weft_rma_stat)(weft_rma_kind(call->kind) - WEFT_OP_WRITE);
+	return weft_rma_stat_of(weft_rma_kind(call->kind));
 }
 
 /* The peer, if the key is its last and nothing is queued.  Otherwise NULL. */

@@ -46,8 +46,7 @@ static WEFT_NOINLINE void report_error(struct weft_op *op, int status)
 WEFT_INLINE void report(struct weft_op *op, int status)
 {
 	if (likely(!status))
-		weft_complete_tx(op->peer->ep, op->flags & WEFT_KIND_FLAGS,
-				 op->flags & FI_COMPLETION, op->context);
+		weft_complete_tx_op(op->peer->ep, op);
 	else
 		report_error(op, status);
 }

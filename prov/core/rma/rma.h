@@ -44,6 +44,11 @@ WEFT_INLINE enum weft_op_kind weft_rma_kind(uint64_t flags)
 	return flags & FI_READ ? WEFT_OP_READ : WEFT_OP_WRITE;
 }
 
+WEFT_INLINE enum weft_rma_stat weft_rma_stat_of(enum weft_op_kind kind)
+{
+	return (enum weft_rma_stat)(kind - WEFT_OP_WRITE);
+}
+
 /* A write, read or atomic, or a group of them.  NULL without memory. */
 struct weft_op *weft_rma_op_new(struct weft_peer *peer, enum weft_op_kind kind,
 				uint64_t key, uint64_t address);

@@ -12,11 +12,6 @@
 #include "rma/target.h"
 #include "rndv/rndv.h"
 
-static enum weft_rma_stat stat_of(const struct weft_op *op)
-{
-	return (enum weft_rma_stat)(op->kind - WEFT_OP_WRITE);
-}
-
 static size_t length_of(const struct weft_op *op)
 {
 	return op->kind == WEFT_OP_ATOMIC ? op->rma.cq_data.length
@@ -136,8 +131,9 @@ static int send_by_frame(struct weft_op *op)
 		return WEFT_DONE;
 	}
 	if (likely(!(op->rma.wire_flags & WEFT_WIRE_OF_ATOMIC)))
-		weft_stats_count(&peer->conn.stats.emulated[stat_of(op)],
-				 length);
+		weft_stats_count(
+			&peer->conn.stats.emulated[weft_rma_stat_of(op->kind)],
+			length);
 	weft_reply_await(op, WEFT_VIA_FRAMES);
 	return WEFT_DONE;
 }
@@ -187,7 +183,8 @@ static int start_mapped(struct weft_op *op, const struct weft_rkey *rkey)
 		return start_by_frame(op);
 	ret = access_mapped(op, place);
 	weft_gate_leave(peer->rma.gate);
-	weft_stats_count(&peer->conn.stats.native[stat_of(op)], length_of(op));
+	weft_stats_count(&peer->conn.stats.native[weft_rma_stat_of(op->kind)],
+			 length_of(op));
 	weft_op_finish(op, ret);
 	return WEFT_DONE;
 }
@@ -216,7 +213,8 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 void weft_rma_native_done(struct weft_op *op, int status)
 {
 	if (!status) {
-		weft_stats_count(&op->peer->conn.stats.native[stat_of(op)],
+		weft_stats_count(&op->peer->conn.stats
+					  .native[weft_rma_stat_of(op->kind)],
 				 op->buffer.length);
 		weft_op_finish(op, 0);
 	} else if (op->cancelled_at) {

@@ -19,7 +19,7 @@
 
 #include "ep/ep.h"
 
-/* Makes `op` a source, and sends `header` with the event, if any, and its
+/* Makes `op` a source, and sends `header` with the CQ data, if any, and its
  * range: WEFT_DONE or WEFT_RETRY.  The target's side of a read is never asked
  * to retry. */
 int weft_rndv_send_rts(struct weft_op *op, struct weft_header header,

@@ -25,7 +25,7 @@ static struct weft_gpu_staging *staging_of(struct weft_staging_buf *staging)
 	return weft_container(staging, struct weft_gpu_staging, staging);
 }
 
-static struct weft_gpu_staging *create_lane(void)
+static struct weft_gpu_staging *create_staging(void)
 {
 	struct weft_gpu_staging *staging = calloc(1, sizeof(*staging));
 	void *memory;
@@ -34,7 +34,7 @@ static struct weft_gpu_staging *create_lane(void)
 		return NULL;
 	/* The default stream may be running a kernel that waits for us. */
 	if (WEFT_CUDA(cuStreamCreate, &staging->stream, CU_STREAM_NON_BLOCKING))
-		goto free_lane;
+		goto free_memory;
 	if (WEFT_CUDA(cuMemHostAlloc, &memory, WEFT_STAGING_SIZE,
 		      CU_MEMHOSTALLOC_DEVICEMAP))
 		goto destroy_stream;
@@ -43,7 +43,7 @@ static struct weft_gpu_staging *create_lane(void)
 
 destroy_stream:
 	WEFT_CUDA(cuStreamDestroy, staging->stream);
-free_lane:
+free_memory:
 	free(staging);
 	return NULL;
 }
@@ -54,7 +54,7 @@ static struct weft_staging_buf *alloc_staging(struct weft_kind *kind)
 
 	if (enter(weft_gpu_of(kind)))
 		return NULL;
-	staging = create_lane();
+	staging = create_staging();
 	leave();
 	return staging ? &staging->staging : NULL;
 }
@@ -106,7 +106,7 @@ int weft_gpu_lock(struct weft_gpu *gpu)
 		return ret;
 	pthread_mutex_lock(&gpu->mutex);
 	if (!gpu->own)
-		gpu->own = create_lane();
+		gpu->own = create_staging();
 	if (gpu->own)
 		return 0;
 	weft_gpu_unlock(gpu);
