@@ -10,7 +10,7 @@ subdir('common')
 
 # Each transport's folder sets `skipped` to a reason, or `sources` and `deps`.
 transports = {}
-foreach name : ['shm', 'verbs', 'ucx', 'mpi']
+foreach name : ['shm', 'verbs', 'ucx', 'tcp', 'mpi']
   skipped = ''
   sources = []
   deps = []

@@ -29,7 +29,7 @@ TEST(av, name_length, 1)
 	EQUAL(length, name.length);
 	CHECK(strcmp(start + 4, "567") == 0);
 	if (test_options.weft)
-		CHECK(name.length <= 56);
+		CHECK(name.length <= 48);
 }
 
 TEST(av, insert_many_at_once, 2, .weft_only = true)

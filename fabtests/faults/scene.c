@@ -235,5 +235,6 @@ bool transport_is(const char *name)
 
 bool transport_is_tcp(void)
 {
-	return transport_is("ucx") && !strcmp(getenv("UCX_TLS") ?: "", "tcp");
+	return transport_is("tcp") ||
+	       (transport_is("ucx") && !strcmp(getenv("UCX_TLS") ?: "", "tcp"));
 }

@@ -42,7 +42,7 @@ TEST(addresses, unnamed_endpoints_differ, 1)
 	struct fi_info *info = GRANTED(WITH(caps, FI_MSG));
 
 	EQUAL(info->addr_format, FI_FORMAT_UNSPEC);
-	CHECK(info->src_addr && info->src_addrlen == 56);
+	CHECK(info->src_addr && info->src_addrlen == 48);
 	CHECK(!info->dest_addr && !info->dest_addrlen);
 	struct node_name first = node_name(exercise(info));
 	struct node_name second = node_name(exercise(info));

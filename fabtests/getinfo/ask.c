@@ -113,7 +113,7 @@ struct node *exercise(struct fi_info *info)
 	struct node *node =
 		START(.info = info, .av_type = info->domain_attr->av_type);
 
-	CHECK(node_name(node).length <= 56);
+	CHECK(node_name(node).length <= 48);
 	if (info->caps & FI_MSG)
 		pass(node, OP_SEND, OP_RECV);
 	if (info->caps & FI_TAGGED)

@@ -9,6 +9,7 @@
 #include "unit.h"
 
 static struct weft_listener listener;
+static const uint64_t credential[] = {5, 6};
 static int epoll_fd, client_epoll_fd, requests;
 
 static int start(void **state)
@@ -20,7 +21,8 @@ static int start(void **state)
 	epoll_fd = epoll_create1(0);
 	client_epoll_fd = epoll_create1(0);
 	return weft_listener_init(&listener, &settings, epoll_fd, why) ||
-	       weft_listener_listen(&listener, true, false, why);
+	       weft_listener_listen(&listener, true, false,
+				    &(struct weft_location){0}, why);
 }
 
 static int stop(void **state)
@@ -29,15 +31,16 @@ static int stop(void **state)
 	return close(epoll_fd) || close(client_epoll_fd);
 }
 
-static struct weft_cm_sock *connect_with(uint64_t secret)
+static struct weft_cm_sock *connect_with(uint64_t secret, uint64_t first_word)
 {
+	uint64_t incarnation = weft_incarnation_of(credential);
 	struct weft_hello hello = {
 		.to = listener.name,
-		.from = {.version = WEFT_NAME_VERSION, .endpoint = 5},
-		.incarnation = 5};
-	char why[WEFT_REASON_SIZE];
+		.from = {.version = WEFT_NAME_VERSION, .endpoint = incarnation},
+		.incarnation = incarnation,
+		.credential = {first_word, credential[1]}};
 	struct weft_cm_sock *sock =
-		weft_cm_sock_new(weft_connect_unix(&listener.name, why),
+		weft_cm_sock_new(weft_connect_unix(&listener.name),
 				 client_epoll_fd, WEFT_SOCK_HELLO_SENT);
 
 	assert_non_null(sock);
@@ -51,7 +54,8 @@ static struct weft_cm_sock *connect_with(uint64_t secret)
 static void refuse(struct weft_listener *unused,
 		   struct weft_conn_request *request)
 {
-	assert_int_equal(request->hello.from.endpoint, 5);
+	assert_int_equal(request->hello.from.endpoint,
+			 weft_incarnation_of(credential));
 	weft_conn_request_reject(request, "not today");
 	requests++;
 }
@@ -68,8 +72,9 @@ static void expect_refusal(struct weft_cm_sock *sock, const char *text)
 
 static void asks_its_owner_only_with_the_secret(void **state)
 {
-	struct weft_cm_sock *right = connect_with(listener.name.secret);
-	struct weft_cm_sock *wrong = connect_with(~listener.name.secret);
+	struct weft_cm_sock *right = connect_with(listener.name.secret, 5);
+	struct weft_cm_sock *wrong = connect_with(~listener.name.secret, 5);
+	struct weft_cm_sock *impostor = connect_with(listener.name.secret, 4);
 	struct epoll_event event;
 
 	listener.on_request = refuse;
@@ -80,7 +85,17 @@ static void asks_its_owner_only_with_the_secret(void **state)
 	assert_true(weft_listener_due(&listener) == WEFT_NEVER);
 	expect_refusal(right, "not today");
 	expect_refusal(wrong, "it has the wrong secret");
+	expect_refusal(impostor, "it claims the name of another endpoint");
+}
+
+/* The first vector of the SipHash paper's reference code. */
+static void incarnations_are_siphash(void **state)
+{
+	const uint64_t key[] = {0x0706050403020100, 0x0f0e0d0c0b0a0908};
+
+	assert_true(weft_incarnation_of(key) == 0x726fdb47dd0e0e31);
 }
 
 UNIT_MAIN(cmocka_unit_test_setup_teardown(asks_its_owner_only_with_the_secret,
-					  start, stop))
+					  start, stop),
+	  cmocka_unit_test(incarnations_are_siphash))

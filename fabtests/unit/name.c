@@ -33,7 +33,7 @@ static void check_format(const char *node, uint32_t format, size_t length,
 
 static void formats(void **state)
 {
-	check_format("192.0.2.1", FI_FORMAT_UNSPEC, 56,
+	check_format("192.0.2.1", FI_FORMAT_UNSPEC, 48,
 		     "weft://192.0.2.1:7000");
 	check_format("192.0.2.1", FI_SOCKADDR, 16,
 		     "fi_sockaddr_in://192.0.2.1:7000");
@@ -84,6 +84,7 @@ static void the_secret_is_never_printed(void **state)
 	struct weft_name name = {.version = WEFT_NAME_VERSION,
 				 .endpoint = 0xabc,
 				 .secret = UINT64_MAX,
+				 .form = WEFT_NAME_IN_JOB,
 				 .job = 1,
 				 .rank = 3};
 	char text[WEFT_NAME_TEXT];
@@ -92,7 +93,51 @@ static void the_secret_is_never_printed(void **state)
 			    "weft:///0000000000000abc?rank=3");
 }
 
-UNIT_MAIN(cmocka_unit_test(formats),
+/* `kept` has a bit for each address that the name should hold. */
+static void check_packing(uint64_t job, const char *const *nodes,
+			  unsigned int kept)
+{
+	struct weft_name name = {.version = WEFT_NAME_VERSION,
+				 .port = 1,
+				 .endpoint = UINT64_MAX};
+	struct weft_ips given = {0}, back;
+	size_t count = 0;
+
+	for (; *nodes; nodes++)
+		given.ip[given.count++] = resolve(*nodes, "1").ip;
+	weft_name_set_job(&name, job, 7);
+	weft_name_set_ips(&name, &given);
+	weft_name_ips(&name, &back);
+	for (size_t i = 0; i < given.count; i++)
+		if (kept >> i & 1)
+			assert_memory_equal(&back.ip[count++], &given.ip[i],
+					    sizeof(*given.ip));
+	assert_int_equal(back.count, count);
+	assert_true(weft_name_is_valid(&name) && name.endpoint == UINT64_MAX);
+	assert_true(weft_name_job(&name) == job && (!job || name.rank == 7));
+}
+
+static void a_name_holds_the_best_addresses_that_fit(void **state)
+{
+	static const char full[] = "2001:db8:1:2:3:4:5:6";
+	const char *const v4[] = {"192.0.2.1", "10.0.0.1", "172.17.0.1",
+				  "10.0.1.0",  "10.0.2.1", "10.0.3.1",
+				  NULL};
+	const char *const mixed[] = {full,	  "2001:db8:7:8:9:a:b:c",
+				     "192.0.2.1", "fd00::1",
+				     "10.0.0.1",  NULL};
+
+	check_packing(0, v4, 0x1f);
+	check_packing(UINT64_MAX, v4, 0x7);
+	check_packing(0, mixed, 0xd);
+	check_packing(3, mixed, 0x1);
+	check_packing(0, (const char *[]){"2001:db8::1", "fd00:0:0:5::", NULL},
+		      0x3);
+	check_packing(0, (const char *[]){"::1", NULL}, 0x1);
+}
+
+UNIT_MAIN(cmocka_unit_test(a_name_holds_the_best_addresses_that_fit),
+	  cmocka_unit_test(formats),
 	  cmocka_unit_test(only_reachable_names_are_valid),
 	  cmocka_unit_test(bad_services_are_named),
 	  cmocka_unit_test(the_secret_is_never_printed))

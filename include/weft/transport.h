@@ -17,6 +17,8 @@
  *  - deliver, complete and accept may be called only from poll, or from
  *    disconnect on behalf of other connections.  From inside them the core may
  *    call any slot of that interface but close, poll, arm and disconnect.
+ *  - From open, prepare or connect, -FI_EMFILE and -FI_ENOSPC are shortages:
+ *    the core closes idle connections and tries again.
  *  - Tables only grow at the end.  A slot beyond a table's `size` is absent.
  */
 #ifndef WEFT_TRANSPORT_H
@@ -247,6 +249,11 @@ struct weft_host {
 	/* Nonzero if the peer is known to have died or disconnected.  It may be
 	 * called from any slot. */
 	int (*has_hung_up)(struct weft_peer *peer);
+
+	/* Writes into IF_NAMESIZE bytes the network interface by which the
+	 * handshake reached the peer: for one on this host, the interface that
+	 * other hosts try first.  -FI_ENODEV if there is none. */
+	int (*interface)(struct weft_peer *peer, char *name);
 };
 
 struct weft_transport_ops {
@@ -371,6 +378,13 @@ struct weft_transport_ops {
 	 * the peer is stopped.  Other peers' may fail too.  WEFT_DONE once none
 	 * can land or succeed, and until then WEFT_RETRY.  conceal follows. */
 	int (*revoke)(struct weft_conn *conn, struct weft_memory *memory);
+
+	/* Optional: carrying on over the handshake's socket.  Called after
+	 * connect, with a non-blocking stream socket to read and one to write,
+	 * which differ only when an endpoint reaches itself.  The core closes
+	 * them after disconnect.  At the end of the stream, call fail with
+	 * -FI_ECONNRESET.  The doorbell does nothing. */
+	int (*adopt)(struct weft_conn *conn, int input, int output, char *why);
 };
 
 __attribute__((visibility(

@@ -1,6 +1,7 @@
 #include "base/fork.h"
 
 #include <pthread.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -68,6 +69,25 @@ int weft_fd_arrived(int fd)
 	}
 	unlock();
 	return fd;
+}
+
+int weft_fd_adopt_pair(int *fds)
+{
+	int made[2], ret;
+
+	weft_fd_expect();
+	ret = socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
+			 made);
+	if (!ret && make_room(weft_max(made[0], made[1]))) {
+		adopted[fds[0] = made[0]] = adopted[fds[1] = made[1]] = true;
+	} else if (!ret) {
+		close(made[0]);
+		close(made[1]);
+		errno = ENOMEM;
+		ret = -1;
+	}
+	unlock();
+	return ret;
 }
 
 void weft_fd_close(int fd)

@@ -13,6 +13,8 @@
 #define weft_fd_adopt(call) (weft_fd_expect(), weft_fd_arrived(call))
 void weft_fd_expect(void);
 int weft_fd_arrived(int fd);
+/* The same for a new pair of non-blocking stream sockets.  Returns 0 or -1. */
+int weft_fd_adopt_pair(int *fds);
 /* Closes an adopted descriptor, if it is not -1. */
 void weft_fd_close(int fd);
 

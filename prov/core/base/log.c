@@ -1,13 +1,9 @@
 #include "base/log.h"
 
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
-enum {
-	SPARE_DESCRIPTORS = 32
-};
+#include "base/descriptors.h"
 
 struct fi_provider weft_provider = {.name = "weft"};
 
@@ -38,17 +34,6 @@ void weft_complain(const char *why)
 
 	if (atomic_exchange(&last, hash) != hash)
 		weft_announce(why);
-}
-
-/* Libraries that run out of them seldom say so. */
-bool weft_descriptors_are_scarce(void)
-{
-	int spare = 0;
-
-	for (long fd = sysconf(_SC_OPEN_MAX);
-	     fd-- > 0 && spare < SPARE_DESCRIPTORS;)
-		spare += fcntl((int)fd, F_GETFD) < 0;
-	return spare < SPARE_DESCRIPTORS;
 }
 
 int weft_explain_limit(char *why, int status)

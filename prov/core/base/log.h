@@ -23,7 +23,6 @@ void weft_complain(const char *why);
 /* The same, even if it repeats the last text. */
 void weft_announce(const char *why);
 
-bool weft_descriptors_are_scarce(void);
 /* Adds the limit that `status` points to, unless `why` names one. */
 int weft_explain_limit(char *why, int status);
 /* Both, for a failed system call.  Returns -errno. */

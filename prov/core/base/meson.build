@@ -3,6 +3,7 @@ core_sources += files(
   'churn.c',
   'common.c',
   'copy.c',
+  'descriptors.c',
   'fork.c',
   'idle.c',
   'lock.c',
@@ -12,5 +13,6 @@ core_sources += files(
   'ring.c',
   'service.c',
   'settings.c',
+  'siphash.c',
   'waiter.c',
 )

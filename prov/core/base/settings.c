@@ -15,13 +15,14 @@ static const struct {
 	const char *name, *help;
 } variables[] = {
 	{"transport", "Transports in order of preference, separated by commas "
-		      "(default: shm,verbs,ucx)"},
+		      "(default: shm,verbs,ucx,tcp)"},
 	{"transport_path",
 	 "Folders searched first for libweft-NAME.so, separated by colons"},
 	{"stats", "Print each endpoint's traffic on standard error when it "
 		  "closes (default: off)"},
-	{"iface", "Network interface or IP address on which other hosts reach "
-		  "this one (default: the first that is up, loopback last)"},
+	{"iface",
+	 "Network interface or IP address on which other hosts reach "
+	 "this one (default: all that are up, the default route's first)"},
 	{"port_range", "TCP ports on which endpoints listen, as FIRST-LAST "
 		       "(default: any)"},
 	{"atomics", "auto: a network transport listed alone does integer "

@@ -3,16 +3,18 @@
  *
  *     connecting side               accepting side
  *     HELLO             ->
- *                       <-          WELCOME, or BUSY, SELF or REJECT and close
+ *                       <-          WELCOME; or BUSY, LATER, SELF, ELSEWHERE or
+ *                                   REJECT, and close
  *     OFFER             ->
- *                       <-          ANSWER, or DECLINE and the next transport
- *                                   is offered
+ *                       <-          ANSWER; or LATER, and it is offered again;
+ *                                   or DECLINE, and the next transport is
  *     a frame on the transport ->
  *                       <-          a frame on the transport
  *
  * The socket then stays open.  Its closing tells of the peer's death, and it
- * carries DOORBELL, FDS, PING, PONG and BYE both ways.  ep/handshake.h has the
- * two sides.
+ * carries DOORBELL, FDS, PING, PONG and BYE both ways.  If the transport adopts
+ * it after ANSWER, the last three travel in frames.  ep/handshake.h has the two
+ * sides.
  */
 #ifndef WEFT_CM_CM_MSG_H
 #define WEFT_CM_CM_MSG_H
@@ -28,8 +30,10 @@ enum {
 
 enum weft_cm_msg_type {
 	WEFT_CM_HELLO = 1,
-	WEFT_CM_WELCOME,  /* a weft_welcome */
-	WEFT_CM_BUSY,	  /* the listener is connecting too, and wins */
+	WEFT_CM_WELCOME, /* a weft_welcome */
+	/* A weft_welcome.  The listener has a connection to the caller, or is
+	 * making one that wins. */
+	WEFT_CM_BUSY,
 	WEFT_CM_SELF,	  /* both sides are one endpoint */
 	WEFT_CM_REJECT,	  /* a text */
 	WEFT_CM_OFFER,	  /* a transport's name, then its data */
@@ -44,6 +48,8 @@ enum weft_cm_msg_type {
 	 */
 	WEFT_CM_WHO,
 	WEFT_CM_NAME,
+	WEFT_CM_LATER,	   /* it cannot be done just now */
+	WEFT_CM_ELSEWHERE, /* a text: this is not the endpoint that was meant */
 };
 
 struct weft_cm_msg {
@@ -54,9 +60,14 @@ struct weft_cm_msg {
 	uint32_t length; /* of the body that follows */
 };
 
+/* Up to WEFT_IPS_MAX addresses follow it: those at which the sender listens. */
 struct weft_hello {
 	struct weft_name to, from;
-	uint64_t incarnation; /* the sender's: see struct weft_listener */
+	/* The sender's, as in struct weft_listener. */
+	uint64_t incarnation, credential[2];
+	/* One that doubts the sender's name calls that name, and echoes the
+	 * nonce.  Otherwise `echo` is 0. */
+	uint64_t nonce, echo;
 	/* The sender's count of attempts to reconnect, if it has lost a
 	 * connection to the listener before.  Otherwise 0.  It tells a new
 	 * request from a stale one. */
@@ -75,6 +86,7 @@ enum weft_bye_reason {
 	WEFT_BYE_EXIT, /* later exit handlers may still send and receive */
 	WEFT_BYE_DISCONNECT,
 	WEFT_BYE_CLOSE,
+	WEFT_BYE_PARK, /* both sides have agreed: see ep/park.h */
 };
 
 /* The counts are of messages, as in ep/stream.h. */
@@ -88,6 +100,6 @@ enum {
 };
 
 _Static_assert(sizeof(struct weft_cm_msg) == 12, "wire layout");
-_Static_assert(sizeof(struct weft_hello) == 200, "wire layout");
+_Static_assert(sizeof(struct weft_hello) == 216, "wire layout");
 
 #endif

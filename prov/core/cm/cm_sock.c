@@ -65,6 +65,12 @@ void weft_cm_sock_ignore(struct weft_cm_sock *sock)
 	watch(sock, EPOLL_CTL_DEL);
 }
 
+void weft_cm_sock_reclaim(struct weft_cm_sock *sock)
+{
+	sock->adopted = false;
+	watch(sock, EPOLL_CTL_ADD);
+}
+
 bool weft_cm_sock_is_closed(const struct weft_cm_sock *sock)
 {
 	struct pollfd event = {.fd = sock->fd, .events = POLLRDHUP};

@@ -30,8 +30,11 @@ struct weft_fds {
 struct weft_cm_sock {
 	int fd, epoll_fd;
 	enum weft_cm_sock_state state;
-	bool local;    /* a Unix socket to our own user */
-	int pid;       /* the other end's, if it is local and visible; or 0 */
+	bool local; /* a Unix socket to our own user */
+	int pid;    /* the other end's, if it is local and visible; or 0 */
+	struct in6_addr ip; /* the other end's, on TCP */
+	/* A transport reads and writes it, and it is out of the epoll set. */
+	bool adopted;
 	uint8_t round; /* the number of the latest OFFER */
 	/* why we declined an offer for want of resources, or NULL */
 	char *shortage;
@@ -58,8 +61,10 @@ struct weft_cm_sock {
 struct weft_cm_sock *weft_cm_sock_new(int fd, int epoll_fd,
 				      enum weft_cm_sock_state state);
 void weft_cm_sock_free(struct weft_cm_sock *sock);
-/* Stops watching a socket that is of no more use, but leaves it open. */
+/* Stops watching a socket, but leaves it open. */
 void weft_cm_sock_ignore(struct weft_cm_sock *sock);
+/* Takes it back from a transport. */
+void weft_cm_sock_reclaim(struct weft_cm_sock *sock);
 /* Whether the other end has closed, whatever is still unread. */
 bool weft_cm_sock_is_closed(const struct weft_cm_sock *sock);
 /* Ends WEFT_SOCK_CONNECTING.  Returns how the connection turned out. */

@@ -1,5 +1,6 @@
 #include "cm/listener.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/random.h>
@@ -7,15 +8,25 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/siphash.h"
+#include "cm/interfaces.h"
 #include "cm/network.h"
 
 #define LONGEST_SILENCE (10 * WEFT_SECOND)
 #define ACCEPT_PAUSE (100 * WEFT_MS)
 
 enum {
-	UNAUTHENTICATED_MAX = 128,
+	/* A true caller has nearly always spoken before it is accepted. */
+	UNAUTHENTICATED_MAX = 4,
 	ACCEPT_BATCH = 32
 };
+
+static const char elsewhere[] = "it is meant for another endpoint";
+
+uint64_t weft_incarnation_of(const uint64_t *credential)
+{
+	return weft_siphash(credential) | 1;
+}
 
 int weft_listener_init(struct weft_listener *listener,
 		       const struct weft_settings *settings, int epoll_fd,
@@ -26,9 +37,9 @@ int weft_listener_init(struct weft_listener *listener,
 	listener->unix_fd = listener->tcp_fd = listener->spare_fd = -1;
 	listener->accept_due = WEFT_NEVER;
 	TAILQ_INIT(&listener->unauthenticated);
-	if (getentropy(&listener->incarnation, sizeof(listener->incarnation)))
+	if (getentropy(listener->credential, sizeof(listener->credential)))
 		return weft_explain_errno(why, "get random bytes");
-	listener->incarnation |= 1;
+	listener->incarnation = weft_incarnation_of(listener->credential);
 	return 0;
 }
 
@@ -46,11 +57,11 @@ static int add_listener(struct weft_listener *listener, int *slot, int fd,
 	return 0;
 }
 
-static int listen_tcp(struct weft_listener *listener, char *why)
+static int listen_tcp(struct weft_listener *listener, struct weft_name *at,
+		      char *why)
 {
-	return add_listener(
-		listener, &listener->tcp_fd,
-		weft_listen_tcp(listener->settings, &listener->name, why), why);
+	return add_listener(listener, &listener->tcp_fd,
+			    weft_listen_tcp(listener->settings, at, why), why);
 }
 
 static int listen_unix(struct weft_listener *listener, char *why)
@@ -72,43 +83,62 @@ int weft_listener_listen_at(struct weft_listener *listener,
 			    const struct weft_name *chosen, char *why)
 {
 	struct weft_name *name = &listener->name;
-	int family = IN6_IS_ADDR_V4MAPPED(&chosen->ip) ? AF_INET : AF_INET6;
-	int ret;
+	int ret, family = weft_ip_family(&chosen->ip);
+	struct in6_addr loopback = weft_ip_loopback(family);
 
 	*name = *chosen;
+	listener->ips = (struct weft_ips){1, {name->ip}};
 	/* A peer that TCP has answered must find the local socket too. */
 	ret = name->port ? listen_unix(listener, why) : 0;
 	if (!ret)
-		ret = listen_tcp(listener, why);
+		ret = listen_tcp(listener, name, why);
 	if (!ret && listener->unix_fd < 0)
 		ret = listen_unix(listener, why);
-	if (!ret && weft_name_is_wildcard(name))
-		ret = weft_network_choose(listener->settings, family, NULL,
-					  name, why);
+	if (!ret && weft_ip_is_wildcard(&name->ip)) {
+		ret = weft_interfaces_list(listener->settings, family,
+					   &listener->ips, why);
+		weft_ips_add(&listener->ips, &loopback);
+	}
+	name->ip = listener->ips.ip[0];
 	return end_listen(listener, ret);
 }
 
+/* One port, at every address if there are several. */
+static int listen_everywhere(struct weft_listener *listener, char *why)
+{
+	struct weft_ips *ips = &listener->ips;
+	int ret = weft_interfaces_list(listener->settings, AF_UNSPEC, ips, why);
+	int family = AF_INET;
+	struct weft_name at;
+
+	/* A host without a network still has local peers. */
+	if (ret)
+		return ret == -FI_ENETDOWN ? 0 : ret;
+	for (size_t i = 0; i < ips->count; i++)
+		if (weft_ip_family(&ips->ip[i]) == AF_INET6)
+			family = AF_INET6;
+	at = weft_name_at(ips->ip, 0);
+	if (ips->count > 1)
+		at.ip = weft_ip_wildcard(family);
+	ret = listen_tcp(listener, &at, why);
+	listener->name.port = at.port;
+	weft_name_set_ips(&listener->name, ips);
+	return ret;
+}
+
 int weft_listener_listen(struct weft_listener *listener, bool local, bool tcp,
-			 char *why)
+			 const struct weft_location *location, char *why)
 {
 	struct weft_name *name = &listener->name;
-	int ret = 0;
+	int ret;
 
 	*name = (struct weft_name){.version = WEFT_NAME_VERSION,
-				   .host = weft_network_host(),
 				   .endpoint = listener->incarnation};
+	weft_name_set_job(name, location->job, location->rank);
 	/* With no socket, only the job's own ranks can connect. */
 	if (local && getentropy(&name->secret, sizeof(name->secret)))
 		return weft_explain_errno(why, "get random bytes");
-	if (tcp) {
-		ret = weft_network_choose(listener->settings, AF_UNSPEC, NULL,
-					  name, why);
-		/* A host without a network still has local peers. */
-		if (ret == -FI_ENETDOWN)
-			ret = 0;
-		else if (!ret)
-			ret = listen_tcp(listener, why);
-	}
+	ret = tcp ? listen_everywhere(listener, why) : 0;
 	if (!ret && local)
 		ret = listen_unix(listener, why);
 	return end_listen(listener, ret);
@@ -147,7 +177,9 @@ static void drop(struct weft_listener *listener, struct weft_cm_sock *sock,
 void weft_conn_request_reject(struct weft_conn_request *request,
 			      const char *why)
 {
-	weft_cm_sock_send_text(request->sock, WEFT_CM_REJECT, why);
+	weft_cm_sock_send_text(
+		request->sock,
+		why == elsewhere ? WEFT_CM_ELSEWHERE : WEFT_CM_REJECT, why);
 	weft_warn("dropped a connection: %s", why);
 	weft_cm_sock_free(request->sock);
 }
@@ -172,11 +204,8 @@ static struct weft_cm_sock *admit(struct weft_listener *listener, int fd,
 		return NULL;
 	if (unix_socket)
 		sock->local = weft_unix_is_ours(fd, &sock->pid);
-	else
+	else if (weft_socket_ip(fd, false, &sock->ip))
 		weft_tcp_keep_alive(fd, listener->settings->timeout);
-	if (listener->unauthenticated_count == UNAUTHENTICATED_MAX)
-		drop(listener, TAILQ_FIRST(&listener->unauthenticated),
-		     "it is the oldest of too many that are silent");
 	sock->deadline = weft_now() + patience;
 	TAILQ_INSERT_TAIL(&listener->unauthenticated, sock, link);
 	listener->unauthenticated_count++;
@@ -197,6 +226,7 @@ static bool turn_away(struct weft_listener *listener, int listen_fd)
 	struct weft_cm_sock *sock;
 	int fd;
 
+	errno = EMFILE;
 	weft_explain_errno(why, "accept a connection");
 	weft_fd_close(listener->spare_fd);
 	fd = accept_one(listen_fd);
@@ -208,25 +238,45 @@ static bool turn_away(struct weft_listener *listener, int listen_fd)
 	return sock;
 }
 
+static bool has_caller(int listen_fd)
+{
+	struct pollfd event = {.fd = listen_fd, .events = POLLIN};
+
+	return poll(&event, 1, 0) > 0;
+}
+
+/* The oldest gets a last chance to speak. */
+static void limit_unauthenticated(struct weft_listener *listener)
+{
+	if (listener->unauthenticated_count > UNAUTHENTICATED_MAX)
+		weft_listener_read(listener,
+				   TAILQ_FIRST(&listener->unauthenticated));
+	if (listener->unauthenticated_count > UNAUTHENTICATED_MAX)
+		drop(listener, TAILQ_FIRST(&listener->unauthenticated),
+		     "it is the oldest of too many that are silent");
+}
+
 /* Returns when to try again. */
 static uint64_t accept_all(struct weft_listener *listener, int listen_fd)
 {
-	for (int i = 0; listen_fd >= 0; i++) {
+	for (int i = 0; listen_fd >= 0 && has_caller(listen_fd); i++) {
 		struct weft_cm_sock *sock;
+		enum weft_room room;
 		int fd;
 
 		if (i == ACCEPT_BATCH)
 			return 0;
-		fd = accept_one(listen_fd);
-		if (fd < 0 && errno == EAGAIN)
-			break;
-		if (fd < 0 && errno == EMFILE && turn_away(listener, listen_fd))
+		room = listener->room ? listener->room(listener)
+				      : WEFT_ROOM_NOW;
+		if (room == WEFT_ROOM_NEVER && turn_away(listener, listen_fd))
 			continue;
+		fd = room == WEFT_ROOM_NOW ? accept_one(listen_fd) : -1;
 		if (fd < 0)
 			return weft_now() + ACCEPT_PAUSE;
 		sock = admit(listener, fd, listen_fd == listener->unix_fd);
 		if (sock)
 			weft_listener_read(listener, sock);
+		limit_unauthenticated(listener);
 	}
 	return WEFT_NEVER;
 }
@@ -266,20 +316,26 @@ const char *weft_listener_check(const struct weft_listener *listener,
 {
 	uint64_t difference;
 
-	if (length != sizeof(*hello))
+	if (length < sizeof(*hello))
 		return "its connection request is malformed";
-	memcpy(hello, bytes, length);
-	if (!weft_name_is_valid(&hello->from) || !hello->incarnation)
+	memcpy(hello, bytes, sizeof(*hello));
+	if (!weft_name_is_valid(&hello->from))
 		return "its connection request is malformed";
 	if (hello->to.endpoint != listener->name.endpoint)
-		return "it is meant for another endpoint";
+		return elsewhere;
 	if (hello->to.secret != listener->name.secret)
 		return "it has the wrong secret";
 	/* In constant time. */
 	difference = hello->auth_key_size ^ listener->auth_key_size;
 	for (size_t i = 0; i < WEFT_AUTH_KEY_MAX; i++)
 		difference |= hello->auth_key[i] ^ listener->auth_key[i];
-	return difference ? "it has the wrong auth_key" : NULL;
+	if (difference)
+		return "it has the wrong auth_key";
+	if (hello->incarnation != weft_incarnation_of(hello->credential) ||
+	    (!hello->from.by_service &&
+	     hello->from.endpoint != hello->incarnation))
+		return "it claims the name of another endpoint";
+	return NULL;
 }
 
 /* Our own user could read the secret from our memory anyway. */
@@ -288,6 +344,19 @@ static void tell_name(struct weft_listener *listener, struct weft_cm_sock *sock)
 	weft_cm_sock_send(sock, WEFT_CM_NAME, &listener->name,
 			  sizeof(listener->name), NULL, 0);
 	dismiss(listener, sock);
+}
+
+static void read_ips(struct weft_conn_request *request)
+{
+	const struct weft_cm_sock *sock = request->sock;
+	struct in6_addr ip;
+
+	weft_name_ips(&request->hello.from, &request->ips);
+	for (size_t at = sizeof(request->hello);
+	     at + sizeof(ip) <= sock->msg.length; at += sizeof(ip)) {
+		memcpy(&ip, sock->body + at, sizeof(ip));
+		weft_ips_add(&request->ips, &ip);
+	}
 }
 
 static void take_hello(struct weft_listener *listener,
@@ -304,6 +373,12 @@ static void take_hello(struct weft_listener *listener,
 		reject(listener, sock, fault);
 		return;
 	}
+	/* It has given up, or has reached us at another address. */
+	if (weft_cm_sock_is_closed(sock)) {
+		dismiss(listener, sock);
+		return;
+	}
+	read_ips(&request);
 	unlist(listener, sock);
 	listener->on_request(listener, &request);
 }

@@ -14,12 +14,24 @@
 struct weft_conn_request {
 	struct weft_cm_sock *sock; /* the owner's, to keep or free */
 	struct weft_hello hello;
+	struct weft_ips ips; /* where the caller says that it listens */
+};
+
+/* Whether a caller that waits may have a descriptor. */
+enum weft_room {
+	WEFT_ROOM_NOW,
+	WEFT_ROOM_LATER,
+	WEFT_ROOM_NEVER,
 };
 
 struct weft_listener {
 	struct weft_name name;
-	uint64_t incarnation; /* random, and new for each listener */
-	/* The owner sets these three before listening. */
+	struct weft_ips ips; /* every address at which it listens */
+	/* Random, and shown only to those whom its owner calls.  Its hash, the
+	 * incarnation, is public.  So a name does not suffice to claim it. */
+	uint64_t credential[2], incarnation;
+	/* The owner sets these four before listening.  `room` may be NULL. */
+	enum weft_room (*room)(struct weft_listener *listener);
 	void (*on_request)(struct weft_listener *listener,
 			   struct weft_conn_request *request);
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
@@ -44,13 +56,14 @@ int weft_listener_init(struct weft_listener *listener,
 /* Listens at a node and service. */
 int weft_listener_listen_at(struct weft_listener *listener,
 			    const struct weft_name *chosen, char *why);
-/* Makes up a name with a secret, and opens the sockets that are asked for. */
+/* Makes up a name with a secret and the location, and opens the sockets that
+ * are asked for. */
 int weft_listener_listen(struct weft_listener *listener, bool local, bool tcp,
-			 char *why);
+			 const struct weft_location *location, char *why);
 /* Closes every socket.  It may listen again. */
 void weft_listener_stop(struct weft_listener *listener);
 
-/* A listening socket is readable.   */
+/* A listening socket is readable. */
 void weft_listener_accept(struct weft_listener *listener);
 /* A socket in WEFT_SOCK_UNAUTHENTICATED is readable. */
 void weft_listener_read(struct weft_listener *listener,
@@ -59,6 +72,7 @@ void weft_listener_run_timers(struct weft_listener *listener);
 /* When to call that next. */
 uint64_t weft_listener_due(const struct weft_listener *listener);
 
+uint64_t weft_incarnation_of(const uint64_t *credential);
 /* Returns what is wrong with a HELLO, or NULL. */
 const char *weft_listener_check(const struct weft_listener *listener,
 				const void *bytes, size_t length,

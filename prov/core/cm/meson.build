@@ -1,6 +1,9 @@
 core_sources += files(
   'av_table.c',
   'cm_sock.c',
+  'dial.c',
+  'interfaces.c',
+  'ip.c',
   'listener.c',
   'name.c',
   'network.c',

@@ -19,26 +19,62 @@ int weft_format_family(uint32_t format)
 	return format == FI_SOCKADDR_IN6 ? AF_INET6 : AF_UNSPEC;
 }
 
-bool weft_name_is_wildcard(const struct weft_name *name)
+void weft_name_set_job(struct weft_name *name, uint64_t job, uint32_t rank)
 {
-	return is_v4(name) ? !name->ip.s6_addr32[3]
-			   : IN6_IS_ADDR_UNSPECIFIED(&name->ip);
+	if (!job)
+		return;
+	name->form |= WEFT_NAME_IN_JOB;
+	name->job = job;
+	name->rank = rank;
 }
 
-bool weft_name_is_loopback(const struct weft_name *name)
+/* Where packed addresses begin.  They end with `ip`. */
+static size_t packed_start(const struct weft_name *name)
 {
-	return is_v4(name) ? name->ip.s6_addr[12] == IN_LOOPBACKNET
-			   : IN6_IS_ADDR_LOOPBACK(&name->ip);
+	return name->form & WEFT_NAME_IN_JOB ? offsetof(struct weft_name, ip)
+					     : offsetof(struct weft_name, rank);
+}
+
+static size_t packed_size(const struct weft_name *name)
+{
+	return offsetof(struct weft_name, endpoint) - packed_start(name);
+}
+
+void weft_name_set_ips(struct weft_name *name, const struct weft_ips *ips)
+{
+	uint8_t bytes[sizeof(*name)] = {0};
+	struct weft_ips back;
+
+	weft_ips_pack(ips, bytes, packed_size(name));
+	weft_ips_unpack(bytes, sizeof(bytes), &back);
+	if (back.count > 1 && weft_ips_have(&back, ips->ip)) {
+		name->form |= WEFT_NAME_PACKED;
+		memcpy((uint8_t *)name + packed_start(name), bytes,
+		       packed_size(name));
+	} else {
+		name->ip = ips->ip[0];
+	}
+}
+
+void weft_name_ips(const struct weft_name *name, struct weft_ips *ips)
+{
+	ips->count = 0;
+	if (name->port && name->form & WEFT_NAME_PACKED)
+		weft_ips_unpack((const uint8_t *)name + packed_start(name),
+				packed_size(name), ips);
+	else if (name->port)
+		weft_ips_add(ips, &name->ip);
 }
 
 bool weft_name_is_valid(const struct weft_name *name)
 {
-	if (name->version != WEFT_NAME_VERSION || name->by_service > 1)
+	if (name->version != WEFT_NAME_VERSION ||
+	    name->form & ~(WEFT_NAME_IN_JOB | WEFT_NAME_PACKED))
 		return false;
 	if (!name->by_service)
 		return name->endpoint != 0;
-	return name->port && !weft_name_is_wildcard(name) &&
-	       !(name->rank | name->host | name->job | name->endpoint |
+	return name->port && !weft_ip_is_wildcard(&name->ip) &&
+	       !(name->form | name->rank | name->job | name->endpoint |
 		 name->secret);
 }
 
@@ -143,26 +179,24 @@ int weft_name_resolve(const char *node, const char *service, int family,
 const char *weft_name_print(uint32_t format, const struct weft_name *name,
 			    char *text)
 {
-	char ip[INET6_ADDRSTRLEN];
 	const char *scheme = "weft";
-	bool v4 = is_v4(name);
+	char ip[WEFT_IP_TEXT];
+	struct weft_ips ips;
 
 	if (weft_format_is_socket(format))
-		scheme = v4 ? "fi_sockaddr_in" : "fi_sockaddr_in6";
-	inet_ntop(v4 ? AF_INET : AF_INET6, &name->ip.s6_addr[v4 ? 12 : 0], ip,
-		  sizeof(ip));
+		scheme = is_v4(name) ? "fi_sockaddr_in" : "fi_sockaddr_in6";
 	snprintf(text, WEFT_NAME_TEXT, "%s://", scheme);
-	if (name->port || name->by_service)
-		weft_append(text, WEFT_NAME_TEXT, v4 ? "%s:%u" : "[%s]:%u", ip,
-			    name->port);
+	weft_name_ips(name, &ips);
+	if (ips.count || name->by_service)
+		weft_append(text, WEFT_NAME_TEXT, "%s",
+			    weft_ip_print(ips.count ? ips.ip : &name->ip,
+					  name->port, ip));
 	if (!name->by_service)
 		weft_append(text, WEFT_NAME_TEXT, "/%016" PRIx64,
 			    name->endpoint);
-	if (name->job)
+	if (weft_name_job(name))
 		weft_append(text, WEFT_NAME_TEXT, "?rank=%" PRIu32, name->rank);
-	if (name->job && !name->secret && !name->port)
-		weft_append(text, WEFT_NAME_TEXT,
-			    "&job=%" PRIx64 "&host=%" PRIx64, name->job,
-			    name->host);
+	if (weft_name_job(name) && !name->secret && !name->port)
+		weft_append(text, WEFT_NAME_TEXT, "&job=%" PRIx64, name->job);
 	return text;
 }

@@ -2,29 +2,35 @@
 #ifndef WEFT_CM_NAME_H
 #define WEFT_CM_NAME_H
 
-#include <netinet/in.h>
-
-#include "base/common.h"
+#include "cm/ip.h"
 
 enum {
-	WEFT_NAME_VERSION = 0xa1,
-	WEFT_NAME_TEXT = 96,
+	WEFT_NAME_VERSION = 0xa2,
+	WEFT_NAME_TEXT = 128,
+};
+
+enum weft_name_form {
+	/* `rank` and `job` are set.  Otherwise addresses may take their room.
+	 */
+	WEFT_NAME_IN_JOB = 1 << 0,
+	/* Several addresses are packed, in place of `ip`. */
+	WEFT_NAME_PACKED = 1 << 1,
 };
 
 struct weft_name {
 	uint8_t version;
 	/* Named by node and service: just `ip` and `port`, the rest zero. */
-	uint8_t by_service;
+	uint8_t by_service : 1;
+	uint8_t form : 7;   /* enum weft_name_form */
 	uint16_t port;	    /* 0: not reachable by TCP */
 	uint32_t rank;	    /* in `job` */
+	uint64_t job;	    /* an MPI job */
 	struct in6_addr ip; /* IPv4 is mapped */
-	uint64_t host;	    /* see weft_network_host */
-	uint64_t job;	    /* an MPI job, or 0 */
 	uint64_t endpoint;  /* its listener's incarnation */
 	uint64_t secret;    /* a HELLO must repeat it */
 };
 
-_Static_assert(sizeof(struct weft_name) == 56, "middleware allows no more");
+_Static_assert(sizeof(struct weft_name) == 48, "LCI allows no more");
 
 union weft_sockaddr {
 	struct sockaddr any;
@@ -50,13 +56,33 @@ static inline bool weft_format_is_socket(uint32_t format)
 	       format == FI_SOCKADDR_IN6;
 }
 
+static inline struct weft_name weft_name_at(const struct in6_addr *ip,
+					    uint16_t port)
+{
+	return (struct weft_name){.version = WEFT_NAME_VERSION,
+				  .by_service = 1,
+				  .port = port,
+				  .ip = *ip};
+}
+
+/* 0 if it names none. */
+static inline uint64_t weft_name_job(const struct weft_name *name)
+{
+	return name->form & WEFT_NAME_IN_JOB ? name->job : 0;
+}
+
+/* The job, if there is one, is set first.  Addresses that do not fit are left
+ * out. */
+void weft_name_set_job(struct weft_name *name, uint64_t job, uint32_t rank);
+void weft_name_set_ips(struct weft_name *name, const struct weft_ips *ips);
+/* Best first.  There are none without a port. */
+void weft_name_ips(const struct weft_name *name, struct weft_ips *ips);
+
 /* AF_INET, AF_INET6 or AF_UNSPEC. */
 int weft_format_family(uint32_t format);
 
 /* Whether somebody could be reached by it. */
 bool weft_name_is_valid(const struct weft_name *name);
-bool weft_name_is_wildcard(const struct weft_name *name);
-bool weft_name_is_loopback(const struct weft_name *name);
 
 /* Reads at most `size` bytes of an application's address.  Returns its length,
  * or 0 if it is not one of that format. */

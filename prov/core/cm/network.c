@@ -1,15 +1,7 @@
 #include "cm/network.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <ifaddrs.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <net/if.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
-#include <strings.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -47,112 +39,54 @@ static int give_up(int fd, const char *verb, const struct weft_name *name,
 	return weft_explain_errno(why, action);
 }
 
-uint64_t weft_network_host(void)
+bool weft_network_is_local(const struct in6_addr *ip)
 {
-	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-	struct stat network = {0};
-	char boot[HOST_NAME_MAX + 1] = "";
-
-	if (fd < 0 || read(fd, boot, sizeof(boot) - 1) <= 0)
-		gethostname(boot, sizeof(boot) - 1);
-	if (fd >= 0)
-		close(fd);
-	stat("/proc/self/ns/net", &network);
-	return weft_hash_bytes(boot, strlen(boot),
-			       network.st_ino << 32 | geteuid());
-}
-
-bool weft_network_is_local(const struct weft_name *name, uint64_t host)
-{
-	struct weft_name any_port = *name;
+	struct weft_name name = weft_name_at(ip, 0);
 	union weft_address address;
-	socklen_t length;
-	bool local;
-	int fd;
+	socklen_t length = to_socket(&name, &address);
+	int fd = new_socket(weft_ip_family(ip), SOCK_DGRAM);
+	/* Under ip_nonlocal_bind any address binds, but has no route out. */
+	bool local = fd >= 0 && !bind(fd, &address.socket.any, length) &&
+		     !connect(fd, &address.socket.any, length);
 
-	if (!name->by_service)
-		return name->host == host;
-	any_port.port = 0;
-	length = to_socket(&any_port, &address);
-	fd = new_socket(address.socket.any.sa_family, SOCK_DGRAM);
-	local = fd >= 0 && !bind(fd, &address.socket.any, length);
 	weft_fd_close(fd);
 	return local;
 }
 
 /* Connecting a datagram socket looks up the route and sends nothing. */
-static bool source_towards(const struct weft_name *towards,
-			   struct weft_name *name)
+bool weft_network_source(const struct weft_name *towards, struct in6_addr *ip)
 {
+	struct weft_name first = *towards;
 	union weft_address address;
-	socklen_t length = to_socket(towards, &address);
-	int fd = new_socket(address.socket.any.sa_family, SOCK_DGRAM);
-	bool found = fd >= 0 && !connect(fd, &address.socket.any, length) &&
-		     !getsockname(fd, &address.socket.any, &length) &&
-		     weft_name_import(FI_SOCKADDR, &address, length, name);
+	struct weft_ips ips;
+	socklen_t length;
+	bool found;
+	int fd;
 
+	weft_name_ips(towards, &ips);
+	if (ips.count)
+		first.ip = ips.ip[0];
+	length = to_socket(&first, &address);
+	fd = new_socket(address.socket.any.sa_family, SOCK_DGRAM);
+	found = fd >= 0 && !connect(fd, &address.socket.any, length) &&
+		weft_socket_ip(fd, true, ip);
 	weft_fd_close(fd);
 	return found;
 }
 
-/* 0 if the interface's address will not do; otherwise more is better. */
-static int score(const struct ifaddrs *iface, const char *wanted, int family,
-		 struct weft_name *name)
+bool weft_socket_ip(int fd, bool ours, struct in6_addr *ip)
 {
-	struct weft_name given;
-	char why[WEFT_REASON_SIZE];
+	struct sockaddr_storage address = {0};
+	socklen_t length = sizeof(address);
+	struct weft_name name;
 
-	if (!iface->ifa_addr || !(iface->ifa_flags & IFF_UP) ||
-	    (family != AF_UNSPEC && family != iface->ifa_addr->sa_family) ||
-	    !weft_name_import(FI_SOCKADDR, iface->ifa_addr, SIZE_MAX, name) ||
-	    IN6_IS_ADDR_LINKLOCAL(&name->ip))
-		return 0;
-	if (*wanted && strcasecmp(wanted, iface->ifa_name) != 0 &&
-	    (weft_name_resolve(wanted, NULL, family, true, &given, why) ||
-	     !weft_name_equal(&given, name)))
-		return 0;
-	return 1 + (iface->ifa_addr->sa_family == AF_INET) +
-	       (iface->ifa_flags & IFF_LOOPBACK ? 0 : 2) +
-	       (iface->ifa_flags & IFF_RUNNING ? 4 : 0);
-}
-
-int weft_network_choose(const struct weft_settings *settings, int family,
-			const struct weft_name *towards, struct weft_name *name,
-			char *why)
-{
-	char names[WEFT_REASON_SIZE / 2] = "";
-	struct weft_name candidate;
-	struct ifaddrs *list;
-	int best = 0;
-
-	if (!*settings->iface && towards &&
-	    source_towards(towards, &candidate)) {
-		name->ip = candidate.ip;
-		return 0;
-	}
-	if (getifaddrs(&list))
-		return weft_explain_errno(why, "list the network interfaces");
-	for (const struct ifaddrs *i = list; i; i = i->ifa_next) {
-		int points = score(i, settings->iface, family, &candidate);
-
-		if (points > best) {
-			best = points;
-			name->ip = candidate.ip;
-		}
-		if (score(i, "", family, &candidate) &&
-		    !strstr(names, i->ifa_name))
-			weft_append(names, sizeof(names), " %s", i->ifa_name);
-	}
-	freeifaddrs(list);
-	if (best)
-		return 0;
-	if (!*settings->iface)
-		return weft_explain(why, -FI_ENETDOWN,
-				    "no network interface is up");
-	return weft_explain(why, -FI_EINVAL,
-			    "FI_WEFT_IFACE is \"%s\", but it takes the name or "
-			    "IP address of an interface that is up:%s",
-			    settings->iface, *names ? names : " there is none");
+	if (ours ? getsockname(fd, (struct sockaddr *)&address, &length)
+		 : getpeername(fd, (struct sockaddr *)&address, &length))
+		return false;
+	if (!weft_name_import(FI_SOCKADDR, &address, length, &name))
+		return false;
+	*ip = name.ip;
+	return true;
 }
 
 static int listen_on(struct weft_name *name, char *why)
@@ -162,8 +96,12 @@ static int listen_on(struct weft_name *name, char *why)
 	int fd = new_socket(address.socket.any.sa_family, SOCK_STREAM);
 	struct weft_name bound;
 
-	if (fd >= 0)
+	if (fd >= 0) {
 		set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+		/* A caller is accepted with its HELLO, or after a second. */
+		set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+	}
 	if (fd < 0 || bind(fd, &address.socket.any, length) ||
 	    listen(fd, SOMAXCONN) ||
 	    getsockname(fd, &address.socket.any, &length) ||
@@ -223,15 +161,25 @@ int weft_listen_unix(const struct weft_name *name, char *why)
 	return fd;
 }
 
-int weft_connect_tcp(const struct weft_name *name, char *why)
+/* Closes the descriptor, and returns the error from before that. */
+static int close_failed(int fd)
 {
+	int error = errno;
+
+	weft_fd_close(fd);
+	return -error;
+}
+
+int weft_connect_tcp(const struct in6_addr *ip, uint16_t port)
+{
+	struct weft_name name = weft_name_at(ip, port);
 	union weft_address address;
-	socklen_t length = to_socket(name, &address);
-	int fd = new_socket(address.socket.any.sa_family, SOCK_STREAM);
+	socklen_t length = to_socket(&name, &address);
+	int fd = new_socket(weft_ip_family(ip), SOCK_STREAM);
 
 	if (fd < 0 ||
 	    (connect(fd, &address.socket.any, length) && errno != EINPROGRESS))
-		return give_up(fd, "connect to", name, why);
+		return close_failed(fd);
 	return fd;
 }
 
@@ -243,7 +191,7 @@ static int connect_unix(int fd, const struct weft_name *name)
 	return connect(fd, (struct sockaddr *)&address, length);
 }
 
-int weft_connect_unix(const struct weft_name *name, char *why)
+int weft_connect_unix(const struct weft_name *name)
 {
 	struct weft_name wildcard = *name;
 	int fd = new_socket(AF_UNIX, SOCK_STREAM);
@@ -252,16 +200,13 @@ int weft_connect_unix(const struct weft_name *name, char *why)
 		return fd;
 	if (fd >= 0 && errno == ECONNREFUSED && name->by_service) {
 		/* It may be listening on every address of this host. */
-		if (IN6_IS_ADDR_V4MAPPED(&name->ip))
-			wildcard.ip.s6_addr32[3] = INADDR_ANY;
-		else
-			wildcard.ip = in6addr_any;
-		if (!weft_network_is_local(name, 0))
+		wildcard.ip = weft_ip_wildcard(weft_ip_family(&name->ip));
+		if (!weft_network_is_local(&name->ip))
 			errno = ECONNREFUSED;
 		else if (!connect_unix(fd, &wildcard))
 			return fd;
 	}
-	return give_up(fd, "connect on this host to", name, why);
+	return close_failed(fd);
 }
 
 void weft_tcp_keep_alive(int fd, uint64_t timeout)
@@ -273,6 +218,30 @@ void weft_tcp_keep_alive(int fd, uint64_t timeout)
 	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, probe);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, probe);
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(timeout / WEFT_MS));
+}
+
+void weft_tcp_allow_stalls(int fd)
+{
+	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+}
+
+/* Probes of a shut window are far apart, so one may just be on its way. */
+bool weft_tcp_is_silent(int fd, uint64_t timeout)
+{
+	struct tcp_info info;
+	socklen_t length = sizeof(info);
+
+	return !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) &&
+	       (info.tcpi_retransmits || info.tcpi_probes > 1) &&
+	       weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >=
+		       timeout / WEFT_MS;
+}
+
+void weft_tcp_discard_at_close(int fd)
+{
+	const struct linger at_once = {.l_onoff = 1};
+
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
 }
 
 bool weft_unix_is_ours(int fd, int *pid)

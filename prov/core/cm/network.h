@@ -6,16 +6,18 @@
 #include "base/settings.h"
 #include "cm/name.h"
 
-/* The same for processes of one user in one network namespace. */
-uint64_t weft_network_host(void);
-/* Whether a name is on this host, as far as can be told without connecting. */
-bool weft_network_is_local(const struct weft_name *name, uint64_t host);
+/* Whether the address is one of this host's. */
+bool weft_network_is_local(const struct in6_addr *ip);
+/* The address from which this host would send to `towards`. */
+bool weft_network_source(const struct weft_name *towards, struct in6_addr *ip);
 
-/* Sets name->ip to the address at which others can reach this host: the one
- * FI_WEFT_IFACE names, else that on the way to `towards` if it is not NULL. */
-int weft_network_choose(const struct weft_settings *settings, int family,
-			const struct weft_name *towards, struct weft_name *name,
-			char *why);
+/* Whether a socket's error says that the network has failed, not the peer. */
+static inline bool weft_error_is_outage(int error)
+{
+	return error == -ETIMEDOUT || error == -EHOSTUNREACH ||
+	       error == -ENETUNREACH || error == -ENETDOWN ||
+	       error == -EHOSTDOWN;
+}
 
 /* These return a descriptor or a negative code. */
 
@@ -24,12 +26,21 @@ int weft_listen_tcp(const struct weft_settings *settings,
 		    struct weft_name *name, char *why);
 int weft_listen_unix(const struct weft_name *name, char *why);
 /* The connection may still be under way. */
-int weft_connect_tcp(const struct weft_name *name, char *why);
-int weft_connect_unix(const struct weft_name *name, char *why);
+int weft_connect_tcp(const struct in6_addr *ip, uint16_t port);
+int weft_connect_unix(const struct weft_name *name);
+
+/* The IP address of our end of a socket, or of the other. */
+bool weft_socket_ip(int fd, bool ours, struct in6_addr *ip);
 
 /* Has the kernel break the connection when the other host has been silent for
  * `timeout`.  A stopped process's kernel still answers. */
 void weft_tcp_keep_alive(int fd, uint64_t timeout);
+/* The kernel would also break it when a stopped process has left its window
+ * shut for that long.  After this call it does neither, and the owner asks
+ * weft_tcp_is_silent now and then. */
+void weft_tcp_allow_stalls(int fd);
+bool weft_tcp_is_silent(int fd, uint64_t timeout);
+void weft_tcp_discard_at_close(int fd);
 /* Whether the other end of a Unix socket is our user, and its process, or 0 if
  * it is in a PID namespace that we cannot see. */
 bool weft_unix_is_ours(int fd, int *pid);

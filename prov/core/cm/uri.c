@@ -34,12 +34,10 @@ bool weft_uri_parse(const char *text, struct weft_uri *uri)
 	uri->endpoint = path ? strtoull(path, &end, 16) : 0;
 	if (path && (!uri->endpoint || *end))
 		return false;
-	uri->whole = (struct weft_name){
-		.version = WEFT_NAME_VERSION,
-		.rank = (uint32_t)query_value(text, "?rank=", 10),
-		.host = query_value(text, "&host=", 16),
-		.job = query_value(text, "&job=", 16),
-		.endpoint = uri->endpoint};
+	uri->whole = (struct weft_name){.version = WEFT_NAME_VERSION,
+					.endpoint = uri->endpoint};
+	weft_name_set_job(&uri->whole, query_value(text, "&job=", 16),
+			  (uint32_t)query_value(text, "?rank=", 10));
 	end = host;
 	if (*host == '[') {
 		end = strchr(++host, ']');
@@ -81,8 +79,7 @@ static int await_name(struct weft_cm_sock *sock, uint64_t timeout,
 int weft_name_ask(uint64_t endpoint, uint64_t timeout, struct weft_name *name,
 		  char *why)
 {
-	int fd = weft_connect_unix(&(struct weft_name){.endpoint = endpoint},
-				   why);
+	int fd = weft_connect_unix(&(struct weft_name){.endpoint = endpoint});
 	struct weft_cm_sock *sock;
 	int epoll_fd, pid, ret;
 

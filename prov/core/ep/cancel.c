@@ -53,10 +53,7 @@ static void need_index(struct weft_ep *ep)
 	struct weft_peer *peer;
 
 	if (!ep->cancel.index_posts_left) {
-		for (const struct weft_protocol *const *each = ep->protocols;
-		     *each; each++)
-			if ((*each)->visit_ops)
-				(*each)->visit_ops(ep, add);
+		weft_ep_visit_ops(ep, add);
 		LIST_FOREACH(peer, &ep->peers, link)
 			add_peer(peer);
 	}

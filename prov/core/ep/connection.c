@@ -10,7 +10,7 @@
 
 void weft_connection_init(struct weft_connection *conn)
 {
-	*conn = (struct weft_connection){0};
+	*conn = (struct weft_connection){.loop = {-1, -1}};
 	STAILQ_INIT(&conn->deferred);
 }
 
@@ -111,6 +111,23 @@ void weft_connection_on_bye(struct weft_peer *peer,
 	weft_peer_stop_draining(peer);
 }
 
+static void close_accounts(struct weft_peer *peer)
+{
+	weft_stats_add_peer(&peer->ep->past_stats[peer->conn.route->index],
+			    peer);
+	weft_delivery_close(peer);
+}
+
+static void park(struct weft_peer *peer)
+{
+	for (const struct weft_protocol *const *each = peer->ep->protocols;
+	     *each; each++)
+		if ((*each)->peer_parked)
+			(*each)->peer_parked(peer);
+	close_accounts(peer);
+	peer->generation++;
+}
+
 /* Ends all that a failed peer had under way. */
 static void lose(struct weft_peer *peer)
 {
@@ -121,11 +138,8 @@ static void lose(struct weft_peer *peer)
 	for (const struct weft_protocol *const *each = ep->protocols; *each;
 	     each++)
 		(*each)->peer_lost(peer, peer->error);
-	if (peer->conn.opened) {
-		weft_stats_add_peer(&ep->past_stats[peer->conn.route->index],
-				    peer);
-		weft_delivery_close(peer);
-	}
+	if (peer->conn.opened)
+		close_accounts(peer);
 	weft_stream_skip(&peer->stream, unsent);
 	peer->generation++;
 }
@@ -140,12 +154,17 @@ void weft_connection_detach(struct weft_peer *peer)
 		conn->route->ops.disconnect(handle);
 		conn->route->connections--;
 	}
+	weft_peer_reclaim_sock(peer);
+	if (conn->opened)
+		weft_cache_remove(peer);
 	conn->receiving = false;
 	weft_frame_discard_deferred(peer);
 	weft_credit_close(peer);
 	weft_quota_close(peer);
 	if (peer->state == WEFT_PEER_FAILED)
 		lose(peer);
+	else if (conn->opened)
+		park(peer);
 	weft_peer_unschedule(peer);
 	weft_connection_init(conn);
 	weft_peer_update_fast(peer);

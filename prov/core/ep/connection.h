@@ -28,6 +28,14 @@ struct weft_credit {
 	int64_t withheld;     /* not returned, because we are over the limit */
 };
 
+/* See park.h. */
+enum weft_parking {
+	WEFT_PARKING_NONE,
+	WEFT_PARKING_ASKED,
+	WEFT_PARKING_AGREED,
+	WEFT_PARKING_DONE, /* the peer's timer disconnects */
+};
+
 struct weft_connection {
 	/* the transport's; NULL without a connection */
 	struct weft_conn *handle;
@@ -46,6 +54,10 @@ struct weft_connection {
 	size_t deferred_bytes;
 	struct weft_quota quotas[WEFT_QUOTA_KINDS];
 
+	/* A socket pair for an adopting transport to reach this endpoint, or
+	 * -1. */
+	int loop[2];
+	enum weft_parking parking;
 	bool sent_open, sent_bye;
 	bool opened;	/* the peer's OPEN has come, and set what follows */
 	bool receiving; /* its frames are handled, not dropped */
@@ -61,7 +73,7 @@ void weft_connection_init(struct weft_connection *conn);
 void weft_connection_attach(struct weft_peer *peer, struct weft_route *route,
 			    struct weft_conn *handle);
 /* Disconnects.  If the peer has failed, this ends all that it had under way.
- * Otherwise the handshake goes on to another transport. */
+ * Otherwise it is parked, or the handshake goes on to another transport. */
 void weft_connection_detach(struct weft_peer *peer);
 
 /* Both sides have connected, so the first frame can go. */

@@ -28,11 +28,11 @@ static void handle(struct weft_ep *ep, struct weft_cm_sock *sock)
 	else if (sock->state == WEFT_SOCK_ESTABLISHED)
 		weft_peer_read_sock(peer);
 	else if (peer->state == WEFT_PEER_DRAINING)
-		weft_peer_close_sock(peer);
+		weft_handshake_hang_up(peer);
 	else if (sock->state == WEFT_SOCK_WELCOMED)
 		weft_handshake_read_offer(peer);
 	else
-		weft_handshake_read_reply(peer);
+		weft_handshake_read_reply(peer, sock);
 }
 
 static struct weft_peer *first_due(struct weft_ep *ep, uint64_t now)
@@ -56,7 +56,11 @@ static void run_timers(struct weft_ep *ep)
 		weft_peer_on_timer(peer);
 	}
 	weft_listener_run_timers(&ep->listener);
-	due = weft_listener_due(&ep->listener);
+	if (ep->silence_due <= weft_now())
+		weft_peers_check_silence(ep);
+	due = weft_cache_run(ep);
+	due = weft_min(due, weft_listener_due(&ep->listener));
+	due = weft_min(due, ep->silence_due);
 	LIST_FOREACH(peer, &ep->timed_peers, timer_link)
 		due = weft_min(due, peer->timer_due);
 	ep->control_due = due;

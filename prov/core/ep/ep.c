@@ -20,6 +20,15 @@ static void close_protocols(struct weft_ep *ep)
 		(*each)->close(ep);
 }
 
+void weft_ep_visit_ops(struct weft_ep *ep,
+		       void (*visit)(struct weft_ep *ep, struct weft_op *op))
+{
+	for (const struct weft_protocol *const *each = ep->protocols; *each;
+	     each++)
+		if ((*each)->visit_ops)
+			(*each)->visit_ops(ep, visit);
+}
+
 static int allocate(struct weft_ep *ep, char *why)
 {
 	int ret;
@@ -58,6 +67,7 @@ static int prepare_to_connect(struct weft_ep *ep, const struct weft_host *host,
 	if (ret)
 		return ret;
 	ep->listener.on_request = weft_handshake_accept;
+	ep->listener.room = weft_cache_room;
 	ep->routes.host = host;
 	ep->routes.settings = &domain->settings;
 	ep->routes.selection = &domain->selection;
@@ -75,12 +85,14 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
 	int ret;
 
 	ep->control_due = ep->cancel.due = ep->async.sweep_due = WEFT_NEVER;
+	ep->silence_due = WEFT_NEVER;
 	ep->epoll_fd = -1;
 	ep->poll = poll_nothing;
 	ep->work = WEFT_WORK_MANUAL;
 	weft_kinds_close(&domain->kinds);
 	ep->hmem = weft_kinds_any(&domain->kinds);
 	weft_lock_init(&ep->lock, false);
+	weft_cache_init(&ep->cache);
 	ret = allocate(ep, why);
 	if (!ret)
 		ret = prepare_to_connect(ep, host, why);
@@ -90,6 +102,7 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
 		weft_lock_destroy(&ep->lock);
 		return ret;
 	}
+	weft_cache_enlist(&ep->cache);
 	pthread_mutex_lock(&domain->mutex);
 	LIST_INSERT_HEAD(&domain->eps, ep, link);
 	pthread_mutex_unlock(&domain->mutex);
@@ -100,12 +113,9 @@ static int listen_anywhere(struct weft_ep *ep, char *why)
 {
 	const struct weft_selection *selection = &ep->domain->selection;
 	struct weft_location at = weft_routes_locate(&ep->routes);
-	int ret = weft_listener_listen(&ep->listener, selection->needs_socket,
-				       selection->needs_tcp, why);
 
-	ep->listener.name.job = at.job;
-	ep->listener.name.rank = at.rank;
-	return ret;
+	return weft_listener_listen(&ep->listener, selection->needs_socket,
+				    selection->needs_tcp, &at, why);
 }
 
 int weft_ep_listen(struct weft_ep *ep)
@@ -194,7 +204,7 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 	if (ret < 0)
 		return ret;
 	/* A server will hear from other hosts before it inserts an address. */
-	if (name->by_service && !weft_name_is_loopback(name))
+	if (name->by_service && !weft_ip_is_loopback(&name->ip))
 		weft_selection_preload(&ep->domain->selection, ep->routes.host);
 	ep->work |= ret ? WEFT_WORK_COLLECTIVE : 0;
 	weft_rx_ctx_update_fast(ep);
@@ -257,6 +267,7 @@ void weft_ep_close(struct weft_ep *ep)
 	weft_ctx_unbind(&ep->rx.base);
 	weft_rx_ctx_update_fast(ep);
 	weft_lock_release(&ep->lock);
+	weft_cache_delist(&ep->cache);
 	weft_service_remove(&ep->async.client);
 	weft_linger(ep, true, tx);
 

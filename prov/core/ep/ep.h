@@ -32,6 +32,13 @@ struct weft_protocol {
 	int (*open)(struct weft_ep *ep);
 	/* The connection has ended, and the peer's queues are empty. */
 	void (*peer_lost)(struct weft_peer *peer, int status);
+	/* Optional.  Whether its connection is in use, though no operation is
+	 * under way. */
+	bool (*is_busy)(struct weft_peer *peer);
+	/* Optional.  The connection has ended, and nothing is lost. */
+	void (*peer_parked)(struct weft_peer *peer);
+	/* Optional.  See weft_peer_merge. */
+	void (*peer_merged)(struct weft_peer *from, struct weft_peer *into);
 	/* Optional.  Visits the operations that are in no peer's queue. */
 	void (*visit_ops)(struct weft_ep *ep,
 			  void (*visit)(struct weft_ep *ep,
@@ -130,7 +137,10 @@ struct weft_ep {
 	_Atomic uint64_t control_due;
 	uint64_t attempts; /* at reconnecting, so far: see weft_hello.serial */
 	struct weft_peer *peers_by_name;
+	struct weft_multimap peers_by_incarnation; /* those named by service */
 	LIST_HEAD(, weft_peer) peers, timed_peers;
+	struct weft_cache cache;
+	uint64_t silence_due; /* of the next weft_peers_check_silence */
 	struct weft_stream_cache stream_cache;
 	struct weft_ep_async async;
 	/* whether the polling thread shares its core */
@@ -170,6 +180,10 @@ int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why);
 void weft_ep_open_collective(struct weft_ep *ep);
 /* weft_handshake_start, with those open. */
 void weft_ep_connect(struct weft_peer *peer);
+
+/* Each protocol's visit_ops. */
+void weft_ep_visit_ops(struct weft_ep *ep,
+		       void (*visit)(struct weft_ep *ep, struct weft_op *op));
 
 /* Finds out what kind of memory a buffer of the application's is. */
 WEFT_INLINE int weft_ep_classify(struct weft_ep *ep, struct weft_buffer *buffer)

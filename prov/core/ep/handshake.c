@@ -3,13 +3,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-
-void weft_handshake_end_attempt(struct weft_peer *peer)
-{
-	free(peer->attempt);
-	peer->attempt = NULL;
-	weft_peer_set_timer(peer, WEFT_NEVER);
-}
+#include "ep/park.h"
+#include "ep/peer_cm.h"
 
 bool weft_handshake_is_pending(struct weft_peer *peer)
 {
@@ -30,16 +25,38 @@ void weft_handshake_finish(struct weft_peer *peer)
 	peer->state = WEFT_PEER_CONNECTED;
 	peer->was_connected = true;
 	peer->failed_attempts = 0;
-	peer->reconnect = peer->pinged = false;
+	peer->reconnect = peer->pinged = peer->parked = false;
+	peer->doubted_at = peer->echo = 0;
 	if (peer->conn.route->ops.flags)
 		peer->conn.flags |=
 			peer->conn.route->ops.flags(peer->conn.handle) &
 			WEFT_TRANSPORT_SOCKET;
 	if (peer->sock)
-		peer->sock->state = WEFT_SOCK_ESTABLISHED;
+		weft_peer_establish_sock(peer);
+	weft_cache_add(peer);
 	weft_inform("peer %s is reached by %s",
 		    weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text),
 		    peer->conn.route->name);
+}
+
+void weft_handshake_make_way(struct weft_peer *peer)
+{
+	weft_peer_hold(peer);
+	if (peer->state == WEFT_PEER_CONNECTED &&
+	    peer->conn.parking == WEFT_PARKING_DONE)
+		weft_park_finish(peer);
+	if (peer->state == WEFT_PEER_CONNECTED)
+		weft_peer_fail(peer, -FI_ECONNRESET,
+			       "it lost the connection, and reconnected");
+	if (peer->state == WEFT_PEER_DRAINING)
+		weft_peer_teardown(peer);
+	peer->was_failed = peer->state == WEFT_PEER_FAILED;
+	weft_peer_reset(peer);
+	peer->state = WEFT_PEER_CONNECTING;
+	weft_connection_detach(peer);
+	weft_handshake_end_attempt(peer);
+	weft_peer_close_sock(peer);
+	weft_peer_drop(peer);
 }
 
 int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
@@ -84,8 +101,7 @@ int weft_offer_send(struct weft_peer *peer, enum weft_cm_msg_type type,
 				peer->sock->local ? offer->fd_count : 0);
 	if (!ret)
 		return 0;
-	/* Descriptors in flight count against the same limit as open ones. */
-	errno = ret == -ETOOMANYREFS ? EMFILE : -ret;
+	errno = -ret;
 	return weft_explain_errno(why, "send our offer");
 }
 
@@ -109,4 +125,23 @@ int weft_offer_take(struct weft_peer *peer, char *why)
 	ret = peer->conn.route->ops.connect(peer->conn.handle, &offer, why);
 	weft_fds_close(&sock->fds);
 	return weft_explain_limit(why, ret);
+}
+
+/* ETOOMANYREFS: this user has more descriptors in flight than ulimit -n. */
+bool weft_offer_met_shortage(const struct weft_route *route, int status)
+{
+	return status == -ETOOMANYREFS || status == -FI_EMFILE ||
+	       status == -ENFILE || status == -FI_ENOSPC ||
+	       (status == -FI_ENOMEM && route->connections);
+}
+
+bool weft_offer_relieve(struct weft_ep *ep, const struct weft_route *route,
+			int status)
+{
+	bool of_descriptors = status == -FI_EMFILE || status == -ENFILE;
+
+	/* Those in flight land as their receivers run, and slow peers are
+	 * waited for. */
+	return status == -ETOOMANYREFS ||
+	       weft_cache_relieve(ep, of_descriptors ? NULL : route);
 }

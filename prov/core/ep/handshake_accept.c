@@ -1,125 +1,106 @@
 /* The accepting side of the handshake: it answers each offer of a transport. */
 #include "base/log.h"
 #include "ep/handshake.h"
+#include "ep/identity.h"
 #include "ep/peer_cm.h"
 
-/* Whether we are connected or connecting to this very process under its name.
- */
-static bool is_engaged(const struct weft_peer *peer,
-		       const struct weft_hello *hello)
-{
-	return (peer->state == WEFT_PEER_CONNECTING ||
-		peer->state == WEFT_PEER_CONNECTED) &&
-	       peer->incarnation == hello->incarnation &&
-	       (peer->sock || peer->conn.route);
-}
-
-/* When both sides dial, the call of the lower incarnation goes ahead.  A call
- * that is newer than our connection means that the peer has lost that. */
-static bool our_attempt_wins(const struct weft_peer *peer,
-			     const struct weft_hello *hello)
-{
-	if (is_engaged(peer, hello))
-		return hello->serial <= peer->serial;
-	return peer->attempt && peer->state == WEFT_PEER_CONNECTING &&
-	       peer->sock && peer->sock->state == WEFT_SOCK_HELLO_SENT &&
-	       peer->ep->listener.incarnation < hello->incarnation;
-}
-
-/* Makes way for the caller's connection. */
 static void make_way(struct weft_peer *peer, const struct weft_hello *hello)
 {
-	weft_peer_hold(peer);
-	if (peer->state == WEFT_PEER_CONNECTED)
-		weft_peer_fail(
-			peer, -FI_ECONNRESET,
-			peer->incarnation == hello->incarnation
-				? "it lost the connection, and reconnected"
-				: "it restarted");
-	if (peer->state == WEFT_PEER_DRAINING)
-		weft_peer_teardown(peer);
-	peer->was_failed = peer->state == WEFT_PEER_FAILED;
-	weft_peer_reset(peer);
-	peer->state = WEFT_PEER_CONNECTING;
-	weft_connection_detach(peer);
-	weft_handshake_end_attempt(peer);
-	weft_peer_close_sock(peer);
-	peer->incarnation = hello->incarnation;
+	weft_handshake_make_way(peer);
+	weft_peer_set_incarnation(peer, hello->incarnation);
 	peer->serial = hello->serial;
-	weft_peer_drop(peer);
+}
+
+static void send_welcome(const struct weft_ep *ep, struct weft_cm_sock *sock,
+			 enum weft_cm_msg_type type)
+{
+	struct weft_welcome welcome = {ep->listener.incarnation, ep->attempts};
+
+	weft_cm_sock_send(sock, type, &welcome, sizeof(welcome), NULL, 0);
 }
 
 void weft_handshake_accept(struct weft_listener *listener,
 			   struct weft_conn_request *request)
 {
 	struct weft_ep *ep = weft_container(listener, struct weft_ep, listener);
-	const struct weft_hello *hello = &request->hello;
 	struct weft_cm_sock *sock = request->sock;
-	struct weft_peer *peer = weft_peer_find(ep, &hello->from);
-	bool self = hello->incarnation == ep->listener.incarnation;
+	enum weft_verdict verdict;
+	struct weft_peer *peer;
 
-	/* One that knows us by another of this host's addresses takes us for a
-	 * second endpoint, and needs a connection of its own. */
-	if (peer && our_attempt_wins(peer, hello) &&
-	    !weft_name_equal(&hello->to, &ep->listener.name))
-		peer = NULL;
-	if (self || (peer && our_attempt_wins(peer, hello))) {
-		weft_cm_sock_send_text(sock, self ? WEFT_CM_SELF : WEFT_CM_BUSY,
-				       "");
+	if (request->hello.incarnation == listener->incarnation) {
+		weft_cm_sock_send_text(sock, WEFT_CM_SELF, "");
 		weft_cm_sock_free(sock);
 		return;
 	}
-	peer = peer ? peer : weft_peer_new(ep, &hello->from);
-	if (!peer) {
+	verdict = weft_identify(ep, request, &peer);
+	if (verdict == WEFT_VERDICT_TAKEN) {
+		weft_conn_request_reject(
+			request, "its name is that of another live peer");
+	} else if (verdict != WEFT_VERDICT_ACCEPT) {
+		if (verdict == WEFT_VERDICT_BUSY)
+			send_welcome(ep, sock, WEFT_CM_BUSY);
+		else
+			weft_cm_sock_send_text(sock, WEFT_CM_LATER, "");
+		weft_cm_sock_free(sock);
+	} else if (!peer) {
 		weft_conn_request_reject(request,
 					 "the listener is out of memory");
-		return;
+	} else {
+		make_way(peer, &request->hello);
+		weft_identity_learn(peer, request);
+		sock->state = WEFT_SOCK_WELCOMED;
+		sock->owner = peer;
+		peer->sock = sock;
+		send_welcome(ep, sock, WEFT_CM_WELCOME);
 	}
-	make_way(peer, hello);
-	sock->state = WEFT_SOCK_WELCOMED;
-	sock->owner = peer;
-	peer->sock = sock;
-	weft_cm_sock_send(
-		sock, WEFT_CM_WELCOME,
-		&(struct weft_welcome){ep->listener.incarnation, ep->attempts},
-		sizeof(struct weft_welcome), NULL, 0);
 }
 
-static int answer_offer(struct weft_peer *peer, char *why)
+static int answer_offer(struct weft_peer *peer, struct weft_route *route,
+			char *why)
 {
-	struct weft_ep *ep = peer->ep;
-	struct weft_route *route = NULL;
 	struct weft_offer offer;
-	int ret;
+	int ret = weft_offer_prepare(peer, route, &offer, why);
 
-	for (size_t i = 0; i < ep->domain->selection.count; i++)
-		if (!strcmp(ep->routes.all[i].name, peer->sock->body))
-			route = &ep->routes.all[i];
-	if (!route)
-		return weft_explain(why, -FI_ENOENT,
-				    "FI_WEFT_TRANSPORT does not list it");
-	ret = weft_offer_prepare(peer, route, &offer, why);
 	if (!ret)
 		ret = weft_offer_take(peer, why);
+	if (!ret)
+		ret = weft_peer_lend_sock(peer, why);
 	if (!ret)
 		ret = weft_offer_send(peer, WEFT_CM_ANSWER, &offer, why);
 	weft_offer_close(&offer);
 	return ret;
 }
 
+static struct weft_route *route_named(struct weft_ep *ep, const char *name)
+{
+	for (size_t i = 0; i < ep->domain->selection.count; i++)
+		if (!strcmp(ep->routes.all[i].name, name))
+			return &ep->routes.all[i];
+	return NULL;
+}
+
 static void handle_offer(struct weft_peer *peer)
 {
 	struct weft_cm_sock *sock = peer->sock;
-	char why[WEFT_REASON_SIZE];
+	struct weft_route *route = route_named(peer->ep, sock->body);
+	char why[WEFT_REASON_SIZE] = "FI_WEFT_TRANSPORT does not list it";
+	bool shortage;
 	int ret;
 
 	weft_connection_detach(peer);
 	sock->round = sock->msg.round;
-	ret = answer_offer(peer, why);
+	ret = route ? answer_offer(peer, route, why) : -FI_ENOENT;
 	if (!ret)
 		return;
 	weft_connection_detach(peer);
-	weft_cm_sock_send_text(sock, WEFT_CM_DECLINE, why);
+	weft_fds_close(&sock->fds);
+	shortage = route && weft_offer_met_shortage(route, ret);
+	if (shortage && weft_offer_relieve(peer->ep, route, ret)) {
+		weft_cm_sock_send_text(sock, WEFT_CM_LATER, "");
+		return;
+	}
+	weft_cm_sock_send_text(
+		sock, shortage ? WEFT_CM_REJECT : WEFT_CM_DECLINE, why);
 	if (ret == -FI_ENOENT || ret == -FI_EHOSTUNREACH)
 		return;
 	weft_warn("declined an offer of %.31s: %s", sock->body, why);
@@ -132,8 +113,8 @@ static void handle_offer(struct weft_peer *peer)
  * up on each other would call back for ever. */
 static void hung_up(struct weft_peer *peer, int status, const char *why)
 {
-	bool same_job =
-		peer->name.job && peer->name.job == peer->ep->listener.name.job;
+	uint64_t job = weft_name_job(&peer->name);
+	bool same_job = job && job == weft_name_job(&peer->ep->listener.name);
 
 	if (peer->sock->shortage && !same_job)
 		weft_peer_fail(peer, -FI_EHOSTUNREACH,

@@ -125,6 +125,8 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 		if (peer->state == WEFT_PEER_CONNECTED)
 			send_bye(peer, closing);
 	}
+	/* A transport may hold frames until its next poll. */
+	weft_routes_poll(&ep->routes);
 	if (!lost)
 		return;
 	weft_explain(why, 0,

@@ -7,6 +7,7 @@
 #include "ep/control.h"
 #include "ep/delivery.h"
 #include "ep/handshake.h"
+#include "ep/identity.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
 
@@ -61,18 +62,13 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 
 	if (!peer)
 		return NULL;
-	peer->name = *name;
-	peer->listed = !weft_peer_find(ep, name);
-	if (peer->listed) {
-		HASH_ADD(hh, ep->peers_by_name, name, sizeof(*name), peer);
-		if (!peer->hh.tbl) {
-			free(peer);
-			return NULL;
-		}
-		weft_stream_cache_take(&ep->stream_cache, name, &peer->stream);
-	} else {
-		peer->stream.counts_lost = true;
+	peer->name = peer->dial_name = *name;
+	HASH_ADD(hh, ep->peers_by_name, name, sizeof(*name), peer);
+	if (!peer->hh.tbl) {
+		free(peer);
+		return NULL;
 	}
+	weft_stream_cache_take(&ep->stream_cache, name, &peer->stream);
 	peer->ep = ep;
 	peer->address = FI_ADDR_NOTAVAIL;
 	peer->timer_due = WEFT_NEVER;
@@ -89,13 +85,14 @@ void weft_peer_drop(struct weft_peer *peer)
 	    (peer->state != WEFT_PEER_IDLE && peer->state != WEFT_PEER_FAILED))
 		return;
 	weft_peer_set_timer(peer, WEFT_NEVER);
-	if (peer->listed)
-		HASH_DEL(peer->ep->peers_by_name, peer);
+	weft_peer_set_incarnation(peer, 0);
+	HASH_DEL(peer->ep->peers_by_name, peer);
 	LIST_REMOVE(peer, link);
-	if (peer->listed && peer->ep->enabled && weft_delivery_may_resume(peer))
+	if (peer->ep->enabled && weft_delivery_may_resume(peer))
 		weft_stream_cache_save(&peer->ep->stream_cache, &peer->name,
 				       &peer->stream);
 	assert(!peer->conn.route && !peer->sock && !peer->attempt);
+	free(peer->aliases);
 	free(peer->why);
 	free(peer);
 }
@@ -162,6 +159,14 @@ void weft_peer_transport_failed(struct weft_peer *peer, int status,
 	/* From disconnect. */
 	if (peer->conn.route && !peer->conn.handle)
 		return;
+	if (peer->sock && peer->sock->adopted) {
+		weft_peer_end_stream(peer, status, why);
+		return;
+	}
+	/* The peer's BYE, or the end of its socket, will say what this was. */
+	if (weft_peer_is_connected(peer) &&
+	    peer->conn.parking >= WEFT_PARKING_AGREED)
+		return;
 	if (peer->drain_until)
 		weft_peer_stop_draining(peer);
 	if (peer->state != WEFT_PEER_CONNECTING)
@@ -213,6 +218,8 @@ void weft_peer_on_timer(struct weft_peer *peer)
 	if (peer->state == WEFT_PEER_FAILED) {
 		weft_peer_reset(peer);
 		weft_handshake_connect(peer, true);
+	} else if (peer->state == WEFT_PEER_CONNECTED) {
+		weft_cache_on_timer(peer);
 	} else if (peer->state != WEFT_PEER_DRAINING) {
 		weft_handshake_on_timer(peer);
 	} else if (is_draining(peer)) {

@@ -5,6 +5,7 @@
 
 #include "cm/cm_sock.h"
 #include "ep/backlog.h"
+#include "ep/cache.h"
 #include "ep/connection.h"
 #include "ep/op.h"
 #include "ep/stream.h"
@@ -114,6 +115,25 @@ struct weft_peer {
 	fi_addr_t address;    /* or FI_ADDR_NOTAVAIL if none is known */
 	uint64_t av_generation; /* the address table's, when last searched */
 
+	/* For identity.c. */
+	struct weft_keyed by_incarnation; /* key 0 unless it is in that table */
+	struct weft_ips *aliases;	  /* its other addresses, or NULL */
+	uint64_t nonce, echo;		  /* for our HELLO */
+	uint64_t doubted_at; /* when we began to check a claim to its name, or 0
+			      */
+
+	/* The way to it. */
+	struct weft_name dial_name; /* `name`, or one that is known to work */
+	struct in6_addr best_ip;    /* the address that last worked */
+	bool reached;		    /* a call of ours has got through */
+	/* Its call came from an address that it does not have, so the
+	 * connection might not reopen. */
+	bool behind_nat;
+
+	struct weft_cache_entry cached;
+	bool removed; /* from the address vector */
+	bool parked;  /* its last connection was closed for being idle */
+
 	/* The handshake, and the socket that it leaves open. */
 	struct weft_cm_sock *sock;    /* NULL if the transport needs none */
 	struct weft_attempt *attempt; /* while we are the connecting side */
@@ -140,8 +160,7 @@ struct weft_peer {
 	unsigned int references;
 	uint64_t timer_due; /* WEFT_NEVER unless in ep->timed_peers */
 	LIST_ENTRY(weft_peer) timer_link, link;
-	bool listed; /* in ep->peers_by_name */
-	UT_hash_handle hh;
+	UT_hash_handle hh; /* in ep->peers_by_name */
 };
 
 static inline bool weft_peer_is_connected(const struct weft_peer *peer)
@@ -175,7 +194,7 @@ bool weft_peer_fast_is_valid(const struct weft_peer *peer);
 
 struct weft_peer *weft_peer_find(struct weft_ep *ep,
 				 const struct weft_name *name);
-/* A second peer of one name stays out of the table. */
+/* There is none of that name yet. */
 struct weft_peer *weft_peer_new(struct weft_ep *ep,
 				const struct weft_name *name);
 

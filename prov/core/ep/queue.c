@@ -134,7 +134,8 @@ int weft_queue_push(struct weft_peer *peer)
 	if (weft_peer_is_connected(peer)) {
 		if (unlikely(!TAILQ_EMPTY(&peer->blocked)))
 			again |= push_queue(peer, &peer->blocked, &moved);
-		again |= push_queue(peer, &peer->pending, &moved);
+		if (likely(!peer->conn.parking))
+			again |= push_queue(peer, &peer->pending, &moved);
 		again |= push_active(peer, &moved);
 		if (!TAILQ_EMPTY(&peer->unflushed))
 			again |= weft_native_flush(peer) == WEFT_RETRY;

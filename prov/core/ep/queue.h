@@ -28,7 +28,7 @@ void weft_queue_init(struct weft_peer *peer);
 static inline bool weft_queue_is_clear(const struct weft_peer *peer)
 {
 	return weft_peer_is_connected(peer) && TAILQ_EMPTY(&peer->pending) &&
-	       STAILQ_EMPTY(&peer->conn.deferred);
+	       STAILQ_EMPTY(&peer->conn.deferred) && !peer->conn.parking;
 }
 
 /* Has weft_queue_push called by the end of the next poll. */

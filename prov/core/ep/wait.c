@@ -32,7 +32,8 @@ static int end_connect(struct weft_ep *ep, fi_addr_t address,
 	int ret;
 
 	while (!(ret = weft_ep_get_peer(ep, address, peer)) &&
-	       (*peer)->state <= WEFT_PEER_CONNECTING) {
+	       ((*peer)->state <= WEFT_PEER_CONNECTING ||
+		(weft_peer_is_connected(*peer) && (*peer)->conn.parking))) {
 		weft_ep_connect(*peer);
 		weft_wait_turn(ep, &since);
 	}

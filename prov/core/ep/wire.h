@@ -50,6 +50,11 @@ enum weft_frame_type {
 
 	WEFT_FRAME_QUOTA,  /* id: enum weft_quota_kind; a: the total allowed */
 	WEFT_FRAME_CANCEL, /* id: the operation of an RTS */
+
+	WEFT_FRAME_PARK, /* id: a step of park.h */
+	/* A message of the handshake, once its socket is adopted.  id: its
+	 * type; the payload is its body. */
+	WEFT_FRAME_CM,
 	WEFT_FRAME_TYPES,
 };
 

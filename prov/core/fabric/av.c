@@ -16,6 +16,7 @@ struct batch {
 	void *context;
 	size_t index, inserted;
 	bool remote;
+	struct in6_addr local; /* the last address found to be this host's */
 };
 
 static struct weft_av *av_of(struct fid_av *fid)
@@ -39,6 +40,18 @@ static int begin(struct batch *batch, struct fid_av *fid, fi_addr_t *numbers,
 	return weft_check_flags(flags, FI_MORE | FI_SYNC_ERR, "fi_av_insert");
 }
 
+static bool is_remote(struct batch *batch, const struct weft_name *name)
+{
+	struct weft_ips ips;
+
+	weft_name_ips(name, &ips);
+	if (!ips.count || weft_ip_is_loopback(ips.ip) ||
+	    IN6_ARE_ADDR_EQUAL(ips.ip, &batch->local))
+		return false;
+	batch->local = ips.ip[0];
+	return !weft_network_is_local(ips.ip);
+}
+
 /* `status` says whether `name` could be made. */
 static void add(struct batch *batch, const struct weft_name *name, int status)
 {
@@ -52,8 +65,7 @@ static void add(struct batch *batch, const struct weft_name *name, int status)
 	if (!status) {
 		batch->inserted++;
 		batch->remote = batch->remote ||
-				(!av->preloaded &&
-				 !weft_network_is_local(name, av->host));
+				(!av->preloaded && is_remote(batch, name));
 	} else {
 		weft_warn("address %zu was not inserted: %s", batch->index,
 			  status == -FI_EINVAL
@@ -380,7 +392,6 @@ int weft_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 					  .ops = &fid_ops},
 				  .ops = &av_ops};
 	av->events = attr->flags & FI_EVENT;
-	av->host = weft_network_host();
 	weft_av_table_init(&av->table);
 	weft_ep_list_init(&av->list, domain, false);
 	*result = &av->fid;

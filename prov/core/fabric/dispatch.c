@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "ep/handshake.h"
 #include "ep/native.h"
+#include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
 #include "msg/fast.h"
@@ -45,6 +46,8 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_RKEY_RELEASE] = weft_rkey_on_release,
 	[WEFT_FRAME_QUOTA] = weft_quota_on_frame,
 	[WEFT_FRAME_CANCEL] = weft_unexpected_on_cancel,
+	[WEFT_FRAME_PARK] = weft_park_on_frame,
+	[WEFT_FRAME_CM] = weft_peer_on_cm_frame,
 };
 
 static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
@@ -171,4 +174,5 @@ const struct weft_host weft_host = {
 	.setting_duration = weft_setting_duration,
 	.deliver_cells = deliver_cells,
 	.has_hung_up = weft_peer_has_hung_up,
+	.interface = weft_peer_interface,
 };

@@ -71,8 +71,7 @@ struct weft_av {
 	struct weft_ep_list list;
 	struct weft_av_table table;
 	struct weft_eq *eq;
-	bool events;   /* FI_EVENT: insertions are reported to `eq` */
-	uint64_t host; /* weft_network_host */
+	bool events; /* FI_EVENT: insertions are reported to `eq` */
 	/* a remote address has had the network transports loaded */
 	atomic_bool preloaded;
 };

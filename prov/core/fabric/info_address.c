@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "cm/network.h"
+#include "cm/interfaces.h"
 #include "ep/domain.h"
 #include "fabric/info.h"
 
@@ -22,7 +22,7 @@ struct ends {
 
 static int family_of(const struct weft_name *name)
 {
-	return IN6_IS_ADDR_V4MAPPED(&name->ip) ? AF_INET : AF_INET6;
+	return weft_ip_family(&name->ip);
 }
 
 static bool resolve(const struct weft_query *query, uint32_t format,
@@ -98,10 +98,10 @@ static bool default_source(const struct weft_query *query, struct ends *ends)
 	if (!weft_format_is_socket(ends->format))
 		return true;
 	ends->source.by_service = 1;
-	ret = weft_network_choose(&query->settings,
-				  towards ? family_of(towards)
-					  : weft_format_family(ends->format),
-				  towards, &ends->source, why);
+	ret = weft_interfaces_choose(&query->settings,
+				     towards ? family_of(towards)
+					     : weft_format_family(ends->format),
+				     towards, &ends->source, why);
 	if (ret == -FI_EINVAL)
 		weft_complain(why);
 	else if (ret)

@@ -337,6 +337,55 @@ void weft_recv_abandon(struct weft_peer *peer, int status)
 	peer->has_directed_recvs = false;
 }
 
+static void collect(struct weft_match *match, void *argument)
+{
+	struct weft_op ***next = argument;
+
+	*(*next)++ = expand(match);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+	uint64_t first = (*(struct weft_op *const *)a)->recv.match.order;
+	uint64_t second = (*(struct weft_op *const *)b)->recv.match.order;
+
+	return (first > second) - (first < second);
+}
+
+/* All are posted again, so that they keep their order. */
+static void redirect(struct weft_matcher *matcher, struct weft_peer *from,
+		     struct weft_peer *into)
+{
+	size_t count = matcher->posted.count + matcher->by_pattern.count;
+	const size_t size = sizeof(struct weft_op *);
+	struct weft_op **all = count ? calloc(count, size) : NULL, **next = all;
+
+	if (!all)
+		return;
+	weft_matcher_visit(matcher, collect, &next);
+	qsort(all, count, size, compare_ages);
+	for (size_t i = 0; i < count; i++)
+		weft_matcher_unpost(matcher, &all[i]->recv.match);
+	for (size_t i = 0; i < count; i++) {
+		if (all[i]->recv.match.source == from)
+			all[i]->recv.match.source = into;
+		post(from->ep, all[i]);
+	}
+	free(all);
+}
+
+void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into)
+{
+	struct weft_rx_ctx *rx = &from->ep->rx;
+
+	if (!from->has_directed_recvs)
+		return;
+	for (size_t i = 0; i < weft_count(rx->matchers); i++)
+		redirect(&rx->matchers[i], from, into);
+	/* Some are left only if memory ran out. */
+	weft_recv_abandon(from, -FI_ENOMEM);
+}
+
 void weft_recv_clear(struct weft_ep *ep)
 {
 	weft_unexpected_clear(ep);

@@ -131,7 +131,7 @@ static bool may_queue(const struct weft_op *op)
 {
 	const struct weft_op *first = TAILQ_FIRST(&op->peer->pending);
 
-	return !weft_peer_is_connected(op->peer) ||
+	return !weft_peer_is_connected(op->peer) || op->peer->conn.parking ||
 	       op->flags & (FI_FENCE | FI_MATCH_COMPLETE) ||
 	       (first &&
 		(first->kind != WEFT_OP_SEND || first->flags & FI_FENCE));

@@ -107,9 +107,11 @@ static bool is_behind(const struct weft_peer *peer)
 					 peer->rma.revocations;
 }
 
+/* -FI_EAGAIN if the connection was parked meanwhile. */
 static int point(struct weft_ep *ep, struct weft_peer *peer,
 		 const struct fi_rma_iov *range, void **pointer)
 {
+	uint32_t generation = peer->generation;
 	struct weft_rkey *rkey;
 	uint64_t since = 0;
 
@@ -117,11 +119,15 @@ static int point(struct weft_ep *ep, struct weft_peer *peer,
 		return -FI_EOPNOTSUPP;
 	while (weft_peer_is_connected(peer) && is_behind(peer))
 		weft_wait_turn(ep, &since);
+	if (peer->conn.parking)
+		return -FI_EAGAIN;
 	if (weft_peer_is_connected(peer) &&
 	    !weft_rkey_get(peer, range->key, true))
 		return -FI_ENOMEM;
 	while ((rkey = weft_rkey_find(peer, range->key)) && rkey->asked)
 		weft_wait_turn(ep, &since);
+	if (!rkey && !peer->error && peer->generation != generation)
+		return -FI_EAGAIN;
 	if (!rkey || peer->error)
 		return peer->error ? peer->error : -FI_ENOKEY;
 	if (!rkey->mapped)
@@ -141,11 +147,12 @@ int weft_rma_pointer(struct weft_ep *ep, fi_addr_t address,
 	int ret;
 
 	weft_lock_enter(&ep->lock);
-	ret = weft_wait_peer(ep, address, &peer);
-	if (!ret) {
+	while (!(ret = weft_wait_peer(ep, address, &peer))) {
 		hold(peer);
 		ret = point(ep, peer, range, pointer);
 		drop(peer);
+		if (ret != -FI_EAGAIN)
+			break;
 	}
 	weft_lock_leave(&ep->lock);
 	return ret;

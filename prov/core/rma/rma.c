@@ -148,13 +148,28 @@ struct weft_op *weft_rma_op_new(struct weft_peer *peer, enum weft_op_kind kind,
 	return op;
 }
 
-static void rma_peer_lost(struct weft_peer *peer, int status)
+static void rma_peer_parked(struct weft_peer *peer)
 {
 	peer->rma.native_atomics = 0;
 	peer->rma.atomics_serial = false;
 	weft_rkey_abandon(peer);
 	weft_rkey_holder_abandon(peer);
 	weft_target_forget_layout(peer);
+}
+
+static void rma_peer_lost(struct weft_peer *peer, int status)
+{
+	rma_peer_parked(peer);
+}
+
+/* A call may be waiting for an rkey, and a layout for its request. */
+static bool rma_is_busy(struct weft_peer *peer)
+{
+	for (struct weft_rkey *rkey = peer->rma.rkeys; rkey;
+	     rkey = rkey->hh.next)
+		if (rkey->asked)
+			return true;
+	return peer->rma.layout;
 }
 
 static void rma_close(struct weft_ep *ep)
@@ -166,5 +181,7 @@ static void rma_close(struct weft_ep *ep)
 
 const struct weft_protocol weft_rma_protocol = {
 	.peer_lost = rma_peer_lost,
+	.is_busy = rma_is_busy,
+	.peer_parked = rma_peer_parked,
 	.close = rma_close,
 };

@@ -20,10 +20,9 @@ enum {
 	SEARCH_SIZE = 3 * PATH_MAX
 };
 
-const char *const weft_shipped[] = {"shm", "verbs", "ucx", "mpi", NULL};
-
-const char *const weft_slow_to_load[] = {"verbs", "ucx", NULL};
-const char weft_default_transports[] = "shm,verbs,ucx";
+const char *const weft_shipped[] = {"shm", "verbs", "ucx", "tcp", "mpi", NULL};
+const char *const weft_deferred[] = {"verbs", "ucx", "tcp", NULL};
+const char weft_default_transports[] = "shm,verbs,ucx,tcp";
 
 static char home[PATH_MAX];
 

@@ -19,7 +19,7 @@ struct weft_installed {
 /* All that the core knows of transports by name.  The lists end in NULL. */
 extern const char *const weft_shipped[];
 /* These wait until a peer needs them, which in a job on one host is never. */
-extern const char *const weft_slow_to_load[];
+extern const char *const weft_deferred[];
 /* FI_WEFT_TRANSPORT, if it is not set. */
 extern const char weft_default_transports[];
 

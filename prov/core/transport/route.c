@@ -1,5 +1,6 @@
 #include "transport/route.h"
 
+#include "base/descriptors.h"
 #include "base/log.h"
 
 enum {
@@ -11,6 +12,8 @@ enum {
 	 * Polled every time, an idle TCP route makes 8-byte latency on shm 9
 	 * times as high. */
 	IDLE_SHARE = 100,
+	/* Loading a library takes a few. */
+	LOAD_DESCRIPTORS = 4,
 };
 
 /* The longest that an idle route is passed over. */
@@ -64,9 +67,14 @@ struct weft_location weft_routes_locate(struct weft_routes *routes)
 
 static int refuse(struct weft_route *route, int status, char *why)
 {
-	bool transient = status == -FI_ENOMEM || status == -FI_EMFILE ||
-			 weft_descriptors_are_scarce();
+	bool transient;
 
+	/* Libraries that run out of descriptors seldom say so. */
+	if (weft_descriptors_left(LOAD_DESCRIPTORS) < LOAD_DESCRIPTORS)
+		status = -FI_EMFILE;
+	transient = status == -FI_ENOMEM || status == -FI_EMFILE ||
+		    status == -FI_ENOSPC ||
+		    (route->loaded && weft_descriptors_are_scarce());
 	weft_explain_limit(why, status);
 	if (route->set->selection->by_name || route->loaded)
 		weft_warn("cannot use transport %s: %s", route->name, why);
@@ -103,7 +111,7 @@ int weft_route_open(struct weft_route *route, char *why)
 	if (ret || route->open)
 		return ret;
 	/* UCX, for one, aborts if it runs out halfway. */
-	if (!(route->info.flags & WEFT_TRANSPORT_LOCAL) &&
+	if (!(route->info.flags & WEFT_TRANSPORT_LOCAL) && !route->ops.adopt &&
 	    weft_descriptors_are_scarce())
 		return refuse(route,
 			      weft_explain(why, -FI_EMFILE,

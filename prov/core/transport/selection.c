@@ -110,7 +110,7 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	char path[PATH_MAX];
 	int ret;
 
-	if (have_one && is_in(weft_slow_to_load, choice->name) &&
+	if (have_one && is_in(weft_deferred, choice->name) &&
 	    !weft_registry_find(choice->name, path, why)) {
 		choice->deferred = choice->usable = true;
 		note_abilities(selection, &ops, 0);

@@ -1,0 +1,131 @@
+#include "ep/park.h"
+
+#include "base/log.h"
+#include "ep/delivery.h"
+#include "ep/frame.h"
+#include "ep/handshake.h"
+#include "ep/peer_cm.h"
+#include "ep/queue.h"
+
+enum step {
+	STEP_ASK,
+	STEP_ASK_FOR_GOOD, /* the application has removed the address */
+	STEP_AGREE,
+	STEP_REFUSE,
+};
+
+static bool is_idle(struct weft_peer *peer)
+{
+	struct weft_ops *queues[] = WEFT_PEER_QUEUES(peer);
+
+	for (size_t i = 0; i < weft_count(queues); i++)
+		if (!TAILQ_EMPTY(queues[i]))
+			return false;
+	for (const struct weft_protocol *const *each = peer->ep->protocols;
+	     *each; each++)
+		if ((*each)->is_busy && (*each)->is_busy(peer))
+			return false;
+	return weft_queue_is_clear(peer) && peer->sock &&
+	       !peer->conn.replies_owed && !peer->conn.sent_bye;
+}
+
+static void set_parking(struct weft_peer *peer, enum weft_parking parking)
+{
+	struct weft_cache *cache = &peer->ep->cache;
+
+	cache->parking += !!parking;
+	cache->parking -= !!peer->conn.parking;
+	peer->conn.parking = parking;
+	weft_peer_update_fast(peer);
+}
+
+static void send_step(struct weft_peer *peer, enum step step)
+{
+	weft_frame_send_control(
+		peer, weft_frame(WEFT_FRAME_PARK, 0, step, 0, 0), NULL, 0);
+}
+
+bool weft_park_ask(struct weft_peer *peer)
+{
+	if (!is_idle(peer) || (peer->behind_nat && !peer->removed))
+		return false;
+	set_parking(peer, WEFT_PARKING_ASKED);
+	send_step(peer, peer->removed ? STEP_ASK_FOR_GOOD : STEP_ASK);
+	return true;
+}
+
+static void on_ask(struct weft_peer *peer, bool for_good)
+{
+	bool crossed = peer->conn.parking == WEFT_PARKING_ASKED;
+
+	if (crossed && peer->ep->listener.incarnation < peer->incarnation)
+		return;
+	if (!crossed && (!is_idle(peer) ||
+			 (peer->behind_nat && !peer->removed && !for_good))) {
+		send_step(peer, STEP_REFUSE);
+		return;
+	}
+	set_parking(peer, WEFT_PARKING_AGREED);
+	peer->stream.ack_sent = peer->stream.received;
+	send_step(peer, STEP_AGREE);
+}
+
+/* This may be a callback, so the timer disconnects. */
+static void set_done(struct weft_peer *peer)
+{
+	set_parking(peer, WEFT_PARKING_DONE);
+	weft_peer_stop_receiving(peer);
+	weft_peer_set_timer(peer, 0);
+}
+
+void weft_park_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
+{
+	uint32_t step = weft_frame_id(frame->header);
+	bool asked = peer->conn.parking == WEFT_PARKING_ASKED;
+
+	if (!weft_peer_is_connected(peer))
+		return;
+	if (step <= STEP_ASK_FOR_GOOD) {
+		on_ask(peer, step == STEP_ASK_FOR_GOOD);
+	} else if (asked && step == STEP_REFUSE) {
+		set_parking(peer, WEFT_PARKING_NONE);
+		weft_cache_touch(peer);
+		weft_queue_resume(peer);
+	} else if (asked && step == STEP_AGREE &&
+		   TAILQ_EMPTY(&peer->inflight) && TAILQ_EMPTY(&peer->active) &&
+		   !peer->unexpected_rts.count) {
+		weft_peer_send_bye(peer,
+				   &(struct weft_bye){.reason = WEFT_BYE_PARK});
+		set_done(peer);
+	} else {
+		weft_peer_reject(peer, "an agreement out of turn");
+	}
+}
+
+void weft_park_on_bye(struct weft_peer *peer)
+{
+	if (peer->conn.parking == WEFT_PARKING_AGREED &&
+	    weft_peer_is_connected(peer) && TAILQ_EMPTY(&peer->inflight) &&
+	    TAILQ_EMPTY(&peer->active))
+		set_done(peer);
+}
+
+void weft_park_finish(struct weft_peer *peer)
+{
+	char text[WEFT_NAME_TEXT];
+
+	weft_inform("the idle connection to peer %s is closed",
+		    weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text));
+	weft_peer_hold(peer);
+	weft_stream_acknowledge(&peer->stream, peer->stream.sent);
+	peer->bye = (struct weft_bye){WEFT_BYE_DISCONNECT,
+				      peer->stream.received, peer->stream.sent};
+	peer->state = WEFT_PEER_IDLE;
+	peer->parked = true;
+	weft_connection_detach(peer);
+	weft_peer_close_sock(peer);
+	weft_cache_on_parked(peer->ep);
+	if (!TAILQ_EMPTY(&peer->pending))
+		weft_handshake_connect(peer, false);
+	weft_peer_drop(peer);
+}

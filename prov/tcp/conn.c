@@ -1,0 +1,75 @@
+/* Making and ending connections. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tcp.h"
+
+static const uint32_t version = TCP_VERSION;
+
+int tcp_prepare(struct weft_iface *iface, struct weft_peer *peer,
+		struct weft_offer *offer, struct weft_conn **result, char *why)
+{
+	struct weft_conn *conn = calloc(1, sizeof(*conn));
+
+	if (!conn)
+		return weft_explain_memory(why, "allocate a connection");
+	conn->iface = iface;
+	conn->peer = peer;
+	conn->input = conn->output = -1;
+	memcpy(offer->data, &version, sizeof(version));
+	offer->length = sizeof(version);
+	*result = conn;
+	return 0;
+}
+
+int tcp_connect(struct weft_conn *conn, const struct weft_offer *offer,
+		char *why)
+{
+	if (offer->length != sizeof(version) ||
+	    memcmp(offer->data, &version, sizeof(version)) != 0)
+		return weft_explain(why, -FI_EINVAL,
+				    "the peer's offer is malformed, or from "
+				    "another version or architecture");
+	return 0;
+}
+
+int tcp_adopt(struct weft_conn *conn, int input, int output, char *why)
+{
+	int ret;
+
+	conn->input = input;
+	conn->output = output;
+	conn->iface->watched++;
+	ret = tcp_watch(conn);
+	errno = -ret;
+	return ret ? weft_explain_memory(why, "watch the socket") : 0;
+}
+
+static void end(struct weft_conn *conn)
+{
+	struct weft_iface *iface = conn->iface;
+
+	if (conn->ended || conn->input < 0)
+		return;
+	conn->ended = true;
+	if (iface->hot == conn)
+		iface->hot = NULL;
+	else
+		iface->watched--;
+	tcp_watch(conn);
+}
+
+void tcp_conn_fail(struct weft_conn *conn, int status, const char *why)
+{
+	end(conn);
+	tcp_host->fail(conn->peer, status, why);
+}
+
+void tcp_disconnect(struct weft_conn *conn)
+{
+	end(conn);
+	tcp_outbox_close(conn);
+	free(conn->parser.payload);
+	free(conn);
+}
