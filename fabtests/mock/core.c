@@ -129,6 +129,11 @@ static int has_hung_up(struct weft_peer *peer)
 	return peer->hung_up;
 }
 
+static int no_interface(struct weft_peer *peer, char *name)
+{
+	return -FI_ENODEV;
+}
+
 __attribute__((format(printf, 2, 3))) static void
 log_warning(enum weft_log_level level, const char *format, ...)
 {
@@ -174,6 +179,9 @@ static const struct setting *find_setting(const char *name)
 
 static int setting_text(const char *name, char *value, size_t size, char *why)
 {
+	/* The transport under test counts as named. */
+	if (!strcmp(name, "transport"))
+		snprintf(value, size, "under-test");
 	if (find_setting(name))
 		snprintf(value, size, "%s", find_setting(name)->text);
 	return 0;
@@ -201,6 +209,7 @@ const struct weft_host mock_host = {
 	.setting_number = setting_number,
 	.deliver_cells = deliver_cells,
 	.has_hung_up = has_hung_up,
+	.interface = no_interface,
 };
 
 void mock_load(const char *path)

@@ -189,8 +189,25 @@ static bool called_by_mpi(void)
 	return false;
 }
 
+static bool inherited;
+
+static void after_fork(void)
+{
+	inherited |= owner.pid || library_running();
+}
+
+__attribute__((constructor)) static void watch_fork(void)
+{
+	pthread_atfork(NULL, NULL, after_fork);
+}
+
 int library_check(char *why)
 {
+	if (inherited)
+		return weft_explain(why, -FI_EOPNOTSUPP,
+				    "this process was forked from an MPI rank, "
+				    "and is none itself: list tcp in "
+				    "FI_WEFT_TRANSPORT");
 	if (on_owner_thread)
 		return weft_explain(
 			why, -FI_EALREADY,

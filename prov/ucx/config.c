@@ -1,12 +1,7 @@
 /* The UCP context, and the defaults in which Weft differs from UCX. */
-#include <arpa/inet.h>
-#include <glob.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "ucx.h"
@@ -57,58 +52,21 @@ static void prefer_tcp(ucp_config_t *config, const char *setting,
 	prefer(config, ucx_before(17) ? "" : "TCP_", setting, value);
 }
 
-static bool has_address(const struct ifaddrs *iface, const char *text)
+/* UCX's TCP gets one interface, or from the default list none: its listener
+ * knows nothing of the handshake.  Returns whether there is an RDMA port. */
+static bool choose_devices(ucp_config_t *config, const struct weft_iface *iface)
 {
-	const struct sockaddr_in6 *v6 = (const void *)iface->ifa_addr;
-	const struct sockaddr_in *v4 = (const void *)iface->ifa_addr;
-	struct in6_addr given;
+	char devices[UCX_DEVICES_SIZE];
+	bool rdma;
 
-	if (!v4 || inet_pton(v4->sin_family, text, &given) != 1)
-		return false;
-	return v4->sin_family == AF_INET
-		       ? !memcmp(&given, &v4->sin_addr, sizeof(v4->sin_addr))
-		       : !memcmp(&given, &v6->sin6_addr, sizeof(given));
-}
-
-/* The setting holds an interface's name, in any case, or an address of it. */
-static bool find_interface(const char *setting, char *name)
-{
-	struct ifaddrs *list;
-	bool found = false;
-
-	if (getifaddrs(&list))
-		return false;
-	for (const struct ifaddrs *i = list; i && !found; i = i->ifa_next) {
-		found = !strcasecmp(setting, i->ifa_name) ||
-			has_address(i, setting);
-		snprintf(name, IF_NAMESIZE, "%s", i->ifa_name);
-	}
-	freeifaddrs(list);
-	return found;
-}
-
-/* FI_WEFT_IFACE narrows UCX's TCP to one interface, and leaves it every RDMA
- * port.  `ports` holds paths that end in DEVICE/ports/NUMBER. */
-static int follow_iface(ucp_config_t *config, const glob_t *ports, char *why)
-{
-	char setting[256] = "", devices[2048];
-	int ret =
-		ucx_host->setting_text("iface", setting, sizeof(setting), why);
-
-	if (ret || !find_interface(setting, devices))
-		return ret;
-	for (size_t i = 0; i < ports->gl_pathc; i++) {
-		char device[64], number[8];
-		size_t used = strlen(devices);
-
-		if (sscanf(ports->gl_pathv[i],
-			   "/sys/class/infiniband/%63[^/]/ports/%7s", device,
-			   number) == 2)
-			snprintf(devices + used, sizeof(devices) - used,
-				 ",%s:%s", device, number);
-	}
-	prefer(config, "", "NET_DEVICES", devices);
-	return 0;
+	snprintf(devices, sizeof(devices), "%s",
+		 iface->rdma_only ? "" : iface->interface);
+	rdma = ucx_add_rdma_ports(devices, sizeof(devices));
+	if (iface->rdma_only)
+		ucp_config_modify(config, "NET_DEVICES", devices);
+	else if (*iface->interface)
+		prefer(config, "", "NET_DEVICES", devices);
+	return rdma;
 }
 
 /* A firewall that admits the handshake must admit UCX's listener too. */
@@ -155,23 +113,13 @@ static void set_defaults(ucp_config_t *config, bool rdma)
 	}
 }
 
-static int configure(ucp_config_t *config, char *why)
-{
-	glob_t ports = {0};
-	bool rdma = !glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports);
-	int ret = follow_iface(config, &ports, why);
-
-	globfree(&ports);
-	set_defaults(config, rdma);
-	return ret ? ret : follow_port_range(config, why);
-}
-
 bool ucx_atomics_need_worker(void)
 {
 	return !ucx_before(16) || user_sets("PROTO_ENABLE");
 }
 
-int ucx_context_open(bool for_atomics, ucp_context_h *context, char *why)
+int ucx_context_open(const struct weft_iface *iface, bool for_atomics,
+		     ucp_context_h *context, char *why)
 {
 	const ucp_params_t params = {
 		.field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -187,7 +135,8 @@ int ucx_context_open(bool for_atomics, ucp_context_h *context, char *why)
 		return ucx_explain(status, "a UCX_ variable is wrong", why);
 	if (for_atomics)
 		ucp_config_modify(config, "PROTO_ENABLE", "n");
-	ret = configure(config, why);
+	set_defaults(config, choose_devices(config, iface));
+	ret = follow_port_range(config, why);
 	if (!ret) {
 		status = ucp_init(&params, config, context);
 		if (status != UCS_OK)

@@ -40,6 +40,7 @@ int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		free(conn);
 		return ucx_explain(status, "cannot add a connection", why);
 	}
+	ucx_follow_handshake(iface, peer);
 	conn->iface = iface;
 	conn->peer = peer;
 	TAILQ_INIT(&conn->active);
@@ -152,6 +153,9 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		status = create_endpoints(conn, &remote);
 	if (status != UCS_OK)
 		return ucx_explain(status, "UCX cannot reach the peer", why);
+	if (iface->rdma_only && conn->lane != UCX_LANE_RDMA)
+		return weft_explain(why, -FI_EHOSTUNREACH,
+				    "UCX has no RDMA lane to the peer");
 
 	conn->remote_id = remote.conn;
 	ucx_expect_second(iface);

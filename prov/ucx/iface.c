@@ -1,7 +1,9 @@
 /* The workers: opening them, polling them and sleeping on them. */
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -20,62 +22,114 @@ enum {
 	SECOND_GAP_MAX = 1024,
 };
 
-static ucs_status_t handle(struct weft_iface *iface, enum ucx_message id,
-			   ucp_am_recv_callback_t callback)
-{
-	const ucp_am_handler_param_t param = {
-		.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-			      UCP_AM_HANDLER_PARAM_FIELD_CB |
-			      UCP_AM_HANDLER_PARAM_FIELD_ARG,
-		.id = id,
-		.cb = callback,
-		.arg = iface,
-	};
+static atomic_uint open_count;
+static bool inherited;
 
-	return ucp_worker_set_am_recv_handler(iface->workers->handle, &param);
+static void after_fork(void)
+{
+	inherited |= open_count != 0;
 }
 
-static int add_worker(struct weft_iface *iface, char *why)
+__attribute__((constructor)) static void watch_fork(void)
+{
+	pthread_atfork(NULL, NULL, after_fork);
+}
+
+int ucx_check_fork(char *why)
+{
+	if (!inherited)
+		return 0;
+	return weft_explain(
+		why, -FI_EOPNOTSUPP,
+		"this process was forked while UCX was in use, and "
+		"lacks UCX's thread: list tcp in FI_WEFT_TRANSPORT, "
+		"or fork before opening an endpoint");
+}
+
+static ucs_status_t set_handlers(struct weft_iface *iface, ucp_worker_h worker)
+{
+	static const struct {
+		enum ucx_message id;
+		ucp_am_recv_callback_t callback;
+	} handlers[] = {{UCX_MESSAGE_FRAME, ucx_frame_arrived},
+			{UCX_MESSAGE_WORDS, ucx_words_arrived},
+			{UCX_MESSAGE_HELLO, ucx_hello_arrived},
+			{UCX_MESSAGE_BULK, ucx_bulk_arrived}};
+	ucs_status_t status = UCS_OK;
+
+	for (size_t i = 0;
+	     i < sizeof(handlers) / sizeof(*handlers) && status == UCS_OK;
+	     i++) {
+		const ucp_am_handler_param_t param = {
+			.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
+				      UCP_AM_HANDLER_PARAM_FIELD_CB |
+				      UCP_AM_HANDLER_PARAM_FIELD_ARG,
+			.id = handlers[i].id,
+			.cb = handlers[i].callback,
+			.arg = iface,
+		};
+
+		status = ucp_worker_set_am_recv_handler(worker, &param);
+	}
+	return status;
+}
+
+static void close_worker(const struct ucx_worker *worker)
+{
+	if (worker->handle)
+		ucp_worker_destroy(worker->handle);
+	if (worker->context)
+		ucp_cleanup(worker->context);
+}
+
+/* UCX starts a thread, which must not take the application's signals.  Close
+ * the worker whatever this returns. */
+static int open_worker(const struct weft_iface *iface, bool for_atomics,
+		       struct ucx_worker *worker, char *why)
 {
 	const ucp_worker_params_t params = {
 		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
 		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
 	};
-	struct ucx_worker *worker = &iface->workers[iface->worker_count];
-	ucs_status_t status;
-	int ret = ucx_context_open(iface->worker_count, &worker->context, why);
+	ucs_status_t status = UCS_OK;
+	sigset_t all, before;
+	int ret;
 
-	if (ret)
-		return ret;
-	iface->worker_count++;
-	status = ucp_worker_create(worker->context, &params, &worker->handle);
-	if (status == UCS_OK)
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	ret = ucx_context_open(iface, for_atomics, &worker->context, why);
+	if (!ret)
+		status = ucp_worker_create(worker->context, &params,
+					   &worker->handle);
+	if (!ret && status == UCS_OK)
 		status = ucp_worker_get_efd(worker->handle, &worker->event_fd);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return status == UCS_OK
-		       ? 0
+		       ? ret
 		       : ucx_explain(status, "UCX cannot make a worker", why);
 }
 
-static int set_up_messages(struct weft_iface *iface, char *why)
+/* All of them, or none. */
+static int open_workers(struct weft_iface *iface, size_t count,
+			struct ucx_worker *workers, char *why)
 {
-	ucs_status_t status = ucp_dt_create_generic(&ucx_frame_type_ops, NULL,
-						    &iface->frame_type);
+	ucs_status_t status;
+	int ret = 0;
 
-	if (status == UCS_OK)
-		status = handle(iface, UCX_MESSAGE_FRAME, ucx_frame_arrived);
-	if (status == UCS_OK)
-		status = handle(iface, UCX_MESSAGE_WORDS, ucx_words_arrived);
-	if (status == UCS_OK)
-		status = handle(iface, UCX_MESSAGE_HELLO, ucx_hello_arrived);
-	if (status == UCS_OK)
-		status = handle(iface, UCX_MESSAGE_BULK, ucx_bulk_arrived);
-	return status == UCS_OK
-		       ? 0
-		       : ucx_explain(status, "UCX cannot take messages", why);
+	memset(workers, 0, count * sizeof(*workers));
+	for (size_t i = 0; i < count && !ret; i++)
+		ret = open_worker(iface, i, &workers[i], why);
+	if (!ret && (status = set_handlers(iface, workers->handle)) != UCS_OK)
+		ret = ucx_explain(status, "UCX cannot take messages", why);
+	for (size_t i = 0; ret && i < count; i++)
+		close_worker(&workers[i]);
+	return ret;
 }
 
 static int start(struct weft_iface *iface, bool atomics, char *why)
 {
+	unsigned int count = 1 + (atomics && ucx_atomics_need_worker());
+	ucs_status_t status;
 	int ret;
 
 	iface->timer_fd =
@@ -88,10 +142,17 @@ static int start(struct weft_iface *iface, bool atomics, char *why)
 	ret = ucx_host->setting_number("ucx_bulk_min", 1, SIZE_MAX,
 				       &iface->bulk_min, why);
 	if (!ret)
-		ret = add_worker(iface, why);
-	if (!ret && atomics && ucx_atomics_need_worker())
-		ret = add_worker(iface, why);
-	return ret ? ret : set_up_messages(iface, why);
+		ret = ucx_read_interface(iface->interface, why);
+	if (!ret)
+		ret = open_workers(iface, count, iface->workers, why);
+	if (ret)
+		return ret;
+	iface->worker_count = count;
+	status = ucp_dt_create_generic(&ucx_frame_type_ops, NULL,
+				       &iface->frame_type);
+	return status == UCS_OK
+		       ? 0
+		       : ucx_explain(status, "UCX cannot take messages", why);
 }
 
 /* Returns false if the core cannot watch it.  -1 stands for nothing. */
@@ -107,17 +168,30 @@ static bool watch(struct weft_iface *iface, size_t slot, int fd)
 	return *watched == fd;
 }
 
-/* UCX starts a thread, which must not take the application's signals. */
-static int start_unsignalled(struct weft_iface *iface, bool atomics, char *why)
+/* UCX takes its devices for a whole worker, so the workers are replaced while
+ * they are still unused.  If that fails, UCX keeps its own choice. */
+void ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer)
 {
-	sigset_t all, before;
-	int ret;
+	struct ucx_worker fresh[UCX_MAX_WORKERS];
+	char why[WEFT_REASON_SIZE];
+	bool settled = iface->has_met_peer || iface->rdma_only ||
+		       *iface->interface || getenv("UCX_NET_DEVICES");
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	ret = start(iface, atomics, why);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return ret;
+	iface->has_met_peer = true;
+	if (settled || ucx_host->interface(peer, iface->interface) ||
+	    !ucx_has_other_interfaces(iface->interface))
+		return;
+	if (open_workers(iface, iface->worker_count, fresh, why)) {
+		ucx_host->log(WEFT_LOG_WARN, "cannot hold UCX to %s: %s",
+			      iface->interface, why);
+		return;
+	}
+	for (size_t i = 0; i < iface->worker_count; i++) {
+		watch(iface, i, -1);
+		close_worker(&iface->workers[i]);
+		iface->workers[i] = fresh[i];
+	}
+	ucx_host->log(WEFT_LOG_INFO, "UCX's TCP uses %s", iface->interface);
 }
 
 void ucx_close(struct weft_iface *iface)
@@ -129,12 +203,11 @@ void ucx_close(struct weft_iface *iface)
 	for (size_t i = 0; i < iface->worker_count; i++) {
 		watch(iface, i, -1);
 		/* It is never polled again, so it calls nothing of ours. */
-		if (i == 0 && !flushed)
-			continue;
-		if (iface->workers[i].handle)
-			ucp_worker_destroy(iface->workers[i].handle);
-		ucp_cleanup(iface->workers[i].context);
+		if (i || flushed)
+			close_worker(&iface->workers[i]);
 	}
+	/* A worker that is left keeps UCX's thread. */
+	open_count -= flushed;
 	if (iface->frame_type)
 		ucp_dt_destroy(iface->frame_type);
 	if (iface->timer_fd >= 0)
@@ -157,13 +230,15 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
 	iface->route = route;
 	iface->endpoint = endpoint;
+	iface->rdma_only = !ucx_is_named();
 	iface->watched[0] = iface->watched[1] = -1;
 	ucx_expect_second(iface);
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
 
 	ucx_log_capture();
-	ret = start_unsignalled(iface, info->atomic_widths, why);
+	open_count++;
+	ret = start(iface, info->atomic_widths, why);
 	if (ret) {
 		ucx_close(iface);
 		return ret;

@@ -8,11 +8,22 @@ const struct weft_host *ucx_host;
 static int ucx_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
+	char devices[UCX_DEVICES_SIZE] = "";
+
+	if (host->size < sizeof(*host))
+		return weft_explain(why, -FI_ENOSYS,
+				    "libweft-fi.so is older than this "
+				    "transport: install both from one release");
 	/* Written once: later calls may overlap open interfaces' reads. */
 	if (!ucx_host) {
 		ucx_load_finish();
 		ucx_host = host;
 	}
+	if (!ucx_is_named() && !ucx_add_rdma_ports(devices, sizeof(devices)))
+		return weft_explain(
+			why, -FI_ENODEV,
+			"it has no RDMA device, and its other lanes "
+			"are used only if FI_WEFT_TRANSPORT names it");
 
 	info->flags = WEFT_TRANSPORT_GRANTS;
 	info->bulk = WEFT_BULK_GET;
@@ -23,7 +34,7 @@ static int ucx_query(const struct weft_host *host,
 	info->bulk_min = UCX_MAX_FRAME;
 	snprintf(info->detail, sizeof(info->detail), "UCX %s",
 		 ucp_get_version_string());
-	return 0;
+	return ucx_check_fork(why);
 }
 
 const struct weft_transport_ops weft_transport = {

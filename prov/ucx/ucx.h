@@ -10,6 +10,7 @@
 #ifndef WEFT_UCX_H
 #define WEFT_UCX_H
 
+#include <net/if.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 
@@ -23,6 +24,7 @@
 
 enum {
 	UCX_MAX_FRAME = 65536,
+	UCX_DEVICES_SIZE = 2048,
 	UCX_MAX_CONNS = UINT16_MAX + 1,
 	UCX_MAX_POSTED = 128,	/* one-sided calls under way to one peer */
 	UCX_DRAIN_POLLS = 4096, /* for UCX to let go of what was closed */
@@ -114,6 +116,9 @@ struct weft_iface {
 	LIST_HEAD(, weft_conn) opening, abandoned;
 	struct weft_route *route;
 	uint64_t endpoint;
+	bool rdma_only; /* as from the default list */
+	bool has_met_peer;
+	char interface[IF_NAMESIZE]; /* for UCX's TCP, or empty for any */
 	unsigned int worker_count;
 	ucp_datatype_t frame_type;
 	uint16_t last_conn;
@@ -154,13 +159,30 @@ int ucx_explain(ucs_status_t status, const char *what, char *why);
 
 /* config.c */
 bool ucx_atomics_need_worker(void);
-int ucx_context_open(bool for_atomics, ucp_context_h *context, char *why);
+int ucx_context_open(const struct weft_iface *iface, bool for_atomics,
+		     ucp_context_h *context, char *why);
+
+/* devices.c */
+
+/* Whether FI_WEFT_TRANSPORT lists us.  Otherwise the default list does. */
+bool ucx_is_named(void);
+/* Appends those that UCX_NET_DEVICES allows, and returns whether there are any.
+ */
+bool ucx_add_rdma_ports(char *devices, size_t size);
+/* FI_WEFT_IFACE's, into IF_NAMESIZE zeroed bytes. */
+int ucx_read_interface(char *name, char *why);
+/* Besides that one and loopback. */
+bool ucx_has_other_interfaces(const char *name);
 
 /* iface.c */
 int ucx_open(struct weft_route *route, uint64_t endpoint,
 	     struct weft_transport_info *info, struct weft_iface **result,
 	     char *why);
 void ucx_close(struct weft_iface *iface);
+/* Fails in a child whose parent had UCX open when it forked. */
+int ucx_check_fork(char *why);
+/* Holds UCX's TCP to the interface that reached the first peer. */
+void ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer);
 int ucx_poll(struct weft_iface *iface);
 int ucx_arm(struct weft_iface *iface);
 

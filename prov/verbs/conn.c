@@ -69,7 +69,7 @@ static struct ibv_qp *create_qp(struct weft_conn *conn)
 
 		if (qp)
 			iface->inline_size = size;
-		if (qp || errno != EINVAL || size == 0)
+		if (qp || errno != EINVAL || size == 0 || iface->has_made_qp)
 			return qp;
 	}
 }
@@ -101,11 +101,17 @@ static uint32_t fresh_psn(void)
 
 static int open_qp(struct weft_conn *conn, char *why)
 {
-	int error;
+	int error, status;
 
 	conn->qp = create_qp(conn);
-	if (!conn->qp)
-		return verbs_explain_errno(why, errno, "create a queue pair");
+	if (!conn->qp) {
+		error = errno;
+		status = verbs_explain_errno(why, error, "create a queue pair");
+		/* What has worked before is refused only for want of room. */
+		return error == EINVAL && conn->iface->has_made_qp ? -FI_ENOSPC
+								   : status;
+	}
+	conn->iface->has_made_qp = true;
 	error = initialise_qp(conn);
 	if (error) {
 		ibv_destroy_qp(conn->qp);

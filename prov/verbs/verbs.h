@@ -100,6 +100,7 @@ struct weft_iface {
 	struct ibv_send_wr inline_wr;
 	struct ibv_sge inline_sge[2];
 	uint32_t inline_size;
+	bool has_made_qp;
 	uint32_t signal_mask; /* sequence numbers without these bits signal */
 	uint32_t slot_mask;
 	unsigned int until_upkeep; /* empty polls */
