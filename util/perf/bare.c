@@ -251,6 +251,8 @@ double bare_latency(void)
 
 bool bare_available(const struct bare_loop *loop)
 {
+	if (loop == &bare_socket_ping_pong || loop == &bare_socket_stream)
+		return link_is_tcp();
 	if (loop == &bare_split)
 		return may_copy_across;
 	return mine || loop->leader_alone;

@@ -1,4 +1,5 @@
-/* What the hardware allows: loops over shared memory, with no library. */
+/* What the hardware allows: loops over shared memory or a socket, with no
+ * library. */
 #ifndef WEFT_PERF_BARE_H
 #define WEFT_PERF_BARE_H
 
@@ -16,7 +17,7 @@ struct bare_loop {
 };
 
 extern const struct bare_loop bare_ping_pong, bare_ring, bare_pool, bare_split,
-	bare_memcpy;
+	bare_memcpy, bare_socket_ping_pong, bare_socket_stream;
 
 /* Shares memory with the other process, if that is on this host. */
 void bare_init(void);

@@ -22,6 +22,7 @@ enum {
 
 bool leader;
 static int link_fd;
+static bool forked;
 static pid_t follower;
 
 pid_t child_fork(void)
@@ -56,6 +57,7 @@ int link_fork(void)
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
 		fail("socketpair: %s", strerror(errno));
+	forked = true;
 	follower = child_fork();
 	leader = follower != 0;
 	link_fd = pair[leader];
@@ -146,6 +148,16 @@ void link_close(void)
 	link_barrier();
 	if (follower)
 		child_wait(follower);
+}
+
+int link_socket(void)
+{
+	return link_fd;
+}
+
+bool link_is_tcp(void)
+{
+	return !forked;
 }
 
 static void transfer(bool sending, void *data, size_t size)

@@ -1,5 +1,6 @@
 /*
- * The socket between the two processes, never used while the clock runs.
+ * The socket between the two processes, which only a bare loop uses while the
+ * clock runs.
  * Both run the same program; the leader times, decides and prints.
  */
 #ifndef WEFT_PERF_LINK_H
@@ -16,6 +17,8 @@ int link_fork(void);
 int link_connect(const char *address, double timeout_ns);
 int link_accept(const char *address);
 void link_close(void);
+int link_socket(void);
+bool link_is_tcp(void);
 
 /* Gives the follower the leader's data. */
 void link_share(void *data, size_t size);

@@ -7,7 +7,7 @@
 
 enum {
 	VARIANTS_MAX = 5,
-	BARE_LOOPS_MAX = 2
+	BARE_LOOPS_MAX = 3
 };
 
 /* How a provider is set up.  A test's variants are sampled in turn. */
