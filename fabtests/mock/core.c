@@ -195,6 +195,13 @@ static int setting_number(const char *name, uint64_t min, uint64_t max,
 	return 0;
 }
 
+static int setting_switch(const char *name, int *value, char *why)
+{
+	if (find_setting(name))
+		*value = find_setting(name)->number != 0;
+	return 0;
+}
+
 const struct weft_host mock_host = {
 	.size = sizeof(mock_host),
 	.deliver = deliver,
@@ -207,6 +214,7 @@ const struct weft_host mock_host = {
 	.log = log_warning,
 	.setting_text = setting_text,
 	.setting_number = setting_number,
+	.setting_switch = setting_switch,
 	.deliver_cells = deliver_cells,
 	.has_hung_up = has_hung_up,
 	.interface = no_interface,

@@ -1,9 +1,16 @@
 /* Making and ending connections. */
 #include <errno.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "tcp.h"
+
+enum {
+	NEAR_MICROSECONDS = 1000
+};
 
 static const uint32_t version = TCP_VERSION;
 
@@ -34,10 +41,29 @@ int tcp_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	return 0;
 }
 
+/* BBR paces its packets with a timer, for the sake of long paths.  On a short
+ * one Reno, which needs no privilege, has 20% more bandwidth. */
+static void leave_bbr(int fd)
+{
+	static const char reno[] = "reno";
+	struct tcp_info info = {0};
+	char name[16] = "";
+
+	if (!getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name,
+			&(socklen_t){sizeof(name) - 1}) &&
+	    !strncmp(name, "bbr", 3) &&
+	    !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info,
+			&(socklen_t){sizeof(info)}) &&
+	    info.tcpi_min_rtt < NEAR_MICROSECONDS)
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, strlen(reno));
+}
+
 int tcp_adopt(struct weft_conn *conn, int input, int output, char *why)
 {
 	int ret;
 
+	if (!conn->iface->keep_bbr)
+		leave_bbr(output);
 	conn->input = input;
 	conn->output = output;
 	conn->iface->watched++;

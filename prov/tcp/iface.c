@@ -29,6 +29,7 @@ int tcp_open(struct weft_route *route, uint64_t endpoint,
 	memset(iface, 0, offsetof(struct weft_iface, inbox));
 	iface->route = route;
 	iface->flusher.timer_fd = -1;
+	tcp_host->setting_switch("tcp_keep_bbr", &iface->keep_bbr, why);
 	iface->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (iface->epoll_fd < 0) {
 		ret = weft_explain_memory(why, "make an epoll set");

@@ -7,7 +7,12 @@
 
 #include "tcp.h"
 
+/* Reading takes the socket's lock from the arriving packets.  While this much
+ * of a put is to come, a pause between reads adds 10% to the bandwidth. */
+#define READ_PAUSE (20 * WEFT_US)
+
 enum {
+	PAUSE_ABOVE = 256 << 10,
 	/* While a put is expected, this is all that is read before knowing what
 	 * it is, and so all of a put that can be copied. */
 	LOOKAHEAD = 512
@@ -172,11 +177,16 @@ int tcp_receive(struct weft_conn *conn)
 	size_t room =
 		iface->exposed && !parser->flooded ? LOOKAHEAD : TCP_INBOX_SIZE;
 	char *to = direct ? destination(conn) : NULL;
+	uint64_t began;
 	ssize_t got;
 	int frames = 0;
 
 	if (unlikely(conn->ended))
 		return 1;
+	if (unlikely(parser->resume_at) && weft_now() < parser->resume_at)
+		return 1;
+	began = direct > PAUSE_ABOVE ? weft_now() : 0;
+	parser->resume_at = 0;
 	if (to) {
 		got = readv(
 			conn->input,
@@ -198,5 +208,7 @@ int tcp_receive(struct weft_conn *conn)
 	frames += parse(conn, iface->inbox, (size_t)got - direct);
 	parser->flooded = (size_t)got - direct == room &&
 			  payload_left(parser) < LOOKAHEAD;
+	if (began && payload_left(parser) > PAUSE_ABOVE)
+		parser->resume_at = began + READ_PAUSE;
 	return frames ? frames : 1;
 }

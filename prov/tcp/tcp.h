@@ -51,6 +51,7 @@ struct tcp_parser {
 	struct tcp_record record;
 	size_t record_bytes, payload_bytes; /* read so far */
 	char *payload;			    /* of a frame that came in pieces */
+	uint64_t resume_at; /* the socket is left alone until then, or 0 */
 	bool flooded; /* the last read was all short frames, and more wait */
 };
 
@@ -99,6 +100,7 @@ struct weft_iface {
 
 	struct weft_route *route;
 	int epoll_fd;
+	int keep_bbr;		     /* FI_WEFT_TCP_KEEP_BBR */
 	struct weft_memory *exposed; /* by id */
 	uint64_t ids[TCP_RANDOM_IDS];
 	size_t ids_left;

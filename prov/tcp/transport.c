@@ -25,7 +25,7 @@ static int tcp_query(const struct weft_host *host,
 	info->max_frame = info->eager_limit = TCP_MAX_FRAME;
 	info->bulk_min = BULK_MIN;
 	snprintf(info->detail, sizeof(info->detail), "the handshake's socket");
-	return 0;
+	return host->setting_switch("tcp_keep_bbr", &(int){0}, why);
 }
 
 /* Nothing is exposed for reading, so the core never asks. */

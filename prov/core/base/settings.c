@@ -39,6 +39,7 @@ static const struct {
 		  "nothing (default: on)"},
 #include "../../mpi/settings.inc"
 #include "../../shm/settings.inc"
+#include "../../tcp/settings.inc"
 #include "../../ucx/settings.inc"
 #include "../../verbs/settings.inc"
 };
