@@ -42,13 +42,18 @@ int tcp_connect(struct weft_conn *conn, const struct weft_offer *offer,
 }
 
 /* BBR paces its packets with a timer, for the sake of long paths.  On a short
- * one Reno, which needs no privilege, has 20% more bandwidth. */
-static void leave_bbr(int fd)
+ * one Reno, which needs no privilege, has 20% more bandwidth.  Its window opens
+ * more slowly, so connections without long transfers stay as they are. */
+void tcp_conn_suit_bulk(struct weft_conn *conn)
 {
+	const int fd = conn->output;
 	static const char reno[] = "reno";
 	struct tcp_info info = {0};
 	char name[16] = "";
 
+	if (conn->suits_bulk || conn->iface->keep_bbr)
+		return;
+	conn->suits_bulk = true;
 	if (!getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name,
 			&(socklen_t){sizeof(name) - 1}) &&
 	    !strncmp(name, "bbr", 3) &&
@@ -62,8 +67,6 @@ int tcp_adopt(struct weft_conn *conn, int input, int output, char *why)
 {
 	int ret;
 
-	if (!conn->iface->keep_bbr)
-		leave_bbr(output);
 	conn->input = input;
 	conn->output = output;
 	conn->iface->watched++;

@@ -13,7 +13,8 @@
 enum {
 	COPY_MAX = 4096, /* longer payloads are written from where they are */
 	HOLD_MAX = 32 << 10, /* an outbox with more takes no frame */
-	LONG_BURST = 4,	     /* frames held */
+	LONG_PUT = 512 << 10,
+	LONG_BURST = 4, /* frames held */
 	OUTBOX_SIZE = HOLD_MAX + 2 * sizeof(struct tcp_record) + TCP_MAX_FRAME,
 };
 
@@ -279,6 +280,8 @@ int tcp_put(struct weft_conn *conn, const struct weft_rma *rma)
 
 	if (conn->put.op || conn->blocked || conn->ended)
 		return WEFT_RETRY;
+	if (rma->length >= LONG_PUT)
+		tcp_conn_suit_bulk(conn);
 	conn->put = (struct tcp_put){.local = rma->local,
 				     .memory = rma->key->memory,
 				     .remote = rma->remote,

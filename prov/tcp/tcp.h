@@ -69,9 +69,10 @@ struct weft_conn {
 	unsigned int run;  /* such frames in close succession */
 	bool bursty;	   /* the last burst was a long one */
 
-	bool dirty;   /* in iface->dirty */
-	bool blocked; /* the socket is full */
-	bool ended;   /* the core has been told that it failed */
+	bool suits_bulk; /* its congestion control has been looked at */
+	bool dirty;	 /* in iface->dirty */
+	bool blocked;	 /* the socket is full */
+	bool ended;	 /* the core has been told that it failed */
 	uint32_t input_events, output_events; /* as the epoll set has them */
 	LIST_ENTRY(weft_conn) dirty_link;
 };
@@ -141,6 +142,8 @@ int tcp_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		char *why);
 int tcp_adopt(struct weft_conn *conn, int input, int output, char *why);
 void tcp_disconnect(struct weft_conn *conn);
+/* A long put is about to be written. */
+void tcp_conn_suit_bulk(struct weft_conn *conn);
 /* Nothing more is read or written. */
 void tcp_conn_fail(struct weft_conn *conn, int status, const char *why);
 
