@@ -2,7 +2,7 @@ if one_sided_examples.length() == 0
   subdir_done()
 endif
 
-foreach name : ['shm', 'ucx', 'mpi']
+foreach name : ['shm', 'ucx', 'tcp', 'mpi']
   if name in transports
     test('one-sided examples on ' + name, find_program('../faults/isolated'),
       args: [files('run'), name],

@@ -114,7 +114,7 @@ CLOSURE(is_not_delayed_by_an_idle_peer)
 {
 	struct scene scene;
 
-	if (!transport_is("shm") && !transport_is("ucx"))
+	if (transport_is("verbs") || transport_is("mpi"))
 		test_skip("a device's key is taken back by asking");
 	setenv("FI_WEFT_TIMEOUT", "3600s", 1);
 	scene = scene_start();

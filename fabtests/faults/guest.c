@@ -78,7 +78,7 @@ static int run_a_program(const struct scene *scene)
 {
 	return execlp("sh", "sh", "-c",
 		      "! ls -l /proc/$$/fd/ | grep -e weft -e $0",
-		      transport_is("shm") ? "anon_inode" : "weft", NULL);
+		      transport_is("ucx") ? "weft" : "anon_inode", NULL);
 }
 
 GUEST(child_runs_a_program)
@@ -105,11 +105,17 @@ static int talk_to_itself(const struct scene *scene)
 	return got != 'x' || bare_close(&node);
 }
 
+static int hear_why_not(const struct scene *scene)
+{
+	struct node node = {0};
+
+	log_capture();
+	return !bare_open(&node, NULL) || !strstr(log_take(), "forked");
+}
+
 GUEST(child_opens_its_own)
 {
-	if (!transport_is("shm"))
-		test_skip("other libraries cannot be used again after fork");
-	fork_and(talk_to_itself);
+	fork_and(transport_is("ucx") ? hear_why_not : talk_to_itself);
 }
 
 GUEST(child_does_not_hide_a_death)
@@ -264,8 +270,8 @@ GUEST(busy_core_changes_nothing_on_tcp)
 {
 	struct node *node = START(.caps = FI_TAGGED);
 
-	if (!transport_is_tcp())
-		test_skip("it is about TCP");
+	if (!transport_is_tcp() || transport_is("tcp"))
+		test_skip("it is about UCX's TCP");
 	switching = true;
 	for (int i = 0; i < 10; i++) {
 		pass_message(node, 1, 100 * KIB);

@@ -240,6 +240,8 @@ static rlim_t first_free_descriptor(void)
 
 LIMITS(descriptors)
 {
+	/* That long a shortage is waited out. */
+	setenv("FI_WEFT_TIMEOUT", "300ms", 1);
 	prepare();
 	CHECK(sweep(RLIMIT_NOFILE, first_free_descriptor, 1, "ulimit -n"));
 }

@@ -143,7 +143,8 @@ MISUSE(garbage_addresses)
 /* Every variable that fi_info -e lists for the core and for this transport. */
 TEST(settings, banana_is_named, 1, .weft_only = true, .fatal = true)
 {
-	static const char *const others[] = {"shm", "verbs", "ucx", "mpi"};
+	static const char *const others[] = {"shm", "verbs", "ucx", "tcp",
+					     "mpi"};
 	struct fi_param *variables;
 	int count, tried = 0;
 

@@ -192,6 +192,25 @@ void process_become(int user)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+void process_become_nobody(void)
+{
+	enum {
+		NOBODY = 65534
+	};
+	const char *folder = getenv("FI_PROVIDER_PATH");
+
+	/* The root of a user namespace has no other user, and no privilege. */
+	if (geteuid() || !strstr(read_file("/proc/self/uid_map"), "4294967295"))
+		return;
+	/* That user may not be allowed down the path to the build. */
+	if (folder) {
+		process_unshare(CLONE_NEWNS);
+		OK(mount(folder, "/run", NULL, MS_BIND, NULL));
+		setenv("FI_PROVIDER_PATH", "/run", 1);
+	}
+	process_become(NOBODY);
+}
+
 void process_shell(const char *format, ...)
 {
 	char command[512] = "PATH=$PATH:/usr/sbin:/sbin; ";

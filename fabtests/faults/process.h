@@ -38,6 +38,8 @@ void process_unshare(int flags);
 void process_leave_pid_namespace(void);
 /* Skips the case unless this process can become that user. */
 void process_become(int user);
+/* Becomes an ordinary user who can read the provider, unless it is one. */
+void process_become_nobody(void);
 /* Runs a shell command, which must succeed. */
 void process_shell(const char *format, ...)
 	__attribute__((format(printf, 1, 2)));

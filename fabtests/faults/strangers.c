@@ -13,7 +13,8 @@
 	TEST(strangers, title, 2, .weft_only = true, .fatal = true)
 
 enum {
-	THRONG = 300
+	THRONG = 300,
+	FEW = 5
 };
 
 /* This process's listener for the handshake with local peers. */
@@ -61,9 +62,15 @@ STRANGERS(a_throng_keeps_nobody_out)
 
 	setenv("FI_WEFT_TIMEOUT", "500ms", 1);
 	scene = scene_start();
+	before = process_descriptors();
 	for (int i = 0; i < THRONG; i++) {
 		calls[i] = call_ourselves();
 		send(calls[i], noise + i, i % 4 ? i % 8 : 1000, MSG_NOSIGNAL);
+	}
+	/* Ours are the callers' ends.  The endpoint holds a few of its own. */
+	for (int i = 0; i < 20; i++) {
+		CHECK(process_descriptors() <= before + THRONG + FEW);
+		node_linger(scene.node, SETTLE / 4);
 	}
 	job_barrier();
 	scene_exercise(&scene, OTHER);

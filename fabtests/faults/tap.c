@@ -17,7 +17,7 @@ tap_function *tap_send;
 
 static struct weft_transport_ops honest;
 static const struct weft_host *host;
-static atomic_int frames_left = -1;
+static atomic_int frames_left = -1, room = CONNECTIONS, refusals;
 
 static struct connection {
 	struct weft_conn *conn;
@@ -43,16 +43,24 @@ static int query(const struct weft_host *given,
 static int prepare(struct weft_iface *iface, struct weft_peer *peer,
 		   struct weft_offer *offer, struct weft_conn **conn, char *why)
 {
-	int ret = honest.prepare(iface, peer, offer, conn, why);
+	int ret;
 
+	if (room <= 0) {
+		refusals++;
+		snprintf(why, WEFT_REASON_SIZE, "the test has no room");
+		return -FI_ENOSPC;
+	}
+	ret = honest.prepare(iface, peer, offer, conn, why);
 	if (!ret)
 		*find(NULL) = (struct connection){*conn, peer, false};
+	room -= !ret;
 	return ret;
 }
 
 static void disconnect(struct weft_conn *conn)
 {
 	find(conn)->conn = NULL;
+	room++;
 	honest.disconnect(conn);
 }
 
@@ -66,6 +74,16 @@ int tap_send_or_fail(struct weft_conn *conn, const struct weft_header *header,
 		return tap_send(conn, header, payload, length);
 	host->fail(connection->peer, -FI_ECONNRESET, "the test broke it");
 	return WEFT_RETRY;
+}
+
+void tap_limit_connections(int count)
+{
+	room = count;
+}
+
+int tap_refusals(void)
+{
+	return refusals;
 }
 
 void tap_fail_after(int frames)

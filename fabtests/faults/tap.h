@@ -18,4 +18,8 @@ extern tap_function *tap_send;
 tap_function tap_send_or_fail;
 void tap_fail_after(int frames);
 
+/* Has the transport refuse further connections for want of room. */
+void tap_limit_connections(int count);
+int tap_refusals(void);
+
 #endif

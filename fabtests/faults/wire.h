@@ -7,7 +7,7 @@
 /* The FI_WEFT_TIMEOUT of wire_start.  TCP probes in whole seconds. */
 #define WIRE_TIMEOUT 2.0
 
-/* These are collective.  The case is skipped unless it runs on ucx over TCP. */
+/* These are collective.  The case is skipped unless it runs over TCP. */
 void wire_lay(void);
 struct scene wire_start(void);
 void wire_cut(void);

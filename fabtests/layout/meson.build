@@ -31,7 +31,7 @@ layout_cases = executable('layout-cases', 'messages.c', 'rma.c', 'side.c', link_
 on_transport = find_program('on-transport')
 layout_transports = []
 layout_env = test_env
-foreach name : ['shm', 'ucx']
+foreach name : ['shm', 'ucx', 'tcp']
   layout_transports += name in transports ? name : []
 endforeach
 if 'mpi' in transports

@@ -3,21 +3,8 @@ if 'ucx' not in transports
 endif
 
 with_ucx = find_program('with-ucx')
-two_hosts = find_program('two-hosts')
-libdl = cc.find_library('dl')
-
 
 ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', dependencies: mock_core)
-# strangers.c forges the handshake, so it needs the core's wire layout.
-ucx_hosts = executable('ucx-hosts', 'common.c', 'hosts.c', 'routes.c', 'strangers.c',
-  include_directories: [public_include, '../../prov', '../../prov/core'],
-  dependencies: [harness, libdl],
-)
-
-# open-mpi compiles this anew for the library that it runs.
-if 'mpi' in transports
-  executable('ucx-mpi-exchange', 'mpi_exchange.c', dependencies: mpi)
-endif
 
 # This setting gives atomics a worker of their own, as UCX 1.16 and later do.
 foreach lane : ['sm', 'tcp']
@@ -52,23 +39,27 @@ foreach version : ['system', 'newer']
     endforeach
   endforeach
 
-  foreach network, groups : {
-    'ipv4': ['hosts', 'routes', version == 'system' ? ['strangers'] : []],
-    'ipv6': ['hosts'],
-    'decoy': ['iface'],
-  }
-    test('two hosts with @0@ UCX on @1@'.format(version, network), with_ucx,
-      args: [version, 'all', two_hosts.full_path(), network, ucx_hosts, '--tap', groups],
+  foreach kind, groups : {'ipv4': ['hosts', 'ucx'], 'ipv6': ['hosts'], 'decoy': ['hosts', 'iface']}
+    test('two hosts with @0@ UCX on @1@'.format(version, kind), with_ucx,
+      args: [version, 'all', two_hosts.full_path(), kind, network, '--tap', groups],
       protocol: 'tap',
-      env: test_env,
+      env: test_env + {'FI_WEFT_TRANSPORT': 'shm,verbs,ucx'},
       suite: 'ucx',
       timeout: 600,
     )
   endforeach
 
+  test('networks as they are with @0@ UCX'.format(version), with_ucx,
+    args: [version, 'all', isolated.full_path(), network, '--tap', 'layouts.docker*', 'layouts.tunnel*', 'layouts.dead_ends*'],
+    protocol: 'tap',
+    env: test_env + {'FI_WEFT_TRANSPORT': 'shm,ucx'},
+    suite: 'ucx',
+    timeout: 300,
+  )
+
   test('Open MPI on two hosts with @0@ UCX'.format(version), with_ucx,
-    args: [version, 'all', two_hosts.full_path(), 'ipv4', files('open-mpi'), version],
-    env: {'FI_PROVIDER_PATH': provider_dir},
+    args: [version, 'all', two_hosts.full_path(), 'ipv4', network_mpi, 'ucx', version == 'system' ? [] : 'WEFT_TEST_OPENMPI5'],
+    env: {'FI_PROVIDER_PATH': provider_dir, 'FI_WEFT_TRANSPORT': 'shm,ucx'},
     suite: 'ucx',
     timeout: 180,
   )

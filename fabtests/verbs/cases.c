@@ -278,12 +278,12 @@ TEST(lossy, atomics, 2)
 }
 
 /* With verbs unusable, and only a network between the two. */
-TEST(fallback, to_ucx, 2)
+TEST(fallback, to_tcp, 2)
 {
 	struct node *node;
 
 	if (job_rank == 1)
-		setenv("FI_WEFT_TRANSPORT", "verbs,ucx", 1);
+		setenv("FI_WEFT_TRANSPORT", "verbs,tcp", 1);
 	node = START(.caps = FI_MSG);
 	if (job_rank == 0)
 		WAIT(post_message(node, 1, 0));
@@ -291,7 +291,7 @@ TEST(fallback, to_ucx, 2)
 		receive_in_order(node, 1);
 	job_barrier();
 	test_close(&node->ep->fid);
-	CHECK(strstr(stats_lines(), "transport=ucx"));
+	CHECK(strstr(stats_lines(), "transport=tcp"));
 }
 
 /* Takes the guest's own network interface down, so it runs nowhere else. */

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/siphash.h"
 #include "cm/cm_msg.h"
 #include "common.h"
 
@@ -37,11 +38,14 @@ static struct greeting greeting_for(const struct node *node)
 {
 	struct weft_name to = name_of(node), from = to;
 
-	from.endpoint += 2;
+	from.endpoint = weft_siphash((uint64_t[]){1, 2}) | 1;
 	return (struct greeting){
 		.msg = {WEFT_CM_MAGIC, WEFT_WIRE_VERSION, WEFT_CM_HELLO, 0,
 			sizeof(struct weft_hello)},
-		.hello = {.to = to, .from = from, .incarnation = from.endpoint},
+		.hello = {.to = to,
+			  .from = from,
+			  .incarnation = from.endpoint,
+			  .credential = {1, 2}},
 	};
 }
 
@@ -98,7 +102,7 @@ static void check_dropped(struct node *node, const void *bytes, size_t length,
 	    (!strstr(text, "dropped a connection") || !strstr(text, cause)))
 		test_fail("the log lacks \"%s\": %s", cause, text);
 	finish(node);
-	EQUAL(sends_by("ucx"), 2);
+	EQUAL(sends_by("tcp"), 2);
 }
 
 /* Shows that each case below is refused for its one fault. */
@@ -122,6 +126,21 @@ TEST(strangers, wrong_secret, 2)
 
 	greeting.hello.to.secret ^= 1;
 	check_dropped(node, &greeting, sizeof(greeting), "wrong secret");
+}
+
+/* It knows all of the peer's name, as every rank of a job does. */
+TEST(strangers, name_of_a_live_peer, 2)
+{
+	struct node *node = start();
+	struct greeting greeting = greeting_for(node);
+	struct weft_name name;
+
+	OK(fi_av_lookup(node->av, node->peer[1], &name,
+			&(size_t){sizeof(name)}));
+	greeting.hello.from = name;
+	greeting.hello.incarnation = name.endpoint;
+	greeting.hello.serial = 1000;
+	check_dropped(node, &greeting, sizeof(greeting), "claims the name");
 }
 
 TEST(strangers, another_wire_version, 2)

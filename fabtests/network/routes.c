@@ -8,13 +8,10 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "../faults/process.h"
 #include "common.h"
 
-enum {
-	NOBODY = 65534
-};
-
-TEST(routes, one_host_never_loads_ucx, 2)
+TEST(routes, one_host_loads_no_network_transport, 2)
 {
 	struct node *node;
 
@@ -22,7 +19,7 @@ TEST(routes, one_host_never_loads_ucx, 2)
 	node = START(.caps = FI_TAGGED);
 	exchange(node, MIB);
 	CHECK(is_loaded("libweft-shm"));
-	CHECK(!is_loaded("libweft-ucx"));
+	CHECK(!is_loaded("libweft-ucx") && !is_loaded("libweft-tcp"));
 	finish(node);
 	EQUAL(sends_by("shm"), 2);
 }
@@ -39,7 +36,7 @@ static void check_pair_is_remote(struct node *node)
 	exchange(node, MIB);
 	finish(node);
 	EQUAL(sends_by("shm"), 2);
-	EQUAL(sends_by("ucx"), 2);
+	EQUAL(sends_by("tcp"), 2);
 }
 
 /* Both see the same shared memory, but no wake-up would cross. */
@@ -61,17 +58,19 @@ TEST(routes, another_namespace_is_not_local, 2)
 
 TEST(routes, another_user_is_not_local, 2)
 {
-	const char *folder = getenv("FI_PROVIDER_PATH");
-
 	enter_host(1);
-	/* The other user may not be allowed down the path to the build. */
-	if (folder) {
-		OK(mount(folder, "/run", NULL, MS_BIND, NULL));
-		setenv("FI_PROVIDER_PATH", "/run", 1);
-	}
-	if (job_rank == 1 && setuid(NOBODY))
+	if (job_rank == 1)
+		process_become_nobody();
+	if (job_rank == 1 && !geteuid())
 		test_skip("only the real root can become another user");
 	check_pair_is_remote(START(.caps = FI_TAGGED));
+}
+
+/* UCX's TCP is not taken even if it is all that UCX is allowed. */
+TEST(routes, default_list_leaves_ucx_its_rdma_lanes, 2)
+{
+	setenv("UCX_TLS", "tcp", 1);
+	check_pair_is_remote(start_apart());
 }
 
 static void check_unreachable(struct node *node, const char *cause)
@@ -87,7 +86,7 @@ static void check_unreachable(struct node *node, const char *cause)
 			  text);
 }
 
-TEST(routes, unreachable_peer_names_each_transport, 2)
+TEST(ucx, unreachable_peer_names_each_transport, 2)
 {
 	struct node *node;
 
@@ -97,7 +96,7 @@ TEST(routes, unreachable_peer_names_each_transport, 2)
 		check_unreachable(node, "UCX cannot reach");
 }
 
-TEST(routes, wrong_ucx_setting_is_named, 2)
+TEST(ucx, wrong_ucx_setting_is_named, 2)
 {
 	struct node *node;
 
@@ -122,7 +121,7 @@ static void remove_ucx(void)
 	OK(mount("/dev/null", path, NULL, MS_BIND, NULL));
 }
 
-TEST(routes, missing_ucx_stops_nothing_else, 2)
+TEST(ucx, missing_ucx_stops_nothing_else, 2)
 {
 	struct node *node;
 
@@ -181,7 +180,7 @@ static void check_signal_waits_for_us(void)
 	OK(sigwait(&set, &number));
 }
 
-TEST(routes, ucx_leaves_the_process_as_it_was, 2)
+TEST(ucx, ucx_leaves_the_process_as_it_was, 2)
 {
 	struct belongings before, after;
 	struct node *node;

@@ -25,12 +25,13 @@ static struct node *start(uint64_t caps)
 	return START(.caps = caps);
 }
 
-/* After `rounds` exchanges: shm took this host's share, and ucx the other's. */
+/* After `rounds` exchanges: shm took this host's share, and the network the
+ * other's. */
 static void check_routes(struct node *node, size_t rounds)
 {
 	finish(node);
 	EQUAL(sends_by("shm"), rounds * job_size / 2);
-	EQUAL(sends_by("ucx"), rounds * job_size / 2);
+	EQUAL(sends_by(remote_transport()), rounds * job_size / 2);
 }
 
 TEST(hosts, all_to_all, RANKS)
@@ -89,7 +90,8 @@ TEST(hosts, wildcard_receives, RANKS)
 	for (int round = 0; round < ROUNDS; round++)
 		WAIT(sends[round]);
 	finish(node);
-	EQUAL(sends_by(host_of(job_rank) == 1 ? "shm" : "ucx"), ROUNDS);
+	EQUAL(sends_by(host_of(job_rank) == 1 ? "shm" : remote_transport()),
+	      ROUNDS);
 }
 
 static uint64_t on_word(struct node *node, const struct region *region,
@@ -134,11 +136,11 @@ static void count_together(struct node *node)
 TEST(hosts, one_word_by_both_routes, RANKS)
 {
 	count_together(start(FI_ATOMIC));
-	CHECK(strstr(stats_lines(), host_of(job_rank) == 1 ? "transport=shm"
-							   : "transport=ucx"));
+	CHECK(strstr(stats_lines(),
+		     host_of(job_rank) == 1 ? "shm" : remote_transport()));
 }
 
-TEST(hosts, one_word_by_ucx_alone, RANKS)
+TEST(ucx, one_word_by_ucx_alone, RANKS)
 {
 	setenv("FI_WEFT_TRANSPORT", "ucx", 1);
 	count_together(start(FI_ATOMIC));
@@ -174,6 +176,13 @@ static int check_listeners(const char *address, int first_port, int last_port)
 	return count;
 }
 
+/* Unless UCX is named, no port bypasses the handshake. */
+static void check_count(int listeners)
+{
+	CHECK(strcmp(remote_transport(), "ucx") ? listeners == 1
+						: listeners > 1);
+}
+
 TEST(hosts, port_range, RANKS)
 {
 	struct node *node;
@@ -181,12 +190,11 @@ TEST(hosts, port_range, RANKS)
 	setenv("FI_WEFT_PORT_RANGE", "20000 - 20015", 1);
 	node = start(FI_TAGGED);
 	exchange(node, 8);
-	/* The handshake's, and UCX's. */
-	CHECK(check_listeners(NULL, FIRST_PORT, LAST_PORT) >= 2);
+	check_count(check_listeners(NULL, FIRST_PORT, LAST_PORT));
 	check_routes(node, 1);
 }
 
-/* Under the decoy network, neither Weft nor UCX would find the way alone. */
+/* Nothing listens on the decoy network. */
 TEST(iface, by_name_or_address, RANKS)
 {
 	const char *address = host_address(host_of(job_rank));
@@ -196,7 +204,7 @@ TEST(iface, by_name_or_address, RANKS)
 	setenv("FI_WEFT_IFACE", job_rank < 2 ? " Wire " : address, 1);
 	node = START(.caps = FI_TAGGED);
 	exchange(node, MIB);
-	CHECK(check_listeners(address, 1, UINT16_MAX) >= 2);
+	check_count(check_listeners(address, 1, UINT16_MAX));
 	check_routes(node, 1);
 }
 

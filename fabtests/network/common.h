@@ -1,6 +1,6 @@
 /* What the cases about hosts, routes and the handshake share. */
-#ifndef WEFT_TEST_UCX_COMMON_H
-#define WEFT_TEST_UCX_COMMON_H
+#ifndef NETWORK_COMMON_H
+#define NETWORK_COMMON_H
 
 #include "harness.h"
 
@@ -8,6 +8,8 @@
  * find their own way.  Call it before libfabric. */
 void enter_host(int host);
 const char *host_address(int host);
+/* The one that FI_WEFT_TRANSPORT, or its default, leads to between hosts. */
+const char *remote_transport(void);
 
 /* Every process sends to every process, itself included, and checks it all. */
 void exchange(struct node *node, size_t size);

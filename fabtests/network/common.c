@@ -43,6 +43,11 @@ const char *host_address(int host)
 	return host == 1 ? "192.0.2.1" : "192.0.2.2";
 }
 
+const char *remote_transport(void)
+{
+	return strstr(getenv("FI_WEFT_TRANSPORT") ?: "", "ucx") ? "ucx" : "tcp";
+}
+
 void exchange(struct node *node, size_t size)
 {
 	struct op *sends[JOB_MAX], *receives[JOB_MAX];
