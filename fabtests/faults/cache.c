@@ -123,24 +123,70 @@ CACHE(messages_and_receives_outlast_the_connection, 2)
 		WAIT(send_pattern(node, OP_TSEND, 1, 2, LARGE));
 }
 
-CACHE(a_long_send_keeps_it_open, 2)
+/* Rank 1 has a long send of each tag waiting at rank 0, and no connection. */
+static void park_with_long_sends(struct node *node, struct op **sends,
+				 int count)
+{
+	for (int tag = 0; job_rank == 1 && tag < count; tag++)
+		sends[tag] = send_pattern(node, OP_TSEND, 0, tag, LARGE);
+	flush_messages(node);
+	park_by_removal(node);
+}
+
+CACHE(long_sends_outlast_the_connection, 2)
 {
 	struct node *node = START(.caps = ALL_CAPS);
-	struct op *send = NULL;
+	struct op *sends[4];
 
-	if (job_rank == 1)
-		send = send_pattern(node, OP_TSEND, 0, 1, LARGE);
-	flush_messages(node);
+	park_with_long_sends(node, sends, COUNT_OF(sends));
 	if (job_rank == 0)
-		remove_and_insert(node, 1, 0.2);
-	job_barrier();
-	CHECK(is_connected(node, OTHER));
-	job_barrier();
-	if (send)
-		WAIT(send);
-	else
-		expect_pattern(receive_blank(node, OP_TRECV, 1, LARGE), 1,
+		expect_pattern(receive_blank(node, OP_TRECV, 0, LARGE), 0,
 			       LARGE);
+	else
+		WAIT(sends[0]);
+	park_by_removal(node);
+	if (job_rank == 0)
+		RUN(node, OP_TRECV, .tag = 1, .flags = FI_PEEK | FI_DISCARD);
+	else
+		WAIT(sends[1]);
+	park_by_removal(node);
+	if (job_rank == 1) {
+		op_cancel(sends[2]);
+		EQUAL(op_status(sends[2]), FI_ECANCELED);
+	}
+	job_barrier();
+	if (job_rank == 0)
+		expect_pattern(POST(node, OP_TRECV, .ignore = UINT64_MAX,
+				    .buf = buffer_new(LARGE + GUARD),
+				    .len = LARGE),
+			       3, LARGE);
+	else
+		WAIT(sends[3]);
+}
+
+static void die_while_parked(int victim)
+{
+	struct op *send = NULL;
+	struct node *node;
+
+	setenv("FI_WEFT_TIMEOUT", "1s", 1);
+	node = START(.caps = ALL_CAPS);
+	park_with_long_sends(node, &send, 1);
+	if (job_rank == victim)
+		await_death(node);
+	process_kill(victim);
+	expect_failure(send ? send : receive_blank(node, OP_TRECV, 0, LARGE),
+		       "peer");
+}
+
+CACHE(a_long_send_learns_of_a_death, 2)
+{
+	die_while_parked(0);
+}
+
+CACHE(so_does_its_receive, 2)
+{
+	die_while_parked(1);
 }
 
 CACHE(a_directed_receive_still_learns_of_a_death, 2)

@@ -318,7 +318,6 @@ static void resume_waiting(struct weft_ep *ep)
 		retry_by(ep, weft_now() + cache->pause);
 }
 
-/* Only a connection tells us if the source of a directed receive has died. */
 static void watch_source(struct weft_ep *ep, struct weft_op *op)
 {
 	struct weft_peer *source =
@@ -326,6 +325,18 @@ static void watch_source(struct weft_ep *ep, struct weft_op *op)
 
 	if (source && source->state == WEFT_PEER_IDLE)
 		weft_handshake_start(source);
+}
+
+/* Only a connection tells us if a peer that we wait for has died. */
+static void watch_parked(struct weft_ep *ep)
+{
+	struct weft_peer *peer;
+
+	weft_ep_visit_ops(ep, watch_source);
+	LIST_FOREACH(peer, &ep->peers, link)
+		if (peer->state == WEFT_PEER_IDLE &&
+		    !TAILQ_EMPTY(&peer->inflight))
+			weft_handshake_start(peer);
 }
 
 uint64_t weft_cache_run(struct weft_ep *ep)
@@ -337,7 +348,7 @@ uint64_t weft_cache_run(struct weft_ep *ep)
 		evict(cache, NULL);
 	if (cache->watch_due <= now) {
 		cache->watch_due = WEFT_NEVER;
-		weft_ep_visit_ops(ep, watch_source);
+		watch_parked(ep);
 	}
 	if (cache->due <= now)
 		resume_waiting(ep);

@@ -129,14 +129,15 @@ void weft_cancel(struct weft_ep *ep, void *context)
 /* Whether nobody else can touch the buffer any more. */
 static bool take_buffer_back(struct weft_op *op)
 {
-	const struct weft_transport_ops *ops = weft_peer_transport(op->peer);
+	const struct weft_route *route = op->peer->conn.route;
 
 	if (op->via == WEFT_VIA_NATIVE || op->rndv.native_parts ||
 	    op->rndv.exported)
 		return false;
 	return !op->rndv.exposed ||
-	       (ops->revoke && ops->revoke(op->peer->conn.handle,
-					   op->rndv.exposed) == WEFT_DONE);
+	       (route->ops.revoke &&
+		route->ops.revoke(op->peer->conn.handle, op->rndv.exposed) ==
+			WEFT_DONE);
 }
 
 static void check(struct weft_keyed *keyed, void *argument)
@@ -150,7 +151,7 @@ static void check(struct weft_keyed *keyed, void *argument)
 	bool overdue = now >= op->cancelled_at + ep->domain->settings.timeout;
 
 	weft_peer_ping(peer);
-	if (!peer->conn.handle || (silence < DETACH_AFTER && !overdue))
+	if (silence < DETACH_AFTER && !overdue)
 		return;
 	if (take_buffer_back(op)) {
 		weft_cancel_forget(ep, op);

@@ -5,6 +5,7 @@
 #include "ep/frame.h"
 #include "ep/handshake.h"
 #include "ep/native.h"
+#include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/reply.h"
 
@@ -58,6 +59,13 @@ void weft_connection_on_open(struct weft_peer *peer,
 		weft_peer_reject(peer, "a malformed opening frame");
 		return;
 	}
+	memcpy(&resume, frame->payload, sizeof(resume));
+	if (peer->kept_rts && !resume.kept_rts) {
+		weft_peer_fail(peer, -FI_ECONNRESET,
+			       "it has restarted, or has given up the long "
+			       "messages that waited");
+		return;
+	}
 	peer->conn.max_frame = weft_min(route->info.max_frame, header->word[2]);
 	peer->conn.native_atomics =
 		route->ops.atomic &&
@@ -65,7 +73,6 @@ void weft_connection_on_open(struct weft_peer *peer,
 	peer->conn.receiving = peer->conn.opened = peer->has_directed_recvs =
 		true;
 	weft_quota_open(peer);
-	memcpy(&resume, frame->payload, sizeof(resume));
 	weft_delivery_resume(peer, &resume);
 	peer->conn.sent_at_open = peer->stream.sent;
 	peer->conn.received_at_open = peer->stream.received;
@@ -75,6 +82,7 @@ void weft_connection_on_open(struct weft_peer *peer,
 	weft_handshake_finish(peer);
 	if (!peer->conn.sent_open)
 		weft_connection_send_open(peer);
+	weft_park_resume(peer);
 	weft_peer_update_fast(peer);
 	weft_queue_resume(peer);
 }
@@ -120,12 +128,17 @@ static void close_accounts(struct weft_peer *peer)
 
 static void park(struct weft_peer *peer)
 {
+	struct weft_op *op;
+
+	TAILQ_FOREACH(op, &peer->inflight, link) {
+		weft_op_deregister(op);
+		op->rndv.exported = false;
+	}
 	for (const struct weft_protocol *const *each = peer->ep->protocols;
 	     *each; each++)
 		if ((*each)->peer_parked)
 			(*each)->peer_parked(peer);
 	close_accounts(peer);
-	peer->generation++;
 }
 
 /* Ends all that a failed peer had under way. */
@@ -140,6 +153,9 @@ static void lose(struct weft_peer *peer)
 		(*each)->peer_lost(peer, peer->error);
 	if (peer->conn.opened)
 		close_accounts(peer);
+	else if (peer->kept_rts)
+		weft_delivery_close(peer);
+	weft_park_abandon(peer);
 	weft_stream_skip(&peer->stream, unsent);
 	peer->generation++;
 }

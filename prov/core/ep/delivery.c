@@ -21,7 +21,7 @@ struct weft_wire_resume weft_delivery_open(struct weft_peer *peer)
 
 	weft_stream_bind(stream, peer->incarnation, peer->name.endpoint);
 	return (struct weft_wire_resume){stream->sent, stream->acknowledged,
-					 stream->counts_lost};
+					 stream->counts_lost, peer->kept_rts};
 }
 
 static void report_gap(struct weft_peer *peer, struct weft_gap gap)

@@ -25,7 +25,7 @@ void weft_handshake_finish(struct weft_peer *peer)
 	peer->state = WEFT_PEER_CONNECTED;
 	peer->was_connected = true;
 	peer->failed_attempts = 0;
-	peer->reconnect = peer->pinged = peer->parked = false;
+	peer->reconnect = peer->pinged = false;
 	peer->doubted_at = peer->echo = 0;
 	if (peer->conn.route->ops.flags)
 		peer->conn.flags |=

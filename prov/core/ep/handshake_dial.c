@@ -217,6 +217,8 @@ static void join(struct weft_peer *from, struct weft_peer *into)
 	weft_handshake_end_attempt(from);
 	from->state = WEFT_PEER_IDLE;
 	weft_peer_merge(from, into);
+	if (from->kept_rts)
+		weft_peer_fail(from, -FI_ECONNRESET, "it restarted");
 	if (welcomed)
 		weft_attempt_advance(into);
 	else

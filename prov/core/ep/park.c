@@ -14,19 +14,91 @@ enum step {
 	STEP_REFUSE,
 };
 
+struct weft_postponed {
+	STAILQ_ENTRY(weft_postponed) link;
+	struct weft_header header;
+	size_t length;
+	char payload[WEFT_RANGE_FIXED];
+};
+
+void weft_park_send(struct weft_peer *peer, struct weft_header header,
+		    const void *payload, size_t length)
+{
+	struct weft_postponed *frame;
+
+	if (likely(!weft_peer_is_paused(peer))) {
+		weft_frame_send_control(peer, header, payload, length);
+		return;
+	}
+	frame = malloc(sizeof(*frame));
+	if (!frame) {
+		weft_peer_out_of_memory(peer);
+		return;
+	}
+	*frame = (struct weft_postponed){.header = header, .length = length};
+	weft_copy(frame->payload, payload, length);
+	STAILQ_INSERT_TAIL(&peer->postponed, frame, link);
+	if (peer->state == WEFT_PEER_IDLE)
+		weft_handshake_start(peer);
+}
+
+void weft_park_resume(struct weft_peer *peer)
+{
+	struct weft_postponed *frame;
+
+	peer->parked = peer->kept_rts = false;
+	while ((frame = STAILQ_FIRST(&peer->postponed))) {
+		STAILQ_REMOVE_HEAD(&peer->postponed, link);
+		weft_frame_send_control(peer, frame->header, frame->payload,
+					frame->length);
+		free(frame);
+	}
+}
+
+/* Nothing is sent to a peer that has failed. */
+void weft_park_abandon(struct weft_peer *peer)
+{
+	weft_park_resume(peer);
+}
+
+/* Whether all that is in flight is messages, of which nothing is moving.  With
+ * `unmatched`, they must be sends that only wait for their receive. */
+static bool is_at_rest(const struct weft_peer *peer, bool unmatched)
+{
+	const struct weft_op *op;
+
+	TAILQ_FOREACH(op, &peer->inflight, link)
+		if (op->parts || op->kind > WEFT_OP_SEND ||
+		    (unmatched &&
+		     (op->kind != WEFT_OP_SEND || op->cancelled_at)))
+			return false;
+	return true;
+}
+
 static bool is_idle(struct weft_peer *peer)
 {
 	struct weft_ops *queues[] = WEFT_PEER_QUEUES(peer);
 
+	if (!weft_queue_is_clear(peer) || !peer->sock ||
+	    peer->conn.replies_owed || peer->conn.sent_bye)
+		return false;
 	for (size_t i = 0; i < weft_count(queues); i++)
-		if (!TAILQ_EMPTY(queues[i]))
+		if (!TAILQ_EMPTY(queues[i]) && queues[i] != &peer->inflight)
 			return false;
 	for (const struct weft_protocol *const *each = peer->ep->protocols;
 	     *each; each++)
 		if ((*each)->is_busy && (*each)->is_busy(peer))
 			return false;
-	return weft_queue_is_clear(peer) && peer->sock &&
-	       !peer->conn.replies_owed && !peer->conn.sent_bye;
+	return is_at_rest(peer, true);
+}
+
+/* A connection that we could not open again goes only when one side has no
+ * more use for it. */
+static bool may_park(struct weft_peer *peer, bool for_good)
+{
+	return is_idle(peer) && (!peer->behind_nat ||
+				 (for_good && TAILQ_EMPTY(&peer->inflight) &&
+				  !peer->unexpected_rts.count));
 }
 
 static void set_parking(struct weft_peer *peer, enum weft_parking parking)
@@ -47,7 +119,7 @@ static void send_step(struct weft_peer *peer, enum step step)
 
 bool weft_park_ask(struct weft_peer *peer)
 {
-	if (!is_idle(peer) || (peer->behind_nat && !peer->removed))
+	if (!may_park(peer, peer->removed))
 		return false;
 	set_parking(peer, WEFT_PARKING_ASKED);
 	send_step(peer, peer->removed ? STEP_ASK_FOR_GOOD : STEP_ASK);
@@ -60,8 +132,7 @@ static void on_ask(struct weft_peer *peer, bool for_good)
 
 	if (crossed && peer->ep->listener.incarnation < peer->incarnation)
 		return;
-	if (!crossed && (!is_idle(peer) ||
-			 (peer->behind_nat && !peer->removed && !for_good))) {
+	if (!crossed && !may_park(peer, for_good || peer->removed)) {
 		send_step(peer, STEP_REFUSE);
 		return;
 	}
@@ -90,10 +161,9 @@ void weft_park_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 	} else if (asked && step == STEP_REFUSE) {
 		set_parking(peer, WEFT_PARKING_NONE);
 		weft_cache_touch(peer);
+		weft_park_resume(peer);
 		weft_queue_resume(peer);
-	} else if (asked && step == STEP_AGREE &&
-		   TAILQ_EMPTY(&peer->inflight) && TAILQ_EMPTY(&peer->active) &&
-		   !peer->unexpected_rts.count) {
+	} else if (asked && step == STEP_AGREE && is_at_rest(peer, false)) {
 		weft_peer_send_bye(peer,
 				   &(struct weft_bye){.reason = WEFT_BYE_PARK});
 		set_done(peer);
@@ -105,8 +175,7 @@ void weft_park_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 void weft_park_on_bye(struct weft_peer *peer)
 {
 	if (peer->conn.parking == WEFT_PARKING_AGREED &&
-	    weft_peer_is_connected(peer) && TAILQ_EMPTY(&peer->inflight) &&
-	    TAILQ_EMPTY(&peer->active))
+	    weft_peer_is_connected(peer) && is_at_rest(peer, false))
 		set_done(peer);
 }
 
@@ -122,10 +191,13 @@ void weft_park_finish(struct weft_peer *peer)
 				      peer->stream.received, peer->stream.sent};
 	peer->state = WEFT_PEER_IDLE;
 	peer->parked = true;
+	peer->parkings++;
+	peer->kept_rts = !TAILQ_EMPTY(&peer->inflight) ||
+			 !STAILQ_EMPTY(&peer->postponed);
 	weft_connection_detach(peer);
 	weft_peer_close_sock(peer);
 	weft_cache_on_parked(peer->ep);
-	if (!TAILQ_EMPTY(&peer->pending))
+	if (!TAILQ_EMPTY(&peer->pending) || !STAILQ_EMPTY(&peer->postponed))
 		weft_handshake_connect(peer, false);
 	weft_peer_drop(peer);
 }

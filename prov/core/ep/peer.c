@@ -74,6 +74,7 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 	peer->timer_due = WEFT_NEVER;
 	weft_connection_init(&peer->conn);
 	weft_queue_init(peer);
+	STAILQ_INIT(&peer->postponed);
 	weft_peer_update_fast(peer);
 	LIST_INSERT_HEAD(&ep->peers, peer, link);
 	return peer;
@@ -81,7 +82,7 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 
 void weft_peer_drop(struct weft_peer *peer)
 {
-	if (--peer->references ||
+	if (--peer->references || !TAILQ_EMPTY(&peer->inflight) ||
 	    (peer->state != WEFT_PEER_IDLE && peer->state != WEFT_PEER_FAILED))
 		return;
 	weft_peer_set_timer(peer, WEFT_NEVER);

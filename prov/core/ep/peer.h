@@ -81,7 +81,7 @@ struct weft_peer {
 	struct weft_peer_fast fast;
 	struct weft_ep *ep;
 	enum weft_peer_state state;
-	uint32_t generation; /* connections that have ended */
+	uint32_t generation; /* connections that have failed */
 	struct weft_stream stream;
 	struct weft_connection conn;
 	struct weft_peer_rma rma;
@@ -131,8 +131,11 @@ struct weft_peer {
 	bool behind_nat;
 
 	struct weft_cache_entry cached;
-	bool removed; /* from the address vector */
-	bool parked;  /* its last connection was closed for being idle */
+	bool removed;  /* from the address vector */
+	bool parked;   /* its last connection was closed for being idle */
+	bool kept_rts; /* one of either side's has outlasted that connection */
+	uint32_t parkings; /* connections closed in that way */
+	STAILQ_HEAD(, weft_postponed) postponed; /* see weft_park_send */
 
 	/* The handshake, and the socket that it leaves open. */
 	struct weft_cm_sock *sock;    /* NULL if the transport needs none */
@@ -203,7 +206,7 @@ static inline void weft_peer_hold(struct weft_peer *peer)
 	peer->references++;
 }
 
-/* A peer goes when it has neither references nor a connection. */
+/* A peer goes when it has no references, operations or connection. */
 void weft_peer_drop(struct weft_peer *peer);
 
 /* Nothing is torn down until the endpoint's next control call, so these are

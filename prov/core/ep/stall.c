@@ -11,7 +11,7 @@ static const char *awaited(const struct weft_op *op)
 {
 	const struct weft_peer *peer = op->peer;
 
-	if (!weft_peer_is_connected(peer))
+	if (!weft_peer_is_connected(peer) && peer->state != WEFT_PEER_IDLE)
 		return "the peer to answer the handshake";
 	if (op->queue == &peer->awaiting)
 		return "the peer to reply";

@@ -84,7 +84,8 @@ enum weft_frame_flag {
 /* Counts of the messages sent over earlier connections. */
 struct weft_wire_resume {
 	uint64_t sent, acknowledged;
-	uint64_t counts_lost; /* nonzero: the counts may have started again */
+	uint32_t counts_lost; /* nonzero: the counts may have started again */
+	uint32_t kept_rts;    /* as in struct weft_peer */
 };
 
 /* What the target's completion of a write with CQ data reports. */

@@ -2,6 +2,7 @@
 
 #include "msg/match.h"
 #include "msg/recv.h"
+#include "msg/unexpected.h"
 
 static int msg_open(struct weft_ep *ep)
 {
@@ -21,11 +22,6 @@ static void msg_peer_lost(struct weft_peer *peer, int status)
 		weft_recv_clear(peer->ep);
 }
 
-static bool msg_is_busy(struct weft_peer *peer)
-{
-	return peer->unexpected_rts.count;
-}
-
 static void msg_close(struct weft_ep *ep)
 {
 	weft_recv_clear(ep);
@@ -36,7 +32,7 @@ static void msg_close(struct weft_ep *ep)
 const struct weft_protocol weft_msg_protocol = {
 	.open = msg_open,
 	.peer_lost = msg_peer_lost,
-	.is_busy = msg_is_busy,
+	.peer_parked = weft_unexpected_on_parked,
 	.peer_merged = weft_recv_redirect,
 	.visit_ops = weft_recv_visit,
 	.close = msg_close,

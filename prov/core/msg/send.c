@@ -5,6 +5,7 @@
 #include "ep/credit.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"
+#include "ep/park.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
 #include "rndv/rndv.h"
@@ -109,7 +110,7 @@ static void complete(struct weft_op *op, int status)
 static bool cancel(struct weft_ep *ep, struct weft_op *op)
 {
 	if (op->rndv.role == WEFT_ROLE_SOURCE)
-		weft_frame_send_control(
+		weft_park_send(
 			op->peer,
 			weft_frame(WEFT_FRAME_CANCEL, 0, weft_op_id(op), 0, 0),
 			NULL, 0);

@@ -218,6 +218,25 @@ void weft_unexpected_abandon(struct weft_peer *peer)
 			    &peer->unexpected_rts);
 }
 
+static void forget_key(struct weft_keyed *keyed, void *argument)
+{
+	struct weft_unexpected *msg = unexpected_of(keyed);
+	const size_t start = offsetof(struct weft_wire_range, address);
+	struct weft_peer *peer = argument;
+
+	if (msg->match.source != peer || !weft_frame_is_rts(&msg->header) ||
+	    !is_current(msg))
+		return;
+	memset(msg->payload + start, 0, WEFT_RANGE_FIXED - start);
+	peer->kept_rts = true;
+}
+
+void weft_unexpected_on_parked(struct weft_peer *peer)
+{
+	weft_multimap_visit(&peer->unexpected_rts, forget_key, peer);
+	weft_multimap_visit(&peer->ep->rx.claimed, forget_key, peer);
+}
+
 static void drop_claimed(struct weft_keyed *keyed, void *map)
 {
 	weft_multimap_remove(map, keyed);

@@ -46,5 +46,7 @@ void weft_unexpected_on_cancel(struct weft_peer *peer,
  * that message in its place. */
 void weft_unexpected_abandon(struct weft_peer *peer);
 void weft_unexpected_clear(struct weft_ep *ep);
+/* The keys in the peer's RTS frames have gone with its connection. */
+void weft_unexpected_on_parked(struct weft_peer *peer);
 
 #endif

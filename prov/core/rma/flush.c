@@ -111,7 +111,7 @@ static bool is_behind(const struct weft_peer *peer)
 static int point(struct weft_ep *ep, struct weft_peer *peer,
 		 const struct fi_rma_iov *range, void **pointer)
 {
-	uint32_t generation = peer->generation;
+	uint32_t parkings = peer->parkings;
 	struct weft_rkey *rkey;
 	uint64_t since = 0;
 
@@ -126,7 +126,7 @@ static int point(struct weft_ep *ep, struct weft_peer *peer,
 		return -FI_ENOMEM;
 	while ((rkey = weft_rkey_find(peer, range->key)) && rkey->asked)
 		weft_wait_turn(ep, &since);
-	if (!rkey && !peer->error && peer->generation != generation)
+	if (!rkey && !peer->error && peer->parkings != parkings)
 		return -FI_EAGAIN;
 	if (!rkey || peer->error)
 		return peer->error ? peer->error : -FI_ENOKEY;

@@ -1,6 +1,7 @@
 #include "rndv/rndv.h"
 
 #include "ep/frame.h"
+#include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "rndv/part.h"
 
@@ -121,9 +122,9 @@ bool weft_rndv_check(struct weft_peer *peer, const struct weft_frame *frame)
 
 void weft_rndv_decline(struct weft_peer *peer, uint32_t id, int status)
 {
-	weft_frame_send_control(
-		peer, weft_frame(WEFT_FRAME_FIN, 0, id, (uint64_t)-status, 0),
-		NULL, 0);
+	weft_park_send(peer,
+		       weft_frame(WEFT_FRAME_FIN, 0, id, (uint64_t)-status, 0),
+		       NULL, 0);
 }
 
 /* op->offset counts the bytes that no frame carried. */
@@ -153,11 +154,10 @@ void weft_rndv_advance_sink(struct weft_op *op, size_t length, int status)
 		return;
 	status = weft_buffer_finish(&op->buffer);
 	status = op->status ? op->status : status;
-	weft_frame_send_control(op->peer,
-				weft_frame(WEFT_FRAME_FIN, 0,
-					   op->rndv.remote_id,
-					   (uint64_t)-status, op->offset),
-				NULL, 0);
+	weft_park_send(op->peer,
+		       weft_frame(WEFT_FRAME_FIN, 0, op->rndv.remote_id,
+				  (uint64_t)-status, op->offset),
+		       NULL, 0);
 	conclude(op, status);
 }
 
@@ -168,12 +168,12 @@ void weft_rndv_send_cts(struct weft_op *op, size_t offset, size_t length,
 	size_t key_length = 0;
 
 	start_range(&range, length);
-	if (by_put)
+	if (by_put && !weft_peer_is_paused(op->peer))
 		key_length = expose(op, offset, WEFT_ACCESS_WRITE, &range);
-	weft_frame_send_control(op->peer,
-				weft_frame(WEFT_FRAME_CTS, 0, weft_op_id(op),
-					   op->rndv.remote_id, offset),
-				&range, WEFT_RANGE_FIXED + key_length);
+	weft_park_send(op->peer,
+		       weft_frame(WEFT_FRAME_CTS, 0, weft_op_id(op),
+				  op->rndv.remote_id, offset),
+		       &range, WEFT_RANGE_FIXED + key_length);
 }
 
 /* The peer's memory, or NULL. */
@@ -253,8 +253,13 @@ void weft_rndv_accept(struct weft_op *op, const struct weft_frame *frame)
 		op->detached ? 0 : weft_min(range.length, op->buffer.length);
 	op->offset = 0;
 	weft_op_move(op, &peer->inflight);
-	if (!weft_peer_is_connected(peer))
+	if (peer->state >= WEFT_PEER_DRAINING)
 		return;
+	/* No key would last until the next connection. */
+	if (unlikely(weft_peer_is_paused(peer)) && op->sink_length) {
+		weft_rndv_send_cts(op, 0, op->sink_length, false);
+		return;
+	}
 	if (op->sink_length && range.exported && import(op, frame))
 		op->offset = op->sink_length;
 	if (op->offset == op->sink_length)
