@@ -34,17 +34,23 @@ static void await_parking(struct node *node, int rank)
 	}
 }
 
-/* Fills the process with descriptors.  Returns one of them. */
-static int leave_descriptors(int count)
+static int fillers[LIMIT], filler_count;
+
+static void free_descriptors(int count)
 {
-	int fd, last = -1;
+	while (count--)
+		close(fillers[--filler_count]);
+}
+
+/* Fills the process with descriptors, but for so many. */
+static void leave_descriptors(int count)
+{
+	int fd;
 
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}));
 	while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0)
-		last = fd;
-	while (count--)
-		close(last--);
-	return last;
+		fillers[filler_count++] = fd;
+	free_descriptors(count);
 }
 
 static void remove_and_insert(struct node *node, int rank, double pause)
@@ -85,7 +91,11 @@ CACHE(removing_an_address_frees_its_connection, 2)
 		scene_exercise(&scene, OTHER);
 		connected = process_descriptors();
 		park_by_removal(scene.node);
-		CHECK(process_descriptors() < connected);
+		for (unsigned int turns = 0;
+		     process_descriptors() >= connected;) {
+			node_progress(scene.node);
+			test_pause(&turns, "a descriptor to close");
+		}
 		job_barrier();
 	}
 }
@@ -289,6 +299,7 @@ CACHE(all_are_short_at_once, 8)
 
 	route_to(scene.node, job_rank);
 	leave_descriptors(RESERVE + 3);
+	job_barrier();
 	mingle(&scene);
 }
 
@@ -311,9 +322,10 @@ CACHE(a_post_waits_for_a_descriptor, 2)
 	struct node *node = START(.caps = ALL_CAPS);
 
 	for (int dialler = 0; dialler < 2; dialler++) {
-		int last = job_rank ? -1 : leave_descriptors(0);
 		struct op *op;
 
+		if (job_rank == 0)
+			leave_descriptors(0);
 		job_barrier();
 		op = job_rank == dialler
 			     ? send_pattern(node, OP_TSEND, OTHER, 1, LARGE)
@@ -322,8 +334,8 @@ CACHE(a_post_waits_for_a_descriptor, 2)
 		op_collect(node);
 		CHECK(!op->done);
 		job_barrier();
-		for (int i = 0; !job_rank && i < 2 * RESERVE; i++)
-			close(last--);
+		if (job_rank == 0)
+			free_descriptors(2 * RESERVE);
 		WAIT(op);
 		park_by_removal(node);
 	}

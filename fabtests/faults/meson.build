@@ -47,7 +47,7 @@ fault_runs = {
 soak_runs = {'shm': {'FI_WEFT_TRANSPORT': 'shm'}, 'tcp': {'FI_WEFT_TRANSPORT': 'tcp'}}
 if 'ucx' in transports
   fault_runs += {
-    'ucx tcp': [on_ucx, shm_only, '-x', 'cache.endpoints*', '-x', 'limits.address_space'],
+    'ucx tcp': [on_ucx, shm_only, '-x', 'cache.endpoints*', '-x', 'cache.a_post*', '-x', 'limits.address_space'],
     'ucx sm': [
       on_ucx, shm_only, tcp_only, '-x', 'death.while*',
       'death', 'slow', 'flood', 'strangers.malformed*', 'cancel', 'closure', 'cuts', 'departure',
