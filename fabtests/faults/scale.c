@@ -19,17 +19,21 @@ enum {
 	NAMING = PEERS,
 };
 
+/* One poll of a peer's queue visits all its endpoints, so it rests between. */
 static void await_completions(struct node *node, long count)
 {
+	struct fi_cq_tagged_entry entries[SHARE];
 	struct completion completion;
 
 	for (unsigned int turns = 0; count;) {
-		if (!bare_poll(node, &completion))
-			test_pause(&turns, "a completion");
-		else if (completion.entry.err)
+		ssize_t got = fi_cq_read(node->rx, entries, SHARE);
+
+		if (got == -FI_EAVAIL && bare_poll(node, &completion))
 			test_fail("%s", completion.text);
-		else
-			count--;
+		count -= got > 0 ? got : 0;
+		test_pause(&turns, "a completion");
+		if (job_rank && count)
+			test_sleep(0.2);
 	}
 }
 

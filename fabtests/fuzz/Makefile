@@ -15,6 +15,7 @@ objects = $(common) $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
 
 address: address.o $(call objects,base cm)
 layout: layout.o $(call objects,base memory)
+records: records.o base/common.o $(common) $(patsubst $(core)/../%.c,%.o,$(wildcard $(core)/../tcp/*.c))
 handshake: handshake.o moody.o $(call objects,base memory transport cm ep)
 handshake: LDFLAGS += \
 	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp \

@@ -10,6 +10,7 @@
 
 #include "base/fork.h"
 #include "cm/network.h"
+#include "ep/addr.h"
 #include "ep/connection.h"
 #include "ep/control.h"
 #include "ep/handshake.h"
@@ -18,21 +19,22 @@
 
 enum {
 	FAR_ENDS = 4,
-	NAMES = 4,
+	NAMES = 5,
 	STEPS_MAX = 64
 };
 
 static const struct weft_selection selection = {
 	.count = 3,
 	.choices = {{.name = "a", .usable = true},
-		    {.name = "b", .usable = true},
+		    {.name = "adopting", .usable = true},
 		    {.name = "direct", .usable = true}},
 	.needs_socket = true};
 
 static struct rig {
 	struct weft_domain domain;
 	struct weft_ep ep;
-	struct weft_peer *held[NAMES];
+	struct weft_av_table av_table;
+	fi_addr_t addresses[NAMES]; /* each plus one, or 0 */
 	int far[FAR_ENDS], newest;
 
 	bool secret_told;
@@ -47,52 +49,70 @@ static int add_far_end(int fd)
 }
 
 uint64_t __wrap_weft_now(void);
-int __wrap_weft_connect_unix(const struct weft_name *name, char *why);
-int __wrap_weft_connect_tcp(const struct weft_name *name, char *why);
+int __wrap_weft_connect_unix(const struct weft_name *name);
+int __wrap_weft_connect_tcp(const struct in6_addr *ip, uint16_t port);
 
 uint64_t __wrap_weft_now(void)
 {
 	return rig.now;
 }
 
-int __wrap_weft_connect_unix(const struct weft_name *name, char *why)
+int __wrap_weft_connect_unix(const struct weft_name *name)
 {
 	static const int errors[] = {ECONNREFUSED, EAGAIN, EMFILE};
 	int ends[2];
 
 	if (one_in(4))
-		return weft_explain(why, -errors[choose(&script, 3)], "no");
+		return -errors[choose(&script, 3)];
 	REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
 	add_far_end(ends[1]);
 	return weft_fd_adopt(ends[0]);
 }
 
-int __wrap_weft_connect_tcp(const struct weft_name *name, char *why)
+int __wrap_weft_connect_tcp(const struct in6_addr *ip, uint16_t port)
 {
-	return __wrap_weft_connect_unix(name, why);
+	return __wrap_weft_connect_unix(NULL);
+}
+
+/* The last is the endpoint's own. */
+static void credential_number(unsigned int number, uint64_t *credential)
+{
+	for (int i = 0; i < 2; i++)
+		credential[i] = number == NAMES - 1
+					? rig.ep.listener.credential[i]
+					: number;
 }
 
 static struct weft_name name_number(unsigned int number)
 {
-	struct weft_name name = {.version = WEFT_NAME_VERSION,
-				 .port = 1,
-				 .ip = IN6ADDR_LOOPBACK_INIT};
+	struct weft_name name = {.version = WEFT_NAME_VERSION, .port = 1};
+	struct weft_ips ips = {.count = 2};
+	uint64_t credential[2];
 
 	if (number == NAMES - 1)
 		return rig.ep.listener.name;
-	name.by_service = number == 0;
-	name.endpoint = number;
-	name.job = number == 2;
+	for (size_t i = 0; i < ips.count; i++) {
+		ips.ip[i] = weft_ip_wildcard(AF_INET);
+		ips.ip[i].s6_addr32[3] = htonl(0xc0000201 + i);
+	}
+	if (number < ips.count)
+		return weft_name_at(&ips.ip[number], 1);
+	credential_number(number, credential);
+	name.endpoint = weft_incarnation_of(credential);
+	weft_name_set_job(&name, number == 2, 0);
+	weft_name_set_ips(&name, &ips);
 	return name;
 }
 
 struct weft_hello some_hello(void)
 {
 	struct weft_hello hello = {.to = rig.ep.listener.name};
+	unsigned int number = choose(&script, NAMES);
 
-	hello.from = name_number(choose(&script, NAMES));
-	hello.incarnation =
-		rig.ep.listener.incarnation + choose(&script, 4) - 1;
+	hello.from = name_number(number);
+	credential_number(one_in(4) ? choose(&script, NAMES) : number,
+			  hello.credential);
+	hello.incarnation = weft_incarnation_of(hello.credential);
 	hello.serial = choose(&script, 3);
 	if (one_in(8))
 		((uint8_t *)&hello)[choose(&script, sizeof(hello))] ^=
@@ -174,20 +194,20 @@ static void call_out(void)
 {
 	unsigned int number = choose(&script, NAMES);
 	struct weft_name name = name_number(number);
-	struct weft_peer *peer = rig.held[number];
+	fi_addr_t address = rig.addresses[number] - 1;
+	struct weft_peer *peer;
 
 	rig.secret_told = true;
-	if (peer) {
-		rig.held[number] = NULL;
-		weft_peer_drop(peer);
+	if (rig.addresses[number]) {
+		rig.addresses[number] = 0;
+		weft_ep_remove_addr(&rig.ep, address, &name);
+		REQUIRE(!weft_av_table_remove(&rig.av_table, address));
 		return;
 	}
-	peer = weft_peer_find(&rig.ep, &name);
-	peer = rig.held[number] = peer ? peer : weft_peer_new(&rig.ep, &name);
-	if (!peer)
-		return;
-	weft_peer_hold(peer);
-	weft_handshake_start(peer);
+	REQUIRE(!weft_av_table_insert(&rig.av_table, &name, &address));
+	rig.addresses[number] = address + 1;
+	if (!weft_ep_get_peer(&rig.ep, address, &peer) && !one_in(4))
+		weft_handshake_start(peer);
 }
 
 static int some_far_end(void)
@@ -201,7 +221,7 @@ static void say_msg(void)
 {
 	const int fds[] = {STDERR_FILENO, STDERR_FILENO};
 	struct weft_cm_sock sock = {.fd = some_far_end()};
-	enum weft_cm_msg_type type = choose(&script, WEFT_CM_NAME + 2);
+	enum weft_cm_msg_type type = choose(&script, WEFT_CM_ELSEWHERE + 2);
 	static char body[WEFT_CM_MSG_MAX + 1];
 	size_t length = 0;
 
@@ -214,13 +234,13 @@ static void say_msg(void)
 		struct weft_hello hello = some_hello();
 
 		memcpy(body, &hello, length = sizeof(hello));
-	} else if (type == WEFT_CM_WELCOME) {
+	} else if (type == WEFT_CM_WELCOME || type == WEFT_CM_BUSY) {
 		struct weft_welcome welcome = {some_hello().incarnation,
 					       choose(&script, 3)};
 
 		memcpy(body, &welcome, length = sizeof(welcome));
 	} else if (type == WEFT_CM_BYE) {
-		struct weft_bye bye = {.reason = choose(&script, 5)};
+		struct weft_bye bye = {.reason = choose(&script, 6)};
 
 		memcpy(body, &bye, length = sizeof(bye));
 	} else if (type == WEFT_CM_OFFER || type == WEFT_CM_ANSWER) {
@@ -297,14 +317,18 @@ static void check_peers(void)
 
 	LIST_FOREACH(peer, &rig.ep.peers, link) {
 		bool timed = peer->timer_due != WEFT_NEVER;
+		bool waits = peer->cached.queue == &rig.ep.cache.waiting;
 
 		REQUIRE(peer->state < WEFT_PEER_DRAINING ||
 			(peer->error < 0 && *weft_peer_why(peer)));
 		REQUIRE(!timed || rig.ep.control_due <= peer->timer_due);
 		if (peer->state == WEFT_PEER_CONNECTING)
-			REQUIRE(timed || peer->sock || peer->conn.route);
+			REQUIRE(timed || peer->sock || peer->conn.route ||
+				weft_handshake_has_called(peer) ||
+				(waits &&
+				 rig.ep.control_due <= rig.ep.cache.due));
 		else if (peer->state == WEFT_PEER_CONNECTED)
-			REQUIRE(peer->conn.route && !timed);
+			REQUIRE(peer->conn.route && !waits);
 		else if (peer->state == WEFT_PEER_DRAINING)
 			REQUIRE(timed);
 		else
@@ -326,15 +350,17 @@ static void start(void)
 	rig.domain.selection = selection;
 	ep->domain = &rig.domain;
 	ep->protocols = protocols;
+	weft_av_table_init(&rig.av_table);
+	ep->av_table = &rig.av_table;
 	REQUIRE(!weft_ep_init(ep, NULL, why));
 	for (size_t i = 0; i < selection.count; i++) {
 		ep->routes.all[i].loaded = true;
 		ep->routes.all[i].info.max_frame = WEFT_FRAME_MIN;
-		ep->routes.all[i].ops = moody_transport(i == 2);
+		ep->routes.all[i].ops = moody_transport(i);
 	}
 	REQUIRE(!weft_ep_listen(ep) && !weft_ep_enable(ep, why));
 	REQUIRE(ep->routes.open_count == selection.count && ep->iface);
-	ep->listener.name.job = 1;
+	weft_name_set_job(&ep->listener.name, 1, 0);
 	memset(rig.far, -1, sizeof(rig.far));
 }
 
@@ -371,6 +397,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_peers();
 	}
 	weft_ep_close(&rig.ep);
+	weft_av_table_destroy(&rig.av_table);
 	for (int i = 0; i < FAR_ENDS; i++)
 		add_far_end(-1);
 	REQUIRE(LIST_EMPTY(&rig.ep.peers) && open_descriptors() == descriptors);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 
+#include "ep/park.h"
 #include "ep/peer_cm.h"
 
 struct weft_iface {
@@ -68,7 +69,8 @@ static int mock_prepare(struct weft_iface *iface, struct weft_peer *peer,
 			char *why)
 {
 	if (one_in(8))
-		return weft_explain(why, -FI_ENOMEM, "no");
+		return weft_explain(why, one_in(2) ? -FI_ENOMEM : -FI_EMFILE,
+				    "no");
 	*conn = new_conn(iface, peer, false);
 	offer->fds[offer->fd_count++] = eventfd(0, 0);
 	maybe_fail(peer);
@@ -131,6 +133,14 @@ static void deliver_open(struct weft_peer *peer)
 		peer, &(struct weft_frame){&header, &resume, sizeof(resume)});
 }
 
+static void deliver_parking(struct weft_peer *peer)
+{
+	const struct weft_header header =
+		weft_frame(WEFT_FRAME_PARK, 0, choose(&script, 5), 0, 0);
+
+	weft_park_on_frame(peer, &(struct weft_frame){&header, NULL, 0});
+}
+
 static int mock_poll(struct weft_iface *iface)
 {
 	struct weft_fds fds;
@@ -146,6 +156,8 @@ static int mock_poll(struct weft_iface *iface)
 			continue;
 		if (conn->peer->state == WEFT_PEER_CONNECTING)
 			deliver_open(conn->peer);
+		else if (one_in(2) && conn->peer->conn.receiving)
+			deliver_parking(conn->peer);
 		else if (weft_peer_take_fds(conn->peer, &fds))
 			weft_fds_close(&fds);
 		else
@@ -155,14 +167,22 @@ static int mock_poll(struct weft_iface *iface)
 	return 0;
 }
 
-struct weft_transport_ops moody_transport(bool dials)
+static int mock_adopt(struct weft_conn *conn, int input, int output, char *why)
 {
-	return (struct weft_transport_ops){.open = mock_open,
-					   .close = mock_close,
-					   .prepare = mock_prepare,
-					   .connect = mock_connect,
-					   .disconnect = mock_disconnect,
-					   .send = mock_send,
-					   .poll = mock_poll,
-					   .dial = dials ? mock_dial : NULL};
+	REQUIRE(conn->connected && fcntl(input, F_GETFD) >= 0);
+	return one_in(8) ? weft_explain(why, -FI_EIO, "no") : 0;
+}
+
+struct weft_transport_ops moody_transport(size_t number)
+{
+	return (struct weft_transport_ops){
+		.open = mock_open,
+		.close = mock_close,
+		.prepare = mock_prepare,
+		.connect = mock_connect,
+		.disconnect = mock_disconnect,
+		.send = mock_send,
+		.poll = mock_poll,
+		.adopt = number == 1 ? mock_adopt : NULL,
+		.dial = number == 2 ? mock_dial : NULL};
 }

@@ -11,7 +11,8 @@ extern struct input script;
 
 bool one_in(unsigned int chances);
 void maybe_fail(struct weft_peer *peer);
-struct weft_transport_ops moody_transport(bool dials);
+/* Number 1 adopts the socket, and number 2 dials. */
+struct weft_transport_ops moody_transport(size_t number);
 
 /* The fuzzer supplies it: a greeting, right or wrong. */
 struct weft_hello some_hello(void);

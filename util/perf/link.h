@@ -1,5 +1,5 @@
 /*
- * The socket between the two processes, which only a bare loop uses while the
+ * The socket between the two processes, which few tests use while the
  * clock runs.
  * Both run the same program; the leader times, decides and prints.
  */

@@ -9,7 +9,7 @@
 
 typedef uint64_t lane_loop(struct lane *lane, const struct job *job);
 
-lane_loop loop_ping_pong, loop_stream;
+lane_loop loop_ping_pong, loop_stream, loop_burst;
 lane_loop loop_put, loop_put_stream, loop_get, loop_get_stream, loop_fetch_add;
 
 /* Fails unless the target's word holds the job's sum, and clears it. */

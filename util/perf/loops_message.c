@@ -1,5 +1,6 @@
 /* Tagged messages. */
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "link.h"
 #include "loops.h"
@@ -99,6 +100,38 @@ uint64_t loop_stream(struct lane *lane, const struct job *job)
 		elapsed = now_ns() - began;
 	} else {
 		receive_stream(lane, *job);
+	}
+	lane_meet(lane);
+	return elapsed;
+}
+
+/* The clock runs from the last send.  The leader then makes no libfabric call
+ * and keeps its core, until the follower says over the link that all have come.
+ */
+uint64_t loop_burst(struct lane *lane, const struct job *job)
+{
+	const size_t window = lane_window(lane, job->size);
+	const char *source = lane->port->site->buffers.source;
+	uint64_t elapsed = 0;
+	char byte = 0;
+
+	for (size_t left = job->iterations; left; left--) {
+		struct job one = {.iterations = window, .size = job->size};
+		unsigned int spins = 0;
+
+		if (!leader)
+			post_window(lane, &lane->groups[1], &one);
+		lane_meet(lane);
+		for (size_t i = 0; leader && i < window; i++)
+			lane_send(lane, &lane->groups[1], source, job->size);
+		elapsed -= now_ns();
+		while (leader &&
+		       recv(link_socket(), &byte, 1, MSG_DONTWAIT) != 1)
+			guard_spin(&spins);
+		elapsed += now_ns();
+		lane_wait(lane, &lane->groups[1]);
+		if (!leader)
+			send(link_socket(), &byte, 1, MSG_NOSIGNAL);
 	}
 	lane_meet(lane);
 	return elapsed;
