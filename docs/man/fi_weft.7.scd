@@ -17,7 +17,10 @@ capabilities and results on each. It loads in libfabric 1.17 and later.
 	InfiniBand and RoCE.
 
 *ucx*
-	Whatever UCX reaches, TCP included.
+	Whatever UCX reaches. From the default list, only its RDMA lanes are used.
+
+*tcp*
+	Any host, over the socket of the handshake.
 
 *mpi*
 	The other ranks of an MPI job. It is used only when listed.
@@ -64,7 +67,7 @@ fi_info
 	are *FI_WAIT_FD*, *FI_WAIT_UNSPEC* and *FI_WAIT_YIELD*.
 
 *Addresses*
-	56 opaque bytes, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
+	48 opaque bytes, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
 	The node of *fi_getinfo*(3) is a host, or a text such as
 	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work.
 	*fi_av_insertsvc*(3) takes the text of *fi_av_straddr*(3). That text omits
@@ -126,6 +129,8 @@ returns.
 :  A misaligned atomic operation
 |  FI_EHOSTUNREACH
 :  The peer could not be reached
+|  FI_EMFILE
+:  No descriptor came free for its connection
 |  FI_ESHUTDOWN
 :  The peer closed its endpoint
 |  FI_ECONNRESET
@@ -148,21 +153,22 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 *fi_info -e* lists them all.
 
 *FI_WEFT_TRANSPORT*
-	Transports in order of preference (shm,verbs,ucx).
+	Transports in order of preference (shm,verbs,ucx,tcp).
 
 *FI_WEFT_TRANSPORT_PATH*
 	Folders, separated by colons, that are searched first for libweft-NAME.so.
 
 *FI_WEFT_IFACE*
-	The interface or IP address on which other hosts reach this one (the first that
-	is up, loopback last).
+	The only interface or IP address on which other hosts reach this one (all that
+	are up, the default route's first).
 
 *FI_WEFT_PORT_RANGE*
 	The TCP ports on which endpoints listen, such as 50000-50100 (any).
 
 *FI_WEFT_TIMEOUT*
 	The time after which a peer that cannot be reached has failed, and for
-	which closing waits for a receiver that takes nothing (30s).
+	which closing waits for a receiver that takes nothing, or a connection for a
+	descriptor (30s).
 
 *FI_WEFT_STALL_WARNING*
 	Log operations that have waited this long, or 0 for never (10s).
@@ -220,6 +226,12 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 *FI_WEFT_UCX_BULK_MIN*
 	The smallest transfer that moves by UCX's rendezvous or RDMA (32KiB on shared
 	memory, otherwise 256KiB). UCX's own variables are honoured too.
+
+## tcp
+
+*FI_WEFT_TCP_KEEP_BBR*
+	Keep the host's BBR congestion control for long transfers to peers within 1 ms,
+	which otherwise get Reno (off).
 
 ## mpi
 

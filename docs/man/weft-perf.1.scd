@@ -32,11 +32,18 @@ rows marked *mixed* covers all samples.
 # TESTS
 
 The default tests are marked with \*, and *all* runs every one. A test that a
-provider lacks is skipped with a note.
+provider lacks is skipped with a note. With *--connect*, the tests of messages
+have the further bare loop *bare-socket*, which polls a TCP socket with *send*(2)
+and *recv*(2).
 
 *latency* \*
 	Half a round trip of tagged messages. Bare loop: up to 56 bytes in one cache
 	line.
+
+*burst*
+	A window of messages, after which the sender makes no libfabric call: the time
+	from the last send until the receiver says, over a plain socket, that all
+	have come.
 
 *posted*, *peers*
 	The same, in turn with a second pair of endpoints that have *--posted*
