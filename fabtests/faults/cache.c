@@ -174,6 +174,36 @@ CACHE(long_sends_outlast_the_connection, 2)
 		WAIT(sends[3]);
 }
 
+/* The receive needs no payload, so it completes before there is a connection.
+ */
+CACHE(a_sender_hears_of_a_receive_just_before_close, 2)
+{
+	struct node *node = START(.caps = ALL_CAPS);
+	struct op *send = NULL;
+
+	park_with_long_sends(node, &send, 1);
+	if (send) {
+		WAIT(send);
+		return;
+	}
+	RUN(node, OP_TRECV, .flags = FI_PEEK | FI_DISCARD);
+	test_close(&node->ep->fid);
+}
+
+CACHE(a_receive_does_not_outlive_its_removed_source, 2)
+{
+	struct node *node = START(.caps = ALL_CAPS);
+	struct op *directed = NULL;
+
+	if (job_rank == 0)
+		directed = POST(node, OP_TRECV, .peer = 1, .directed = true,
+				.tag = 2);
+	flush_messages(node);
+	park_by_removal(node);
+	if (directed)
+		EQUAL(op_status(directed), FI_ECANCELED);
+}
+
 static void die_while_parked(int victim)
 {
 	struct op *send = NULL;

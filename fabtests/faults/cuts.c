@@ -59,7 +59,7 @@ static bool is_tcp_connection(int fd)
 
 	return !getpeername(fd, (struct sockaddr *)&peer,
 			    &(socklen_t){sizeof(peer)}) &&
-	       peer.ss_family == AF_INET;
+	       peer.ss_family != AF_UNIX;
 }
 
 static void find_sockets(struct sockets *sockets)

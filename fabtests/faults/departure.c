@@ -58,6 +58,19 @@ static int send_to_the_stopped(struct node *node)
 	return completed;
 }
 
+static bool answers;
+
+/* Takes nothing from the socket first. */
+static void answer_after_the_stop(struct node *node)
+{
+	sigset_t pending;
+
+	for (unsigned int turns = 0;
+	     !sigpending(&pending) && !sigismember(&pending, SIGUSR1);)
+		test_pause(&turns, "the count");
+	OK(op_try(node, OP(OP_TSEND, FORM_INJECT, .peer = VICTIM)));
+}
+
 /* The receiver resumes when the sender has gone, or is waiting for it.  A
  * signal brings it the count of completed sends. */
 static void completed_sends_arrive(enum ending ending)
@@ -71,6 +84,8 @@ static void completed_sends_arrive(enum ending ending)
 	OK(pthread_sigmask(SIG_BLOCK, &set, NULL));
 	node->expects_loss = true;
 	job_barrier();
+	if (answers && job_rank == SURVIVOR)
+		answer_after_the_stop(node);
 	if (job_rank == VICTIM) {
 		/* It may report later sends, for which the receiver does not
 		 * stay. */
@@ -106,6 +121,19 @@ DEPARTURE(completed_sends_survive_exit)
 
 DEPARTURE(completed_sends_survive_a_kill)
 {
+	completed_sends_arrive(KILL);
+}
+
+/* Its own message, which the sender never reads or gets too late, makes the
+ * sender's kernel reset the connection. */
+DEPARTURE(completed_sends_survive_an_answer_on_tcp)
+{
+	if (!transport_is("tcp"))
+		test_skip("only tcp asks the kernel what it has sent");
+	wire_lay();
+	process_shell("echo 4096 16384 16384 >/proc/sys/net/ipv4/tcp_rmem; "
+		      "echo 4096 1048576 4194304 >/proc/sys/net/ipv4/tcp_wmem");
+	answers = true;
 	completed_sends_arrive(KILL);
 }
 

@@ -37,8 +37,9 @@ static void await_completions(struct node *node, long count)
 	}
 }
 
-/* Each of its endpoints gives its name, and then answers two requests. */
-static void be_peers(const struct node_name *server)
+/* Each of its endpoints gives its name, and then answers a request in each
+ * round. */
+static void be_peers(const struct node_name *server, int rounds)
 {
 	struct node *first = OPEN(.caps = FI_TAGGED, .one_cq = true),
 		    *nodes[SHARE];
@@ -54,7 +55,7 @@ static void be_peers(const struct node_name *server)
 		OK(fi_tinject(nodes[i]->ep, &name, sizeof(name), address,
 			      NAMING));
 	}
-	for (int round = 0; round < 2; round++) {
+	for (int round = 0; round < rounds; round++) {
 		for (int i = 0; i < SHARE; i++)
 			OK(fi_trecv(nodes[i]->ep, &words[i], 8, NULL,
 				    FI_ADDR_UNSPEC, 0, 0, NULL));
@@ -63,10 +64,9 @@ static void be_peers(const struct node_name *server)
 			OK(fi_tinject(nodes[i]->ep, &words[i], 8, address,
 				      words[i] % PEERS));
 	}
-	job_barrier_passive();
 }
 
-static void serve_peers(struct node *node)
+static void serve_peers(struct node *node, uint64_t rounds)
 {
 	struct node_name *names = test_alloc(PEERS * sizeof(*names));
 	uint64_t *words = test_alloc(PEERS * sizeof(*words));
@@ -77,7 +77,7 @@ static void serve_peers(struct node *node)
 	await_completions(node, PEERS);
 	for (int i = 0; i < PEERS; i++)
 		EQUAL(node_insert(node, &names[i]), i);
-	for (uint64_t base = 0; base <= PEERS; base += PEERS) {
+	for (uint64_t base = 0; base < rounds * PEERS; base += PEERS) {
 		for (uint64_t i = 0; i < PEERS; i++) {
 			OK(fi_trecv(node->ep, &words[i], 8, NULL, i, i, 0,
 				    NULL));
@@ -88,20 +88,29 @@ static void serve_peers(struct node *node)
 		for (uint64_t i = 0; i < PEERS; i++)
 			EQUAL(words[i], base + i);
 	}
-	job_barrier_passive();
 }
 
-TEST(scale, five_thousand_peers_under_256_descriptors, 1 + PROCESSES,
-     .weft_only = true, .fatal = true)
+static void remove_peers(struct node *node, long descriptors)
+{
+	for (fi_addr_t address = 0; address < PEERS; address++)
+		OK(fi_av_remove(node->av, &address, 1, 0));
+	for (unsigned int turns = 0; process_descriptors() > descriptors;) {
+		node_linger(node, 0.05);
+		test_pause(&turns, "the connections to close");
+	}
+}
+
+static void meet_thousands(rlim_t descriptors, int rounds)
 {
 	struct node_name mine = {0}, names[JOB_MAX];
 	struct node *node = NULL;
 	struct rlimit limit;
+	long before;
 
 	OK(getrlimit(RLIMIT_NOFILE, &limit));
-	if (limit.rlim_max < 8ULL * SHARE)
+	if (limit.rlim_max < 2ULL * PEERS)
 		test_skip("the peers need a higher ulimit -Hn");
-	limit.rlim_cur = job_rank ? 8 * SHARE : 256;
+	limit.rlim_cur = job_rank ? 8ULL * SHARE : descriptors;
 	OK(setrlimit(RLIMIT_NOFILE, &limit));
 	if (job_rank == 0) {
 		node = OPEN(.caps = FI_TAGGED | FI_DIRECTED_RECV,
@@ -110,11 +119,28 @@ TEST(scale, five_thousand_peers_under_256_descriptors, 1 + PROCESSES,
 	} else {
 		unsetenv("FI_WEFT_STATS");
 	}
+	before = process_descriptors();
 	job_gather(&mine, sizeof(mine), names);
-	if (node)
-		serve_peers(node);
-	else
-		be_peers(names);
+	if (node) {
+		serve_peers(node, rounds);
+		remove_peers(node, before + 2);
+	} else {
+		be_peers(names, rounds);
+	}
+	job_barrier_passive();
+}
+
+#define THOUSANDS(title)                                                       \
+	TEST(scale, title, 1 + PROCESSES, .weft_only = true, .fatal = true)
+
+THOUSANDS(five_thousand_peers_under_256_descriptors)
+{
+	meet_thousands(256, 2);
+}
+
+THOUSANDS(connected_peers_are_removed_at_once)
+{
+	meet_thousands(2ULL * PEERS, 0);
 }
 
 struct board {

@@ -81,6 +81,22 @@ LAN_CASE(identity, inserted_after_it_called, 2)
 	converse(node);
 }
 
+LAN_CASE(identity, inserted_after_it_left, 2)
+{
+	struct node *node = open_multihomed();
+
+	if (job_rank == 0) {
+		lan_insert(node, 1, on_wire[1], "7471");
+		WAIT(send_pattern(node, OP_TSEND, 1, 2, SMALL));
+		test_close(&node->ep->fid);
+	}
+	job_barrier();
+	if (job_rank == 1) {
+		lan_insert(node, 0, on_wire[0], "7471");
+		expect_pattern(receive_from(node, 0, 2), 2, SMALL);
+	}
+}
+
 /* Both addresses lead to it, and it calls from the first. */
 static struct node *open_with_two_addresses(void)
 {
@@ -113,6 +129,30 @@ LAN_CASE(identity, inserted_under_two_addresses, 2)
 	WAIT(send_pattern(node, OP_TSEND, 2, 4, LARGE));
 	expect_pattern(ops[0], 3, LARGE);
 	expect_pattern(ops[1], 4, LARGE);
+}
+
+/* The address that was in use before is the second to be dialled. */
+LAN_CASE(identity, under_two_addresses_after_a_restart, 2)
+{
+	struct node *node = open_with_two_addresses();
+
+	node->expects_loss = true;
+	lan_insert(node, 1, on_wire[1], "7471");
+	lan_insert(node, 2, "192.0.2.102", "7471");
+	pass_message(node, 1, SMALL);
+	job_barrier();
+	if (job_rank == 1) {
+		test_close(&node->ep->fid);
+		node = lan_open_server("7471");
+	}
+	job_barrier();
+	node_linger(node, 0.2);
+	for (int rank = 2; rank > 0; rank--)
+		if (job_rank == 0)
+			WAIT(send_pattern(node, OP_TSEND, rank, 2, LARGE));
+		else
+			expect_pattern(receive_blank(node, OP_TRECV, 2, LARGE),
+				       2, LARGE);
 }
 
 /* Rank 2 forwards a port to each of the others, which have no way of their own.
@@ -158,8 +198,8 @@ LAN_CASE(identity, through_forwarded_ports, 3)
 	job_barrier();
 }
 
-/* The server can answer only on the client's connection, so it keeps that even
- * when it is short of descriptors. */
+/* The server can answer only on the client's connection, so it keeps that
+ * when the address is removed, and when it is short of descriptors. */
 LAN_CASE(identity, client_behind_nat, 3)
 {
 	struct node *node = open_behind_forwarder();
@@ -172,11 +212,14 @@ LAN_CASE(identity, client_behind_nat, 3)
 	} else if (job_rank == 1) {
 		expect_pattern(receive_blank(node, OP_TRECV, 3, SMALL), 3,
 			       SMALL);
+		lan_insert(node, 0, on_wire[0], "7471");
+		OK(fi_av_remove(node->av, &node->peer[0], 1, 0));
+		node_linger(node, 0.2);
+		lan_insert(node, 0, on_wire[0], "7471");
 		OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){tight, tight}));
 		lan_insert(node, 2, on_wire[2], "1");
 		op_cancel(send_pattern(node, OP_TSEND, 2, 0, SMALL));
 		node_linger(node, 0.3);
-		lan_insert(node, 0, on_wire[0], "7471");
 		speak_to(node, 0);
 	}
 	job_barrier();

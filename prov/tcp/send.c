@@ -42,8 +42,11 @@ static void borrow(struct tcp_outbox *outbox, const void *bytes, size_t length)
 	outbox->borrowed_left = length;
 }
 
-static void consume(struct tcp_outbox *outbox, size_t count)
+static void consume(struct weft_conn *conn, size_t count)
 {
+	struct tcp_outbox *outbox = &conn->outbox;
+
+	conn->window.written += count;
 	if (outbox->borrowed_left) {
 		size_t own = lesser(count, outbox->lead - outbox->head);
 		size_t borrowed = lesser(count - own, outbox->borrowed_left);
@@ -53,8 +56,10 @@ static void consume(struct tcp_outbox *outbox, size_t count)
 		count -= borrowed;
 	}
 	outbox->head += count;
-	if (is_empty(outbox))
-		outbox->head = outbox->tail = outbox->frames = 0;
+	if (!is_empty(outbox))
+		return;
+	conn->window.frames_written += outbox->frames;
+	outbox->head = outbox->tail = outbox->frames = 0;
 }
 
 static ssize_t write_pieces(int fd, const struct tcp_outbox *outbox)
@@ -81,7 +86,7 @@ static bool write_outbox(struct weft_conn *conn)
 			: send(conn->output, outbox->buffer + outbox->head,
 			       outbox->tail - outbox->head, MSG_NOSIGNAL);
 	if (count > 0) {
-		consume(outbox, (size_t)count);
+		consume(conn, (size_t)count);
 	} else if (errno != EAGAIN && errno != EINTR && errno != ENOBUFS &&
 		   errno != ENOMEM) {
 		/* Reading reports it, after the frames that have come. */
@@ -221,21 +226,23 @@ int tcp_send(struct weft_conn *conn, const struct weft_header *header,
 	return ret;
 }
 
+/* The kernel is asked once for a burst, when that has been written. */
 size_t tcp_unsent(struct weft_conn *conn)
 {
+	const struct tcp_window *window = &conn->window;
 	size_t frames;
 
-	/* The flusher may be writing a dirty one. */
-	if (!conn->dirty)
-		return conn->outbox.frames;
 	pthread_mutex_lock(&conn->iface->mutex);
 	frames = conn->outbox.frames;
+	if (frames && conn->dirty)
+		frames += window->frames_written - window->frames_left;
+	else
+		frames += tcp_window_unsent(conn);
 	pthread_mutex_unlock(&conn->iface->mutex);
 	return frames;
 }
 
-/* Returns whether one was added. */
-static bool add_segment(struct weft_conn *conn)
+static void add_segment(struct weft_conn *conn)
 {
 	struct tcp_outbox *outbox = &conn->outbox;
 	struct tcp_put *put = &conn->put;
@@ -245,13 +252,22 @@ static bool add_segment(struct weft_conn *conn)
 
 	if (!put->left || outbox->borrowed_left || outbox->tail > HOLD_MAX ||
 	    !take_buffer(conn))
-		return false;
+		return;
 	append(outbox, &record, sizeof(record));
 	borrow(outbox, put->local, record.length);
 	put->local += record.length;
 	put->remote += record.length;
 	put->left -= record.length;
-	return true;
+}
+
+static void write_held(struct weft_iface *iface, const struct weft_conn *except)
+{
+	struct weft_conn *conn;
+
+	LIST_FOREACH(conn, &iface->dirty, dirty_link)
+		if (conn != except)
+			write_outbox(conn);
+	iface->flusher.awaited = false;
 }
 
 /* Goes on until the socket is full, or all is written. */
@@ -259,6 +275,9 @@ static bool write_all(struct weft_conn *conn)
 {
 	bool wrote = false;
 
+	/* The flusher could not have the mutex in time. */
+	if (conn->put.left && conn->iface->flusher.awaited)
+		write_held(conn->iface, conn);
 	do {
 		add_segment(conn);
 		wrote |= write_now(conn);
@@ -331,11 +350,7 @@ int tcp_flush_dirty(struct weft_iface *iface)
 
 void tcp_write_held(struct weft_iface *iface)
 {
-	struct weft_conn *conn;
-
-	LIST_FOREACH(conn, &iface->dirty, dirty_link)
-		write_outbox(conn);
-	iface->flusher.awaited = false;
+	write_held(iface, NULL);
 }
 
 void tcp_outbox_close(struct weft_conn *conn)

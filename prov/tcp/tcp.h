@@ -38,6 +38,15 @@ struct tcp_outbox {
 	int error;     /* the errno that ended writing, or 0 */
 };
 
+/* Counts of bytes, and of frames, since the connection began. */
+struct tcp_window {
+	uint64_t written, frames_written; /* to the socket */
+	uint64_t open_until;  /* the bytes before this leave as they are written
+			       */
+	uint64_t frames_left; /* those known to have left */
+	uint64_t mark, frames_at_mark; /* an earlier `written`, yet to leave */
+};
+
 /* The put under way. */
 struct tcp_put {
 	struct weft_op *op; /* NULL: there is none */
@@ -61,6 +70,7 @@ struct weft_conn {
 	int input, output; /* -1 until adopted */
 	struct tcp_parser parser;
 	struct tcp_outbox outbox; /* under iface->mutex */
+	struct tcp_window window; /* the same */
 	struct tcp_put put;
 
 	/* Telling a burst from a lone frame. */
@@ -159,6 +169,9 @@ int tcp_flush_dirty(struct weft_iface *iface);
 void tcp_write_held(struct weft_iface *iface);
 /* The same for one connection, which then gives up its outbox. */
 void tcp_outbox_close(struct weft_conn *conn);
+
+/* window.c.  How many written frames the kernel may not have sent yet. */
+size_t tcp_window_unsent(struct weft_conn *conn);
 
 /* receive.c.  Reads once, and returns how much happened. */
 int tcp_receive(struct weft_conn *conn);

@@ -32,15 +32,19 @@ static ucs_status_t assign_id(struct weft_iface *iface, struct weft_conn *conn)
 int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		struct weft_offer *offer, struct weft_conn **result, char *why)
 {
-	struct weft_conn *conn = calloc(1, sizeof(*conn));
-	ucs_status_t status = conn ? assign_id(iface, conn) : UCS_ERR_NO_MEMORY;
+	int ret = ucx_follow_handshake(iface, peer, why);
+	struct weft_conn *conn;
+	ucs_status_t status;
 
+	if (ret)
+		return ret;
+	conn = calloc(1, sizeof(*conn));
+	status = conn ? assign_id(iface, conn) : UCS_ERR_NO_MEMORY;
 	ucx_log_forget();
 	if (status != UCS_OK) {
 		free(conn);
 		return ucx_explain(status, "cannot add a connection", why);
 	}
-	ucx_follow_handshake(iface, peer);
 	conn->iface = iface;
 	conn->peer = peer;
 	TAILQ_INIT(&conn->active);

@@ -9,6 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "common/descriptors.h"
 #include "ucx.h"
 
 enum {
@@ -170,28 +171,35 @@ static bool watch(struct weft_iface *iface, size_t slot, int fd)
 
 /* UCX takes its devices for a whole worker, so the workers are replaced while
  * they are still unused.  If that fails, UCX keeps its own choice. */
-void ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer)
+int ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer,
+			 char *why)
 {
 	struct ucx_worker fresh[UCX_MAX_WORKERS];
-	char why[WEFT_REASON_SIZE];
-	bool settled = iface->has_met_peer || iface->rdma_only ||
-		       *iface->interface || getenv("UCX_NET_DEVICES");
+	char name[IF_NAMESIZE];
+	bool needed = !iface->has_met_peer && !iface->rdma_only &&
+		      !*iface->interface && !getenv("UCX_NET_DEVICES") &&
+		      !ucx_host->interface(peer, name) &&
+		      ucx_has_other_interfaces(name);
 
+	if (needed && weft_descriptors_are_scarce())
+		return weft_explain(why, -FI_EMFILE,
+				    "too few descriptors are left");
 	iface->has_met_peer = true;
-	if (settled || ucx_host->interface(peer, iface->interface) ||
-	    !ucx_has_other_interfaces(iface->interface))
-		return;
+	if (!needed)
+		return 0;
+	memcpy(iface->interface, name, sizeof(name));
 	if (open_workers(iface, iface->worker_count, fresh, why)) {
-		ucx_host->log(WEFT_LOG_WARN, "cannot hold UCX to %s: %s",
-			      iface->interface, why);
-		return;
+		ucx_host->log(WEFT_LOG_WARN, "cannot hold UCX to %s: %s", name,
+			      why);
+		return 0;
 	}
 	for (size_t i = 0; i < iface->worker_count; i++) {
 		watch(iface, i, -1);
 		close_worker(&iface->workers[i]);
 		iface->workers[i] = fresh[i];
 	}
-	ucx_host->log(WEFT_LOG_INFO, "UCX's TCP uses %s", iface->interface);
+	ucx_host->log(WEFT_LOG_INFO, "UCX's TCP uses %s", name);
+	return 0;
 }
 
 void ucx_close(struct weft_iface *iface)

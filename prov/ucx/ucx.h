@@ -182,7 +182,8 @@ void ucx_close(struct weft_iface *iface);
 /* Fails in a child whose parent had UCX open when it forked. */
 int ucx_check_fork(char *why);
 /* Holds UCX's TCP to the interface that reached the first peer. */
-void ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer);
+int ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer,
+			 char *why);
 int ucx_poll(struct weft_iface *iface);
 int ucx_arm(struct weft_iface *iface);
 

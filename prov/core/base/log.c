@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/descriptors.h"
+#include "common/descriptors.h"
 
 struct fi_provider weft_provider = {.name = "weft"};
 

@@ -3,7 +3,6 @@ core_sources += files(
   'churn.c',
   'common.c',
   'copy.c',
-  'descriptors.c',
   'fork.c',
   'idle.c',
   'lock.c',

@@ -3,6 +3,7 @@
 #define WEFT_CM_CM_SOCK_H
 
 #include "cm/cm_msg.h"
+#include "cm/network.h"
 
 enum weft_cm_sock_state {
 	/* The connecting side. */
@@ -35,6 +36,7 @@ struct weft_cm_sock {
 	struct in6_addr ip; /* the other end's, on TCP */
 	/* A transport reads and writes it, and it is out of the epoll set. */
 	bool adopted;
+	struct weft_tcp_news news;
 	uint8_t round; /* the number of the latest OFFER */
 	/* why we declined an offer for want of resources, or NULL */
 	char *shortage;

@@ -1,12 +1,20 @@
 #include "cm/network.h"
 
 #include <inttypes.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "base/fork.h"
 #include "base/log.h"
+
+/* From Linux 6.15. */
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44
+#endif
+
+/* TCP probes in whole seconds, and two probes must go unanswered. */
+#define SHORTEST_SILENCE (2 * WEFT_SECOND)
 
 static int new_socket(int family, int type)
 {
@@ -220,21 +228,44 @@ void weft_tcp_keep_alive(int fd, uint64_t timeout)
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)(timeout / WEFT_MS));
 }
 
-void weft_tcp_allow_stalls(int fd)
+void weft_tcp_allow_stalls(int fd, uint64_t timeout)
 {
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS,
+		   (int)(weft_max(timeout / 4, WEFT_SECOND) / WEFT_MS));
 }
 
-/* Probes of a shut window are far apart, so one may just be on its way. */
-bool weft_tcp_is_silent(int fd, uint64_t timeout)
+static struct tcp_info read_info(int fd)
 {
-	struct tcp_info info;
-	socklen_t length = sizeof(info);
+	struct tcp_info info = {0};
 
-	return !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) &&
-	       (info.tcpi_retransmits || info.tcpi_probes > 1) &&
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info,
+		   &(socklen_t){sizeof(info)});
+	return info;
+}
+
+/* One probe of a shut window may just be on its way.  The other host's own
+ * probes show only in the count of segments. */
+bool weft_tcp_is_silent(int fd, uint64_t timeout, struct weft_tcp_news *news)
+{
+	const struct tcp_info info = read_info(fd);
+	uint64_t now = weft_now();
+
+	if (info.tcpi_segs_in != news->segments)
+		*news = (struct weft_tcp_news){info.tcpi_segs_in, now};
+	timeout = weft_max(timeout, SHORTEST_SILENCE);
+	return (info.tcpi_retransmits || info.tcpi_probes > 1) &&
+	       now - news->changed_at >= timeout / 4 * 3 &&
 	       weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >=
 		       timeout / WEFT_MS;
+}
+
+uint64_t weft_tcp_acknowledged(int fd, bool *more)
+{
+	const struct tcp_info info = read_info(fd);
+
+	*more = info.tcpi_unacked || info.tcpi_notsent_bytes;
+	return info.tcpi_bytes_acked;
 }
 
 void weft_tcp_discard_at_close(int fd)

@@ -38,8 +38,18 @@ void weft_tcp_keep_alive(int fd, uint64_t timeout);
 /* The kernel would also break it when a stopped process has left its window
  * shut for that long.  After this call it does neither, and the owner asks
  * weft_tcp_is_silent now and then. */
-void weft_tcp_allow_stalls(int fd);
-bool weft_tcp_is_silent(int fd, uint64_t timeout);
+void weft_tcp_allow_stalls(int fd, uint64_t timeout);
+
+/* What that function keeps from one call to the next. */
+struct weft_tcp_news {
+	uint32_t segments; /* received */
+	uint64_t changed_at;
+};
+
+bool weft_tcp_is_silent(int fd, uint64_t timeout, struct weft_tcp_news *news);
+/* Returns how many bytes the other host has acknowledged, and says whether any
+ * are still due. */
+uint64_t weft_tcp_acknowledged(int fd, bool *more);
 void weft_tcp_discard_at_close(int fd);
 /* Whether the other end of a Unix socket is our user, and its process, or 0 if
  * it is in a PID namespace that we cannot see. */

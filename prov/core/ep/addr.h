@@ -26,6 +26,17 @@ WEFT_INLINE int weft_ep_get_peer(struct weft_ep *ep, fi_addr_t address,
 	return likely(*peer) ? 0 : weft_ep_resolve_addr(ep, address, peer);
 }
 
+/* An entry of peers_by_addr holds its peer.  Unbinding may free it. */
+void weft_peer_bind(struct weft_peer *peer, fi_addr_t address);
+void weft_peer_unbind(struct weft_peer *peer, fi_addr_t address);
+/* A parked peer that no address holds may be freed, so the receives that name
+ * it are cancelled. */
+void weft_peer_check_bound(struct weft_peer *peer);
+
+/* The further addresses under which a peer that is named by its service may yet
+ * be inserted.  NULL: none. */
+void weft_peer_set_aliases(struct weft_peer *peer, const struct weft_ips *ips);
+
 /* The peer's place in the address vector, or FI_ADDR_NOTAVAIL. */
 fi_addr_t weft_peer_addr(struct weft_peer *peer);
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "base/descriptors.h"
+#include "common/descriptors.h"
 #include "ep/addr.h"
 #include "ep/control.h"
 #include "ep/handshake.h"
@@ -186,7 +186,7 @@ void weft_cache_add(struct weft_peer *peer)
 	was_used(peer);
 	note_headway(peer->ep);
 	if (peer->removed)
-		weft_cache_release(peer);
+		weft_peer_set_timer(peer, weft_now() + RELEASE_DELAY);
 }
 
 void weft_cache_remove(struct weft_peer *peer)
@@ -214,27 +214,30 @@ void weft_cache_on_parked(struct weft_ep *ep)
 	weft_control_wake_by(ep, ep->cache.watch_due);
 }
 
-void weft_cache_release(struct weft_peer *peer)
+/* Until it is idle, and then the peer agrees. */
+static void check_later(struct weft_peer *peer)
 {
-	peer->removed = true;
-	if (!weft_peer_is_connected(peer) || !peer->sock ||
-	    peer->conn.parking == WEFT_PARKING_DONE)
+	if (!weft_peer_is_connected(peer) || !peer->sock || peer->behind_nat ||
+	    peer->conn.parking >= WEFT_PARKING_AGREED)
 		return;
 	was_used(peer);
 	weft_peer_set_timer(peer, weft_now() + RELEASE_DELAY);
 }
 
+void weft_cache_release(struct weft_peer *peer)
+{
+	peer->removed = true;
+	peer->received_at_removal = peer->stream.received;
+	check_later(peer);
+}
+
 void weft_cache_on_timer(struct weft_peer *peer)
 {
-	if (peer->conn.parking == WEFT_PARKING_DONE) {
-		weft_park_finish(peer);
-		return;
-	}
 	peer->removed &= weft_peer_addr(peer) == FI_ADDR_NOTAVAIL;
-	if (peer->removed && !was_used(peer))
+	if (peer->removed && !peer->behind_nat && !was_used(peer))
 		weft_park_ask(peer);
 	if (peer->removed)
-		weft_cache_release(peer);
+		check_later(peer);
 }
 
 static size_t reserve(void)

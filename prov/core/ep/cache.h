@@ -59,7 +59,9 @@ void weft_cache_remove(struct weft_peer *peer);
 /* It is in use. */
 void weft_cache_touch(struct weft_peer *peer);
 void weft_cache_on_parked(struct weft_ep *ep);
-/* The application has removed its address, so it is parked once it is idle. */
+/* The application has removed its address, so it is parked once it is idle.
+ * One behind NAT may have a request waiting, and stays until there is a
+ * shortage. */
 void weft_cache_release(struct weft_peer *peer);
 /* The timer of a peer that is connected. */
 void weft_cache_on_timer(struct weft_peer *peer);

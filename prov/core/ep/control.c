@@ -35,14 +35,24 @@ static void handle(struct weft_ep *ep, struct weft_cm_sock *sock)
 		weft_handshake_read_reply(peer, sock);
 }
 
-static struct weft_peer *first_due(struct weft_ep *ep, uint64_t now)
+/* Acting on one peer may set any timer, which takes that peer off the list. */
+static void run_peer_timers(struct weft_ep *ep)
 {
-	struct weft_peer *peer;
+	LIST_HEAD(, weft_peer) due = LIST_HEAD_INITIALIZER(due);
+	struct weft_peer *peer = LIST_FIRST(&ep->timed_peers);
+	uint64_t now = weft_now();
 
-	LIST_FOREACH(peer, &ep->timed_peers, timer_link)
-		if (peer->timer_due <= now)
-			break;
-	return peer;
+	for (struct weft_peer *next; peer; peer = next) {
+		next = LIST_NEXT(peer, timer_link);
+		if (peer->timer_due > now)
+			continue;
+		LIST_REMOVE(peer, timer_link);
+		LIST_INSERT_HEAD(&due, peer, timer_link);
+	}
+	while ((peer = LIST_FIRST(&due))) {
+		weft_peer_set_timer(peer, WEFT_NEVER);
+		weft_peer_on_timer(peer);
+	}
 }
 
 static void run_timers(struct weft_ep *ep)
@@ -50,11 +60,7 @@ static void run_timers(struct weft_ep *ep)
 	struct weft_peer *peer;
 	uint64_t due;
 
-	/* Acting on one peer may move others in the list. */
-	while ((peer = first_due(ep, weft_now()))) {
-		weft_peer_set_timer(peer, WEFT_NEVER);
-		weft_peer_on_timer(peer);
-	}
+	run_peer_timers(ep);
 	weft_listener_run_timers(&ep->listener);
 	if (ep->silence_due <= weft_now())
 		weft_peers_check_silence(ep);

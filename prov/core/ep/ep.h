@@ -37,6 +37,8 @@ struct weft_protocol {
 	bool (*is_busy)(struct weft_peer *peer);
 	/* Optional.  The connection has ended, and nothing is lost. */
 	void (*peer_parked)(struct weft_peer *peer);
+	/* Optional.  See weft_peer_check_bound. */
+	void (*peer_removed)(struct weft_peer *peer);
 	/* Optional.  See weft_peer_merge. */
 	void (*peer_merged)(struct weft_peer *from, struct weft_peer *into);
 	/* Optional.  Visits the operations that are in no peer's queue. */
@@ -138,6 +140,7 @@ struct weft_ep {
 	uint64_t attempts; /* at reconnecting, so far: see weft_hello.serial */
 	struct weft_peer *peers_by_name;
 	struct weft_multimap peers_by_incarnation; /* those named by service */
+	struct weft_multimap aliases; /* see weft_peer_set_aliases */
 	LIST_HEAD(, weft_peer) peers, timed_peers;
 	struct weft_cache cache;
 	uint64_t silence_due; /* of the next weft_peers_check_silence */

@@ -26,7 +26,7 @@ void weft_handshake_finish(struct weft_peer *peer)
 	peer->was_connected = true;
 	peer->failed_attempts = 0;
 	peer->reconnect = peer->pinged = false;
-	peer->doubted_at = peer->echo = 0;
+	peer->doubted_at = peer->echo = peer->pong_at = 0;
 	if (peer->conn.route->ops.flags)
 		peer->conn.flags |=
 			peer->conn.route->ops.flags(peer->conn.handle) &

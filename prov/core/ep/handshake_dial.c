@@ -227,6 +227,19 @@ static void join(struct weft_peer *from, struct weft_peer *into)
 	weft_peer_drop(from);
 }
 
+/* The listener says that it is `known`, and yet has no connection to us. */
+static void doubt(struct weft_peer *peer, struct weft_peer *known)
+{
+	if (weft_peer_has_answered(known)) {
+		weft_attempt_lose_sock(peer, -FI_EACCES,
+				       "it claims to be another live peer");
+		return;
+	}
+	weft_peer_ping(known);
+	weft_dial_stop(&peer->attempt->dial);
+	pause_attempt(peer);
+}
+
 /* WELCOME or BUSY. */
 static void on_recognition(struct weft_peer *peer, struct weft_cm_sock *sock)
 {
@@ -238,6 +251,11 @@ static void on_recognition(struct weft_peer *peer, struct weft_cm_sock *sock)
 	if (peer->name.by_service)
 		known = weft_peer_with_incarnation(peer->ep,
 						   welcome.incarnation);
+	if (known && known != peer && sock->msg.type == WEFT_CM_WELCOME &&
+	    weft_peer_is_connected(known) && !known->conn.parking) {
+		doubt(peer, known);
+		return;
+	}
 	peer->reached = true;
 	peer->behind_nat = false;
 	if (sock->msg.type == WEFT_CM_WELCOME) {

@@ -33,6 +33,11 @@ struct weft_peer *weft_peer_with_incarnation(struct weft_ep *ep,
 		     : NULL;
 }
 
+bool weft_peer_has_answered(const struct weft_peer *peer)
+{
+	return peer->pong_at && weft_now() - peer->pong_at < PROOF_OF_LIFE;
+}
+
 /* A ping is answered by a live peer, and with a reset by a host that has lost
  * the connection. */
 static enum weft_verdict defend(struct weft_peer *peer,
@@ -46,9 +51,8 @@ static enum weft_verdict defend(struct weft_peer *peer,
 						       : WEFT_VERDICT_ACCEPT;
 	if (peer->conn.parking || weft_peer_has_hung_up(peer))
 		return WEFT_VERDICT_LATER;
-	if (!same && peer->pong_at &&
-	    weft_now() - peer->pong_at < PROOF_OF_LIFE)
-		return WEFT_VERDICT_TAKEN;
+	if (weft_peer_has_answered(peer))
+		return same ? WEFT_VERDICT_BUSY : WEFT_VERDICT_TAKEN;
 	weft_peer_ping(peer);
 	return same && hello->serial <= peer->serial ? WEFT_VERDICT_BUSY
 						     : WEFT_VERDICT_LATER;
@@ -104,7 +108,7 @@ static enum weft_verdict judge(struct weft_peer *peer,
 		       : hello->serial <= peer->serial ? WEFT_VERDICT_BUSY
 						       : WEFT_VERDICT_ACCEPT;
 	if (!is_proved(peer, request) &&
-	    weft_peer_addr(peer) != FI_ADDR_NOTAVAIL)
+	    (peer->parked || weft_peer_addr(peer) != FI_ADDR_NOTAVAIL))
 		return check_claim(peer, request);
 	return weft_handshake_outranks(peer, hello) ? WEFT_VERDICT_BUSY
 						    : WEFT_VERDICT_ACCEPT;
@@ -196,13 +200,15 @@ void weft_identity_learn(struct weft_peer *peer,
 	if (direct && peer->name.by_service && !peer->reached &&
 	    weft_peer_addr(peer) == FI_ADDR_NOTAVAIL)
 		peer->dial_name.ip = *source;
-	free(peer->aliases);
-	peer->aliases = peer->name.by_service && request->ips.count > 1
-				? malloc(sizeof(*peer->aliases))
-				: NULL;
-	if (peer->aliases)
-		list_addresses(peer->ep, request, peer->aliases);
-	peer->av_generation = 0;
+	if (peer->name.by_service && request->ips.count > 1) {
+		struct weft_ips all, own = {0};
+
+		list_addresses(peer->ep, request, &all);
+		for (size_t i = 0; i < all.count; i++)
+			if (weft_ips_have(&request->ips, &all.ip[i]))
+				weft_ips_add(&own, &all.ip[i]);
+		weft_peer_set_aliases(peer, &own);
+	}
 }
 
 static void move_ops(struct weft_peer *from, struct weft_peer *into)
@@ -237,9 +243,8 @@ void weft_peer_merge(struct weft_peer *from, struct weft_peer *into)
 	for (size_t i = 0; i < ep->addr_count; i++) {
 		if (ep->peers_by_addr[i] != from)
 			continue;
-		ep->peers_by_addr[i] = into;
-		into->references++;
-		from->references--;
+		weft_peer_unbind(from, i);
+		weft_peer_bind(into, i);
 	}
 	move_ops(from, into);
 	weft_peer_update_fast(into);

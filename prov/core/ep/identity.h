@@ -30,6 +30,9 @@ enum weft_verdict weft_identify(struct weft_ep *ep,
 void weft_identity_learn(struct weft_peer *peer,
 			 const struct weft_conn_request *request);
 
+/* Whether it has just answered a ping. */
+bool weft_peer_has_answered(const struct weft_peer *peer);
+
 void weft_peer_set_incarnation(struct weft_peer *peer, uint64_t incarnation);
 /* The peer by node and service that has it, or NULL. */
 struct weft_peer *weft_peer_with_incarnation(struct weft_ep *ep,

@@ -26,15 +26,26 @@ struct linger_state {
 	uint64_t state; /* a hash that changes with any peer's headway */
 };
 
+/* What the other host has of an adopted socket's stream. */
+static uint64_t bytes_acknowledged(const struct weft_peer *peer, bool *more)
+{
+	*more = false;
+	return peer->sock && peer->sock->adopted
+		       ? weft_tcp_acknowledged(peer->sock->fd, more)
+		       : 0;
+}
+
 static uint64_t state_of(const struct weft_peer *peer)
 {
+	bool more;
 	const struct weft_op *part = TAILQ_FIRST(&peer->active);
 	const uint64_t counts[] = {peer->conn.credit.allowed,
 				   peer->stream.acknowledged,
 				   peer->op_count,
 				   peer->awaiting_count,
 				   peer->conn.credit.spent,
-				   part ? part->offset : 0};
+				   part ? part->offset : 0,
+				   bytes_acknowledged(peer, &more)};
 
 	return weft_hash_bytes(counts, sizeof(counts), 0);
 }
@@ -44,12 +55,13 @@ static uint64_t take_leave(struct weft_peer *peer, bool closing, uint64_t usual)
 {
 	const struct weft_transport_ops *ops = weft_peer_transport(peer);
 	bool delivers = weft_peer_has(peer, WEFT_TRANSPORT_SEND_DELIVERS);
-	bool safe = weft_delivery_is_safe(peer);
+	bool safe = weft_delivery_is_safe(peer), more;
 
 	weft_reply_flush(peer);
 	if (closing)
 		weft_connection_send_bye(peer, WEFT_BYE_CLOSE);
-	else if (!delivers && (!safe || !ops->unsent) && weft_queue_ping(peer))
+	else if (!delivers && !peer->conn.parking && (!safe || !ops->unsent) &&
+		 weft_queue_ping(peer))
 		return usual;
 	if (!safe)
 		return weft_delivery_unsafe(peer) ? WEFT_NEVER : usual;
@@ -60,7 +72,9 @@ static uint64_t take_leave(struct weft_peer *peer, bool closing, uint64_t usual)
 	/* A peer answers BYE by letting go of the connection. */
 	if (!ops->unsent)
 		return closing || peer->awaiting_count ? usual : 0;
-	return closing || ops->unsent(peer->conn.handle) ? MOMENT : 0;
+	/* A packet that is lost now might not be sent again. */
+	bytes_acknowledged(peer, &more);
+	return closing || more || ops->unsent(peer->conn.handle) ? MOMENT : 0;
 }
 
 /* Returns how long the peer may make no headway, or 0 if it is done. */
@@ -74,7 +88,8 @@ static uint64_t linger(struct weft_peer *peer, bool closing)
 			       : 0;
 	if (peer->inject_count)
 		return WEFT_NEVER;
-	if (!TAILQ_EMPTY(&peer->pending) || peer->rma_count)
+	if (!TAILQ_EMPTY(&peer->pending) || peer->rma_count ||
+	    !STAILQ_EMPTY(&peer->postponed))
 		return weft_delivery_at_risk(peer) ? WEFT_NEVER : usual;
 	if (!weft_peer_is_connected(peer))
 		return 0;

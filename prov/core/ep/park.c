@@ -1,12 +1,16 @@
 #include "ep/park.h"
 
 #include "base/log.h"
+#include "ep/addr.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
 
+#define BYE_PATIENCE (2 * WEFT_SECOND)
+
+/* A frame also has the count of messages that its sender has received. */
 enum step {
 	STEP_ASK,
 	STEP_ASK_FOR_GOOD, /* the application has removed the address */
@@ -94,11 +98,10 @@ static bool is_idle(struct weft_peer *peer)
 
 /* A connection that we could not open again goes only when one side has no
  * more use for it. */
-static bool may_park(struct weft_peer *peer, bool for_good)
+static bool may_let_go(const struct weft_peer *peer, bool for_good)
 {
-	return is_idle(peer) && (!peer->behind_nat ||
-				 (for_good && TAILQ_EMPTY(&peer->inflight) &&
-				  !peer->unexpected_rts.count));
+	return !peer->behind_nat || (for_good && TAILQ_EMPTY(&peer->inflight) &&
+				     !peer->unexpected_rts.count);
 }
 
 static void set_parking(struct weft_peer *peer, enum weft_parking parking)
@@ -114,29 +117,51 @@ static void set_parking(struct weft_peer *peer, enum weft_parking parking)
 static void send_step(struct weft_peer *peer, enum step step)
 {
 	weft_frame_send_control(
-		peer, weft_frame(WEFT_FRAME_PARK, 0, step, 0, 0), NULL, 0);
+		peer,
+		weft_frame(WEFT_FRAME_PARK, 0, step, peer->stream.received, 0),
+		NULL, 0);
+}
+
+static bool is_done_with(struct weft_peer *peer)
+{
+	return peer->removed &&
+	       peer->stream.received == peer->received_at_removal &&
+	       weft_peer_addr(peer) == FI_ADDR_NOTAVAIL;
 }
 
 bool weft_park_ask(struct weft_peer *peer)
 {
-	if (!may_park(peer, peer->removed))
+	if (!is_idle(peer) || !may_let_go(peer, is_done_with(peer)))
 		return false;
 	set_parking(peer, WEFT_PARKING_ASKED);
-	send_step(peer, peer->removed ? STEP_ASK_FOR_GOOD : STEP_ASK);
+	send_step(peer, is_done_with(peer) ? STEP_ASK_FOR_GOOD : STEP_ASK);
 	return true;
 }
 
-static void on_ask(struct weft_peer *peer, bool for_good)
+static void carry_on(struct weft_peer *peer)
+{
+	set_parking(peer, WEFT_PARKING_NONE);
+	weft_cache_touch(peer);
+	weft_park_resume(peer);
+	weft_queue_resume(peer);
+}
+
+static void on_ask(struct weft_peer *peer, bool for_good, uint64_t received)
 {
 	bool crossed = peer->conn.parking == WEFT_PARKING_ASKED;
 
 	if (crossed && peer->ep->listener.incarnation < peer->incarnation)
 		return;
-	if (!crossed && !may_park(peer, for_good || peer->removed)) {
+	/* A message that crossed the request may need an answer. */
+	if (received != peer->stream.sent || !(crossed || is_idle(peer)) ||
+	    !may_let_go(peer, for_good || is_done_with(peer))) {
 		send_step(peer, STEP_REFUSE);
+		if (crossed)
+			carry_on(peer);
 		return;
 	}
 	set_parking(peer, WEFT_PARKING_AGREED);
+	weft_peer_set_timer(peer, WEFT_NEVER);
 	peer->stream.ack_sent = peer->stream.received;
 	send_step(peer, STEP_AGREE);
 }
@@ -157,12 +182,9 @@ void weft_park_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 	if (!weft_peer_is_connected(peer))
 		return;
 	if (step <= STEP_ASK_FOR_GOOD) {
-		on_ask(peer, step == STEP_ASK_FOR_GOOD);
+		on_ask(peer, step == STEP_ASK_FOR_GOOD, frame->header->word[1]);
 	} else if (asked && step == STEP_REFUSE) {
-		set_parking(peer, WEFT_PARKING_NONE);
-		weft_cache_touch(peer);
-		weft_park_resume(peer);
-		weft_queue_resume(peer);
+		carry_on(peer);
 	} else if (asked && step == STEP_AGREE && is_at_rest(peer, false)) {
 		weft_peer_send_bye(peer,
 				   &(struct weft_bye){.reason = WEFT_BYE_PARK});
@@ -179,6 +201,33 @@ void weft_park_on_bye(struct weft_peer *peer)
 		set_done(peer);
 }
 
+void weft_park_await_bye(struct weft_peer *peer)
+{
+	if (peer->timer_due == WEFT_NEVER)
+		weft_peer_set_timer(peer, weft_now() + BYE_PATIENCE);
+}
+
+void weft_park_on_timer(struct weft_peer *peer)
+{
+	if (peer->conn.parking == WEFT_PARKING_DONE)
+		weft_park_finish(peer);
+	else
+		weft_peer_fail(peer, -FI_ECONNRESET,
+			       "%s failed while the connection was closing",
+			       peer->conn.route->name);
+}
+
+/* A CANCEL may be for a send that has completed since. */
+static bool has_rts(const struct weft_peer *peer)
+{
+	const struct weft_postponed *frame;
+
+	STAILQ_FOREACH(frame, &peer->postponed, link)
+		if (weft_frame_type(&frame->header) != WEFT_FRAME_CANCEL)
+			return true;
+	return !TAILQ_EMPTY(&peer->inflight);
+}
+
 void weft_park_finish(struct weft_peer *peer)
 {
 	char text[WEFT_NAME_TEXT];
@@ -191,12 +240,11 @@ void weft_park_finish(struct weft_peer *peer)
 				      peer->stream.received, peer->stream.sent};
 	peer->state = WEFT_PEER_IDLE;
 	peer->parked = true;
-	peer->parkings++;
-	peer->kept_rts = !TAILQ_EMPTY(&peer->inflight) ||
-			 !STAILQ_EMPTY(&peer->postponed);
+	peer->kept_rts = has_rts(peer);
 	weft_connection_detach(peer);
 	weft_peer_close_sock(peer);
 	weft_cache_on_parked(peer->ep);
+	weft_peer_check_bound(peer);
 	if (!TAILQ_EMPTY(&peer->pending) || !STAILQ_EMPTY(&peer->postponed))
 		weft_handshake_connect(peer, false);
 	weft_peer_drop(peer);

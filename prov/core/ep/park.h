@@ -24,7 +24,11 @@ bool weft_park_ask(struct weft_peer *peer);
 void weft_park_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
 /* The peer's BYE has come. */
 void weft_park_on_bye(struct weft_peer *peer);
-/* From the peer's timer, in WEFT_PARKING_DONE.  It may free the peer. */
+/* The transport has failed since we agreed, as it may when the peer lets go. */
+void weft_park_await_bye(struct weft_peer *peer);
+/* From WEFT_PARKING_AGREED on.  These two may free the peer. */
+void weft_park_on_timer(struct weft_peer *peer);
+/* In WEFT_PARKING_DONE. */
 void weft_park_finish(struct weft_peer *peer);
 
 /* Whether frames about an RTS must wait for the next connection. */

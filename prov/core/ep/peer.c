@@ -4,10 +4,12 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "ep/addr.h"
 #include "ep/control.h"
 #include "ep/delivery.h"
 #include "ep/handshake.h"
 #include "ep/identity.h"
+#include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
 
@@ -93,7 +95,7 @@ void weft_peer_drop(struct weft_peer *peer)
 		weft_stream_cache_save(&peer->ep->stream_cache, &peer->name,
 				       &peer->stream);
 	assert(!peer->conn.route && !peer->sock && !peer->attempt);
-	free(peer->aliases);
+	weft_peer_set_aliases(peer, NULL);
 	free(peer->why);
 	free(peer);
 }
@@ -166,8 +168,10 @@ void weft_peer_transport_failed(struct weft_peer *peer, int status,
 	}
 	/* The peer's BYE, or the end of its socket, will say what this was. */
 	if (weft_peer_is_connected(peer) &&
-	    peer->conn.parking >= WEFT_PARKING_AGREED)
+	    peer->conn.parking >= WEFT_PARKING_AGREED) {
+		weft_park_await_bye(peer);
 		return;
+	}
 	if (peer->drain_until)
 		weft_peer_stop_draining(peer);
 	if (peer->state != WEFT_PEER_CONNECTING)
@@ -220,7 +224,10 @@ void weft_peer_on_timer(struct weft_peer *peer)
 		weft_peer_reset(peer);
 		weft_handshake_connect(peer, true);
 	} else if (peer->state == WEFT_PEER_CONNECTED) {
-		weft_cache_on_timer(peer);
+		if (peer->conn.parking >= WEFT_PARKING_AGREED)
+			weft_park_on_timer(peer);
+		else
+			weft_cache_on_timer(peer);
 	} else if (peer->state != WEFT_PEER_DRAINING) {
 		weft_handshake_on_timer(peer);
 	} else if (is_draining(peer)) {

@@ -62,9 +62,11 @@ struct weft_peer_rma {
 	uint64_t revocations;	 /* of mappings, that we have acted on */
 	struct weft_rkey *rkeys; /* the rkey cache: a hash table by key */
 	struct weft_rkey *last_rkey; /* what `fast` was made from, or NULL */
-	size_t native_atomics;	     /* under way */
-	bool atomics_serial; /* those must end before the next one starts */
-	int error;	     /* a failure that no flush has returned yet */
+	/* Times that an rkey was dropped, and is worth asking for again. */
+	uint32_t setbacks;
+	size_t native_atomics; /* under way */
+	bool atomics_serial;   /* those must end before the next one starts */
+	int error;	       /* a failure that no flush has returned yet */
 
 	/* As the target. */
 	struct weft_gate *own_gate; /* ours, once we have given a mapping */
@@ -113,11 +115,14 @@ struct weft_peer {
 	struct weft_name name;
 	uint64_t incarnation; /* its endpoint's random number; 0 until known */
 	fi_addr_t address;    /* or FI_ADDR_NOTAVAIL if none is known */
+	struct weft_alias *aliases; /* see weft_peer_set_aliases */
+	size_t alias_count;
+	unsigned int bound; /* entries of ep->peers_by_addr */
+	bool was_bound;
 	uint64_t av_generation; /* the address table's, when last searched */
 
 	/* For identity.c. */
 	struct weft_keyed by_incarnation; /* key 0 unless it is in that table */
-	struct weft_ips *aliases;	  /* its other addresses, or NULL */
 	uint64_t nonce, echo;		  /* for our HELLO */
 	uint64_t doubted_at; /* when we began to check a claim to its name, or 0
 			      */
@@ -131,10 +136,10 @@ struct weft_peer {
 	bool behind_nat;
 
 	struct weft_cache_entry cached;
-	bool removed;  /* from the address vector */
+	bool removed; /* from the address vector */
+	uint64_t received_at_removal;
 	bool parked;   /* its last connection was closed for being idle */
 	bool kept_rts; /* one of either side's has outlasted that connection */
-	uint32_t parkings; /* connections closed in that way */
 	STAILQ_HEAD(, weft_postponed) postponed; /* see weft_park_send */
 
 	/* The handshake, and the socket that it leaves open. */

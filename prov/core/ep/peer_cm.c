@@ -268,7 +268,8 @@ void weft_peer_establish_sock(struct weft_peer *peer)
 	peer->sock->state = WEFT_SOCK_ESTABLISHED;
 	if (!is_lent(peer) || peer->sock->local)
 		return;
-	weft_tcp_allow_stalls(peer->sock->fd);
+	weft_tcp_allow_stalls(peer->sock->fd,
+			      peer->ep->domain->settings.timeout);
 	plan_silence_check(peer->ep);
 }
 
@@ -282,7 +283,8 @@ void weft_peers_check_silence(struct weft_ep *ep)
 			continue;
 		plan_silence_check(ep);
 		if (!weft_tcp_is_silent(peer->sock->fd,
-					ep->domain->settings.timeout))
+					ep->domain->settings.timeout,
+					&peer->sock->news))
 			continue;
 		/* What we report as lost must not turn up later. */
 		weft_tcp_discard_at_close(peer->sock->fd);

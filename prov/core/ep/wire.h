@@ -79,6 +79,7 @@ enum weft_frame_flag {
 	/* RKEY_REQ: a host-wide barrier reaches us */
 	WEFT_WIRE_BARRIER = 1 << 2,
 	WEFT_WIRE_UNKNOWN = 1 << 3, /* RKEY_DENY: no region has that key */
+	WEFT_WIRE_LATER = 1 << 4,   /* RKEY_DENY: ask again */
 };
 
 /* Counts of the messages sent over earlier connections. */

@@ -33,6 +33,7 @@ const struct weft_protocol weft_msg_protocol = {
 	.open = msg_open,
 	.peer_lost = msg_peer_lost,
 	.peer_parked = weft_unexpected_on_parked,
+	.peer_removed = weft_recv_cancel_directed,
 	.peer_merged = weft_recv_redirect,
 	.visit_ops = weft_recv_visit,
 	.close = msg_close,

@@ -270,6 +270,9 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 	struct weft_op *op = NULL;
 	int ret = ep->enabled ? 0 : -FI_EOPBADSTATE;
 
+	/* First, since a poll may change the peer at an address. */
+	if (!ret && receive->flags & FI_PEEK)
+		weft_progress(ep);
 	if (!ret && !claims && receive->from != FI_ADDR_UNSPEC)
 		ret = weft_ep_get_peer(ep, receive->from, &source);
 	if (!ret && receive->flags & FI_PEEK) {
@@ -337,6 +340,11 @@ void weft_recv_abandon(struct weft_peer *peer, int status)
 	peer->has_directed_recvs = false;
 }
 
+void weft_recv_cancel_directed(struct weft_peer *peer)
+{
+	run_sweep(&(struct sweep){peer->ep, peer, -FI_ECANCELED});
+}
+
 static void collect(struct weft_match *match, void *argument)
 {
 	struct weft_op ***next = argument;
@@ -383,7 +391,7 @@ void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into)
 	for (size_t i = 0; i < weft_count(rx->matchers); i++)
 		redirect(&rx->matchers[i], from, into);
 	/* Some are left only if memory ran out. */
-	weft_recv_abandon(from, -FI_ENOMEM);
+	run_sweep(&(struct sweep){from->ep, from, -FI_ENOMEM});
 }
 
 void weft_recv_clear(struct weft_ep *ep)

@@ -51,6 +51,7 @@ void weft_recv_clear(struct weft_ep *ep);
 /* weft_protocol.visit_ops: the posted receives. */
 void weft_recv_visit(struct weft_ep *ep,
 		     void (*visit)(struct weft_ep *ep, struct weft_op *op));
+void weft_recv_cancel_directed(struct weft_peer *peer);
 /* Has the receives that name `from` name `into`. */
 void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into);
 

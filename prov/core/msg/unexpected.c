@@ -3,7 +3,6 @@
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/handshake.h"
-#include "ep/progress.h"
 #include "rndv/rndv.h"
 
 size_t weft_message_length(const struct weft_frame *frame)
@@ -128,7 +127,6 @@ void weft_unexpected_peek(struct weft_ep *ep, const struct weft_recv *receive,
 				    .source = source};
 	struct weft_unexpected *msg;
 
-	weft_progress(ep);
 	msg = weft_matcher_find_unexpected(matcher, &wanted);
 	if (!msg) {
 		report_miss(ep, receive, source);

@@ -107,11 +107,12 @@ static bool is_behind(const struct weft_peer *peer)
 					 peer->rma.revocations;
 }
 
-/* -FI_EAGAIN if the connection was parked meanwhile. */
+/* -FI_EAGAIN if the connection was parked meanwhile, or the peer said to wait.
+ */
 static int point(struct weft_ep *ep, struct weft_peer *peer,
 		 const struct fi_rma_iov *range, void **pointer)
 {
-	uint32_t parkings = peer->parkings;
+	uint32_t setbacks = peer->rma.setbacks;
 	struct weft_rkey *rkey;
 	uint64_t since = 0;
 
@@ -126,7 +127,7 @@ static int point(struct weft_ep *ep, struct weft_peer *peer,
 		return -FI_ENOMEM;
 	while ((rkey = weft_rkey_find(peer, range->key)) && rkey->asked)
 		weft_wait_turn(ep, &since);
-	if (!rkey && !peer->error && peer->parkings != parkings)
+	if (!rkey && !peer->error && peer->rma.setbacks != setbacks)
 		return -FI_EAGAIN;
 	if (!rkey || peer->error)
 		return peer->error ? peer->error : -FI_ENOKEY;

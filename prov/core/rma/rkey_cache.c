@@ -330,7 +330,10 @@ void weft_rkey_on_answer(struct weft_peer *peer, const struct weft_frame *frame)
 	if (has_rkey) {
 		take(peer, rkey, frame);
 		set_last(peer, rkey);
-	} else if (weft_frame_flags(header) & WEFT_WIRE_UNKNOWN) {
+	} else if (weft_frame_flags(header) &
+		   (WEFT_WIRE_UNKNOWN | WEFT_WIRE_LATER)) {
+		peer->rma.setbacks +=
+			!!(weft_frame_flags(header) & WEFT_WIRE_LATER);
 		/* The operation that waits will get the target's verdict. */
 		if (first && weft_op_is_rma(first) &&
 		    first->rma.key == rkey->key)

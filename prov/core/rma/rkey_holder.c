@@ -24,11 +24,11 @@ static void forget(struct weft_keyed *keyed, void *unused)
 }
 
 /* Sends the heap's descriptor, and the first time that of a new gate. */
-static bool send_mapping(struct weft_peer *peer, int heap_fd)
+static int send_mapping(struct weft_peer *peer, int heap_fd)
 {
 	struct weft_gate *gate = NULL;
 	int fds[2] = {heap_fd, -1};
-	bool sent = false;
+	int ret = -FI_ENOMEM;
 
 	if (!peer->rma.own_gate) {
 		fds[1] = weft_shared_create(sizeof(*gate));
@@ -39,37 +39,37 @@ static bool send_mapping(struct weft_peer *peer, int heap_fd)
 	if (gate)
 		gate->inside = WEFT_GATE_EMPTY;
 	if (gate || peer->rma.own_gate)
-		sent = weft_peer_is_self(peer) ||
-		       !weft_peer_send_fds(peer, fds, gate ? 2 : 1);
-	if (gate && sent)
+		ret = weft_peer_is_self(peer)
+			      ? 0
+			      : weft_peer_send_fds(peer, fds, gate ? 2 : 1);
+	if (gate && !ret)
 		peer->rma.own_gate = gate;
 	else if (gate)
 		weft_shared_unmap(gate, sizeof(*gate));
 	if (fds[1] >= 0)
 		weft_fd_close(fds[1]);
-	return sent;
+	return ret;
 }
 
-static bool share_mapping(struct weft_peer *peer, const struct weft_mr *mr,
-			  struct weft_wire_rkey *terms)
+static int share_mapping(struct weft_peer *peer, const struct weft_mr *mr,
+			 struct weft_wire_rkey *terms)
 {
 	uint64_t offset;
-	bool sent;
-	int fd;
+	int fd, ret;
 
 	if (!weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) ||
 	    weft_peer_offers_native_atomics(peer))
-		return false;
+		return -FI_EOPNOTSUPP;
 	fd = weft_heap_share(&peer->ep->domain->heap,
 			     weft_buffer_base(&mr->memory), mr->bounds.length,
 			     &offset);
 	if (fd < 0)
-		return false;
-	sent = send_mapping(peer, fd);
+		return -FI_EOPNOTSUPP;
+	ret = send_mapping(peer, fd);
 	weft_fd_close(fd);
-	if (sent && !weft_peer_is_self(peer))
+	if (!ret && !weft_peer_is_self(peer))
 		terms->address = offset;
-	return sent;
+	return ret;
 }
 
 /* The region's registration with the peer's transport, if it can have one. */
@@ -125,8 +125,18 @@ static void answer(struct weft_rkey_holder *holder)
 				       holder->mr_ref->bounds.rights,
 				       (uintptr_t)weft_buffer_base(&mr->memory),
 				       {0}};
+	int ret = allowed ? share_mapping(peer, mr, &terms) : -FI_EACCES;
 
-	holder->mapped = allowed && share_mapping(peer, mr, &terms);
+	if (ret == -ETOOMANYREFS) {
+		forget(&holder->peer_link, NULL);
+		weft_frame_send_control(peer,
+					weft_frame(WEFT_FRAME_RKEY_DENY,
+						   WEFT_WIRE_LATER, 0, mr->key,
+						   0),
+					NULL, 0);
+		return;
+	}
+	holder->mapped = !ret;
 	if (allowed && !holder->mapped)
 		registration = need_registration(peer, holder->mr_ref);
 	holder->native = registration;

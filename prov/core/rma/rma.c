@@ -150,6 +150,7 @@ struct weft_op *weft_rma_op_new(struct weft_peer *peer, enum weft_op_kind kind,
 
 static void rma_peer_parked(struct weft_peer *peer)
 {
+	peer->rma.setbacks++;
 	peer->rma.native_atomics = 0;
 	peer->rma.atomics_serial = false;
 	weft_rkey_abandon(peer);

@@ -1,7 +1,7 @@
 #include "transport/route.h"
 
-#include "base/descriptors.h"
 #include "base/log.h"
+#include "common/descriptors.h"
 
 enum {
 	/* A route counts as busy for this many polls after it found work. */

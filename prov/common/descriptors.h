@@ -1,8 +1,9 @@
 /* How near the process is to its limit of descriptors. */
-#ifndef WEFT_BASE_DESCRIPTORS_H
-#define WEFT_BASE_DESCRIPTORS_H
+#ifndef WEFT_COMMON_DESCRIPTORS_H
+#define WEFT_COMMON_DESCRIPTORS_H
 
-#include "base/common.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 enum {
 	/* What a library such as UCX may need in order to start. */

@@ -1,4 +1,4 @@
-#include "base/descriptors.h"
+#include "common/descriptors.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ size_t weft_descriptors_left(size_t enough)
 
 	while (below && left < enough) {
 		struct pollfd batch[BATCH];
-		size_t count = weft_min(below, BATCH);
+		size_t count = below < BATCH ? below : BATCH;
 
 		for (size_t i = 0; i < count; i++)
 			batch[i] = (struct pollfd){.fd = (int)--below};
@@ -28,5 +28,5 @@ size_t weft_descriptors_left(size_t enough)
 		for (size_t i = 0; i < count; i++)
 			left += !!(batch[i].revents & POLLNVAL);
 	}
-	return weft_min(left, enough);
+	return left < enough ? left : enough;
 }
