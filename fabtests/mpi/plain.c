@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <rdma/fi_endpoint.h>
@@ -184,6 +185,24 @@ static void unreachable(void)
 	node_close(&node);
 }
 
+static void forked(void)
+{
+	struct fi_info *info;
+	struct node node;
+	pid_t child;
+	int status;
+
+	join(&node, "main", FI_FORMAT_UNSPEC);
+	node_barrier(&node);
+	child = fork();
+	if (!child)
+		_exit(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, node.info,
+				 &info) != -FI_ENODATA);
+	REQUIRE(waitpid(child, &status, 0) == child && !status);
+	traffic_messages(&node);
+	node_close(&node);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -198,6 +217,7 @@ int main(int argc, char **argv)
 		{"late", late},
 		{"latecomer", latecomer},
 		{"closed", closed},
+		{"forked", forked},
 		{"unreachable", unreachable},
 	};
 

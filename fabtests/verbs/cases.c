@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -277,7 +278,24 @@ TEST(lossy, atomics, 2)
 	follow_writes(OP_FETCH, sizeof(uint64_t), 20);
 }
 
-/* With verbs unusable, and only a network between the two. */
+static int count_tcp_listeners(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < 1024; fd++) {
+		int listening = 0, family = AF_UNIX;
+
+		getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening,
+			   &(socklen_t){sizeof(int)});
+		getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family,
+			   &(socklen_t){sizeof(int)});
+		count += listening && family != AF_UNIX;
+	}
+	return count;
+}
+
+/* With verbs unusable, and only a network between the two.  The default list
+ * opens UCX on the way, for its RDMA lanes alone. */
 TEST(fallback, to_tcp, 2)
 {
 	struct node *node;
@@ -290,6 +308,7 @@ TEST(fallback, to_tcp, 2)
 	else
 		receive_in_order(node, 1);
 	job_barrier();
+	EQUAL(count_tcp_listeners(), 1);
 	test_close(&node->ep->fid);
 	CHECK(strstr(stats_lines(), "transport=tcp"));
 }

@@ -1,5 +1,6 @@
 #include "ep/connection.h"
 
+#include "ep/adoption.h"
 #include "ep/credit.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"

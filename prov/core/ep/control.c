@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "ep/adoption.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "ep/adoption.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 

@@ -1,5 +1,6 @@
 /* The accepting side of the handshake: it answers each offer of a transport. */
 #include "base/log.h"
+#include "ep/adoption.h"
 #include "ep/handshake.h"
 #include "ep/identity.h"
 #include "ep/peer_cm.h"

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cm/network.h"
+#include "ep/adoption.h"
 #include "ep/attempt.h"
 #include "ep/peer_cm.h"
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "ep/adoption.h"
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/delivery.h"
@@ -30,7 +31,7 @@ struct linger_state {
 static uint64_t bytes_acknowledged(const struct weft_peer *peer, bool *more)
 {
 	*more = false;
-	return peer->sock && peer->sock->adopted
+	return weft_peer_is_lent(peer)
 		       ? weft_tcp_acknowledged(peer->sock->fd, more)
 		       : 0;
 }

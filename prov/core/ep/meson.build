@@ -1,5 +1,6 @@
 core_sources += files(
   'addr.c',
+  'adoption.c',
   'backlog.c',
   'cache.c',
   'cancel.c',

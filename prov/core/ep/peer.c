@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "ep/addr.h"
+#include "ep/adoption.h"
 #include "ep/control.h"
 #include "ep/delivery.h"
 #include "ep/handshake.h"
@@ -162,7 +163,7 @@ void weft_peer_transport_failed(struct weft_peer *peer, int status,
 	/* From disconnect. */
 	if (peer->conn.route && !peer->conn.handle)
 		return;
-	if (peer->sock && peer->sock->adopted) {
+	if (weft_peer_is_lent(peer)) {
 		weft_peer_end_stream(peer, status, why);
 		return;
 	}

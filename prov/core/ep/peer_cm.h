@@ -23,19 +23,9 @@ void weft_peer_read_sock(struct weft_peer *peer);
 void weft_peer_close_sock(struct weft_peer *peer);
 /* weft_host.interface. */
 int weft_peer_interface(struct weft_peer *peer, char *name);
-
-/* Has the transport adopt the socket, if it is one that does. */
-int weft_peer_lend_sock(struct weft_peer *peer, char *why);
-/* The transport has disconnected. */
-void weft_peer_reclaim_sock(struct weft_peer *peer);
-/* The first frame has crossed. */
-void weft_peer_establish_sock(struct weft_peer *peer);
 void weft_peer_on_cm_frame(struct weft_peer *peer,
 			   const struct weft_frame *frame);
-/* The transport has read the last from the socket that it adopted. */
-void weft_peer_end_stream(struct weft_peer *peer, int status, const char *why);
-/* Fails the peers whose adopted socket has heard nothing for FI_WEFT_TIMEOUT.
- */
-void weft_peers_check_silence(struct weft_ep *ep);
+/* Fails the peer, whose socket is of no more use. */
+void weft_peer_lose_sock(struct weft_peer *peer, int status, const char *why);
 
 #endif
