@@ -205,11 +205,11 @@ DEPARTURE(exit_waits_for_a_slow_receiver)
 }
 
 /* Returns how many messages were reported. */
-static uint64_t inject_and_close(struct node *node)
+static uint64_t inject_and_close(struct node *node, int count)
 {
 	struct completion completion;
 
-	inject(node, SENDS);
+	inject(node, count);
 	test_close(&node->ep->fid);
 	CHECK(strstr(log_take(), "may not have arrived"));
 	CHECK(completion_poll(node->tx, &completion));
@@ -218,8 +218,10 @@ static uint64_t inject_and_close(struct node *node)
 }
 
 /* Each message is received, or reported on both sides. */
-DEPARTURE(close_gives_up_on_a_receiver_that_takes_nothing)
+static void give_up_on_the_receiver(bool stopped)
 {
+	/* A stopped receiver gives no credit. */
+	const uint64_t count = stopped ? 8 : SENDS;
 	uint64_t reported = 0, received = 0, both[2];
 	struct node *node;
 
@@ -228,18 +230,41 @@ DEPARTURE(close_gives_up_on_a_receiver_that_takes_nothing)
 	log_capture();
 	node = meet();
 	node->expects_loss = true;
-	if (job_rank == VICTIM)
-		reported = inject_and_close(node);
+	job_barrier();
+	if (job_rank == VICTIM && stopped)
+		process_stop(SURVIVOR);
+	if (job_rank == VICTIM) {
+		reported = inject_and_close(node, (int)count);
+		process_resume(SURVIVOR);
+	}
 	job_gather(&reported, sizeof(reported), both);
 	if (job_rank == VICTIM)
 		return;
+	/* Otherwise a receive might take a lost message, and fail in its place.
+	 */
+	await_loss(node, &node->lost_receives, 1);
 	while (!op_status(POST(node, OP_TRECV, .peer = VICTIM, .directed = true,
 			       .tag = received, .buf = buffer_new(SIZE),
 			       .len = SIZE)))
 		received++;
-	CHECK(received < SENDS && received + both[VICTIM] >= SENDS);
-	await_loss(node, &node->lost_receives, SENDS - received);
-	EQUAL(node->lost_receives, SENDS - received);
+	CHECK(received < count && received + both[VICTIM] >= count);
+	await_loss(node, &node->lost_receives, count - received);
+	EQUAL(node->lost_receives, count - received);
+}
+
+DEPARTURE(close_gives_up_on_a_receiver_that_takes_nothing)
+{
+	give_up_on_the_receiver(false);
+}
+
+DEPARTURE(close_gives_up_on_a_wire_that_is_full)
+{
+	if (!transport_is("tcp"))
+		test_skip("only on tcp does a BYE queue behind frames");
+	wire_lay();
+	process_shell("echo 4096 8192 8192 >/proc/sys/net/ipv4/tcp_rmem; "
+		      "echo 4096 65536 65536 >/proc/sys/net/ipv4/tcp_wmem");
+	give_up_on_the_receiver(true);
 }
 
 /* The target is stopped before they have met. */

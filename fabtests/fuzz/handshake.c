@@ -221,7 +221,7 @@ static void say_msg(void)
 {
 	const int fds[] = {STDERR_FILENO, STDERR_FILENO};
 	struct weft_cm_sock sock = {.fd = some_far_end()};
-	enum weft_cm_msg_type type = choose(&script, WEFT_CM_ELSEWHERE + 2);
+	enum weft_cm_msg_type type = choose(&script, WEFT_CM_FAREWELL + 2);
 	static char body[WEFT_CM_MSG_MAX + 1];
 	size_t length = 0;
 
@@ -239,6 +239,11 @@ static void say_msg(void)
 					       choose(&script, 3)};
 
 		memcpy(body, &welcome, length = sizeof(welcome));
+	} else if (type == WEFT_CM_FAREWELL) {
+		struct weft_farewell farewell = {.hello = some_hello()};
+
+		farewell.bye.reason = choose(&script, 6);
+		memcpy(body, &farewell, length = sizeof(farewell));
 	} else if (type == WEFT_CM_BYE) {
 		struct weft_bye bye = {.reason = choose(&script, 6)};
 

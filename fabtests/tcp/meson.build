@@ -1,8 +1,11 @@
+# These ask for IPv4 addresses.
+ipv4_cases = ['-x', 'av.node_and_service_as_sockaddr', '-x', 'av.own_text_of_a_socket_address']
+
 foreach name, mode : conformance_modes
   slow = 'WEFT_TEST_NO_FAST_PATHS' in mode['env']
   foreach family, iface : name == '' ? {'': 'lo', ' on IPv6': '::1'} : {'': 'lo'}
     test('tcp' + family + name, isolated,
-      args: [conformance, '--tap', '--transport', 'tcp', mode['args']],
+      args: [conformance, '--tap', '--transport', 'tcp', mode['args'], family == '' ? [] : ipv4_cases],
       protocol: 'tap',
       env: test_env + mode['env'] + {'FI_WEFT_IFACE': iface},
       depends: [libraries, slow ? slow_provider : []],

@@ -50,6 +50,7 @@ enum weft_cm_msg_type {
 	WEFT_CM_NAME,
 	WEFT_CM_LATER,	   /* it cannot be done just now */
 	WEFT_CM_ELSEWHERE, /* a text: this is not the endpoint that was meant */
+	WEFT_CM_FAREWELL,  /* in place of HELLO: a weft_farewell */
 };
 
 struct weft_cm_msg {
@@ -93,6 +94,12 @@ enum weft_bye_reason {
 struct weft_bye {
 	uint64_t reason; /* enum weft_bye_reason */
 	uint64_t sent, received;
+};
+
+/* See ep/farewell.h. */
+struct weft_farewell {
+	struct weft_hello hello;
+	struct weft_bye bye;
 };
 
 enum {

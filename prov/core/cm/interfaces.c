@@ -148,8 +148,12 @@ static int explain_none(const struct survey *survey, char *why)
 			weft_append(names, sizeof(names), " %s", i->ifa_name);
 	return weft_explain(why, -FI_EINVAL,
 			    "FI_WEFT_IFACE is \"%s\", but it takes the name or "
-			    "IP address of an interface that is up:%s",
-			    survey->wanted, *names ? names : " there is none");
+			    "IP address of an interface that is up%s:%s",
+			    survey->wanted,
+			    survey->family == AF_INET	 ? ", for IPv4"
+			    : survey->family == AF_INET6 ? ", for IPv6"
+							 : "",
+			    *names ? names : " there is none");
 }
 
 int weft_interfaces_list(const struct weft_settings *settings, int family,

@@ -363,8 +363,10 @@ static void take_hello(struct weft_listener *listener,
 		       struct weft_cm_sock *sock)
 {
 	struct weft_conn_request request = {.sock = sock};
+	bool farewell = sock->msg.type == WEFT_CM_FAREWELL &&
+			sock->msg.length == sizeof(struct weft_farewell);
 	const char *fault =
-		sock->msg.type == WEFT_CM_HELLO
+		sock->msg.type == WEFT_CM_HELLO || farewell
 			? weft_listener_check(listener, sock->body,
 					      sock->msg.length, &request.hello)
 			: "its connection request is malformed";
@@ -374,7 +376,7 @@ static void take_hello(struct weft_listener *listener,
 		return;
 	}
 	/* It has given up, or has reached us at another address. */
-	if (weft_cm_sock_is_closed(sock)) {
+	if (!farewell && weft_cm_sock_is_closed(sock)) {
 		dismiss(listener, sock);
 		return;
 	}

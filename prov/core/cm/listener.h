@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "cm/cm_sock.h"
 
-/* An authenticated request to connect. */
+/* An authenticated request to connect, or a FAREWELL. */
 struct weft_conn_request {
 	struct weft_cm_sock *sock; /* the owner's, to keep or free */
 	struct weft_hello hello;

@@ -1,6 +1,7 @@
 /* The accepting side of the handshake: it answers each offer of a transport. */
 #include "base/log.h"
 #include "ep/adoption.h"
+#include "ep/farewell.h"
 #include "ep/handshake.h"
 #include "ep/identity.h"
 #include "ep/peer_cm.h"
@@ -28,6 +29,11 @@ void weft_handshake_accept(struct weft_listener *listener,
 	enum weft_verdict verdict;
 	struct weft_peer *peer;
 
+	if (sock->msg.type == WEFT_CM_FAREWELL) {
+		weft_farewell_take(ep, request);
+		weft_cm_sock_free(sock);
+		return;
+	}
 	if (request->hello.incarnation == listener->incarnation) {
 		weft_cm_sock_send_text(sock, WEFT_CM_SELF, "");
 		weft_cm_sock_free(sock);

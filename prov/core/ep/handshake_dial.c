@@ -19,13 +19,14 @@ enum {
 struct weft_hello weft_attempt_hello(const struct weft_peer *peer)
 {
 	const struct weft_listener *listener = &peer->ep->listener;
-	struct weft_hello hello = {.to = peer->dial_name,
-				   .from = listener->name,
-				   .incarnation = listener->incarnation,
-				   .nonce = peer->nonce,
-				   .echo = peer->echo,
-				   .serial = peer->attempt->serial,
-				   .auth_key_size = listener->auth_key_size};
+	struct weft_hello hello = {
+		.to = peer->dial_name,
+		.from = listener->name,
+		.incarnation = listener->incarnation,
+		.nonce = peer->nonce,
+		.echo = peer->echo,
+		.serial = peer->attempt ? peer->attempt->serial : 0,
+		.auth_key_size = listener->auth_key_size};
 
 	memcpy(hello.credential, listener->credential,
 	       sizeof(hello.credential));

@@ -7,6 +7,7 @@
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/delivery.h"
+#include "ep/farewell.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
@@ -135,6 +136,7 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 	char why[WEFT_REASON_SIZE];
 	struct weft_cq_entry entry;
 	struct weft_peer *peer;
+	uint64_t deadline;
 
 	LIST_FOREACH(peer, &ep->peers, link) {
 		lost += weft_delivery_at_risk(peer);
@@ -143,6 +145,11 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 	}
 	/* A transport may hold frames until its next poll. */
 	weft_routes_poll(&ep->routes);
+	deadline = weft_now() + MOMENT;
+	LIST_FOREACH(peer, &ep->peers, link)
+		weft_farewell_send(peer,
+				   closing ? WEFT_BYE_CLOSE : WEFT_BYE_EXIT,
+				   deadline);
 	if (!lost)
 		return;
 	weft_explain(why, 0,

@@ -12,6 +12,7 @@ core_sources += files(
   'delivery.c',
   'domain.c',
   'ep.c',
+  'farewell.c',
   'frame.c',
   'handshake.c',
   'handshake_accept.c',
