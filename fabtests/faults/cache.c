@@ -146,7 +146,7 @@ static void park_with_long_sends(struct node *node, struct op **sends,
 CACHE(long_sends_outlast_the_connection, 2)
 {
 	struct node *node = START(.caps = ALL_CAPS);
-	struct op *sends[4];
+	struct op *sends[4] = {0};
 
 	park_with_long_sends(node, sends, COUNT_OF(sends));
 	if (job_rank == 0)
@@ -291,7 +291,7 @@ CACHE(least_recently_used_goes_first, 10)
 static void mingle(const struct scene *scene)
 {
 	struct node *node = scene->node;
-	struct op *ops[3 * JOB_MAX];
+	struct op *ops[3 * JOB_MAX] = {0};
 
 	for (uint64_t round = 0; round < ROUNDS; round++) {
 		size_t size = round % 4 ? MEDIUM : LARGE, count = 0;

@@ -129,7 +129,7 @@ TEST(addresses, destination_from_getname, 1)
 	EQUAL(info->dest_addrlen, name.length);
 	CHECK(!memcmp(info->dest_addr, name.bytes, name.length));
 	hints->dest_addrlen--;
-	REFUSED("dest_addr: asked an unknown address of 55 bytes", hints);
+	REFUSED("dest_addr: asked an unknown address of 47 bytes", hints);
 }
 
 TEST(addresses, socket_address_without_format, 1)

@@ -112,7 +112,9 @@ int open_pair(void **state)
 		mock_route_open(&routes[i], i + 1);
 	join(&near, &far);
 	writes = reads = epoll_waits = 0;
-	write_limit = watched_size = watched_bytes = 0;
+	write_limit = 0;
+	watched_size = 0;
+	watched_bytes = 0;
 	return 0;
 }
 

@@ -96,6 +96,9 @@ static void set_defaults(ucp_config_t *config, bool rdma)
 	/* The core notices a peer's death. */
 	prefer(config, "", "KEEPALIVE_INTERVAL", "inf");
 	prefer_tcp(config, "CONN_NB", "y");
+	/* The interface that the handshake took may be a bridge. */
+	if (!ucx_before(16))
+		prefer_tcp(config, "BRIDGE_ENABLE", "y");
 
 	/* Flushing the worker then only asks whether all has been sent. */
 	prefer(config, "", "FLUSH_WORKER_EPS", "n");
