@@ -28,12 +28,22 @@ foreach kind, groups : {'ipv4': ['hosts', 'routes', 'strangers'], 'ipv6': ['host
 endforeach
 
 test('networks as they are', isolated,
-  args: [network, '--tap', 'layouts', 'identity', 'fork'],
+  args: [network, '--tap', 'layouts', 'identity'],
   protocol: 'tap',
   env: test_env,
   depends: libraries,
   suite: ['network', 'sanitize'],
   timeout: 300,
+)
+
+# ThreadSanitizer ends a forked child that starts a thread.
+test('a forked worker', isolated,
+  args: [network, '--tap', 'fork'],
+  protocol: 'tap',
+  env: test_env,
+  depends: libraries,
+  suite: 'network',
+  timeout: 120,
 )
 
 foreach title, variable : {'Open MPI': [], 'Open MPI 5': 'WEFT_TEST_OPENMPI5', 'MPICH': 'WEFT_TEST_MPICH'}
