@@ -27,7 +27,7 @@ static void frames_keep_their_order_in_any_pieces(void **state)
 {
 	static const size_t limits[] = {0, 7, 31, 33, 1000, 70000};
 	static const size_t lengths[] = {
-		0, 1, 8, 4096, 4097, 100, TCP_MAX_FRAME};
+		0, 1, 8, 16384, 16385, 100, TCP_MAX_FRAME};
 
 	for (size_t i = 0; i < COUNT(limits); i++) {
 		write_limit = limits[i];

@@ -42,8 +42,8 @@ int tcp_connect(struct weft_conn *conn, const struct weft_offer *offer,
 }
 
 /* BBR paces its packets with a timer, for the sake of long paths.  On a short
- * one Reno, which needs no privilege, has 20% more bandwidth.  Its window opens
- * more slowly, so connections without long transfers stay as they are. */
+ * one Reno, which needs no privilege, has 20 to 30% more bandwidth.  Its window
+ * opens more slowly, so connections without long transfers stay as they are. */
 void tcp_conn_suit_bulk(struct weft_conn *conn)
 {
 	const int fd = conn->output;

@@ -8,7 +8,7 @@
 #include "tcp.h"
 
 /* Reading takes the socket's lock from the arriving packets.  While this much
- * of a put is to come, a pause between reads adds 10% to the bandwidth. */
+ * of a put is to come, a pause between reads adds 6 to 10% to the bandwidth. */
 #define READ_PAUSE (20 * WEFT_US)
 
 enum {

@@ -11,8 +11,10 @@
 #define BURST_GAP (5 * WEFT_US)
 
 enum {
-	COPY_MAX = 4096, /* longer payloads are written from where they are */
-	HOLD_MAX = 32 << 10, /* an outbox with more takes no frame */
+	/* Longer payloads are written from where they are.  Copying one of 8
+	 * KiB into a burst more than doubles the bandwidth. */
+	COPY_MAX = 16 << 10,
+	HOLD_MAX = 48 << 10, /* an outbox with more takes no frame */
 	LONG_PUT = 512 << 10,
 	LONG_BURST = 4, /* frames held */
 	OUTBOX_SIZE = HOLD_MAX + 2 * sizeof(struct tcp_record) + TCP_MAX_FRAME,
