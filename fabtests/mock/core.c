@@ -179,9 +179,6 @@ static const struct setting *find_setting(const char *name)
 
 static int setting_text(const char *name, char *value, size_t size, char *why)
 {
-	/* The transport under test counts as named. */
-	if (!strcmp(name, "transport"))
-		snprintf(value, size, "under-test");
 	if (find_setting(name))
 		snprintf(value, size, "%s", find_setting(name)->text);
 	return 0;

@@ -96,6 +96,18 @@ TEST(ucx, unreachable_peer_names_each_transport, 2)
 		check_unreachable(node, "UCX cannot reach");
 }
 
+/* UCX is loaded for the first peer, but the list is the one that the domain
+ * opened with. */
+TEST(ucx, stays_named_when_the_variable_changes, 2)
+{
+	struct node *node = start_apart();
+
+	unsetenv("FI_WEFT_TRANSPORT");
+	exchange(node, 8);
+	finish(node);
+	EQUAL(sends_by("ucx"), 1);
+}
+
 TEST(ucx, wrong_ucx_setting_is_named, 2)
 {
 	struct node *node;

@@ -64,3 +64,15 @@ foreach version : ['system', 'newer']
     timeout: 180,
   )
 endforeach
+
+if find_program('ucx_perftest', required: false).found()
+  foreach comparison : ['tcp', 'ucx']
+    test(comparison + ' benchmark runs', find_program('../../util/compare-peers'),
+      args: ['--build', meson.project_build_root(), '--rounds', '1', '--iterations', '4', comparison],
+      depends: [libraries, weft_perf],
+      suite: 'ucx',
+      is_parallel: false,
+      timeout: 300,
+    )
+  endforeach
+endif

@@ -137,6 +137,9 @@ struct weft_transport_info {
 	size_t eager_limit;	/* longer messages wait for their receive */
 	size_t bulk_min;	/* shorter payloads always move as frames */
 	char detail[256];	/* library, version, device: for people */
+	/* Set by the core: nonzero if the default list chose the transport, and
+	 * not FI_WEFT_TRANSPORT. */
+	int by_default;
 };
 
 /* Where an endpoint is, for a transport that needs no socket to find it. */

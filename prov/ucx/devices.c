@@ -9,14 +9,6 @@
 
 #include "ucx.h"
 
-bool ucx_is_named(void)
-{
-	char list[256] = "", why[WEFT_REASON_SIZE];
-
-	return ucx_host->setting_text("transport", list, sizeof(list), why) ||
-	       list[strspn(list, ",;: \t")];
-}
-
 static bool is_in_list(const char *list, const char *word)
 {
 	for (; *list; list += strcspn(list, ","), list += !!*list)

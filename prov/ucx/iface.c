@@ -238,7 +238,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
 	iface->route = route;
 	iface->endpoint = endpoint;
-	iface->rdma_only = !ucx_is_named();
+	iface->rdma_only = info->by_default;
 	iface->watched[0] = iface->watched[1] = -1;
 	ucx_expect_second(iface);
 	TAILQ_INIT(&iface->finished);

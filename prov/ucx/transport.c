@@ -19,7 +19,7 @@ static int ucx_query(const struct weft_host *host,
 		ucx_load_finish();
 		ucx_host = host;
 	}
-	if (!ucx_is_named() && !ucx_add_rdma_ports(devices, sizeof(devices)))
+	if (info->by_default && !ucx_add_rdma_ports(devices, sizeof(devices)))
 		return weft_explain(
 			why, -FI_ENODEV,
 			"it has no RDMA device, and its other lanes "

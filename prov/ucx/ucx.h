@@ -164,8 +164,6 @@ int ucx_context_open(const struct weft_iface *iface, bool for_atomics,
 
 /* devices.c */
 
-/* Whether FI_WEFT_TRANSPORT lists us.  Otherwise the default list does. */
-bool ucx_is_named(void);
 /* Appends those that UCX_NET_DEVICES allows, and returns whether there are any.
  */
 bool ucx_add_rdma_ports(char *devices, size_t size);

@@ -68,7 +68,7 @@ void survey_begin(struct survey *survey)
 		*survey->problem = '\0';
 }
 
-static void examine(struct finding *finding)
+static void examine(struct finding *finding, bool by_name)
 {
 	char path[PATH_MAX];
 
@@ -78,7 +78,7 @@ static void examine(struct finding *finding)
 		*finding->path = '\0';
 	finding->usable = !weft_registry_load(finding->name, &finding->ops,
 					      finding->why) &&
-			  !weft_registry_query(&finding->ops, &host,
+			  !weft_registry_query(&finding->ops, &host, by_name,
 					       &finding->info, finding->why);
 }
 
@@ -96,7 +96,7 @@ void survey_add(struct survey *survey, const char *name)
 		if (!strcmp(survey->findings[i].name, finding->name))
 			return;
 	survey->count++;
-	examine(finding);
+	examine(finding, selection->by_name);
 	for (size_t i = 0; i < selection->count && finding->usable; i++)
 		if (!strcmp(selection->choices[i].name, finding->name))
 			finding->preference = i + 1;

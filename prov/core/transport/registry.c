@@ -238,12 +238,12 @@ int weft_registry_check(const struct weft_transport_ops *ops,
 }
 
 int weft_registry_query(const struct weft_transport_ops *ops,
-			const struct weft_host *host,
+			const struct weft_host *host, bool by_name,
 			struct weft_transport_info *info, char *why)
 {
 	int ret;
 
-	*info = (struct weft_transport_info){0};
+	*info = (struct weft_transport_info){.by_default = !by_name};
 	weft_explain(why, 0, "it gave no reason");
 	ret = ops->query(host, info, why);
 	return ret ? ret : weft_registry_check(ops, info, why);

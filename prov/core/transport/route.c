@@ -96,6 +96,7 @@ int weft_route_load(struct weft_route *route, char *why)
 	ret = weft_registry_load(route->name, &route->ops, why);
 	if (!ret)
 		ret = weft_registry_query(&route->ops, route->set->host,
+					  route->set->selection->by_name,
 					  &route->info, why);
 	if (ret)
 		return refuse(route, ret, why);

@@ -119,7 +119,7 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	ret = weft_registry_load(choice->name, &ops, why);
 	if (ret)
 		return ret;
-	ret = weft_registry_query(&ops, host, &info, why);
+	ret = weft_registry_query(&ops, host, selection->by_name, &info, why);
 	choice->usable = !ret;
 	if (choice->usable)
 		note_abilities(selection, &ops, info.flags);
@@ -186,7 +186,8 @@ void weft_selection_preload(const struct weft_selection *selection,
 
 		if (choice->deferred &&
 		    !weft_registry_load(choice->name, &ops, why) &&
-		    !weft_registry_query(&ops, host, &info, why))
+		    !weft_registry_query(&ops, host, selection->by_name, &info,
+					 why))
 			return;
 	}
 }
