@@ -209,16 +209,11 @@ int main(int argc, char **argv)
 		const char *name;
 		void (*run)(void);
 	} scenarios[] = {
-		{"traffic", traffic},
-		{"sockaddr", sockaddr},
-		{"threads", threads},
-		{"narrow-atomics", narrow_atomics},
-		{"abandon", abandon},
-		{"late", late},
-		{"latecomer", latecomer},
-		{"closed", closed},
-		{"forked", forked},
-		{"unreachable", unreachable},
+		{"traffic", traffic},	  {"sockaddr", sockaddr},
+		{"threads", threads},	  {"narrow-atomics", narrow_atomics},
+		{"abandon", abandon},	  {"late", late},
+		{"latecomer", latecomer}, {"closed", closed},
+		{"forked", forked},	  {"unreachable", unreachable},
 	};
 
 	party = party_from(argc, argv);

@@ -31,6 +31,8 @@ void lan_enter(void)
 
 void lan_join(bool ipv6)
 {
+	/* Interfaces are listed in the order of their making. */
+	job_barrier();
 	if (job_rank == 0)
 		process_shell("ip link add wire type bridge");
 	for (int rank = 1; job_rank == 0 && rank < job_size; rank++)
