@@ -269,3 +269,29 @@ CUTS(across_a_wire)
 	wire_lay();
 	run_model();
 }
+
+/* The receiver is alive, but may never read what the sender has left it. */
+CUTS(sender_doubts_what_is_not_yet_taken)
+{
+	enum {
+		UNREAD = 3
+	};
+	struct node *node;
+
+	tap_transport(tap_send_or_fail);
+	node = START(.caps = FI_TAGGED);
+	node->expects_loss = true;
+	flush_messages(node);
+	job_barrier();
+	if (job_rank == 0) {
+		process_stop(OTHER);
+		for (int i = 0; i < UNREAD; i++)
+			OK(fi_tinject(node->ep, NULL, 0, node->peer[OTHER], 1));
+		tap_fail_after(0);
+		CHECK(op_status(POST(node, OP_TSEND, .peer = OTHER)));
+		tap_fail_after(-1);
+		await_loss(node, &node->lost_sends, UNREAD);
+		process_resume(OTHER);
+	}
+	job_barrier();
+}

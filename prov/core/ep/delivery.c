@@ -49,6 +49,10 @@ void weft_delivery_resume(struct weft_peer *peer,
 			  const struct weft_wire_resume *resume)
 {
 	weft_stream_bind(&peer->stream, peer->incarnation, peer->name.endpoint);
+	/* We may have acknowledged more to it under another of its names. */
+	if (peer->name.by_service)
+		peer->stream.received =
+			weft_max(peer->stream.received, resume->acknowledged);
 	report_gap(peer, weft_stream_resume(&peer->stream, resume));
 }
 
@@ -269,16 +273,17 @@ uint64_t weft_delivery_at_risk(struct weft_peer *peer)
 	return count;
 }
 
-/* The count of messages up to the first that a dead peer did not take. */
+/* The count of messages up to the first that the peer has not taken.  A live
+ * one may take frames meanwhile, so there any frame stands for a message. */
 static uint64_t count_delivered(struct weft_peer *peer)
 {
 	uint64_t count = peer->stream.sent;
 	struct weft_header header;
 
-	for (size_t i = 0; !weft_peer_transport(peer)->undelivered(
-		     peer->conn.handle, i, &header);
+	for (size_t i = 0; count && !weft_peer_transport(peer)->undelivered(
+					    peer->conn.handle, i, &header);
 	     i++)
-		count -= weft_frame_is_message(&header);
+		count -= !peer->hung_up || weft_frame_is_message(&header);
 	return count;
 }
 
@@ -287,8 +292,10 @@ static void settle_accounts(struct weft_peer *peer)
 	weft_delivery_acknowledge(peer, peer->bye.received);
 	if (peer->bye.reason >= WEFT_BYE_DISCONNECT)
 		return;
-	/* A peer that is alive reads to the end of such a transport. */
-	if (weft_peer_has(peer, WEFT_TRANSPORT_SEND_DELIVERS) && !peer->hung_up)
+	/* When we close, a live peer reads to the end of such a transport.
+	 * After a failure it may be ending the connection too. */
+	if (weft_peer_has(peer, WEFT_TRANSPORT_SEND_DELIVERS) &&
+	    !peer->hung_up && !peer->ep->enabled)
 		weft_delivery_acknowledge(peer, peer->stream.sent);
 	else if (weft_peer_transport(peer)->undelivered)
 		weft_delivery_acknowledge(peer, count_delivered(peer));
@@ -322,6 +329,14 @@ void weft_delivery_end(struct weft_peer *peer)
 	peer->reconnect = open && bye.sent > stream->acknowledged &&
 			  peer->sock && !peer->sock->local &&
 			  peer->bye.reason == WEFT_BYE_NONE;
+}
+
+void weft_delivery_refuse(struct weft_peer *peer)
+{
+	struct weft_bye bye = {WEFT_BYE_DISCONNECT, peer->stream.sent,
+			       peer->stream.received};
+
+	weft_peer_send_bye(peer, &bye);
 }
 
 void weft_delivery_close(struct weft_peer *peer)

@@ -39,6 +39,9 @@ uint64_t weft_delivery_unsafe(struct weft_peer *peer);
 uint64_t weft_delivery_at_risk(struct weft_peer *peer);
 /* The connection is ending.  Reports what we sent in vain. */
 void weft_delivery_end(struct weft_peer *peer);
+/* The same for one that we offered and never opened.  What the peer has sent on
+ * it was thrown away, though its transport may count it as taken. */
+void weft_delivery_refuse(struct weft_peer *peer);
 /* It has ended, and its unexpected RTS frames are dropped.  Reports what we did
  * not get. */
 void weft_delivery_close(struct weft_peer *peer);

@@ -200,6 +200,8 @@ void weft_peer_teardown(struct weft_peer *peer)
 	peer->drain_until = 0;
 	if (peer->conn.opened)
 		weft_delivery_end(peer);
+	else if (peer->conn.sent_open)
+		weft_delivery_refuse(peer);
 	weft_handshake_end_attempt(peer);
 	weft_connection_detach(peer);
 	weft_peer_close_sock(peer);

@@ -63,7 +63,7 @@ void weft_peer_ping(struct weft_peer *peer)
 
 void weft_peer_send_bye(struct weft_peer *peer, const struct weft_bye *bye)
 {
-	if (peer->sock && peer->sock->state == WEFT_SOCK_ESTABLISHED)
+	if (peer->sock && peer->conn.sent_open)
 		send_msg(peer, WEFT_CM_BYE, bye, sizeof(*bye));
 }
 

@@ -13,8 +13,6 @@ void weft_stream_bind(struct weft_stream *stream, uint64_t incarnation,
 struct weft_gap weft_stream_resume(struct weft_stream *stream,
 				   const struct weft_wire_resume *resume)
 {
-	/* We may have acknowledged more to it under another of its names. */
-	uint64_t received = weft_max(stream->received, resume->acknowledged);
 	struct weft_gap gap = {0};
 
 	/* Either side may have forgotten the other. */
@@ -23,8 +21,8 @@ struct weft_gap weft_stream_resume(struct weft_stream *stream,
 	else if (resume->counts_lost && stream->known &&
 		 !stream->closed_cleanly)
 		gap.found = true;
-	else if (resume->sent > received)
-		gap = (struct weft_gap){true, resume->sent - received};
+	else if (resume->sent > stream->received)
+		gap = (struct weft_gap){true, resume->sent - stream->received};
 	stream->known = true;
 	stream->counts_lost = stream->closed_cleanly = false;
 	stream->received = resume->sent;
