@@ -8,3 +8,11 @@ foreach target, runs : {'address': 100000, 'frame': 3000, 'handshake': 10000, 'l
     timeout: 300,
   )
 endforeach
+
+# An order of events that the seeded runs do not reach.  The input is a script for handshake.c and moody.c, so
+# a change to their choices changes what it does.
+test('a call arrives while two names of a peer are merged', find_program('run'),
+  args: [meson.current_build_dir() / 'objects', 'handshake', meson.current_source_dir() / 'inputs/call-during-a-merge'],
+  suite: 'fuzz',
+  timeout: 300,
+)

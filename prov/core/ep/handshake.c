@@ -40,9 +40,8 @@ void weft_handshake_finish(struct weft_peer *peer)
 		    peer->conn.route->name);
 }
 
-void weft_handshake_make_way(struct weft_peer *peer)
+void weft_handshake_end_connection(struct weft_peer *peer)
 {
-	weft_peer_hold(peer);
 	if (peer->state == WEFT_PEER_CONNECTED &&
 	    peer->conn.parking == WEFT_PARKING_DONE)
 		weft_park_finish(peer);
@@ -51,6 +50,12 @@ void weft_handshake_make_way(struct weft_peer *peer)
 			       "it lost the connection, and reconnected");
 	if (peer->state == WEFT_PEER_DRAINING)
 		weft_peer_teardown(peer);
+}
+
+void weft_handshake_make_way(struct weft_peer *peer)
+{
+	weft_peer_hold(peer);
+	weft_handshake_end_connection(peer);
 	peer->was_failed = peer->state == WEFT_PEER_FAILED;
 	weft_peer_reset(peer);
 	peer->state = WEFT_PEER_CONNECTING;

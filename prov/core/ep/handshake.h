@@ -53,6 +53,9 @@ bool weft_handshake_is_pending(struct weft_peer *peer);
 void weft_handshake_finish(struct weft_peer *peer);
 /* Ends the peer's connection or handshake, and leaves it connecting. */
 void weft_handshake_make_way(struct weft_peer *peer);
+/* The first step of that, for a peer that is held.  It polls the transport, so
+ * an accepted call may end the attempt of any other peer. */
+void weft_handshake_end_connection(struct weft_peer *peer);
 
 /* Opens the route and attaches a new connection.  Close the offer afterwards.
  */

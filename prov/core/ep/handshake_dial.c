@@ -204,17 +204,12 @@ static void hand_over(struct weft_peer *from, struct weft_peer *into)
 	from->sock = NULL;
 }
 
-/* The peer has turned out to be one that we know by another address. */
-static void join(struct weft_peer *from, struct weft_peer *into)
+static void continue_as(struct weft_peer *from, struct weft_peer *into)
 {
 	bool welcomed = from->sock;
 
-	weft_peer_hold(from);
-	weft_peer_hold(into);
 	if (welcomed)
 		hand_over(from, into);
-	else if (into->state == WEFT_PEER_DRAINING)
-		weft_peer_teardown(into);
 	weft_handshake_end_attempt(from);
 	from->state = WEFT_PEER_IDLE;
 	weft_peer_merge(from, into);
@@ -224,6 +219,18 @@ static void join(struct weft_peer *from, struct weft_peer *into)
 		weft_attempt_advance(into);
 	else
 		weft_handshake_start(into);
+}
+
+/* The peer has turned out to be one that we know by another address. */
+static void join(struct weft_peer *from, struct weft_peer *into)
+{
+	weft_peer_hold(from);
+	weft_peer_hold(into);
+	if (from->sock || into->state == WEFT_PEER_DRAINING)
+		weft_handshake_end_connection(into);
+	/* Unless its own call has replaced ours meanwhile. */
+	if (from->attempt)
+		continue_as(from, into);
 	weft_peer_drop(into);
 	weft_peer_drop(from);
 }
