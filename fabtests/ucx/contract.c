@@ -72,8 +72,11 @@ static int conceal_region(void **state)
 static int post(int (*call)(struct weft_conn *, const struct weft_rma *),
 		size_t length)
 {
-	const struct weft_rma rma = {local, length, (uintptr_t)remote, key,
-				     &op};
+	const struct weft_rma rma = {.local = local,
+				     .length = length,
+				     .remote = (uintptr_t)remote,
+				     .key = key,
+				     .op = &op};
 
 	return call(near.conn, &rma);
 }
@@ -250,9 +253,11 @@ static void a_cut_peer_can_no_longer_write(void **state)
 	memory = NULL;
 	for (size_t i = 0; i < COUNT(rma_lengths); i++) {
 		static struct weft_op ops[COUNT(rma_lengths)];
-		const struct weft_rma rma = {local + 1,
-					     rma_lengths[i] - (i > 0),
-					     (uintptr_t)remote, key, &ops[i]};
+		const struct weft_rma rma = {.local = local + 1,
+					     .length = rma_lengths[i] - (i > 0),
+					     .remote = (uintptr_t)remote,
+					     .key = key,
+					     .op = &ops[i]};
 
 		mock_transport->put(near.conn, &rma);
 	}

@@ -282,8 +282,11 @@ typedef int mover(struct weft_conn *conn, const struct weft_rma *rma);
 static void start(struct pair pair, mover *how, struct target target,
 		  void *local, size_t length, struct weft_op *op)
 {
-	const struct weft_rma rma = {local, length, (uintptr_t)target.base,
-				     target.key, op};
+	const struct weft_rma rma = {.local = local,
+				     .length = length,
+				     .remote = (uintptr_t)target.base,
+				     .key = target.key,
+				     .op = op};
 
 	assert_int_equal(how(pair.near->conn, &rma), WEFT_POSTED);
 }

@@ -14,9 +14,9 @@
  *    changed nothing, and the core repeats the call after polling.
  *  - Calls on one interface never overlap, but may come from any thread.
  *    Different interfaces are used at the same time.
- *  - deliver, complete and accept may be called only from poll, or from
- *    disconnect on behalf of other connections.  From inside them the core may
- *    call any slot of that interface but close, poll, arm and disconnect.
+ *  - deliver, written, complete and accept may be called only from poll, or
+ *    from disconnect on behalf of other connections.  From inside them the core
+ *    may call any slot of that interface but close, poll, arm and disconnect.
  *  - From open, prepare or connect, -FI_EMFILE and -FI_ENOSPC are shortages:
  *    the core closes idle connections and tries again.
  *  - Tables only grow at the end.  A slot beyond a table's `size` is absent.
@@ -50,9 +50,11 @@ enum {
 	WEFT_GREETING_SIZE = 256,
 	WEFT_KEY_SIZE = 1024,
 	WEFT_CELL_PAYLOAD = 32,
+	WEFT_PORTS_SIZE = 512,
 };
 
 /* The transport defines these. */
+struct weft_pd;	    /* its state for one domain: a protection domain */
 struct weft_iface;  /* its state for one endpoint */
 struct weft_conn;   /* its state for one peer of that endpoint */
 struct weft_memory; /* local memory that peers may access */
@@ -62,6 +64,8 @@ struct weft_key;    /* a peer's memory that we may access */
 struct weft_route; /* stands for an interface */
 struct weft_peer;  /* stands for a connection */
 struct weft_op;	   /* stands for a posted call */
+
+struct weft_host;
 
 /* Every frame has one.  Its meaning is the core's. */
 struct weft_header {
@@ -95,7 +99,8 @@ enum weft_transport_flag {
 	 * address is inserted or the endpoint is first polled. */
 	WEFT_TRANSPORT_COLLECTIVE = 1 << 6,
 	/* For payloads of bulk_min or more, expose, put and get also take CUDA
-	 * device memory, which the CPU must not touch. */
+	 * device memory, which the CPU must not touch.  With
+	 * WEFT_TRANSPORT_PINS, they do at any size if `reg` has taken it. */
 	WEFT_TRANSPORT_CUDA = 1 << 7,
 	/* The death of a process ends its peers too, so no frame need outlive
 	 * its sender. */
@@ -107,6 +112,18 @@ enum weft_transport_flag {
 	/* With WEFT_TRANSPORT_LOCAL: the peer's core shares no cache with ours
 	 * just now, so long frames are best written past the cache. */
 	WEFT_TRANSPORT_FAR_READER = 1 << 10,
+	/* Its put and get need pinned memory.  The core calls reg in place of
+	 * expose, keeps the registrations, and names them in weft_rma.memory.
+	 */
+	WEFT_TRANSPORT_PINS = 1 << 11,
+	/* With flush: a put completes once the peer's NIC has it, and what is
+	 * sent afterwards lands behind it.  So the core calls flush only for an
+	 * application that asks, and otherwise uses WEFT_RMA_VISIBLE. */
+	WEFT_TRANSPORT_ORDERED_PUT = 1 << 12,
+	/* The core may open it once for each of several NICs, its rails, and
+	 * spread a peer's traffic over them.  It reports to
+	 * weft_transport_info's `host`. */
+	WEFT_TRANSPORT_RAILS = 1 << 13,
 };
 
 /* How a large payload moves once both buffers are known. */
@@ -140,6 +157,14 @@ struct weft_transport_info {
 	/* Set by the core: nonzero if the default list chose the transport, and
 	 * not FI_WEFT_TRANSPORT. */
 	int by_default;
+	/* Set by the core: the nearest RDMA ports, the preferred one first, as
+	 * in "mlx5_2:1,mlx5_3:1".  Empty if it knows of none. */
+	char rdma_ports[WEFT_PORTS_SIZE];
+	/* Set by the core for open: what open_pd made for the endpoint's
+	 * domain, or NULL; and the services for this interface and its
+	 * connections. */
+	struct weft_pd *pd;
+	const struct weft_host *host;
 };
 
 /* Where an endpoint is, for a transport that needs no socket to find it. */
@@ -165,6 +190,33 @@ enum weft_access {
 	WEFT_ACCESS_READ = 1 << 0,
 	WEFT_ACCESS_WRITE = 1 << 1,
 	WEFT_ACCESS_ATOMIC = 1 << 2,
+	/* Only for reg: our own get may write to it. */
+	WEFT_ACCESS_LOCAL_WRITE = 1 << 3,
+};
+
+enum weft_memory_kind {
+	WEFT_MEMORY_HOST,
+	WEFT_MEMORY_CUDA,
+};
+
+enum weft_reg_flag {
+	/* Nobody reads what lands before its completion, so the NIC may store
+	 * it in any order. */
+	WEFT_REG_RELAXED = 1 << 0,
+	/* Pin nothing, and follow the process's page tables; or fail with
+	 * -FI_EOPNOTSUPP. */
+	WEFT_REG_ON_DEMAND = 1 << 1,
+};
+
+/* Memory to register.  Put and get name its bytes by their addresses. */
+struct weft_reg {
+	void *base;
+	size_t length;
+	uint32_t access; /* enum weft_access */
+	uint32_t flags;	 /* enum weft_reg_flag */
+	uint32_t kind;	 /* enum weft_memory_kind */
+	int dmabuf;	 /* that holds it, or -1; open only during the call */
+	uint64_t dmabuf_offset; /* of `base` */
 };
 
 /* What a peer needs, besides the address, to access exposed memory. */
@@ -173,14 +225,26 @@ struct weft_packed_key {
 	uint8_t data[WEFT_KEY_SIZE];
 };
 
-/* A put or get.  `local` is any host memory, registered with nobody, and stays
- * valid until the call completes; this descriptor lasts only for the call. */
+enum weft_rma_flag {
+	/* With WEFT_TRANSPORT_ORDERED_PUT: do not complete this put until the
+	 * target's processor can see it. */
+	WEFT_RMA_VISIBLE = 1 << 0,
+	/* `local` is CUDA device memory. */
+	WEFT_RMA_CUDA = 1 << 1,
+};
+
+/* A put or get.  `local` is any host memory, and stays valid until the call
+ * completes; this descriptor lasts only for the call. */
 struct weft_rma {
 	void *local;
 	size_t length;	 /* nonzero, unlimited */
 	uint64_t remote; /* a virtual address in the peer */
 	struct weft_key *key;
 	struct weft_op *op;
+	/* From reg: it covers `local`, until the call completes or its
+	 * connection is gone.  NULL if nobody has registered the memory. */
+	struct weft_memory *memory;
+	uint32_t flags; /* enum weft_rma_flag */
 };
 
 /* An atomic on one aligned integer. */
@@ -257,6 +321,9 @@ struct weft_host {
 	 * handshake reached the peer: for one on this host, the interface that
 	 * other hosts try first.  -FI_ENODEV if there is none. */
 	int (*interface)(struct weft_peer *peer, char *name);
+
+	/* The peer's put_data of `length` bytes is visible here. */
+	void (*written)(struct weft_peer *peer, uint64_t data, size_t length);
 };
 
 struct weft_transport_ops {
@@ -322,7 +389,8 @@ struct weft_transport_ops {
 		       size_t length);
 
 	/* Optional: memory registration and RMA, all six or none.  Whenever
-	 * expose, unpack, put or get fails, frames do the work. */
+	 * expose, unpack, put or get fails, frames do the work.  With
+	 * WEFT_TRANSPORT_PINS in info.flags, the first two are not needed. */
 
 	/* Lets peers access a range, for one transfer or for a region's life.
 	 * Ranges may overlap.  `access` is a set of enum weft_access. */
@@ -364,8 +432,9 @@ struct weft_transport_ops {
 	 * The core calls none of them before both sides have connected. */
 
 	/* Flags that hold for this connection besides info.flags.  Only
-	 * WEFT_TRANSPORT_SOCKET counts, which is read once, and
-	 * WEFT_TRANSPORT_FAR_READER, which is read for each long payload. */
+	 * WEFT_TRANSPORT_SOCKET and WEFT_TRANSPORT_PINS count, which are read
+	 * once, and WEFT_TRANSPORT_FAR_READER, which is read for each long
+	 * payload. */
 	uint32_t (*flags)(struct weft_conn *conn);
 	/* How many of the last frames would be lost if this process died now;
 	 * too many is safe.  Polling must bring it to 0, unless it is SIZE_MAX:
@@ -388,6 +457,33 @@ struct weft_transport_ops {
 	 * them after disconnect.  At the end of the stream, call fail with
 	 * -FI_ECONNRESET.  The doorbell does nothing. */
 	int (*adopt)(struct weft_conn *conn, int input, int output, char *why);
+
+	/* Optional: registration for a whole domain, all four or none.  These
+	 * calls may overlap each other and any call on an interface. */
+
+	/* `info` holds query's answer and may be corrected.  It may succeed
+	 * with *pd NULL, if there is nothing to register memory with. */
+	int (*open_pd)(struct weft_transport_info *info, struct weft_pd **pd,
+		       char *why);
+	/* Every interface and registration is gone by now. */
+	void (*close_pd)(struct weft_pd *pd);
+	/* Registers memory for every interface of the domain, and packs the key
+	 * that unpack takes.  Ranges may overlap.  -FI_ENOMEM means that too
+	 * much is pinned: the core ends idle registrations and tries again. */
+	int (*reg)(struct weft_pd *pd, const struct weft_reg *reg,
+		   struct weft_memory **memory, struct weft_packed_key *packed,
+		   char *why);
+	void (*dereg)(struct weft_pd *pd, struct weft_memory *memory);
+
+	/* Optional, with those.  Has the NIC copy between registered memory and
+	 * any host memory, and waits for it.  It may overlap any call. */
+	int (*copy)(struct weft_pd *pd, struct weft_memory *memory,
+		    void *registered, void *host, size_t length, int to_host);
+
+	/* Optional, with WEFT_TRANSPORT_ORDERED_PUT.  A put of which the peer's
+	 * core learns by `written`, in order with the connection's frames. */
+	int (*put_data)(struct weft_conn *conn, const struct weft_rma *rma,
+			uint64_t data);
 };
 
 __attribute__((visibility(

@@ -76,10 +76,11 @@ static void examine(struct finding *finding, bool by_name)
 		return;
 	if (!realpath(path, finding->path))
 		*finding->path = '\0';
-	finding->usable = !weft_registry_load(finding->name, &finding->ops,
-					      finding->why) &&
-			  !weft_registry_query(&finding->ops, &host, by_name,
-					       &finding->info, finding->why);
+	finding->usable =
+		!weft_registry_load(finding->name, &finding->ops,
+				    finding->why) &&
+		!weft_registry_query(&finding->ops, &host, by_name, "",
+				     &finding->info, finding->why);
 }
 
 void survey_add(struct survey *survey, const char *name)

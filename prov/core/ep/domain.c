@@ -20,13 +20,15 @@ static void watch_fork(void)
 	pthread_atfork(NULL, NULL, forget_domains);
 }
 
-void weft_domain_init(struct weft_domain *domain, bool hmem)
+void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
+		      bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
 	domain->biased = domain->thread_completion &&
 			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
+	weft_pds_init(&domain->pds, &domain->selection, host);
 	weft_mr_table_init(&domain->mrs);
 	weft_heap_init(&domain->heap);
 	weft_kinds_init(&domain->kinds, hmem);
@@ -47,6 +49,7 @@ void weft_domain_destroy(struct weft_domain *domain)
 	pthread_mutex_unlock(&domains_mutex);
 
 	weft_service_destroy(&domain->service);
+	weft_pds_destroy(&domain->pds);
 	weft_kinds_destroy(&domain->kinds);
 	weft_heap_destroy(&domain->heap);
 	weft_mr_table_destroy(&domain->mrs);

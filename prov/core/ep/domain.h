@@ -14,7 +14,7 @@
 #include "memory/heap.h"
 #include "memory/kind.h"
 #include "memory/mr.h"
-#include "transport/selection.h"
+#include "transport/pd.h"
 
 struct weft_domain {
 	struct fid_domain fid;
@@ -38,6 +38,7 @@ struct weft_domain {
 	bool host_barrier;	 /* WEFT_BARRIER_HOST reaches this process */
 	unsigned int generation; /* weft_fork_generation when it was opened */
 
+	struct weft_pds pds;
 	struct weft_mr_table mrs;
 	struct weft_heap heap;
 	struct weft_kinds kinds;
@@ -57,7 +58,8 @@ static inline struct weft_domain *weft_domain_of(struct fid_domain *fid)
 
 /* The caller has set the settings, the selection and what the application
  * promises. */
-void weft_domain_init(struct weft_domain *domain, bool hmem);
+void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
+		      bool hmem);
 void weft_domain_destroy(struct weft_domain *domain);
 /* Whether it was made before a fork, by the parent. */
 bool weft_domain_is_inherited(const struct weft_domain *domain);

@@ -71,6 +71,7 @@ static int prepare_to_connect(struct weft_ep *ep, const struct weft_host *host,
 	ep->routes.host = host;
 	ep->routes.settings = &domain->settings;
 	ep->routes.selection = &domain->selection;
+	ep->routes.pds = &domain->pds;
 	ep->routes.client = &ep->async.client;
 	ep->routes.endpoint = ep->listener.incarnation;
 	weft_routes_init(&ep->routes);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "fabric/dispatch.h"
 #include "fabric/extension.h"
 #include "fabric/info.h"
 
@@ -185,7 +186,7 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	};
 	domain->fabric = weft_container(fabric, struct weft_fabric, fid);
 	domain->fabric->users++;
-	weft_domain_init(domain, info->caps & FI_HMEM);
+	weft_domain_init(domain, &weft_host, info->caps & FI_HMEM);
 	*result = &domain->fid;
 	return 0;
 }

@@ -1,4 +1,5 @@
 core_sources += files(
+  'pd.c',
   'registry.c',
   'route.c',
   'selection.c',

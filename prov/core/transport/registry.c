@@ -154,8 +154,12 @@ static void *open_library(const char *path)
 
 static const char *missing_slots(const struct weft_transport_ops *ops)
 {
-	int rma = !!ops->expose + !!ops->conceal + !!ops->unpack +
-		  !!ops->release + !!ops->put + !!ops->get;
+	int pd = !!ops->open_pd + !!ops->close_pd + !!ops->reg + !!ops->dereg;
+	int exposing = pd && !ops->expose && !ops->conceal
+			       ? 2
+			       : !!ops->expose + !!ops->conceal;
+	int rma = exposing + !!ops->unpack + !!ops->release + !!ops->put +
+		  !!ops->get;
 
 	if (!ops->query || !ops->open || !ops->close || !ops->prepare ||
 	    !ops->connect || !ops->disconnect || !ops->send || !ops->poll)
@@ -164,8 +168,10 @@ static const char *missing_slots(const struct weft_transport_ops *ops)
 		return "one of reserve and commit";
 	if (!ops->locate != !ops->dial)
 		return "one of locate and dial";
-	if (rma != 6 &&
-	    (rma || ops->flush || ops->atomic || ops->plan || ops->revoke))
+	if (pd != 4 && (pd || ops->copy))
+		return "one of open_pd, close_pd, reg and dereg";
+	if (rma != 6 && (rma || ops->flush || ops->atomic || ops->plan ||
+			 ops->revoke || ops->put_data))
 		return "one of the six RMA slots";
 	return NULL;
 }
@@ -230,6 +236,8 @@ int weft_registry_check(const struct weft_transport_ops *ops,
 	info->atomic_widths &= 4 | 8;
 	if (!ops->atomic || !(info->atomic_ops & 1 << WEFT_ATOMIC_CSWAP))
 		info->atomic_widths = 0;
+	if (!ops->flush)
+		info->flags &= ~WEFT_TRANSPORT_ORDERED_PUT;
 	if (!ops->put) {
 		info->bulk = WEFT_BULK_FRAMES;
 		info->flags &= ~WEFT_TRANSPORT_GRANTS;
@@ -239,11 +247,14 @@ int weft_registry_check(const struct weft_transport_ops *ops,
 
 int weft_registry_query(const struct weft_transport_ops *ops,
 			const struct weft_host *host, bool by_name,
+			const char *rdma_ports,
 			struct weft_transport_info *info, char *why)
 {
 	int ret;
 
-	*info = (struct weft_transport_info){.by_default = !by_name};
+	*info = (struct weft_transport_info){.by_default = !by_name,
+					     .host = host};
+	snprintf(info->rdma_ports, sizeof(info->rdma_ports), "%s", rdma_ports);
 	weft_explain(why, 0, "it gave no reason");
 	ret = ops->query(host, info, why);
 	return ret ? ret : weft_registry_check(ops, info, why);

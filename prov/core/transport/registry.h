@@ -35,6 +35,7 @@ int weft_registry_load(const char *name, struct weft_transport_ops *ops,
 		       char *why);
 int weft_registry_query(const struct weft_transport_ops *ops,
 			const struct weft_host *host, bool by_name,
+			const char *rdma_ports,
 			struct weft_transport_info *info, char *why);
 /* Drops from `info` what `ops` cannot back, and brings its limits in range. */
 int weft_registry_check(const struct weft_transport_ops *ops,

@@ -93,14 +93,25 @@ int weft_route_load(struct weft_route *route, char *why)
 		return weft_explain(why, route->refusal, "%s", route->why);
 	if (route->loaded)
 		return 0;
-	ret = weft_registry_load(route->name, &route->ops, why);
-	if (!ret)
-		ret = weft_registry_query(&route->ops, route->set->host,
-					  route->set->selection->by_name,
-					  &route->info, why);
+	ret = weft_selection_load(route->set->selection, route->index,
+				  route->set->host, &route->ops, &route->info,
+				  why);
 	if (ret)
 		return refuse(route, ret, why);
 	route->loaded = true;
+	return 0;
+}
+
+/* The domain's table and limits replace those that were loaded. */
+static int join_pd(struct weft_route *route, char *why)
+{
+	struct weft_pds *pds = route->set->pds;
+	int ret = weft_pds_open(pds, route->index, why);
+
+	if (ret)
+		return ret;
+	route->ops = pds->all[route->index].ops;
+	route->info = pds->all[route->index].info;
 	return 0;
 }
 
@@ -118,6 +129,10 @@ int weft_route_open(struct weft_route *route, char *why)
 			      weft_explain(why, -FI_EMFILE,
 					   "too few descriptors are left"),
 			      why);
+	ret = route->ops.open_pd ? join_pd(route, why) : 0;
+	if (ret)
+		return refuse(route, ret, why);
+	route->info.host = routes->host;
 	/* Atomics that will not be used may still cost something to set up. */
 	if (routes->settings->cpu_atomics ||
 	    (routes->selection->count > 1 &&

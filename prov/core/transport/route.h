@@ -3,7 +3,7 @@
 #define WEFT_TRANSPORT_ROUTE_H
 
 #include "base/service.h"
-#include "transport/selection.h"
+#include "transport/pd.h"
 
 enum {
 	WEFT_WATCH_MAX = 8
@@ -42,6 +42,7 @@ struct weft_routes {
 	const struct weft_host *host;
 	const struct weft_settings *settings;
 	const struct weft_selection *selection;
+	struct weft_pds *pds;
 	struct weft_client *client; /* sleeps on the watched descriptors */
 	uint64_t endpoint;	    /* as in struct weft_location */
 

@@ -101,6 +101,25 @@ static void note_abilities(struct weft_selection *selection,
 	selection->manual |= !!(flags & WEFT_TRANSPORT_NO_THREAD);
 }
 
+static int query(const struct weft_selection *selection,
+		 const struct weft_transport_ops *ops,
+		 const struct weft_host *host, struct weft_transport_info *info,
+		 char *why)
+{
+	return weft_registry_query(ops, host, selection->by_name,
+				   selection->rdma_ports, info, why);
+}
+
+int weft_selection_load(const struct weft_selection *selection, size_t index,
+			const struct weft_host *host,
+			struct weft_transport_ops *ops,
+			struct weft_transport_info *info, char *why)
+{
+	int ret = weft_registry_load(selection->choices[index].name, ops, why);
+
+	return ret ? ret : query(selection, ops, host, info, why);
+}
+
 /* Returns an error only if the whole list must be refused. */
 static int examine(struct weft_selection *selection, struct weft_choice *choice,
 		   bool have_one, const struct weft_host *host, char *why)
@@ -119,7 +138,7 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	ret = weft_registry_load(choice->name, &ops, why);
 	if (ret)
 		return ret;
-	ret = weft_registry_query(&ops, host, selection->by_name, &info, why);
+	ret = query(selection, &ops, host, &info, why);
 	choice->usable = !ret;
 	if (choice->usable)
 		note_abilities(selection, &ops, info.flags);
@@ -185,9 +204,7 @@ void weft_selection_preload(const struct weft_selection *selection,
 		char why[WEFT_REASON_SIZE];
 
 		if (choice->deferred &&
-		    !weft_registry_load(choice->name, &ops, why) &&
-		    !weft_registry_query(&ops, host, selection->by_name, &info,
-					 why))
+		    !weft_selection_load(selection, i, host, &ops, &info, why))
 			return;
 	}
 }

@@ -19,7 +19,8 @@ struct weft_choice {
 struct weft_selection {
 	size_t count;
 	struct weft_choice choices[WEFT_ROUTE_MAX]; /* in order of preference */
-	bool by_name; /* FI_WEFT_TRANSPORT gave the list */
+	bool by_name;			  /* FI_WEFT_TRANSPORT gave the list */
+	char rdma_ports[WEFT_PORTS_SIZE]; /* as in struct weft_transport_info */
 
 	/* Whether any usable transport: */
 	bool local;	   /* reaches only this host */
@@ -41,6 +42,12 @@ bool weft_is_wanted(const char *hinted);
 int weft_select(const struct weft_settings *settings,
 		const struct weft_host *host, struct weft_selection *selection,
 		char *why);
+
+/* Loads and queries one of the choices. */
+int weft_selection_load(const struct weft_selection *selection, size_t index,
+			const struct weft_host *host,
+			struct weft_transport_ops *ops,
+			struct weft_transport_info *info, char *why);
 
 /* Loads deferred transports until one is usable, so that this happens on the
  * application's thread. */
