@@ -94,6 +94,15 @@ static void complete(struct weft_op *op, int status)
 	op->status = status;
 }
 
+static void written(struct weft_peer *peer, uint64_t data, size_t length)
+{
+	assert_true(polling || !mock_polls_only);
+	peer->written.count++;
+	peer->written.data = data;
+	peer->written.length = length;
+	peer->written.after_frames = peer->received;
+}
+
 static void record_failure(struct weft_peer *peer, int status, const char *why)
 {
 	assert_true(status < 0 && why[0]);
@@ -215,6 +224,7 @@ const struct weft_host mock_host = {
 	.deliver_cells = deliver_cells,
 	.has_hung_up = has_hung_up,
 	.interface = no_interface,
+	.written = written,
 };
 
 void mock_load(const char *path)
@@ -226,20 +236,45 @@ void mock_load(const char *path)
 	mock_transport = dlsym(library, "weft_transport");
 }
 
-void mock_route_open(struct weft_route *route, uint64_t endpoint)
+static void open_iface(struct weft_route *route, uint64_t endpoint)
 {
 	char why[WEFT_REASON_SIZE];
 
-	*route = (struct weft_route){.epoll = epoll_create1(0)};
-	if (mock_transport->query(&mock_host, &route->info, why) ||
-	    mock_transport->open(route, endpoint, &route->info, &route->iface,
+	route->epoll = epoll_create1(0);
+	route->info.host = &mock_host;
+	if (mock_transport->open(route, endpoint, &route->info, &route->iface,
 				 why))
 		fail_msg("%s", why);
+}
+
+void mock_route_open(struct weft_route *route, uint64_t endpoint)
+{
+	char why[WEFT_REASON_SIZE];
+	struct weft_pd *pd = NULL;
+
+	*route = (struct weft_route){0};
+	setting_text("rdma_ports", route->info.rdma_ports, WEFT_PORTS_SIZE,
+		     why);
+	if (mock_transport->query(&mock_host, &route->info, why) ||
+	    (mock_transport->open_pd &&
+	     mock_transport->open_pd(&route->info, &pd, why)))
+		fail_msg("%s", why);
+	route->info.pd = route->own_pd = pd;
+	open_iface(route, endpoint);
+}
+
+void mock_route_open_beside(struct weft_route *route,
+			    const struct weft_route *first, uint64_t endpoint)
+{
+	*route = (struct weft_route){.info = first->info};
+	open_iface(route, endpoint);
 }
 
 void mock_route_close(struct weft_route *route)
 {
 	mock_transport->close(route->iface);
+	if (route->own_pd)
+		mock_transport->close_pd(route->own_pd);
 	close(route->epoll);
 }
 

@@ -19,6 +19,7 @@
 struct weft_route {
 	struct weft_iface *iface;
 	struct weft_transport_info info;
+	struct weft_pd *own_pd; /* info.pd, unless that is another route's */
 	int epoll;    /* has the descriptors that the transport watches */
 	bool stopped; /* it stands for a stalled process, and is not polled */
 };
@@ -31,6 +32,10 @@ struct weft_peer {
 	struct weft_conn *conn;
 	int socket; /* to the other end, for offers and doorbells, or -1 */
 	uint64_t sent, received, doorbells;
+	struct {
+		uint64_t count, data, after_frames;
+		size_t length;
+	} written;	/* how many put_data have come, and the last */
 	bool unchecked; /* its frames may be garbage */
 	bool echoes;	/* it answers each frame from inside deliver */
 	bool hung_up;	/* as its socket would tell the core */
@@ -58,8 +63,12 @@ void mock_set(const char *name, uint64_t value);
 void mock_set_text(const char *name, const char *value);
 void mock_unset_all(void);
 
-/* Queries the transport and opens an interface. */
+/* Queries the transport, and opens a domain and an interface.  The setting
+ * "rdma_ports" fills that field of the info. */
 void mock_route_open(struct weft_route *route, uint64_t endpoint);
+/* Opens another interface in the domain of `first`, which must close last. */
+void mock_route_open_beside(struct weft_route *route,
+			    const struct weft_route *first, uint64_t endpoint);
 void mock_route_close(struct weft_route *route);
 /* Makes peer->conn on peer->iface. */
 void mock_prepare_conn(struct weft_peer *peer, struct weft_offer *offer);

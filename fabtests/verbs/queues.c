@@ -258,10 +258,15 @@ static struct target target_open(struct pair pair, size_t length)
 	struct weft_packed_key packed;
 	char why[WEFT_REASON_SIZE];
 
-	if (mock_transport->expose(pair.far->route->iface, target.base, length,
-				   WEFT_ACCESS_READ | WEFT_ACCESS_WRITE |
-					   WEFT_ACCESS_ATOMIC,
-				   &target.memory, &packed, why))
+	const struct weft_reg reg = {.base = target.base,
+				     .length = length,
+				     .dmabuf = -1,
+				     .access = WEFT_ACCESS_READ |
+					       WEFT_ACCESS_WRITE |
+					       WEFT_ACCESS_ATOMIC};
+
+	if (mock_transport->reg(pair.far->route->info.pd, &reg, &target.memory,
+				&packed, why))
 		fail_msg("%s", why);
 	assert_int_equal(mock_transport->unpack(pair.near->conn, packed.data,
 						packed.length, &target.key),
@@ -273,7 +278,7 @@ static void target_close(struct pair pair, struct target target)
 {
 	mock_transport->release(pair.near->route->iface, target.key);
 	if (target.memory)
-		mock_transport->conceal(pair.far->route->iface, target.memory);
+		mock_transport->dereg(pair.far->route->info.pd, target.memory);
 	munmap(target.base, target.length);
 }
 
@@ -354,7 +359,7 @@ static void stale_key_breaks_one_connection(void **state)
 	struct weft_op op = {0};
 	uint8_t byte = 1;
 
-	mock_transport->conceal(pair.far->route->iface, target.memory);
+	mock_transport->dereg(pair.far->route->info.pd, target.memory);
 	target.memory = NULL;
 	start(pair, mock_transport->put, target, &byte, 1, &op);
 	while (!pair.near->failure)

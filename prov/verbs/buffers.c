@@ -99,9 +99,10 @@ void verbs_pool_destroy(struct verbs_pool *pool)
 }
 
 int verbs_receives_create(struct verbs_receives *receives, struct ibv_pd *pd,
-			  unsigned int depth, char *why)
+			  unsigned int depth, void *context, char *why)
 {
 	struct ibv_srq_init_attr init = {
+		.srq_context = context,
 		.attr = {.max_wr = depth, .max_sge = 1}};
 	int status = slab_add(&receives->slabs, pd, depth, why);
 

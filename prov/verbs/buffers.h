@@ -44,7 +44,7 @@ int verbs_pool_grow(struct verbs_pool *pool, struct ibv_pd *pd,
 void verbs_pool_destroy(struct verbs_pool *pool);
 
 int verbs_receives_create(struct verbs_receives *receives, struct ibv_pd *pd,
-			  unsigned int depth, char *why);
+			  unsigned int depth, void *context, char *why);
 /* Also undoes a create that failed. */
 void verbs_receives_destroy(struct verbs_receives *receives);
 

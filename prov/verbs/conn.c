@@ -28,7 +28,7 @@ static int add_cq(struct weft_iface *iface, struct verbs_cq *last, char *why)
 		return status;
 	}
 	last->next = cq;
-	verbs_host->need_poll(iface->route); /* it is not armed */
+	iface->host->need_poll(iface->route); /* it is not armed */
 	return 0;
 }
 
@@ -65,7 +65,7 @@ static struct ibv_qp *create_qp(struct weft_conn *conn)
 				.max_inline_data = size},
 			.qp_type = IBV_QPT_RC,
 		};
-		struct ibv_qp *qp = ibv_create_qp(iface->pd, &init);
+		struct ibv_qp *qp = ibv_create_qp(iface->pd->ibv, &init);
 
 		if (qp)
 			iface->inline_size = size;
@@ -172,7 +172,7 @@ void verbs_conn_fail(struct weft_conn *conn, int status, const char *format,
 	va_start(arguments, format);
 	vsnprintf(why, sizeof(why), format, arguments);
 	va_end(arguments);
-	verbs_host->fail(conn->peer, status, why);
+	conn->iface->host->fail(conn->peer, status, why);
 }
 
 /* Destroying the queue pair now would lose the shared receive buffers that it

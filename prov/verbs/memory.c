@@ -6,51 +6,112 @@
 
 #include "verbs.h"
 
-void verbs_warn_of_pinning(struct weft_iface *iface, const char *why)
+void verbs_warn_of_pinning(struct weft_pd *pd, const char *why)
 {
-	if (!iface->warned_of_pinning)
-		verbs_host->log(WEFT_LOG_WARN,
+	if (!atomic_exchange(&pd->warned_of_pinning, true))
+		verbs_core->log(WEFT_LOG_WARN,
 				"verbs: transfers will be slower: %s", why);
-	iface->warned_of_pinning = true;
 }
 
-static unsigned int access_flags(const struct weft_iface *iface,
-				 unsigned int access)
+static unsigned int access_flags(const struct weft_pd *pd,
+				 const struct weft_reg *reg)
 {
 	unsigned int flags = 0;
 
-	if (access & WEFT_ACCESS_READ)
+	if (reg->access & WEFT_ACCESS_READ)
 		flags |= IBV_ACCESS_REMOTE_READ;
-	if (access & WEFT_ACCESS_WRITE)
+	if (reg->access & WEFT_ACCESS_WRITE)
 		flags |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
-	if (access & WEFT_ACCESS_ATOMIC &&
-	    iface->port.device.atomic_cap != IBV_ATOMIC_NONE)
+	if (reg->access & WEFT_ACCESS_LOCAL_WRITE)
+		flags |= IBV_ACCESS_LOCAL_WRITE;
+	if (reg->access & WEFT_ACCESS_ATOMIC &&
+	    pd->port.device.atomic_cap != IBV_ATOMIC_NONE)
 		flags |= IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_LOCAL_WRITE;
+	/* A kernel or device without it ignores this flag. */
+	if (reg->flags & WEFT_REG_RELAXED)
+		flags |= IBV_ACCESS_RELAXED_ORDERING;
+	if (reg->flags & WEFT_REG_ON_DEMAND)
+		flags |= IBV_ACCESS_ON_DEMAND;
 	return flags;
 }
 
-int verbs_expose(struct weft_iface *iface, void *base, size_t length,
-		 unsigned int access, struct weft_memory **memory,
-		 struct weft_packed_key *packed, char *why)
+static bool can_page_on_demand(const struct weft_pd *pd,
+			       const struct weft_reg *reg, unsigned int flags)
 {
-	struct ibv_mr *mr = ibv_reg_mr(iface->pd, base, length,
-				       access_flags(iface, access));
+	uint32_t needed = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
 
-	if (!mr) {
-		int status = verbs_explain_errno(why, errno, "register memory");
+	if (flags & IBV_ACCESS_REMOTE_ATOMIC)
+		needed |= IBV_ODP_SUPPORT_ATOMIC;
+	return (pd->on_demand & needed) == needed &&
+	       reg->kind == WEFT_MEMORY_HOST && reg->dmabuf < 0;
+}
 
-		verbs_warn_of_pinning(iface, why);
-		return status;
-	}
+static int explain_refusal(struct weft_pd *pd, const struct weft_reg *reg,
+			   int error, char *why)
+{
+	int status;
+
+	if (reg->dmabuf >= 0)
+		return weft_explain(
+			why, error == ENOMEM ? -FI_ENOMEM : -FI_EOPNOTSUPP,
+			"%s cannot register a dmabuf: %s", pd->port.name,
+			strerror(error));
+	if (reg->kind != WEFT_MEMORY_HOST)
+		return weft_explain(
+			why, error == ENOMEM ? -FI_ENOMEM : -FI_EOPNOTSUPP,
+			"%s cannot register GPU memory: %s; load "
+			"the nvidia-peermem module",
+			pd->port.name, strerror(error));
+	status = verbs_explain_errno(why, error, "register memory");
+	if (!(reg->flags & WEFT_REG_ON_DEMAND))
+		verbs_warn_of_pinning(pd, why);
+	return status;
+}
+
+int verbs_reg(struct weft_pd *pd, const struct weft_reg *reg,
+	      struct weft_memory **memory, struct weft_packed_key *packed,
+	      char *why)
+{
+	unsigned int flags = access_flags(pd, reg);
+	struct ibv_mr *mr;
+
+	if (reg->flags & WEFT_REG_ON_DEMAND &&
+	    !can_page_on_demand(pd, reg, flags))
+		return weft_explain(why, -FI_EOPNOTSUPP,
+				    "%s has no on-demand paging for it",
+				    pd->port.name);
+	if (reg->dmabuf >= 0)
+		mr = ibv_reg_dmabuf_mr(pd->ibv, reg->dmabuf_offset, reg->length,
+				       (uintptr_t)reg->base, reg->dmabuf,
+				       (int)flags);
+	else
+		mr = ibv_reg_mr(pd->ibv, reg->base, reg->length, flags);
+	if (!mr)
+		return explain_refusal(pd, reg, errno, why);
 	packed->length = sizeof(mr->rkey);
 	memcpy(packed->data, &mr->rkey, sizeof(mr->rkey));
 	*memory = (struct weft_memory *)mr;
 	return 0;
 }
 
-void verbs_conceal(struct weft_iface *iface, struct weft_memory *memory)
+void verbs_dereg(struct weft_pd *pd, struct weft_memory *memory)
 {
 	ibv_dereg_mr((struct ibv_mr *)memory);
+}
+
+int verbs_expose(struct weft_iface *iface, void *base, size_t length,
+		 unsigned int access, struct weft_memory **memory,
+		 struct weft_packed_key *packed, char *why)
+{
+	const struct weft_reg reg = {
+		.base = base, .length = length, .access = access, .dmabuf = -1};
+
+	return verbs_reg(iface->pd, &reg, memory, packed, why);
+}
+
+void verbs_conceal(struct weft_iface *iface, struct weft_memory *memory)
+{
+	verbs_dereg(iface->pd, memory);
 }
 
 int verbs_unpack(struct weft_conn *conn, const void *packed, size_t length,

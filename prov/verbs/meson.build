@@ -1,14 +1,14 @@
-# ibv_query_gid_table came with rdma-core 32, whose library is 1.11.
-ibverbs = dependency('libibverbs', version: '>=1.11', required: get_option('verbs'))
+# ibv_reg_dmabuf_mr came with rdma-core 34, whose library is 1.12.
+ibverbs = dependency('libibverbs', version: '>=1.12', required: get_option('verbs'))
 if get_option('verbs').disabled()
   skipped = 'disabled'
 elif not ibverbs.found()
-  skipped = 'libibverbs of rdma-core 32 or later not found (libibverbs-dev)'
+  skipped = 'libibverbs of rdma-core 34 or later not found (libibverbs-dev)'
 else
   deps = [ibverbs]
   sources = files(
     'atomic.c', 'buffers.c', 'conn.c', 'events.c', 'frames.c', 'iface.c', 'memory.c',
-    'path.c', 'port.c', 'progress.c', 'rma.c', 'settings.c',
+    'path.c', 'pd.c', 'port.c', 'progress.c', 'rma.c', 'settings.c',
   )
   verbs_sources = sources
 endif

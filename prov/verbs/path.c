@@ -191,6 +191,6 @@ int verbs_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	 * Soft-RoCE drops the rest of it and reports success. */
 	conn->read_max = verbs_is_soft_roce(port)
 				 ? 128U << path_mtu(port, &peer)
-				 : UINT32_MAX;
+				 : port->attr.max_msg_sz;
 	return 0;
 }

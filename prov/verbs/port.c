@@ -238,22 +238,89 @@ static int explain_missing(struct ibv_device **devices, const char *wanted,
 	return -FI_ENODEV;
 }
 
-int verbs_port_open(const struct verbs_settings *settings,
+/* Steps over one item of a list, and returns its length: 0 at the end. */
+static size_t next_item(const char **list, const char **item)
+{
+	size_t length;
+
+	*item = *list + strspn(*list, ", \t");
+	length = strcspn(*item, ", \t");
+	*list = *item + length;
+	return length;
+}
+
+static bool has_name(struct ibv_device *device, const char *name, size_t length)
+{
+	const char *own = ibv_get_device_name(device);
+
+	return strlen(own) == length && !strncasecmp(own, name, length);
+}
+
+static bool is_allowed(const struct verbs_settings *settings,
+		       struct ibv_device *device)
+{
+	const char *list = settings->devices, *item;
+	size_t length;
+
+	while ((length = next_item(&list, &item)))
+		if (has_name(device, item, length))
+			return true;
+	return !settings->devices[0];
+}
+
+/* Returns 0 also if the list names no port that is allowed. */
+static int open_nearest(const struct verbs_settings *settings,
+			struct ibv_device **devices, const char *list,
+			struct verbs_port *best, char *why)
+{
+	struct verbs_settings narrowed = *settings;
+	const char *item;
+	int status = 0;
+
+	while (!best->context && next_item(&list, &item)) {
+		size_t length = strcspn(item, ":, \t");
+
+		narrowed.port = item[length] == ':'
+					? strtoul(item + length + 1, NULL, 10)
+					: settings->port;
+		if (settings->port != VERBS_AUTO &&
+		    settings->port != narrowed.port)
+			continue;
+		for (struct ibv_device **at = devices; at && *at; at++)
+			if (has_name(*at, item, length) &&
+			    is_allowed(settings, *at))
+				status = consider_device(&narrowed, *at, best,
+							 why);
+	}
+	return status;
+}
+
+static int open_fastest(const struct verbs_settings *settings,
+			struct ibv_device **devices, struct verbs_port *best,
+			char *why)
+{
+	int status = 0;
+
+	for (struct ibv_device **at = devices; at && *at; at++)
+		if (is_allowed(settings, *at))
+			status = consider_device(settings, *at, best, why);
+	return status;
+}
+
+int verbs_port_open(const struct verbs_settings *settings, const char *nearest,
 		    struct verbs_port *port, char *why)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct verbs_port best = {0};
-	int status = 0;
+	int status = open_nearest(settings, devices, nearest, &best, why);
 
-	for (struct ibv_device **at = devices; at && *at; at++)
-		if (!settings->device[0] ||
-		    !strcasecmp(settings->device, ibv_get_device_name(*at)))
-			status = consider_device(settings, *at, &best, why);
+	if (!status && !best.context)
+		status = open_fastest(settings, devices, &best, why);
 	if (best.context) {
 		*port = best;
 		status = 0;
 	} else if (!status) {
-		status = explain_missing(devices, settings->device, why);
+		status = explain_missing(devices, settings->devices, why);
 	}
 	if (devices)
 		ibv_free_device_list(devices);

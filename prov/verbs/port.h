@@ -21,8 +21,10 @@ static inline bool verbs_is_soft_roce(const struct verbs_port *port)
 	return port->device.vendor_id == 0xffffff;
 }
 
-/* Opens the device that has the best port among those the settings allow. */
-int verbs_port_open(const struct verbs_settings *settings,
+/* Of the ports that the settings allow, opens the first usable one in
+ * `nearest`, a list like "mlx5_2:1,mlx5_3:1".  If that names none of them, the
+ * fastest. */
+int verbs_port_open(const struct verbs_settings *settings, const char *nearest,
 		    struct verbs_port *port, char *why);
 void verbs_port_close(struct verbs_port *port);
 

@@ -15,7 +15,7 @@ int verbs_cq_create(struct weft_iface *iface, unsigned int least,
 	unsigned int most = iface->port.device.max_cqe;
 	unsigned int size = MAX(least, MIN(wanted, most));
 
-	cq->cq = ibv_create_cq(iface->port.context, (int)size, NULL,
+	cq->cq = ibv_create_cq(iface->port.context, (int)size, iface,
 			       iface->channel, 0);
 	if (!cq->cq)
 		return verbs_explain_errno(why, errno,
@@ -83,7 +83,7 @@ static WEFT_NOINLINE void sent(struct weft_conn *conn, const struct ibv_wc *wc)
 	if (!LIST_EMPTY(&conn->iface->transferring))
 		verbs_transfers_resume(conn->iface);
 	if (op)
-		verbs_host->complete(op, 0);
+		conn->iface->host->complete(op, 0);
 }
 
 static __attribute__((cold)) void received_no_frame(struct weft_conn *conn,
@@ -109,7 +109,7 @@ static inline void received(struct weft_iface *iface, struct weft_conn *conn,
 			     wc->byte_len < sizeof(frame->header)))
 			received_no_frame(conn, wc);
 		else
-			verbs_host->deliver(
+			iface->host->deliver(
 				conn->peer, &frame->header, frame->payload,
 				wc->byte_len - sizeof(frame->header));
 	}

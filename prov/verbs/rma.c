@@ -79,14 +79,14 @@ static bool register_piece(struct weft_conn *conn)
 	if (conn->temp_mr_count == TEMP_MRS_IN_FLIGHT)
 		return false;
 	transfer->temp_mr =
-		ibv_reg_mr(iface->pd, transfer->local, length, access);
+		ibv_reg_mr(iface->pd->ibv, transfer->local, length, access);
 	if (transfer->temp_mr)
 		return true;
 	/* A piece in flight gives its locked memory back soon. */
 	if (conn->temp_mr_count)
 		return false;
 	verbs_explain_errno(why, errno, "register a buffer");
-	verbs_warn_of_pinning(iface, why);
+	verbs_warn_of_pinning(iface->pd, why);
 	transfer->bounce = true;
 	return true;
 }
@@ -109,13 +109,26 @@ static void post_registered(struct weft_conn *conn)
 		0);
 }
 
+static void post_direct(struct weft_conn *conn)
+{
+	const struct verbs_transfer *transfer = &conn->transfer;
+
+	post_piece(conn,
+		   (struct ibv_sge){(uintptr_t)transfer->local,
+				    MIN(transfer->length, transfer->piece_max),
+				    transfer->mr->lkey},
+		   0);
+}
+
 /* Posts as much as there is room for.  Returns whether that was all. */
 static bool advance(struct weft_conn *conn)
 {
 	const struct verbs_transfer *transfer = &conn->transfer;
 
 	while (transfer->length && conn->room)
-		if (transfer->temp_mr)
+		if (transfer->mr)
+			post_direct(conn);
+		else if (transfer->temp_mr)
 			post_registered(conn);
 		else if (!(transfer->bounce ? post_bounced
 					    : register_piece)(conn))
@@ -138,6 +151,10 @@ void verbs_transfers_resume(struct weft_iface *iface)
 static int start(struct weft_conn *conn, const struct weft_rma *rma,
 		 enum ibv_wr_opcode opcode)
 {
+	bool on_gpu = rma->flags & WEFT_RMA_CUDA;
+
+	if (on_gpu && !rma->memory)
+		return -FI_EOPNOTSUPP;
 	if (conn->transfer.length || !conn->room)
 		return WEFT_RETRY;
 	conn->transfer = (struct verbs_transfer){
@@ -145,13 +162,15 @@ static int start(struct weft_conn *conn, const struct weft_rma *rma,
 		.length = rma->length,
 		.remote = rma->remote,
 		.rkey = rma->key->rkey,
-		.piece_max = opcode == IBV_WR_RDMA_READ ? conn->read_max
-							: UINT32_MAX,
+		.piece_max = opcode == IBV_WR_RDMA_READ
+				     ? conn->read_max
+				     : conn->iface->port.attr.max_msg_sz,
+		.mr = (const struct ibv_mr *)rma->memory,
 		.opcode = opcode,
 		.bounce = rma->length <= BOUNCE_MAX,
 		.op = rma->op,
 	};
-	if (opcode == IBV_WR_RDMA_WRITE &&
+	if (opcode == IBV_WR_RDMA_WRITE && !on_gpu &&
 	    rma->length <= conn->iface->inline_size)
 		post_piece(conn,
 			   (struct ibv_sge){.addr = (uintptr_t)rma->local,

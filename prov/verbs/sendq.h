@@ -54,9 +54,9 @@ static inline struct verbs_buffer *verbs_buffer_take(struct weft_conn *conn)
 	if (unlikely(!pool->free_count)) {
 		char why[WEFT_REASON_SIZE];
 
-		if (verbs_pool_grow(pool, conn->iface->pd, VERBS_POOL_STEP,
+		if (verbs_pool_grow(pool, conn->iface->pd->ibv, VERBS_POOL_STEP,
 				    why)) {
-			verbs_warn_of_pinning(conn->iface, why);
+			verbs_warn_of_pinning(conn->iface->pd, why);
 			return NULL;
 		}
 	}

@@ -43,7 +43,7 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++) {
 		*numbers[i].value = numbers[i].unset;
-		status = verbs_host->setting_number(
+		status = verbs_core->setting_number(
 			numbers[i].name, numbers[i].min, numbers[i].max,
 			numbers[i].value, why);
 		if (status)
@@ -54,9 +54,9 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 				    "FI_WEFT_VERBS_MTU is %" PRIu64
 				    "; use 256, 512, 1024, 2048 or 4096",
 				    settings->mtu);
-	settings->device[0] = '\0';
-	return verbs_host->setting_text("verbs_device", settings->device,
-					sizeof(settings->device), why);
+	settings->devices[0] = '\0';
+	return verbs_core->setting_text("verbs_device", settings->devices,
+					sizeof(settings->devices), why);
 }
 
 static int fit(const char *name, uint64_t *depth, int usual, int most,

@@ -5,12 +5,13 @@
 #include <stdint.h>
 
 #include <infiniband/verbs.h>
+#include <weft/transport.h>
 
 /* The user left the choice to us. */
 #define VERBS_AUTO UINT64_MAX
 
 struct verbs_settings {
-	char device[IBV_SYSFS_NAME_MAX]; /* empty for any */
+	char devices[WEFT_PORTS_SIZE]; /* a list, or empty for any */
 	uint64_t port;
 	uint64_t gid_index;
 	uint64_t pkey_index;

@@ -15,7 +15,7 @@
 #include "buffers.h"
 #include "common/clock.h"
 #include "common/explain.h"
-#include "port.h"
+#include "pd.h"
 
 enum {
 	VERBS_BUCKETS = 1024,
@@ -48,7 +48,8 @@ struct verbs_transfer {
 	uint32_t piece_max;
 	enum ibv_wr_opcode opcode;
 	bool bounce;
-	struct ibv_mr *temp_mr; /* until its last piece is posted */
+	const struct ibv_mr *mr; /* the core's, or NULL */
+	struct ibv_mr *temp_mr;	 /* until its last piece is posted */
 	struct weft_op *op;
 };
 
@@ -83,7 +84,9 @@ struct weft_conn {
 	uint32_t signalled;    /* `posted` after the last signalled send */
 	bool signal_next;      /* verbs_unsent wants a completion */
 	bool peer_atomics;
-	bool last_wqe_reached;
+	/* Set by whichever interface reads the device's events. */
+	atomic_bool last_wqe_reached;
+	const char *_Atomic stopped_by;
 	struct verbs_cq *send_cq;
 	uint64_t closed_at;
 	struct verbs_atomic deferred_atomic; /* until the send queue is empty */
@@ -94,6 +97,15 @@ struct weft_conn {
 };
 
 LIST_HEAD(verbs_conns, weft_conn);
+
+/* The device's asynchronous events. */
+struct verbs_events {
+	int device_fd; /* our duplicate of the device's */
+	/* Set by whichever interface reads them. */
+	int wake_fd;
+	bool pending; /* under the pd's mutex */
+	const char *_Atomic fatal, *_Atomic port;
+};
 
 struct weft_iface {
 	/* Kept filled in, so that an inline frame sets only what varies. */
@@ -115,11 +127,13 @@ struct weft_iface {
 	struct verbs_conns transferring;
 	struct verbs_conns closing;
 
+	const struct weft_host *host;
 	struct weft_route *route;
-	struct ibv_pd *pd;
+	struct weft_pd *pd;
+	LIST_ENTRY(weft_iface) link; /* in the pd */
 	struct ibv_comp_channel *channel;
+	struct verbs_events events;
 	char fatal[WEFT_REASON_SIZE]; /* why nothing works any more */
-	bool warned_of_pinning;
 	struct verbs_settings settings;
 	struct verbs_port port;
 	struct verbs_conns buckets[VERBS_BUCKETS]; /* by queue pair number */
@@ -129,7 +143,8 @@ struct weft_key {
 	uint32_t rkey;
 };
 
-extern const struct weft_host *_Atomic verbs_host;
+/* For settings and the log.  An interface calls back through its own `host`. */
+extern const struct weft_host *_Atomic verbs_core;
 
 int verbs_explain_errno(char *why, int error, const char *action)
 	__attribute__((cold));
@@ -171,11 +186,15 @@ int verbs_expose(struct weft_iface *iface, void *base, size_t length,
 		 unsigned int access, struct weft_memory **memory,
 		 struct weft_packed_key *packed, char *why);
 void verbs_conceal(struct weft_iface *iface, struct weft_memory *memory);
+int verbs_reg(struct weft_pd *pd, const struct weft_reg *reg,
+	      struct weft_memory **memory, struct weft_packed_key *packed,
+	      char *why);
+void verbs_dereg(struct weft_pd *pd, struct weft_memory *memory);
 int verbs_unpack(struct weft_conn *conn, const void *packed, size_t length,
 		 struct weft_key **key);
 void verbs_release(struct weft_iface *iface, struct weft_key *key);
 /* Logs, once, that work goes a slower way for want of registered memory. */
-void verbs_warn_of_pinning(struct weft_iface *iface, const char *why);
+void verbs_warn_of_pinning(struct weft_pd *pd, const char *why);
 
 /* rma.c */
 int verbs_put(struct weft_conn *conn, const struct weft_rma *rma);
@@ -194,6 +213,8 @@ int verbs_poll(struct weft_iface *iface);
 int verbs_arm(struct weft_iface *iface);
 
 /* events.c */
+int verbs_events_open(struct weft_iface *iface, char *why);
+void verbs_events_close(struct weft_iface *iface);
 void verbs_events_read(struct weft_iface *iface);
 /* Only when every completion queue has just been found empty. */
 void verbs_upkeep(struct weft_iface *iface);
