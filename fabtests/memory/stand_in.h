@@ -14,13 +14,15 @@ struct stand_in {
 	size_t copies, launches;
 	size_t host_bytes;   /* moved by a stream to or from the host */
 	size_t opens;	     /* of IPC handles */
+	size_t dmabufs;	     /* exported */
 	size_t mapped;	     /* now */
 	size_t pinned_bytes; /* now */
 	size_t objects;	     /* streams, modules and memory that exist now */
 
 	/* Set by a test. */
-	bool refuse_ipc, refuse_kernel, fail_streams;
-	bool pooled; /* memory has no context, IPC handle or SYNC_MEMOPS */
+	bool refuse_ipc, refuse_kernel, refuse_dmabuf, fail_streams;
+	bool managed; /* memory says that it is */
+	bool pooled;  /* memory has no context, IPC handle or SYNC_MEMOPS */
 };
 
 #endif

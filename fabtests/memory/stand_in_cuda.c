@@ -286,6 +286,35 @@ CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize,
 	return CUDA_SUCCESS;
 }
 
+/* A dmabuf is the file, positioned at the start of the range. */
+CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr,
+				       size_t size,
+				       CUmemRangeHandleType handleType,
+				       unsigned long long flags)
+{
+	size_t page = (size_t)getpagesize();
+	char path[64];
+
+	ENTER();
+	const struct range *range = find(dptr, size - page + 1);
+
+	if (stand_in.refuse_dmabuf)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	if (!range || range->origin != OWN || (dptr | size) % page ||
+	    stand_in.managed)
+		return CUDA_ERROR_INVALID_VALUE;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", arena);
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return CUDA_ERROR_OPERATING_SYSTEM;
+	lseek(fd, (off_t)(range->identity.offset + dptr - range->base),
+	      SEEK_SET);
+	*(int *)handle = fd;
+	stand_in.dmabufs++;
+	return CUDA_SUCCESS;
+}
+
 static void answer(const struct range *range, CUpointer_attribute attribute,
 		   void *data)
 {
@@ -308,6 +337,8 @@ static void answer(const struct range *range, CUpointer_attribute attribute,
 		*(bool *)data = !stand_in.pooled;
 	else if (attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS)
 		*(unsigned int *)data = range->synced;
+	else if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)
+		*(unsigned int *)data = stand_in.managed;
 	else
 		abort();
 }

@@ -27,6 +27,7 @@
 	X(cuMemFree)                                                           \
 	X(cuMemFreeHost)                                                       \
 	X(cuMemGetAddressRange)                                                \
+	X(cuMemGetHandleForAddressRange)                                       \
 	X(cuMemHostAlloc)                                                      \
 	X(cuMemcpyAsync)                                                       \
 	X(cuModuleGetFunction)                                                 \

@@ -8,12 +8,12 @@
 #include "memory/layout.h"
 #include "memory/stage.h"
 
-static int enter(struct weft_gpu *gpu)
+int weft_gpu_enter(struct weft_gpu *gpu)
 {
 	return WEFT_CUDA(cuCtxPushCurrent, gpu->context);
 }
 
-static void leave(void)
+void weft_gpu_leave(void)
 {
 	CUcontext ours;
 
@@ -52,10 +52,10 @@ static struct weft_staging_buf *alloc_staging(struct weft_kind *kind)
 {
 	struct weft_gpu_staging *staging;
 
-	if (enter(weft_gpu_of(kind)))
+	if (weft_gpu_enter(weft_gpu_of(kind)))
 		return NULL;
 	staging = create_staging();
-	leave();
+	weft_gpu_leave();
 	return staging ? &staging->staging : NULL;
 }
 
@@ -65,7 +65,7 @@ static bool enter_if_alive(struct weft_gpu *gpu)
 	unsigned long long id;
 
 	return weft_driver.cuCtxGetId(gpu->context, &id) == CUDA_SUCCESS &&
-	       id == gpu->context_id && !enter(gpu);
+	       id == gpu->context_id && !weft_gpu_enter(gpu);
 }
 
 static void free_staging(struct weft_kind *kind,
@@ -80,7 +80,7 @@ static void free_staging(struct weft_kind *kind,
 		}
 		WEFT_CUDA(cuMemFreeHost, closing->memory);
 		WEFT_CUDA(cuStreamDestroy, staging->stream);
-		leave();
+		weft_gpu_leave();
 	}
 	free(staging);
 }
@@ -95,12 +95,12 @@ void weft_gpu_release(struct weft_gpu *gpu)
 	weft_gpu_forget_peers(gpu);
 	if (gpu->module)
 		WEFT_CUDA(cuModuleUnload, gpu->module);
-	leave();
+	weft_gpu_leave();
 }
 
 int weft_gpu_lock(struct weft_gpu *gpu)
 {
-	int ret = enter(gpu);
+	int ret = weft_gpu_enter(gpu);
 
 	if (ret)
 		return ret;
@@ -116,7 +116,7 @@ int weft_gpu_lock(struct weft_gpu *gpu)
 void weft_gpu_unlock(struct weft_gpu *gpu)
 {
 	pthread_mutex_unlock(&gpu->mutex);
-	leave();
+	weft_gpu_leave();
 }
 
 int weft_gpu_drain(struct weft_gpu_staging *staging, int status)
@@ -256,22 +256,22 @@ static int gpu_move(const struct weft_view *view, const struct weft_move *move,
 
 	if (!staging)
 		return move_now(gpu, view, move);
-	ret = enter(gpu);
+	ret = weft_gpu_enter(gpu);
 	if (ret)
 		return ret;
 	ret = weft_gpu_queue(gpu, staging_of(staging), view, move);
-	leave();
+	weft_gpu_leave();
 	return ret;
 }
 
 static int gpu_wait(struct weft_kind *kind, struct weft_staging_buf *staging)
 {
-	int ret = enter(weft_gpu_of(kind));
+	int ret = weft_gpu_enter(weft_gpu_of(kind));
 
 	if (ret)
 		return ret;
 	ret = weft_gpu_drain(staging_of(staging), 0);
-	leave();
+	weft_gpu_leave();
 	return ret;
 }
 
@@ -294,4 +294,6 @@ const struct weft_kind_ops weft_gpu_ops = {
 	.wait = gpu_wait,
 	.export = weft_gpu_export,
 	.import = weft_gpu_import,
+	.locate = weft_gpu_locate,
+	.dmabuf = weft_gpu_dmabuf,
 };

@@ -26,13 +26,13 @@ struct weft_gpu_staging {
 };
 
 /* An allocation, as its owner describes it.  The owner never reuses `id`. */
-struct weft_allocation {
+struct weft_ipc_allocation {
 	CUipcMemHandle ipc;
 	uint64_t process, id, base, size;
 };
 
 struct weft_mapping {
-	struct weft_allocation allocation;
+	struct weft_ipc_allocation allocation;
 	CUdeviceptr base; /* here, or 0 */
 	size_t size;
 	uint64_t used; /* the GPU's `clock` at its last use */
@@ -66,6 +66,9 @@ static inline struct weft_gpu *weft_gpu_of(struct weft_kind *kind)
 	return weft_container(kind, struct weft_gpu, kind);
 }
 
+/* Make the context current, and put the caller's back. */
+int weft_gpu_enter(struct weft_gpu *gpu);
+void weft_gpu_leave(void);
 /* Takes the mutex, makes the context current, and provides `own`. */
 int weft_gpu_lock(struct weft_gpu *gpu);
 void weft_gpu_unlock(struct weft_gpu *gpu);
@@ -84,6 +87,10 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle);
 int weft_gpu_import(const void *handle, size_t span,
 		    const struct weft_view *from, const struct weft_view *to,
 		    size_t length);
+int weft_gpu_locate(struct weft_kind *kind, const void *memory,
+		    struct weft_allocation *allocation);
+int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
+		    uint64_t *offset);
 /* Closes the mappings and frees the scratch memory, under the context. */
 void weft_gpu_forget_peers(struct weft_gpu *gpu);
 

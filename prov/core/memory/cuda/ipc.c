@@ -13,7 +13,7 @@ enum {
 };
 
 struct handle {
-	struct weft_allocation allocation;
+	struct weft_ipc_allocation allocation;
 	uint64_t offset;
 };
 
@@ -27,7 +27,7 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle)
 		CU_POINTER_ATTRIBUTE_RANGE_SIZE,
 		CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
 	struct handle made = {.allocation.process = (uint64_t)getpid()};
-	struct weft_allocation *allocation = &made.allocation;
+	struct weft_ipc_allocation *allocation = &made.allocation;
 	CUcontext context = weft_gpu_of(kind)->context;
 	int capable = 0;
 	void *answers[] = {&allocation->id, &allocation->base,
@@ -69,16 +69,16 @@ void weft_gpu_forget_peers(struct weft_gpu *gpu)
 }
 
 /* If two allocations of a process overlap, the older one has been freed. */
-static bool replaces(const struct weft_allocation *a,
-		     const struct weft_allocation *b)
+static bool replaces(const struct weft_ipc_allocation *a,
+		     const struct weft_ipc_allocation *b)
 {
 	return a->process == b->process &&
 	       (a->base - b->base < b->size || b->base - a->base < a->size);
 }
 
 /* The mapping of an allocation, or else an empty place for it. */
-static struct weft_mapping *look_up(struct weft_gpu *gpu,
-				    const struct weft_allocation *allocation)
+static struct weft_mapping *
+look_up(struct weft_gpu *gpu, const struct weft_ipc_allocation *allocation)
 {
 	struct weft_mapping *oldest = gpu->mappings;
 
@@ -97,7 +97,8 @@ static struct weft_mapping *look_up(struct weft_gpu *gpu,
 	return oldest;
 }
 
-static int map(struct weft_gpu *gpu, const struct weft_allocation *allocation,
+static int map(struct weft_gpu *gpu,
+	       const struct weft_ipc_allocation *allocation,
 	       struct weft_mapping *mapping)
 {
 	const unsigned int flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;

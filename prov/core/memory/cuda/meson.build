@@ -31,7 +31,7 @@ if cuda_header.found()
     command: [bin2c, '--static', '--const', '--padd', '0', '--name', 'weft_kernel_ptx', '@INPUT@'],
     capture: true,
   )
-  core_sources += files('context.c', 'driver.c', 'gpu.c', 'ipc.c')
+  core_sources += files('context.c', 'driver.c', 'gpu.c', 'gpudirect.c', 'ipc.c')
 else
   core_sources += files('../cuda_absent.c')
 endif

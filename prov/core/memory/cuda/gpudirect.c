@@ -1,0 +1,54 @@
+/* What a NIC needs to reach a GPU's memory. */
+#include <unistd.h>
+
+#include "base/log.h"
+#include "memory/cuda/gpu.h"
+
+int weft_gpu_locate(struct weft_kind *kind, const void *memory,
+		    struct weft_allocation *allocation)
+{
+	CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_BUFFER_ID,
+					CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+					CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+					CU_POINTER_ATTRIBUTE_IS_MANAGED};
+	struct weft_allocation found = {0};
+	unsigned int managed = 0;
+	void *answers[] = {&found.id, &found.base, &found.size, &managed};
+	int ret = WEFT_CUDA(cuPointerGetAttributes, weft_count(wanted), wanted,
+			    answers, (uintptr_t)memory);
+
+	if (ret)
+		return ret;
+	if (!found.size)
+		return -FI_EFAULT;
+	/* Its pages move between the GPU and the host. */
+	if (managed)
+		return -FI_EOPNOTSUPP;
+	*allocation = found;
+	return 0;
+}
+
+int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
+		    uint64_t *offset)
+{
+	size_t page = (size_t)getpagesize(), lead = (uintptr_t)base % page;
+	CUresult result;
+	int fd, ret = weft_gpu_enter(weft_gpu_of(kind));
+
+	if (ret)
+		return ret;
+	result = weft_driver.cuMemGetHandleForAddressRange(
+		&fd, (uintptr_t)base - lead,
+		(lead + length + page - 1) / page * page,
+		CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+	weft_gpu_leave();
+	/* It is usual with NVIDIA's closed kernel module. */
+	if (result != CUDA_SUCCESS) {
+		weft_inform("no dmabuf for CUDA memory: "
+			    "cuMemGetHandleForAddressRange failed with %d",
+			    (int)result);
+		return -FI_EOPNOTSUPP;
+	}
+	*offset = lead;
+	return fd;
+}
