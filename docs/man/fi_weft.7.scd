@@ -185,6 +185,12 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	With *auto*, a network transport that is listed alone does integer atomics
 	itself. With *cpu*, the target's CPU always does (auto).
 
+*FI_WEFT_MR_CACHE_SIZE*
+	How much memory of a domain stays registered with RDMA devices for long
+	buffers that come without a descriptor. 0 turns the cache off. The default
+	is half of the host's memory for each processor, within a quarter of
+	*ulimit -l*.
+
 *FI_WEFT_YIELD*
 	Let other threads have the core when polling has long found nothing (on).
 

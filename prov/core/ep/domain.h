@@ -26,6 +26,8 @@ struct weft_domain {
 	uint32_t format;	/* of the application's addresses */
 	bool virtual_addresses; /* FI_MR_VIRT_ADDR */
 	bool prov_key;		/* FI_MR_PROV_KEY */
+	/* FI_MR_HMEM: device memory comes with a descriptor */
+	bool described;
 	bool thread_domain;	/* FI_THREAD_DOMAIN */
 	bool thread_completion; /* that, or FI_THREAD_COMPLETION */
 	bool manual;		/* data progress is not FI_PROGRESS_AUTO */
