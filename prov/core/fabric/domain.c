@@ -40,6 +40,7 @@ static int domain_close(struct fid *fid)
 	if (ret)
 		return ret;
 	weft_domain_destroy(domain);
+	weft_info_release(&domain->selection);
 	weft_eq_drop(domain->eq);
 	domain->fabric->users--;
 	free(domain);
@@ -163,7 +164,6 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	int ret;
 
 	if (!info || !info->domain_attr || !result ||
-	    !weft_hint_name("domain_attr->name", info->domain_attr->name) ||
 	    !weft_hint_limit("domain_attr->auth_key_size",
 			     info->domain_attr->auth_key_size,
 			     WEFT_AUTH_KEY_MAX))
@@ -171,11 +171,14 @@ int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain = calloc(1, sizeof(*domain));
 	if (!domain)
 		return -FI_ENOMEM;
-	ret = weft_configure(&domain->settings, &domain->selection);
+	ret = weft_info_configure(info, &domain->settings, &domain->selection);
 	if (ret) {
 		free(domain);
 		return ret;
 	}
+	if (domain->selection.rdma)
+		weft_inform("the domain's RDMA ports are %s",
+			    domain->selection.rdma_ports);
 	take_attributes(domain, info);
 	domain->fid = (struct fid_domain){
 		.fid = {.fclass = FI_CLASS_DOMAIN,

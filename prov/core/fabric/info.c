@@ -1,4 +1,4 @@
-/* fi_getinfo(3): one answer, shaped by the hints. */
+/* fi_getinfo(3): what all entries of the answer share, shaped by the hints. */
 #include "fabric/info.h"
 
 #include <strings.h>
@@ -9,6 +9,8 @@
 
 /* The flag with which a utility provider looks for one to sit on. */
 #define LAYERING (UINT64_C(1) << 59)
+/* libfabric 2's FI_RESCAN. */
+#define RESCAN (UINT64_C(1) << 35)
 /* The top bit marks a provider's own protocol. */
 #define PROTOCOL (UINT32_C(1) << 31 | WEFT_CM_MAGIC)
 #define ORDERS                                                                 \
@@ -210,7 +212,6 @@ static bool answer_instances(const struct fi_info *hints, struct fi_info *info)
 {
 	bool ok = weft_hint_name("fabric_attr->name", hints->fabric_attr->name);
 
-	ok &= weft_hint_name("domain_attr->name", hints->domain_attr->name);
 	info->fabric_attr->fabric =
 		weft_fabric_find(hints->fabric_attr->fabric);
 	info->domain_attr->domain =
@@ -271,9 +272,7 @@ static int answer(const struct weft_query *query, struct fi_info *info)
 	if (ret)
 		return ret;
 	info->fabric_attr->name = strdup(WEFT_NAME);
-	info->domain_attr->name = strdup(WEFT_NAME);
-	return info->fabric_attr->name && info->domain_attr->name ? 0
-								  : -FI_ENOMEM;
+	return info->fabric_attr->name ? 0 : -FI_ENOMEM;
 }
 
 #define OR_BLANK(attr) (given->attr ? given->attr : blank->attr)
@@ -332,7 +331,9 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 			  "named: " WEFT_NAMING_ADVICE);
 		return -FI_ENODATA;
 	}
-	if (weft_configure(&query.settings, &query.selection))
+	if (flags & RESCAN)
+		weft_nics_forget();
+	if (weft_configure(NULL, &query.settings, &query.selection))
 		return -FI_ENODATA;
 	/* Only libfabric knows how long its structures are. */
 	blank = fi_allocinfo();
@@ -341,10 +342,9 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 		query.hints = complete_hints(hints ? hints : blank, blank);
 		ret = answer(&query, offer);
 	}
+	if (!ret)
+		ret = weft_info_nics(&query, offer, info);
 	fi_freeinfo(blank);
-	if (ret)
-		fi_freeinfo(offer);
-	else
-		*info = offer;
+	fi_freeinfo(offer);
 	return ret;
 }

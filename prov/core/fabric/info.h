@@ -4,7 +4,8 @@
 
 #include "fabric/provider.h"
 
-/* Of the provider, its one fabric and its one domain. */
+/* Of the provider, its one fabric, and the domain that leaves the choice of NIC
+ * to Weft. */
 #define WEFT_NAME "weft"
 
 struct weft_query {
@@ -30,6 +31,16 @@ bool weft_hint_refuse_value(const char *field, enum fi_type type,
 /* Each fills in its part of `info`. */
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info);
 int weft_info_addresses(const struct weft_query *query, struct fi_info *info);
+
+/* Makes the answer: a named copy of `model` for each NIC that the hints allow.
+ */
+int weft_info_nics(const struct weft_query *query, const struct fi_info *model,
+		   struct fi_info **info);
+/* weft_configure for a domain on that entry, until weft_info_release. */
+int weft_info_configure(const struct fi_info *info,
+			struct weft_settings *settings,
+			struct weft_selection *selection);
+void weft_info_release(const struct weft_selection *selection);
 
 /* `wanted` if it is open and ours.  For NULL, the first that was opened. */
 struct fid_fabric *weft_fabric_find(const struct fid_fabric *wanted);

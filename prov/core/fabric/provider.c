@@ -6,14 +6,15 @@
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
-int weft_configure(struct weft_settings *settings,
+int weft_configure(const char *rdma_ports, struct weft_settings *settings,
 		   struct weft_selection *selection)
 {
 	char why[WEFT_REASON_SIZE];
 	int ret = weft_settings_read(settings, why);
 
 	if (!ret)
-		ret = weft_select(settings, &weft_host, selection, why);
+		ret = weft_select_on(rdma_ports, settings, &weft_host,
+				     selection, why);
 	if (ret == -FI_EALREADY)
 		weft_inform("%s", why);
 	else if (ret)

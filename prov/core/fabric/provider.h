@@ -22,8 +22,8 @@ struct weft_fabric {
 	atomic_uint users; /* its domains and event queues */
 };
 
-/* Reads the settings and chooses transports.  Complains if it cannot. */
-int weft_configure(struct weft_settings *settings,
+/* Reads the settings and calls weft_select_on.  Complains if either fails. */
+int weft_configure(const char *rdma_ports, struct weft_settings *settings,
 		   struct weft_selection *selection);
 
 int weft_getinfo(uint32_t version, const char *node, const char *service,

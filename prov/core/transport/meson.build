@@ -1,6 +1,10 @@
 core_sources += files(
+  'nic.c',
+  'nic_scan.c',
+  'numa.c',
   'pd.c',
   'registry.c',
   'route.c',
   'selection.c',
+  'sysfs.c',
 )

@@ -22,6 +22,7 @@ enum {
 
 const char *const weft_shipped[] = {"shm", "verbs", "ucx", "tcp", "mpi", NULL};
 const char *const weft_deferred[] = {"verbs", "ucx", "tcp", NULL};
+const char *const weft_rdma_transports[] = {"verbs", "ucx", NULL};
 const char weft_default_transports[] = "shm,verbs,ucx,tcp";
 
 static char home[PATH_MAX];

@@ -20,6 +20,8 @@ struct weft_installed {
 extern const char *const weft_shipped[];
 /* These wait until a peer needs them, which in a job on one host is never. */
 extern const char *const weft_deferred[];
+/* These use RDMA ports. */
+extern const char *const weft_rdma_transports[];
 /* FI_WEFT_TRANSPORT, if it is not set. */
 extern const char weft_default_transports[];
 

@@ -145,9 +145,34 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	return ret == -FI_EINVAL || ret == -FI_EALREADY ? ret : 0;
 }
 
+static int find_ports(struct weft_selection *selection, char *why)
+{
+	struct weft_nics *nics;
+	bool wanted = false;
+
+	for (size_t i = 0; i < selection->count; i++)
+		wanted |=
+			is_in(weft_rdma_transports, selection->choices[i].name);
+	if (!wanted)
+		return 0;
+	nics = weft_nics_rank();
+	if (!nics)
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
+	weft_nics_list(nics, weft_nics_turn(nics), true, selection->rdma_ports);
+	free(nics);
+	return 0;
+}
+
 int weft_select(const struct weft_settings *settings,
 		const struct weft_host *host, struct weft_selection *selection,
 		char *why)
+{
+	return weft_select_on(NULL, settings, host, selection, why);
+}
+
+int weft_select_on(const char *rdma_ports, const struct weft_settings *settings,
+		   const struct weft_host *host,
+		   struct weft_selection *selection, char *why)
 {
 	char absent[WEFT_REASON_SIZE] = "", reasons[WEFT_REASON_SIZE] = "";
 	bool have_one = false;
@@ -158,6 +183,11 @@ int weft_select(const struct weft_settings *settings,
 	selection->by_name = selection->count;
 	if (!ret && !selection->by_name)
 		ret = parse(weft_default_transports, selection, why);
+	if (rdma_ports)
+		weft_append(selection->rdma_ports, WEFT_PORTS_SIZE, "%s",
+			    rdma_ports);
+	else if (!ret)
+		ret = find_ports(selection, why);
 	if (ret)
 		return ret;
 
@@ -167,6 +197,8 @@ int weft_select(const struct weft_settings *settings,
 
 		ret = examine(selection, choice, have_one, host, cause);
 		have_one |= choice->usable;
+		selection->rdma |= choice->usable && *selection->rdma_ports &&
+				   is_in(weft_rdma_transports, choice->name);
 		if (choice->usable)
 			continue;
 		if (ret &&

@@ -3,6 +3,7 @@
 #define WEFT_TRANSPORT_SELECTION_H
 
 #include "base/settings.h"
+#include "transport/nic.h"
 #include "transport/registry.h"
 
 enum {
@@ -21,10 +22,12 @@ struct weft_selection {
 	struct weft_choice choices[WEFT_ROUTE_MAX]; /* in order of preference */
 	bool by_name;			  /* FI_WEFT_TRANSPORT gave the list */
 	char rdma_ports[WEFT_PORTS_SIZE]; /* as in struct weft_transport_info */
+	bool holds_neighbours;		  /* until weft_info_release */
 
 	/* Whether any usable transport: */
 	bool local;	   /* reaches only this host */
 	bool remote;	   /* may reach other hosts */
+	bool rdma;	   /* may do that through `rdma_ports` */
 	bool needs_tcp;	   /* needs the handshake to do that */
 	bool needs_socket; /* needs the handshake at all */
 	bool manual;	   /* cannot be called by the service thread */
@@ -42,6 +45,10 @@ bool weft_is_wanted(const char *hinted);
 int weft_select(const struct weft_settings *settings,
 		const struct weft_host *host, struct weft_selection *selection,
 		char *why);
+/* The same, with these RDMA ports in place of the nearest, unless NULL. */
+int weft_select_on(const char *rdma_ports, const struct weft_settings *settings,
+		   const struct weft_host *host,
+		   struct weft_selection *selection, char *why);
 
 /* Loads and queries one of the choices. */
 int weft_selection_load(const struct weft_selection *selection, size_t index,
