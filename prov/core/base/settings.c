@@ -35,6 +35,10 @@ static const struct {
 			     "before their receive (default: 64MiB)"},
 	{"backlog_limit", "Memory per endpoint for sends that wait for their "
 			  "receive (default: 6GiB)"},
+	{"mr_cache_size",
+	 "Memory per domain that stays registered with RDMA devices for "
+	 "buffers without a descriptor; 0 for none (default: half of the "
+	 "host's memory per processor, within a quarter of ulimit -l)"},
 	{"yield", "Let other threads have the core when polling has long found "
 		  "nothing (default: on)"},
 #include "../../mpi/settings.inc"
@@ -252,6 +256,7 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 				    .stall_warning = 10 * WEFT_SECOND,
 				    .unexpected_limit = 64 << 20,
 				    .backlog_limit = UINT64_C(6) << 30,
+				    .mr_cache_size = UINT64_MAX,
 				    .yield = 1};
 	if (weft_setting_text("transport", s->transport, sizeof(s->transport),
 			      why) ||
@@ -263,6 +268,8 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 				&s->unexpected_limit, why) ||
 	    weft_setting_number("backlog_limit", 0, UINT64_C(1) << 44,
 				&s->backlog_limit, why) ||
+	    weft_setting_number("mr_cache_size", 0, UINT64_C(1) << 44,
+				&s->mr_cache_size, why) ||
 	    weft_setting_switch("stats", &s->stats, why) ||
 	    weft_setting_switch("yield", &s->yield, why))
 		return -FI_EINVAL;

@@ -10,6 +10,7 @@ struct weft_settings {
 	uint16_t first_port, last_port;		  /* 0: any */
 	uint64_t timeout, stall_warning;	  /* nanoseconds */
 	uint64_t unexpected_limit, backlog_limit; /* bytes */
+	uint64_t mr_cache_size; /* bytes; UINT64_MAX: as the host allows */
 	int stats, yield;
 	bool cpu_atomics;
 };

@@ -31,7 +31,7 @@ void weft_handshake_finish(struct weft_peer *peer)
 	if (peer->conn.route->ops.flags)
 		peer->conn.flags |=
 			peer->conn.route->ops.flags(peer->conn.handle) &
-			WEFT_TRANSPORT_SOCKET;
+			(WEFT_TRANSPORT_SOCKET | WEFT_TRANSPORT_PINS);
 	if (peer->sock)
 		weft_peer_establish_sock(peer);
 	weft_cache_add(peer);
