@@ -8,6 +8,7 @@ core_sources += files(
   'kind.c',
   'layout.c',
   'layout_builder.c',
+  'monitor.c',
   'mr.c',
   'pack.c',
   'pack_avx2.c',
