@@ -9,6 +9,7 @@
 
 static const struct device *device = &device_cuda;
 static size_t count = 1000000, iterations = 10;
+static bool one_way;
 
 static void parse_options(int argc, char **argv)
 {
@@ -16,6 +17,7 @@ static void parse_options(int argc, char **argv)
 		{"memory", required_argument, NULL, 'm'},
 		{"count", required_argument, NULL, 'c'},
 		{"iterations", required_argument, NULL, 'i'},
+		{"one-way", no_argument, NULL, 'o'},
 		{"help", no_argument, NULL, 'h'},
 		{0}};
 	int letter;
@@ -28,12 +30,16 @@ static void parse_options(int argc, char **argv)
 		} else if (letter == 'i') {
 			iterations =
 				parse_number("iterations", optarg, 1000000);
+		} else if (letter == 'o') {
+			one_way = true;
 		} else if (letter == 'h') {
 			puts("Usage: [mpirun -n 2] device_pingpong "
 			     "[OPTION]...\n"
 			     "  --memory KIND   " DEVICE_NAMES " (cuda)\n"
 			     "  --count N       integers (1000000)\n"
-			     "  --iterations N  timed round trips (10)");
+			     "  --iterations N  timed round trips (10)\n"
+			     "  --one-way       time the outward journey "
+			     "alone");
 			exit(EXIT_SUCCESS);
 		} else {
 			errx(EXIT_USAGE, "--help lists the options");
@@ -43,10 +49,12 @@ static void parse_options(int argc, char **argv)
 		errx(EXIT_USAGE, "unexpected argument '%s'", argv[optind]);
 }
 
-/* Process 0 sends from `source` and receives in `sink`.  Process 1 echoes. */
-static void round_trip(struct pair *pair, void *source, void *sink, size_t size)
+/* Process 0 sends from `source` and receives in `sink`.  Process 1 echoes, if
+ * there are two turns. */
+static void travel(struct pair *pair, void *source, void *sink, size_t size,
+		   int turns)
 {
-	for (int turn = 0; turn < 2; turn++) {
+	for (int turn = 0; turn < turns; turn++) {
 		if (turn == meet_rank)
 			POST(pair, fi_send(pair->ep, meet_rank ? sink : source,
 					   size, NULL, pair->peer, NULL));
@@ -73,17 +81,21 @@ int main(int argc, char **argv)
 		numbers[i] = (int)i + 1;
 	void *source = pair_upload(&pair, numbers, size);
 
-	round_trip(&pair, source, sink, size);
+	int turns = one_way ? 1 : 2;
+
+	travel(&pair, source, sink, size, turns);
 	double start = seconds();
 
 	for (size_t i = 0; i < iterations; i++)
-		round_trip(&pair, source, sink, size);
-	double each_way = (seconds() - start) / 2 / (double)iterations;
+		travel(&pair, source, sink, size, turns);
+	double each_way = (seconds() - start) / turns / (double)iterations;
 
+	if (one_way)
+		travel(&pair, source, sink, size, 2);
 	pair_compare(&pair, sink, numbers, size);
 	pair_close(&pair);
 	if (meet_rank == 0)
-		pair_report(&pair, size, each_way);
+		pair_report(&pair, size, each_way, iterations);
 	device->free(source);
 	device->free(sink);
 	free(numbers);

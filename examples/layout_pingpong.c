@@ -19,7 +19,7 @@ static const struct device *device = &device_host;
 static const struct matrix_pairing *only;
 static struct matrix_size size = {.length = 500, .count = 1};
 static size_t iterations = 10;
-static bool rma;
+static bool rma, one_way;
 
 static struct pair pair;
 static struct fi_weft_layout_ops *ops;
@@ -35,6 +35,7 @@ static const char help[] =
 	"  --stride N      vector: doubles in each column (twice the block)\n"
 	"  --count N       matrices in a message (1)\n"
 	"  --iterations N  timed round trips (10)\n"
+	"  --one-way       time the outward journey alone\n"
 	"  --rma           put and get, in place of send and receive";
 
 static const struct matrix_pairing *parse_pairing(const char *name)
@@ -72,6 +73,9 @@ static void apply_option(int letter)
 	case 'i':
 		iterations = parse_number("iterations", optarg, 1000000);
 		break;
+	case 'o':
+		one_way = true;
+		break;
 	case 'r':
 		rma = true;
 		break;
@@ -93,6 +97,7 @@ static void parse_options(int argc, char **argv)
 		{"stride", required_argument, NULL, 's'},
 		{"count", required_argument, NULL, 'c'},
 		{"iterations", required_argument, NULL, 'i'},
+		{"one-way", no_argument, NULL, 'o'},
 		{"rma", no_argument, NULL, 'r'},
 		{"help", no_argument, NULL, 'h'},
 		{0}};
@@ -111,11 +116,12 @@ static void parse_options(int argc, char **argv)
 		     size.block);
 }
 
-/* Process 0 sends from `source` and receives in `sink`.  Process 1 echoes. */
+/* Process 0 sends from `source` and receives in `sink`.  Process 1 echoes, if
+ * there are two turns. */
 static void send_and_receive(struct fi_weft_layout *layout[2], void *source,
-			     void *sink)
+			     void *sink, int turns)
 {
-	for (int turn = 0; turn < 2; turn++) {
+	for (int turn = 0; turn < turns; turn++) {
 		struct fi_weft_msg msg = {
 			.local = {turn || meet_rank ? sink : source,
 				  layout[meet_rank], size.count},
@@ -131,7 +137,7 @@ static void send_and_receive(struct fi_weft_layout *layout[2], void *source,
 
 /* The same journey, with process 0 giving both layouts. */
 static void put_and_get(struct fi_weft_layout *layout[2], void *source,
-			void *sink)
+			void *sink, int turns)
 {
 	struct fi_weft_msg_rma msg = {.local = {source, layout[0], size.count},
 				      .addr = pair.peer,
@@ -142,6 +148,8 @@ static void put_and_get(struct fi_weft_layout *layout[2], void *source,
 	if (meet_rank == 0) {
 		POST(&pair, ops->put(pair.ep, &msg, FI_DELIVERY_COMPLETE));
 		pair_wait(&pair);
+	}
+	if (meet_rank == 0 && turns == 2) {
 		msg.local.base = sink;
 		POST(&pair, ops->get(pair.ep, &msg, 0));
 		pair_wait(&pair);
@@ -152,6 +160,9 @@ static void put_and_get(struct fi_weft_layout *layout[2], void *source,
 static double exchange(struct fi_weft_layout *layout[2], void *source,
 		       void *sink, size_t bytes)
 {
+	void (*travel)(struct fi_weft_layout **, void *, void *, int) =
+		rma ? put_and_get : send_and_receive;
+	int turns = one_way ? 1 : 2;
 	struct fid_mr *mr;
 	double start = 0;
 
@@ -160,12 +171,14 @@ static double exchange(struct fi_weft_layout *layout[2], void *source,
 			NULL));
 	pair_barrier(&pair);
 	for (size_t i = 0; i <= iterations; i++) {
-		(rma ? put_and_get : send_and_receive)(layout, source, sink);
+		travel(layout, source, sink, turns);
 		if (i == 0)
 			start = seconds();
 	}
-	double each_way = (seconds() - start) / 2 / (double)iterations;
+	double each_way = (seconds() - start) / turns / (double)iterations;
 
+	if (one_way)
+		travel(layout, source, sink, 2);
 	pair_barrier(&pair);
 	CHECK(fi_close(&mr->fid));
 	return each_way;
@@ -215,7 +228,8 @@ static void run(const struct matrix_pairing *pairing)
 
 	if (meet_rank == 0) {
 		printf("%s: ", pairing->name);
-		pair_report(&pair, attr.bytes * size.count, each_way);
+		pair_report(&pair, attr.bytes * size.count, each_way,
+			    iterations);
 	}
 	ops->release(layout[0]);
 	ops->release(layout[1]);

@@ -138,24 +138,24 @@ void pair_compare(const struct pair *pair, const void *memory,
 	free(found);
 }
 
-void pair_report(const struct pair *pair, size_t size, double duration)
+void pair_report(const struct pair *pair, size_t size, double duration,
+		 size_t copies)
 {
-	enum {
-		COPIES = 4
-	};
 	void *zeros = allocate(size);
 	void *from = pair_upload(pair, zeros, size);
 	void *to = pair_upload(pair, zeros, size);
-	double start = seconds();
+	double start = 0;
 
-	for (int i = 0; i < COPIES; i++) {
+	for (size_t i = 0; i <= copies; i++) {
 		if (pair->device->copy(to, from, size))
 			errx(EXIT_FAILURE, "cannot copy %s memory",
 			     pair->device->name);
+		if (i == 0)
+			start = seconds();
 	}
 	printf("%zu bytes of %s memory correct, %.2f GB/s (plain copy %.2f)\n",
 	       size, pair->device->name, (double)size / duration / 1e9,
-	       COPIES * (double)size / (seconds() - start) / 1e9);
+	       (double)copies * (double)size / (seconds() - start) / 1e9);
 	pair->device->free(from);
 	pair->device->free(to);
 	free(zeros);

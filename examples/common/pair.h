@@ -52,7 +52,8 @@ void pair_compare(const struct pair *pair, const void *memory,
 		  const void *expected, size_t size);
 
 /* Prints the rate of a transfer, beside that of a copy within the device. */
-void pair_report(const struct pair *pair, size_t size, double duration);
+void pair_report(const struct pair *pair, size_t size, double duration,
+		 size_t copies);
 
 void *allocate(size_t size);
 double seconds(void);
