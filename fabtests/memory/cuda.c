@@ -66,7 +66,14 @@ CUDA_TEST(local_transfers_stay_on_the_device)
 	EQUAL(driver->opens, job_rank);
 	pass_layout(node, 8);
 	EQUAL(driver->host_bytes, 0);
-	EQUAL(driver->launches, 2 * job_rank);
+	EQUAL(driver->launches, job_rank);
+}
+
+/* An H100 has 132 multiprocessors, and each holds several blocks. */
+CUDA_TEST(launches_fill_the_gpu)
+{
+	pass_layout(start(true), 4096);
+	CHECK(driver->blocks >= 1024 * (size_t)job_rank);
 }
 
 CUDA_TEST(local_rma_stays_on_the_device)

@@ -8,12 +8,6 @@ if cuda_header.found()
     c_args: '-fno-strict-aliasing',
     dependencies: [cuda_header, threads],
   )
-  ptxas = find_program(cuda_bin / 'ptxas', 'ptxas', required: false, disabler: true)
-  test('the CUDA kernel assembles', ptxas,
-    args: ['--warning-as-error', '--gpu-name', 'sm_90', '--output-file', meson.current_build_dir() / 'kernel.cubin', cuda_ptx],
-    suite: 'memory',
-    timeout: 120,
-  )
 endif
 stand_in_env = layout_env + {'LD_LIBRARY_PATH': meson.current_build_dir()}
 

@@ -12,6 +12,7 @@
 /* Exported as the variable `stand_in`. */
 struct stand_in {
 	size_t copies, launches;
+	size_t blocks;	     /* of threads, in those launches */
 	size_t host_bytes;   /* moved by a stream to or from the host */
 	size_t opens;	     /* of IPC handles */
 	size_t dmabufs;	     /* exported */

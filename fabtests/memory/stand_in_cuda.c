@@ -11,6 +11,7 @@
  *
  * Device memory is ranges of one file, which another process maps for IPC.
  */
+#include <elf.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -63,6 +64,7 @@ static LIST_HEAD(, range) ranges;
 static int arena = -1;
 static size_t arena_used;
 static _Thread_local int pushed;
+static _Thread_local CUstreamCaptureMode capture_mode;
 static unsigned int context_flags;
 static struct CUstream_st default_stream = {
 	STAILQ_HEAD_INITIALIZER(default_stream.queue)};
@@ -473,6 +475,19 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount,
 		     &(struct work){.to = dst, .from = src, .size = ByteCount});
 }
 
+/* Makes it the CPU's.  A kernel cannot reach pageable memory. */
+static CUdeviceptr translate(struct weft_kernel_side *side)
+{
+	CUdeviceptr lowest = (uintptr_t)side->base + side->shape.low;
+
+	if (!find(lowest, side->shape.high - side->shape.low) ||
+	    (side->table && !find((uintptr_t)side->table, 1)))
+		return 0;
+	side->base = on_host(lowest) - side->shape.low;
+	side->table = (const void *)on_host((uintptr_t)side->table);
+	return lowest;
+}
+
 CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX,
 			unsigned int gridDimY, unsigned int gridDimZ,
 			unsigned int blockDimX, unsigned int blockDimY,
@@ -480,23 +495,27 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX,
 			CUstream hStream, void **kernelParams, void **extra)
 {
 	const struct weft_kernel_job *job = kernelParams[0];
-	struct work work = {.to = (uintptr_t)job->packed,
-			    .from = (uintptr_t)job->base + job->shape.low,
-			    .size = job->length,
+	struct work work = {.size = job->length,
 			    .threads = (size_t)gridDimX * blockDimX,
 			    .job = *job};
 
 	ENTER();
-	/* A kernel cannot reach pageable memory. */
-	if (!find(work.to, work.size) ||
-	    !find(work.from, job->shape.high - job->shape.low) ||
-	    (job->table && !find((uintptr_t)job->table, 1)))
+	work.from = translate(&work.job.from);
+	work.to = translate(&work.job.to);
+	if (!work.from || !work.to)
 		return CUDA_ERROR_ILLEGAL_ADDRESS;
-	work.job.base = on_host(work.from) - job->shape.low;
-	work.job.packed = on_host(work.to);
-	work.job.table = (const void *)on_host((uintptr_t)job->table);
 	stand_in.launches++;
+	stand_in.blocks += gridDimX;
 	return queue(hStream, &work);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode old = capture_mode;
+
+	capture_mode = *mode;
+	*mode = old;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
@@ -530,11 +549,18 @@ CUresult cuStreamDestroy(CUstream hStream)
 	return CUDA_SUCCESS;
 }
 
+/* Like a driver that is older than the toolkit, it takes no PTX: the fatbin
+ * must hold a cubin, which is an ELF file. */
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
+	const struct {
+		uint32_t magic, version;
+		uint64_t size;
+	} *fatbin = image;
+
 	ENTER();
-	if (stand_in.refuse_kernel ||
-	    !strstr(image, ".entry " WEFT_KERNEL_NAME "("))
+	if (stand_in.refuse_kernel || fatbin->magic != 0xba55ed50 ||
+	    !memmem(fatbin + 1, fatbin->size, ELFMAG, SELFMAG))
 		return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
 	*module = (CUmodule)&the_only;
 	stand_in.objects++;

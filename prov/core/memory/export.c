@@ -42,19 +42,48 @@ size_t weft_buffer_export(struct weft_buffer *buffer, void *blob)
 	return FIXED_PART + extra;
 }
 
-static int import_layout(const struct blob *blob, size_t encoding_length,
-			 const struct weft_view *to, size_t length)
+/* Under the mutex.  NULL if the encoding is bad. */
+static struct weft_layout *find_layout(struct weft_kinds *kinds,
+				       const uint8_t *encoding, size_t length)
+{
+	char why[WEFT_REASON_SIZE];
+	struct weft_import *import;
+	struct weft_layout *layout;
+
+	for (size_t i = 0; i < weft_count(kinds->imports); i++) {
+		import = &kinds->imports[i];
+		if (import->length == length &&
+		    !memcmp(import->encoding, encoding, length))
+			return import->layout;
+	}
+	if (weft_layout_decode(encoding, length, &layout, why))
+		return NULL;
+	import = &kinds->imports[kinds->next_import++ %
+				 weft_count(kinds->imports)];
+	weft_layout_drop(import->layout);
+	import->layout = layout;
+	import->length = length;
+	memcpy(import->encoding, encoding, length);
+	return layout;
+}
+
+static int import_layout(struct weft_kinds *kinds, const struct blob *blob,
+			 size_t encoding_length, const struct weft_view *to,
+			 size_t length)
 {
 	struct weft_view from = {.copies = blob->copies, .skip = blob->skip};
-	char why[WEFT_REASON_SIZE];
 	uint64_t span;
 	size_t bytes;
 	int64_t low;
-	int ret = weft_layout_decode(blob->encoding, encoding_length,
-				     &from.layout, why);
+	int ret;
 
-	if (ret)
-		return ret;
+	pthread_mutex_lock(&kinds->mutex);
+	from.layout = find_layout(kinds, blob->encoding, encoding_length);
+	if (from.layout)
+		weft_layout_hold(from.layout);
+	pthread_mutex_unlock(&kinds->mutex);
+	if (!from.layout)
+		return -FI_EINVAL;
 	ret = weft_layout_span(from.layout, from.copies, &low, &span, &bytes);
 	if (!ret && (from.skip > bytes || length > bytes - from.skip))
 		ret = -FI_EINVAL;
@@ -84,8 +113,8 @@ int weft_buffer_import(struct weft_kinds *kinds, const void *blob,
 	if (!length)
 		return 0;
 	if (blob_length > FIXED_PART)
-		return import_layout(&got, blob_length - FIXED_PART, view,
-				     length);
+		return import_layout(kinds, &got, blob_length - FIXED_PART,
+				     view, length);
 	return view->kind->ops->import(got.handle, length,
 				       &(struct weft_view){0}, view, length);
 }

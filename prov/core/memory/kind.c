@@ -9,6 +9,7 @@
 void weft_kinds_init(struct weft_kinds *kinds, bool hmem)
 {
 	memset(kinds, 0, sizeof(*kinds));
+	pthread_mutex_init(&kinds->mutex, NULL);
 	kinds->hmem = hmem;
 	if (hmem)
 		kinds->cuda = weft_cuda_open();
@@ -20,6 +21,9 @@ void weft_kinds_destroy(struct weft_kinds *kinds)
 		weft_stage_free_bufs(&kinds->custom[i].kind);
 	if (kinds->cuda)
 		weft_cuda_close(kinds->cuda);
+	for (size_t i = 0; i < weft_count(kinds->imports); i++)
+		weft_layout_drop(kinds->imports[i].layout);
+	pthread_mutex_destroy(&kinds->mutex);
 }
 
 static int refuse_kind(int status, const char *cause)

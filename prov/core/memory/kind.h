@@ -2,6 +2,8 @@
 #ifndef WEFT_MEMORY_KIND_H
 #define WEFT_MEMORY_KIND_H
 
+#include <pthread.h>
+
 #include <rdma/fi_domain.h>
 #include <weft/fi_ext_weft.h>
 
@@ -90,6 +92,13 @@ struct weft_custom {
 	char name[32];
 };
 
+/* A peer's layout, kept so that a repeated one is decoded and uploaded once. */
+struct weft_import {
+	struct weft_layout *layout;
+	size_t length;
+	uint8_t encoding[WEFT_EXPORT_SIZE];
+};
+
 /* Those of one domain. */
 struct weft_kinds {
 	bool hmem;
@@ -97,6 +106,10 @@ struct weft_kinds {
 	size_t count;
 	struct weft_custom custom[FI_WEFT_KINDS_MAX];
 	struct weft_cuda *cuda; /* NULL without FI_HMEM or without a driver */
+
+	pthread_mutex_t mutex;
+	struct weft_import imports[8];
+	size_t next_import; /* to be replaced */
 };
 
 /* The host's own, for views with a layout. */

@@ -37,7 +37,8 @@
 	X(cuPointerSetAttribute)                                               \
 	X(cuStreamCreate)                                                      \
 	X(cuStreamDestroy)                                                     \
-	X(cuStreamSynchronize)
+	X(cuStreamSynchronize)                                                 \
+	X(cuThreadExchangeStreamCaptureMode)
 
 #define WEFT_CUDA_MEMBER(name) __typeof__(name) *(name);
 extern struct weft_driver {

@@ -1,22 +1,28 @@
 /* Moves between a GPU and the host, on streams of our own. */
 #include "memory/cuda/gpu.h"
 
-#include "base/log.h"
-#include "memory/cuda/kernel.h"
-#include "memory/cuda/kernel_ptx.h"
-#include "memory/custom.h"
-#include "memory/layout.h"
 #include "memory/stage.h"
 
+static _Thread_local CUstreamCaptureMode callers_mode;
+
+/* Unless this thread's mode is relaxed, an allocation or a wait of ours fails
+ * while the application captures a graph, and ruins the capture. */
 int weft_gpu_enter(struct weft_gpu *gpu)
 {
-	return WEFT_CUDA(cuCtxPushCurrent, gpu->context);
+	int ret = WEFT_CUDA(cuCtxPushCurrent, gpu->context);
+
+	if (ret)
+		return ret;
+	callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	WEFT_CUDA(cuThreadExchangeStreamCaptureMode, &callers_mode);
+	return 0;
 }
 
 void weft_gpu_leave(void)
 {
 	CUcontext ours;
 
+	WEFT_CUDA(cuThreadExchangeStreamCaptureMode, &callers_mode);
 	WEFT_CUDA(cuCtxPopCurrent, &ours);
 }
 
@@ -72,12 +78,10 @@ static void free_staging(struct weft_kind *kind,
 			 struct weft_staging_buf *closing)
 {
 	struct weft_gpu_staging *staging = staging_of(closing);
+	bool alive = enter_if_alive(weft_gpu_of(kind));
 
-	if (enter_if_alive(weft_gpu_of(kind))) {
-		for (size_t i = 0; i < weft_count(staging->table); i++) {
-			if (staging->table[i].memory)
-				WEFT_CUDA(cuMemFree, staging->table[i].memory);
-		}
+	weft_gpu_free_tables(staging, alive);
+	if (alive) {
 		WEFT_CUDA(cuMemFreeHost, closing->memory);
 		WEFT_CUDA(cuStreamDestroy, staging->stream);
 		weft_gpu_leave();
@@ -126,102 +130,6 @@ int weft_gpu_drain(struct weft_gpu_staging *staging, int status)
 	return status ? status : ret;
 }
 
-static CUfunction find_kernel(struct weft_gpu *gpu)
-{
-	pthread_mutex_lock(&gpu->kernel_mutex);
-	if (!gpu->kernel_tried &&
-	    (WEFT_CUDA(cuModuleLoadData, &gpu->module, weft_kernel_ptx) ||
-	     WEFT_CUDA(cuModuleGetFunction, &gpu->kernel, gpu->module,
-		       WEFT_KERNEL_NAME)))
-		weft_warn("layouts on this GPU take a copy for each block; "
-			  "build Weft with a toolkit that is no newer than the "
-			  "driver and supports the GPU");
-	gpu->kernel_tried = true;
-	pthread_mutex_unlock(&gpu->kernel_mutex);
-	return gpu->kernel;
-}
-
-/* The stream orders the upload after the kernels that use the old contents. */
-static int upload(struct weft_gpu_staging *staging,
-		  struct weft_gpu_table *table,
-		  const struct weft_layout *layout)
-{
-	size_t size = layout->table_length * sizeof(*layout->table);
-	int ret = 0;
-
-	if (!size || table->layout == layout->id)
-		return 0;
-	if (size > table->size) {
-		ret = weft_gpu_drain(staging, 0);
-		if (table->memory)
-			WEFT_CUDA(cuMemFree, table->memory);
-		*table = (struct weft_gpu_table){0};
-		if (!ret)
-			ret = WEFT_CUDA(cuMemAlloc, &table->memory, 2 * size);
-		if (ret)
-			return ret;
-		table->size = 2 * size;
-	}
-	ret = WEFT_CUDA(cuMemcpyAsync, table->memory, (uintptr_t)layout->table,
-			size, staging->stream);
-	table->layout = ret ? 0 : layout->id;
-	return ret;
-}
-
-static int launch(CUfunction kernel, struct weft_gpu_staging *staging,
-		  const struct weft_view *view, const struct weft_move *move)
-{
-	struct weft_gpu_table *table = &staging->table[move->unpack];
-	struct weft_kernel_job job = {.base = view->base,
-				      .packed = move->packed,
-				      .position = view->skip + move->offset,
-				      .length = move->length,
-				      .unpack = move->unpack};
-	int ret = weft_layout_shape(view->layout, view->copies, &job.shape);
-	uint64_t bits, block;
-
-	if (!ret)
-		ret = upload(staging, table, view->layout);
-	if (ret)
-		return ret;
-	job.table = (const void *)(uintptr_t)table->memory;
-	bits = sizeof(struct weft_unit) | job.shape.grain | job.position |
-	       job.length | (uintptr_t)job.packed |
-	       ((uintptr_t)job.base + job.shape.origin);
-	job.width = (uint32_t)(bits & -bits);
-	block = (uint64_t)WEFT_KERNEL_THREADS * WEFT_KERNEL_UNITS * job.width;
-	return WEFT_CUDA(cuLaunchKernel, kernel,
-			 (unsigned int)((job.length + block - 1) / block), 1, 1,
-			 WEFT_KERNEL_THREADS, 1, 1, 0, staging->stream,
-			 (void *[]){&job}, NULL);
-}
-
-static int copy_blocks(void *stream, const struct weft_move *move,
-		       const struct iovec *blocks, size_t count)
-{
-	CUdeviceptr packed = (uintptr_t)move->packed;
-	int ret = 0;
-
-	for (size_t i = 0; i < count && !ret; packed += blocks[i++].iov_len) {
-		CUdeviceptr memory = (uintptr_t)blocks[i].iov_base;
-
-		ret = WEFT_CUDA(cuMemcpyAsync, move->unpack ? memory : packed,
-				move->unpack ? packed : memory,
-				blocks[i].iov_len, stream);
-	}
-	return ret;
-}
-
-int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
-		   const struct weft_view *view, const struct weft_move *move)
-{
-	CUfunction kernel = view->layout ? find_kernel(gpu) : NULL;
-
-	return kernel ? launch(kernel, staging, view, move)
-		      : weft_view_visit(view, move, copy_blocks,
-					staging->stream);
-}
-
 /* For packed bytes that are not pinned. */
 static int move_now(struct weft_gpu *gpu, const struct weft_view *view,
 		    const struct weft_move *move)
@@ -240,7 +148,8 @@ static int move_now(struct weft_gpu *gpu, const struct weft_view *view,
 		if (part.unpack)
 			memcpy(part.packed, move->packed + at, part.length);
 		ret = weft_gpu_drain(
-			gpu->own, weft_gpu_queue(gpu, gpu->own, view, &part));
+			gpu->own,
+			weft_gpu_queue_move(gpu, gpu->own, view, &part));
 		if (!part.unpack && !ret)
 			memcpy(move->packed + at, part.packed, part.length);
 	}
@@ -259,7 +168,7 @@ static int gpu_move(const struct weft_view *view, const struct weft_move *move,
 	ret = weft_gpu_enter(gpu);
 	if (ret)
 		return ret;
-	ret = weft_gpu_queue(gpu, staging_of(staging), view, move);
+	ret = weft_gpu_queue_move(gpu, staging_of(staging), view, move);
 	weft_gpu_leave();
 	return ret;
 }

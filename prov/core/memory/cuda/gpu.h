@@ -11,18 +11,25 @@ enum {
 	WEFT_MAPPINGS_MAX = 64
 };
 
+struct weft_gpu_block {
+	CUdeviceptr memory;
+	struct weft_gpu_block *outgrown;
+};
+
 /* The runs of a layout, on the device. */
 struct weft_gpu_table {
-	CUdeviceptr memory;
+	struct weft_gpu_block *block;
 	size_t size;
 	uint64_t layout; /* its id, or 0 */
+	uint64_t used;	 /* the staging buffer's `clock` at its last use */
 };
 
 /* Its memory is pinned. */
 struct weft_gpu_staging {
 	struct weft_staging_buf staging;
 	CUstream stream;
-	struct weft_gpu_table table[2]; /* for packing, and for unpacking */
+	struct weft_gpu_table tables[4];
+	uint64_t clock; /* counts uses of tables */
 };
 
 /* An allocation, as its owner describes it.  The owner never reuses `id`. */
@@ -54,7 +61,6 @@ struct weft_gpu {
 	 * Nothing is in flight on `own` while it is unlocked. */
 	pthread_mutex_t mutex;
 	struct weft_gpu_staging *own;
-	CUdeviceptr scratch;
 	struct weft_mapping mappings[WEFT_MAPPINGS_MAX];
 	uint64_t clock; /* counts uses of mappings */
 };
@@ -72,15 +78,26 @@ void weft_gpu_leave(void);
 /* Takes the mutex, makes the context current, and provides `own`. */
 int weft_gpu_lock(struct weft_gpu *gpu);
 void weft_gpu_unlock(struct weft_gpu *gpu);
-/* Queues a move on the staging buffer's stream, under the context.  The packed
- * bytes are pinned or on a device. */
-int weft_gpu_queue(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
-		   const struct weft_view *view, const struct weft_move *move);
 /* Waits for the staging buffer.  Returns `status` if that is a failure already.
  */
 int weft_gpu_drain(struct weft_gpu_staging *staging, int status);
 /* Frees all that it holds in its context. */
 void weft_gpu_release(struct weft_gpu *gpu);
+
+/* launch.c, all under the context. */
+
+/* Loads it on first use.  NULL if the driver cannot. */
+CUfunction weft_gpu_kernel(struct weft_gpu *gpu);
+/* These two queue on the staging buffer's stream.  All of the memory is pinned
+ * or on a device. */
+int weft_gpu_queue_copy(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
+			const struct weft_view *from,
+			const struct weft_view *to, size_t length);
+int weft_gpu_queue_move(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
+			const struct weft_view *view,
+			const struct weft_move *move);
+/* Unless `alive`, the context is gone and has taken the device memory along. */
+void weft_gpu_free_tables(struct weft_gpu_staging *staging, bool alive);
 
 /* As in struct weft_kind_ops. */
 int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle);
@@ -91,7 +108,7 @@ int weft_gpu_locate(struct weft_kind *kind, const void *memory,
 		    struct weft_allocation *allocation);
 int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
 		    uint64_t *offset);
-/* Closes the mappings and frees the scratch memory, under the context. */
+/* Closes the mappings, under the context. */
 void weft_gpu_forget_peers(struct weft_gpu *gpu);
 
 #endif

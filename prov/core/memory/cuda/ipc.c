@@ -8,10 +8,6 @@
 #include "base/log.h"
 #include "memory/cuda/gpu.h"
 
-enum {
-	SCRATCH_SIZE = 16 << 20
-};
-
 struct handle {
 	struct weft_ipc_allocation allocation;
 	uint64_t offset;
@@ -28,11 +24,10 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle)
 		CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
 	struct handle made = {.allocation.process = (uint64_t)getpid()};
 	struct weft_ipc_allocation *allocation = &made.allocation;
-	CUcontext context = weft_gpu_of(kind)->context;
 	int capable = 0;
 	void *answers[] = {&allocation->id, &allocation->base,
 			   &allocation->size, &capable};
-	int ret = WEFT_CUDA(cuCtxPushCurrent, context);
+	int ret = weft_gpu_enter(weft_gpu_of(kind));
 
 	if (ret)
 		return ret;
@@ -42,7 +37,7 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle)
 		ret = capable ? WEFT_CUDA(cuIpcGetMemHandle, &allocation->ipc,
 					  allocation->base)
 			      : -FI_EOPNOTSUPP;
-	WEFT_CUDA(cuCtxPopCurrent, &context);
+	weft_gpu_leave();
 	made.offset = (uintptr_t)memory - allocation->base;
 	memcpy(handle, &made, sizeof(made));
 	return ret;
@@ -55,17 +50,10 @@ static void unmap(struct weft_mapping *mapping)
 	*mapping = (struct weft_mapping){0};
 }
 
-static void unmap_all(struct weft_gpu *gpu)
+void weft_gpu_forget_peers(struct weft_gpu *gpu)
 {
 	for (size_t i = 0; i < WEFT_MAPPINGS_MAX; i++)
 		unmap(&gpu->mappings[i]);
-}
-
-void weft_gpu_forget_peers(struct weft_gpu *gpu)
-{
-	unmap_all(gpu);
-	if (gpu->scratch)
-		WEFT_CUDA(cuMemFree, gpu->scratch);
 }
 
 /* If two allocations of a process overlap, the older one has been freed. */
@@ -109,7 +97,7 @@ static int map(struct weft_gpu *gpu,
 
 	/* Freed memory that we still map may be in the way. */
 	if (result == CUDA_ERROR_ALREADY_MAPPED) {
-		unmap_all(gpu);
+		weft_gpu_forget_peers(gpu);
 		result = weft_driver.cuIpcOpenMemHandle(&base, allocation->ipc,
 							flags);
 	}
@@ -128,34 +116,6 @@ static int map(struct weft_gpu *gpu,
 	mapping->size = weft_min(allocation->size, start + size - base);
 	mapping->allocation = *allocation;
 	return 0;
-}
-
-static int queue_copy(struct weft_gpu *gpu, const struct weft_view *from,
-		      const struct weft_view *to, size_t length)
-{
-	int ret = 0;
-
-	if (!from->layout)
-		return weft_gpu_queue(
-			gpu, gpu->own, to,
-			&(struct weft_move){from->base, 0, length, true});
-	if (!to->layout)
-		return weft_gpu_queue(
-			gpu, gpu->own, from,
-			&(struct weft_move){to->base, 0, length, false});
-	if (!gpu->scratch)
-		ret = WEFT_CUDA(cuMemAlloc, &gpu->scratch, SCRATCH_SIZE);
-	for (size_t at = 0; at < length && !ret; at += SCRATCH_SIZE) {
-		struct weft_move part = {(char *)(uintptr_t)gpu->scratch, at,
-					 weft_min(length - at, SCRATCH_SIZE),
-					 false};
-
-		ret = weft_gpu_queue(gpu, gpu->own, from, &part);
-		part.unpack = true;
-		if (!ret)
-			ret = weft_gpu_queue(gpu, gpu->own, to, &part);
-	}
-	return ret;
 }
 
 int weft_gpu_import(const void *handle, size_t span,
@@ -183,7 +143,8 @@ int weft_gpu_import(const void *handle, size_t span,
 					  (uintptr_t)from->base);
 	if (!ret)
 		ret = weft_gpu_drain(gpu->own,
-				     queue_copy(gpu, &source, to, length));
+				     weft_gpu_queue_copy(gpu, gpu->own, &source,
+							 to, length));
 	weft_gpu_unlock(gpu);
 	return ret;
 }

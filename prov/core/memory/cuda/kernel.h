@@ -1,6 +1,6 @@
 /*
- * One thread of the packing kernel.  It is plain C, so that tests can also run
- * it on the CPU.
+ * One thread of the kernel that copies from one layout to another.  It is plain
+ * C, so that tests can also run it on the CPU.
  *
  * A warp takes a tile of the packed bytes and its threads take turns at the
  * units in it, so their accesses coalesce.  A thread looks its place up only
@@ -10,25 +10,31 @@
 #ifndef WEFT_MEMORY_CUDA_KERNEL_H
 #define WEFT_MEMORY_CUDA_KERNEL_H
 
+#include <stddef.h>
+
 #include "../shape.h"
 
-#define WEFT_KERNEL_NAME "weft_pack"
+#define WEFT_KERNEL_NAME "weft_copy"
 
 enum {
 	WEFT_KERNEL_WARP = 32,
 	WEFT_KERNEL_BATCH = 8,
 	WEFT_KERNEL_THREADS = 128, /* in a block */
-	WEFT_KERNEL_UNITS = 32,	   /* for each thread */
+};
+
+struct weft_kernel_side {
+	char *base;
+	const struct weft_run *table;
+	uint64_t position; /* of the first packed byte */
+	struct weft_shape shape;
 };
 
 struct weft_kernel_job {
-	char *base, *packed;
-	const struct weft_run *table;
-	uint64_t position, length;
-	/* of a unit: 1, 2, 4, 8 or 16, dividing all addresses */
-	uint32_t width;
-	uint32_t unpack;
-	struct weft_shape shape;
+	uint64_t length;
+	uint32_t
+		width; /* of a unit: 1, 2, 4, 8 or 16, dividing all addresses */
+	uint32_t tile; /* bytes for each warp */
+	struct weft_kernel_side from, to;
 };
 
 struct __attribute__((aligned(16))) weft_unit {
@@ -65,81 +71,100 @@ WEFT_ANYWHERE void weft_unit_store(void *to, const struct weft_unit *unit,
 		*(uint8_t *)to = (uint8_t)unit->low;
 }
 
-/* Up to `end`, packed byte i is at base + offset + i. */
-struct weft_place {
-	int64_t offset;
-	uint64_t end;
+/* A thread's share of the job.  Offsets count from the start of the tile. */
+struct weft_tile {
+	uint64_t start;
+	uint32_t at, end;
 };
 
-WEFT_ANYWHERE char *weft_kernel_address(const struct weft_kernel_job *job,
-					struct weft_place *place, uint64_t at)
-{
-	if (at >= place->end) {
-		uint64_t adjacent;
+/* Where the tile's byte `at` lies, and how far its block goes. */
+struct weft_place {
+	char *address;
+	uint32_t end;
+};
 
-		place->offset =
-			weft_shape_locate(&job->shape, job->table,
-					  job->position + at, &adjacent) -
-			(int64_t)at;
-		place->end = at + adjacent;
-	}
-	return job->base + (place->offset + (int64_t)at);
+WEFT_ANYWHERE void weft_kernel_seek(const struct weft_kernel_side *side,
+				    const struct weft_tile *tile,
+				    struct weft_place *place)
+{
+	uint64_t adjacent;
+
+	if (tile->at < place->end)
+		return;
+	place->address =
+		side->base +
+		weft_shape_locate(&side->shape, side->table,
+				  side->position + tile->start + tile->at,
+				  &adjacent);
+	place->end = adjacent < tile->end - tile->at
+			     ? tile->at + (uint32_t)adjacent
+			     : tile->end;
 }
 
-/* `width` is a constant. */
-WEFT_ANYWHERE void weft_kernel_batch(const struct weft_kernel_job *job,
-				     struct weft_place *place, uint64_t first,
-				     uint32_t width)
+/* Copies this thread's units in the next `room` bytes, up to a batch, and
+ * returns how far it went.  `width` is a constant. */
+WEFT_ANYWHERE uint32_t weft_kernel_batch(char *to, const char *from,
+					 uint32_t room, uint32_t width)
 {
-	uint64_t step = (uint64_t)WEFT_KERNEL_WARP * width;
+	const uint32_t step = WEFT_KERNEL_WARP * width;
+	const uint32_t most = WEFT_KERNEL_BATCH / (width == 16 ? 2 : 1);
 	struct weft_unit units[WEFT_KERNEL_BATCH] = {{0, 0}};
-	char *to[WEFT_KERNEL_BATCH] = {0};
 
 	WEFT_UNROLL
-	for (int i = 0; i < WEFT_KERNEL_BATCH; i++) {
-		uint64_t at = first + i * step;
-
-		if (at < job->length) {
-			char *memory = weft_kernel_address(job, place, at);
-			char *packed = job->packed + at;
-
-			weft_unit_load(&units[i], job->unpack ? packed : memory,
-				       width);
-			to[i] = job->unpack ? memory : packed;
-		}
+	for (size_t i = 0; i < most; i++) {
+		if (i * step < room)
+			weft_unit_load(&units[i], from + i * step, width);
 	}
 	WEFT_UNROLL
-	for (int i = 0; i < WEFT_KERNEL_BATCH; i++) {
-		if (first + i * step < job->length)
-			weft_unit_store(to[i], &units[i], width);
+	for (size_t i = 0; i < most; i++) {
+		if (i * step < room)
+			weft_unit_store(to + i * step, &units[i], width);
 	}
+	return room < most * step ? (room + step - 1) / step * step
+				  : most * step;
 }
 
-WEFT_ANYWHERE void weft_kernel_units(const struct weft_kernel_job *job,
-				     uint64_t thread, uint32_t width)
+WEFT_ANYWHERE void weft_kernel_tile(const struct weft_kernel_job *job,
+				    struct weft_tile tile, uint32_t width)
 {
-	uint64_t turn = thread % WEFT_KERNEL_WARP;
-	uint64_t unit = (thread - turn) * WEFT_KERNEL_UNITS + turn;
-	struct weft_place place = {0, 0};
+	struct weft_place from = {0, 0}, to = {0, 0};
 
-	for (int i = 0; i < WEFT_KERNEL_UNITS; i += WEFT_KERNEL_BATCH)
-		weft_kernel_batch(job, &place,
-				  (unit + i * WEFT_KERNEL_WARP) * width, width);
+	while (tile.at < tile.end) {
+		uint32_t moved;
+
+		weft_kernel_seek(&job->from, &tile, &from);
+		weft_kernel_seek(&job->to, &tile, &to);
+		moved = weft_kernel_batch(
+			to.address, from.address,
+			(from.end < to.end ? from.end : to.end) - tile.at,
+			width);
+		tile.at += moved;
+		from.address += moved;
+		to.address += moved;
+	}
 }
 
 WEFT_ANYWHERE void weft_kernel_thread(const struct weft_kernel_job *job,
 				      uint64_t thread)
 {
+	struct weft_tile tile = {
+		thread / WEFT_KERNEL_WARP * job->tile,
+		(uint32_t)(thread % WEFT_KERNEL_WARP) * job->width, job->tile};
+
+	if (tile.start >= job->length)
+		return;
+	if (job->length - tile.start < job->tile)
+		tile.end = (uint32_t)(job->length - tile.start);
 	if (job->width == 16)
-		weft_kernel_units(job, thread, 16);
+		weft_kernel_tile(job, tile, 16);
 	else if (job->width == 8)
-		weft_kernel_units(job, thread, 8);
+		weft_kernel_tile(job, tile, 8);
 	else if (job->width == 4)
-		weft_kernel_units(job, thread, 4);
+		weft_kernel_tile(job, tile, 4);
 	else if (job->width == 2)
-		weft_kernel_units(job, thread, 2);
+		weft_kernel_tile(job, tile, 2);
 	else
-		weft_kernel_units(job, thread, 1);
+		weft_kernel_tile(job, tile, 1);
 }
 
 #endif

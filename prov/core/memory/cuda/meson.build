@@ -16,22 +16,24 @@ if nvcc.found()
 endif
 
 if cuda_header.found()
-  cuda_ptx = custom_target('kernel.ptx',
+  # A cubin runs on every GPU of its major version, so all-major covers all that
+  # the toolkit knows.  It adds PTX for later ones.
+  cuda_fatbin = custom_target('kernel.fatbin',
     input: 'kernel.cu',
-    output: 'kernel.ptx',
+    output: 'kernel.fatbin',
     depend_files: ['kernel.h', '../shape.h'],
     command: [
-      nvcc, '--ptx', '--allow-unsupported-compiler', '-o', '@OUTPUT@', '@INPUT@',
-      cuda_version.to_int() >= 13000 ? '-arch=compute_75' : '-arch=compute_70',
+      nvcc, '--fatbin', '-arch=all-major', '--allow-unsupported-compiler', '-Wno-deprecated-gpu-targets',
+      '-o', '@OUTPUT@', '@INPUT@',
     ],
   )
-  core_sources += custom_target('kernel_ptx.h',
-    input: cuda_ptx,
-    output: 'kernel_ptx.h',
-    command: [bin2c, '--static', '--const', '--padd', '0', '--name', 'weft_kernel_ptx', '@INPUT@'],
+  core_sources += custom_target('kernel_fatbin.h',
+    input: cuda_fatbin,
+    output: 'kernel_fatbin.h',
+    command: [bin2c, '--static', '--const', '--type', 'longlong', '--name', 'weft_kernel_fatbin', '@INPUT@'],
     capture: true,
   )
-  core_sources += files('context.c', 'driver.c', 'gpu.c', 'gpudirect.c', 'ipc.c')
+  core_sources += files('context.c', 'driver.c', 'gpu.c', 'gpudirect.c', 'ipc.c', 'launch.c')
 else
   core_sources += files('../cuda_absent.c')
 endif
