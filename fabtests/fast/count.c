@@ -1,7 +1,8 @@
-/* usage: count domain|safe
+/* usage: count domain|safe [hmem]
  *
  * The work that `run` counts under callgrind: each kind of 8-byte operation,
- * between two endpoints of this process, under that threading model. */
+ * between two endpoints of this process, under that threading model.  With
+ * `hmem` they have FI_HMEM and FI_MR_HMEM, as under Open MPI. */
 #include <string.h>
 
 #include <rdma/fi_atomic.h>
@@ -187,11 +188,13 @@ int main(int argc, char **argv)
 	struct fid_mr *mrs[2];
 	void *mapped;
 
-	if (argc != 2)
-		errx(2, "usage: count domain|safe");
+	if (argc != 2 && argc != 3)
+		errx(2, "usage: count domain|safe [hmem]");
 	target.config.progress = FI_PROGRESS_MANUAL;
 	target.config.threading =
 		strcmp(argv[1], "safe") ? FI_THREAD_DOMAIN : FI_THREAD_SAFE;
+	target.config.caps = argc == 3 ? FI_HMEM : 0;
+	target.config.mr_mode = argc == 3 ? FI_MR_HMEM : 0;
 	initiator.config = target.config;
 	OK(bare_open(&target, NULL));
 	OK(bare_open(&initiator, NULL));

@@ -9,7 +9,9 @@ static int find_provider(struct node *node, const char *service)
 
 	if (!hints)
 		return -FI_ENOMEM;
-	hints->caps = FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV;
+	hints->caps = FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV |
+		      node->config.caps;
+	hints->domain_attr->mr_mode = node->config.mr_mode;
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = node->config.threading;
 	hints->domain_attr->data_progress = node->config.progress;

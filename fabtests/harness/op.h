@@ -56,6 +56,7 @@ struct op {
 	size_t len;
 	const struct iovec *iov; /* replaces buf and len */
 	size_t iov_count;
+	void *desc; /* of every buffer of the call */
 	uint64_t tag;
 	uint64_t ignore;
 	uint64_t data;

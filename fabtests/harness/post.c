@@ -150,11 +150,11 @@ static ssize_t call_atomic_plain(struct call *c)
 				 key, op->datatype, op->atomic, op);
 	if (op->kind == OP_FETCH)
 		return fi_fetch_atomic(c->ep, op->buf, count, *c->desc,
-				       op->result, NULL, c->peer, addr, key,
+				       op->result, op->desc, c->peer, addr, key,
 				       op->datatype, op->atomic, op);
 	return fi_compare_atomic(c->ep, op->buf, count, *c->desc, op->compare,
-				 NULL, op->result, NULL, c->peer, addr, key,
-				 op->datatype, op->atomic, op);
+				 op->desc, op->result, op->desc, c->peer, addr,
+				 key, op->datatype, op->atomic, op);
 }
 
 static ssize_t call_atomic_vector(struct call *c, const struct fi_msg_atomic *m,
@@ -163,18 +163,17 @@ static ssize_t call_atomic_vector(struct call *c, const struct fi_msg_atomic *m,
 	struct op *op = c->op;
 	uint64_t addr = c->rma->addr;
 	uint64_t key = c->rma->key;
-	void *none = NULL;
 
 	if (op->kind == OP_ATOMIC)
 		return fi_atomicv(c->ep, m->msg_iov, c->desc, c->count, c->peer,
 				  addr, key, op->datatype, op->atomic, op);
 	if (op->kind == OP_FETCH)
 		return fi_fetch_atomicv(c->ep, m->msg_iov, c->desc, c->count,
-					result, &none, 1, c->peer, addr, key,
-					op->datatype, op->atomic, op);
+					result, &op->desc, 1, c->peer, addr,
+					key, op->datatype, op->atomic, op);
 	return fi_compare_atomicv(c->ep, m->msg_iov, c->desc, c->count, compare,
-				  &none, 1, result, &none, 1, c->peer, addr,
-				  key, op->datatype, op->atomic, op);
+				  &op->desc, 1, result, &op->desc, 1, c->peer,
+				  addr, key, op->datatype, op->atomic, op);
 }
 
 static ssize_t call_atomic(struct call *c)
@@ -188,7 +187,6 @@ static ssize_t call_atomic(struct call *c)
 	struct fi_msg_atomic msg = {
 		local,	      c->desc,	    c->count,	c->peer, remote,
 		c->rma_count, op->datatype, op->atomic, op,	 op->data};
-	void *none = NULL;
 
 	if (c->form == FORM_PLAIN || c->form == FORM_INJECT)
 		return call_atomic_plain(c);
@@ -203,10 +201,10 @@ static ssize_t call_atomic(struct call *c)
 	if (op->kind == OP_ATOMIC)
 		return fi_atomicmsg(c->ep, &msg, op->flags);
 	if (op->kind == OP_FETCH)
-		return fi_fetch_atomicmsg(c->ep, &msg, &result, &none, 1,
+		return fi_fetch_atomicmsg(c->ep, &msg, &result, &op->desc, 1,
 					  op->flags);
-	return fi_compare_atomicmsg(c->ep, &msg, &compare, &none, 1, &result,
-				    &none, 1, op->flags);
+	return fi_compare_atomicmsg(c->ep, &msg, &compare, &op->desc, 1,
+				    &result, &op->desc, 1, op->flags);
 }
 
 static void describe_memory(struct call *c)
@@ -218,8 +216,10 @@ static void describe_memory(struct call *c)
 	c->count = op->iov ? op->iov_count : 1;
 	if (op->iov)
 		memcpy(c->iov, op->iov, c->count * sizeof(*c->iov));
-	for (size_t i = 0; i < c->count; i++)
+	for (size_t i = 0; i < c->count; i++) {
 		c->length += c->iov[i].iov_len;
+		c->desc[i] = op->desc;
+	}
 
 	c->rma_count = op->rma_iov ? op->rma_count : 1;
 	if (op->rma_iov)

@@ -14,6 +14,7 @@
 #include "ep/control.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
+#include "ep/registration.h"
 
 #define CHECK_INTERVAL (50 * WEFT_MS)
 /* How long a peer is silent before we go on without it, or drop it. */
@@ -135,9 +136,9 @@ static bool take_buffer_back(struct weft_op *op)
 	    op->rndv.exported)
 		return false;
 	return !op->rndv.exposed ||
-	       (route->ops.revoke &&
-		route->ops.revoke(op->peer->conn.handle, op->rndv.exposed) ==
-			WEFT_DONE);
+	       (route->ops.revoke && op->rndv.exposed->route &&
+		route->ops.revoke(op->peer->conn.handle,
+				  op->rndv.exposed->memory) == WEFT_DONE);
 }
 
 static void check(struct weft_keyed *keyed, void *argument)

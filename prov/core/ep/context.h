@@ -40,6 +40,7 @@ struct weft_tx_ctx {
 	size_t scheduled_count;
 	size_t rma_count; /* RMA and atomics posted and not completed */
 	int rma_error;	  /* a failure of one that no flush has returned yet */
+	bool unflushed;	  /* some peer's rma.unflushed may be set */
 	uint64_t lost;	  /* operations lost that had no completion to fail */
 };
 

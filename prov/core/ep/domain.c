@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "ep/linger.h"
 #include "ep/progress.h"
+#include "ep/registration.h"
 
 static pthread_mutex_t domains_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, weft_domain) domains;
@@ -29,6 +30,7 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
 	weft_pds_init(&domain->pds, &domain->selection, host);
+	weft_registrar_init(domain);
 	weft_mr_table_init(&domain->mrs);
 	weft_heap_init(&domain->heap);
 	weft_kinds_init(&domain->kinds, hmem);
@@ -49,6 +51,7 @@ void weft_domain_destroy(struct weft_domain *domain)
 	pthread_mutex_unlock(&domains_mutex);
 
 	weft_service_destroy(&domain->service);
+	weft_registrar_destroy(domain);
 	weft_pds_destroy(&domain->pds);
 	weft_kinds_destroy(&domain->kinds);
 	weft_heap_destroy(&domain->heap);

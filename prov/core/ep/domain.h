@@ -2,8 +2,8 @@
  * A domain: what its endpoints share.
  *
  * Locks are taken in this order: a domain's, service's, queue's or counter's
- * mutex; one endpoint's lock; the mutex of the regions, the heap or an address
- * table.
+ * mutex; one endpoint's lock; the mutex of the regions, the registrar, the heap
+ * or an address table.
  */
 #ifndef WEFT_EP_DOMAIN_H
 #define WEFT_EP_DOMAIN_H
@@ -11,6 +11,7 @@
 #include "base/service.h"
 #include "cm/cm_msg.h"
 #include "cm/uri.h"
+#include "ep/registrar.h"
 #include "memory/heap.h"
 #include "memory/kind.h"
 #include "memory/mr.h"
@@ -26,8 +27,7 @@ struct weft_domain {
 	uint32_t format;	/* of the application's addresses */
 	bool virtual_addresses; /* FI_MR_VIRT_ADDR */
 	bool prov_key;		/* FI_MR_PROV_KEY */
-	/* FI_MR_HMEM: device memory comes with a descriptor */
-	bool described;
+	bool described; /* FI_MR_HMEM: device memory comes with a descriptor */
 	bool thread_domain;	/* FI_THREAD_DOMAIN */
 	bool thread_completion; /* that, or FI_THREAD_COMPLETION */
 	bool manual;		/* data progress is not FI_PROGRESS_AUTO */
@@ -41,6 +41,7 @@ struct weft_domain {
 	unsigned int generation; /* weft_fork_generation when it was opened */
 
 	struct weft_pds pds;
+	struct weft_registrar registrar;
 	struct weft_mr_table mrs;
 	struct weft_heap heap;
 	struct weft_kinds kinds;

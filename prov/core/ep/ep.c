@@ -7,6 +7,7 @@
 #include "ep/handshake.h"
 #include "ep/linger.h"
 #include "ep/progress.h"
+#include "ep/registration.h"
 
 static int poll_nothing(struct weft_iface *iface)
 {
@@ -91,7 +92,8 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
 	ep->poll = poll_nothing;
 	ep->work = WEFT_WORK_MANUAL;
 	weft_kinds_close(&domain->kinds);
-	ep->hmem = weft_kinds_any(&domain->kinds);
+	ep->hmem = domain->described ? domain->kinds.count > 0
+				     : weft_kinds_any(&domain->kinds);
 	weft_lock_init(&ep->lock, false);
 	weft_cache_init(&ep->cache);
 	ret = allocate(ep, why);
@@ -144,6 +146,7 @@ int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why)
 
 	if (ret || was_open)
 		return ret;
+	ep->pins |= route->info.pd != NULL;
 	if (ep->routes.open_count > 1) {
 		ep->work |= WEFT_WORK_ROUTES;
 	} else {
@@ -206,7 +209,7 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 		return ret;
 	/* A server will hear from other hosts before it inserts an address. */
 	if (name->by_service && !weft_ip_is_loopback(&name->ip))
-		weft_selection_preload(&ep->domain->selection, ep->routes.host);
+		weft_registrar_go_remote(ep->domain);
 	ep->work |= ret ? WEFT_WORK_COLLECTIVE : 0;
 	weft_rx_ctx_update_fast(ep);
 	ep->lock.biased = ep->domain->biased && has_one_owner(ep);

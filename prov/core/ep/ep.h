@@ -113,7 +113,8 @@ struct weft_ep {
 	unsigned int work;	/* enum weft_work */
 	bool enabled;		/* from fi_enable until fi_close */
 	bool exiting;		/* the process's exit handler has run */
-	bool hmem;		/* any buffer may be device memory */
+	bool hmem; /* a buffer may be device memory without saying so */
+	bool pins; /* an open transport registers memory */
 	uint64_t caps;
 	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
 	uint64_t remote_access;
@@ -188,13 +189,18 @@ void weft_ep_connect(struct weft_peer *peer);
 void weft_ep_visit_ops(struct weft_ep *ep,
 		       void (*visit)(struct weft_ep *ep, struct weft_op *op));
 
+/* For weft_ep_classify.  It asks the region of buffer->desc, if it may. */
+int weft_registrar_classify(struct weft_domain *domain,
+			    struct weft_buffer *buffer);
+
 /* Finds out what kind of memory a buffer of the application's is. */
 WEFT_INLINE int weft_ep_classify(struct weft_ep *ep, struct weft_buffer *buffer)
 {
 	if (likely(!ep->hmem && weft_buffer_is_plain(buffer) &&
+		   !weft_desc_is_device(buffer->desc) &&
 		   !weft_pointer_is_foreign(weft_buffer_base(buffer))))
 		return 0;
-	return weft_buffer_classify(buffer, &ep->domain->kinds);
+	return weft_registrar_classify(ep->domain, buffer);
 }
 
 static inline struct weft_ep *weft_route_ep(const struct weft_route *route)

@@ -29,6 +29,8 @@ core_sources += files(
   'queue.c',
   'quota.c',
   'registration.c',
+  'registration_cache.c',
+  'registration_region.c',
   'reply.c',
   'stall.c',
   'stats.c',

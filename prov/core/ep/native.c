@@ -1,6 +1,7 @@
 #include "ep/native.h"
 
 #include "ep/queue.h"
+#include "ep/registration.h"
 
 static const struct weft_op_type flush_type = {.kind = WEFT_OP_FLUSH};
 
@@ -21,15 +22,19 @@ static void end_flush(struct weft_op *flush, int status)
 		weft_peer_schedule(peer);
 }
 
+static bool is_put(const struct weft_op *op)
+{
+	return op->kind == WEFT_OP_WRITE || op->kind == WEFT_OP_PUT;
+}
+
 void weft_native_complete(struct weft_op *op, int status)
 {
 	struct weft_peer *peer = op->peer;
 
 	if (op->kind == WEFT_OP_FLUSH) {
 		end_flush(op, status);
-
-	} else if (!status && weft_peer_transport(peer)->flush &&
-		   (op->kind == WEFT_OP_WRITE || op->kind == WEFT_OP_PUT)) {
+	} else if (!status && weft_peer_transport(peer)->flush && is_put(op) &&
+		   !weft_peer_has(peer, WEFT_TRANSPORT_ORDERED_PUT)) {
 		weft_op_move(op, &peer->unflushed);
 		weft_peer_schedule(peer);
 	} else {
@@ -37,13 +42,59 @@ void weft_native_complete(struct weft_op *op, int status)
 	}
 }
 
-int weft_native_move(const struct weft_rma *rma, bool put)
+bool weft_native_register(struct weft_op *op, const struct weft_buffer *buffer,
+			  size_t offset, size_t length)
+{
+	struct weft_registration **held = &op->rndv.exposed;
+	unsigned int access = is_put(op) ? 0 : WEFT_ACCESS_LOCAL_WRITE;
+
+	if (!weft_peer_has(op->peer, WEFT_TRANSPORT_PINS))
+		return true;
+	if (!*held)
+		*held = weft_registration_find(op->peer, buffer, access);
+	/* The transport sees to host memory itself, a piece at a time. */
+	if (weft_buffer_is_plain(buffer))
+		return true;
+	if (!*held && buffer->length > WEFT_COPIED_MAX)
+		*held = weft_registration_make(op->peer, buffer, offset, length,
+					       access);
+	if (*held && !(*held)->memory)
+		weft_op_deregister(op);
+	return *held;
+}
+
+static int post(struct weft_rma *rma)
 {
 	struct weft_op *op = rma->op;
 	struct weft_peer *peer = op->peer;
 	const struct weft_transport_ops *ops = weft_peer_transport(peer);
-	int ret = (put ? ops->put : ops->get)(peer->conn.handle, rma);
 
+	if (!is_put(op))
+		return ops->get(peer->conn.handle, rma);
+	if (op->kind != WEFT_OP_WRITE ||
+	    !weft_peer_has(peer, WEFT_TRANSPORT_ORDERED_PUT))
+		return ops->put(peer->conn.handle, rma);
+	if (op->flags & FI_DELIVERY_COMPLETE)
+		rma->flags |= WEFT_RMA_VISIBLE;
+	else
+		peer->rma.unflushed = peer->ep->tx.unflushed = true;
+	return op->rma.wire_flags & WEFT_WIRE_DATA
+		       ? ops->put_data(peer->conn.handle, rma,
+				       op->rma.cq_data.data)
+		       : ops->put(peer->conn.handle, rma);
+}
+
+int weft_native_move(struct weft_rma *rma, const struct weft_buffer *buffer)
+{
+	struct weft_op *op = rma->op;
+	struct weft_peer *peer = op->peer;
+	int ret;
+
+	rma->memory = op->rndv.exposed && op->rndv.exposed->pd
+			      ? op->rndv.exposed->memory
+			      : NULL;
+	rma->flags = weft_buffer_is_plain(buffer) ? 0 : WEFT_RMA_CUDA;
+	ret = post(rma);
 	if (ret == WEFT_RETRY)
 		return ret;
 	if (weft_op_is_rma(op))
@@ -78,13 +129,33 @@ int weft_native_flush(struct weft_peer *peer)
 	return WEFT_DONE;
 }
 
-bool weft_peer_offers_native_atomics(const struct weft_peer *peer)
+unsigned int weft_native_access(const struct weft_mr *mr, uint64_t rights,
+				bool atomics)
 {
-	const struct weft_domain *domain = peer->ep->domain;
+	unsigned int access = rights & FI_REMOTE_READ ? WEFT_ACCESS_READ : 0;
 
-	return weft_peer_transport(peer)->atomic &&
-	       peer->conn.route->info.atomic_widths &&
+	if (!(rights & FI_REMOTE_WRITE))
+		return access;
+	return access | WEFT_ACCESS_WRITE |
+	       (atomics && weft_buffer_is_plain(&mr->memory)
+			? WEFT_ACCESS_ATOMIC
+			: 0);
+}
+
+bool weft_native_offers_atomics(const struct weft_domain *domain,
+				const struct weft_transport_ops *ops,
+				const struct weft_transport_info *info)
+{
+	return ops->atomic && info->atomic_widths &&
 	       !domain->settings.cpu_atomics &&
 	       (domain->selection.count == 1 ||
-		weft_peer_has(peer, WEFT_TRANSPORT_COHERENT_ATOMICS));
+		info->flags & WEFT_TRANSPORT_COHERENT_ATOMICS);
+}
+
+bool weft_peer_offers_native_atomics(const struct weft_peer *peer)
+{
+	const struct weft_route *route = peer->conn.route;
+
+	return weft_native_offers_atomics(peer->ep->domain, &route->ops,
+					  &route->info);
 }

@@ -2,6 +2,7 @@
 
 #include "ep/delivery.h"
 #include "ep/queue.h"
+#include "ep/registration.h"
 
 struct weft_op *weft_op_new(struct weft_peer *peer,
 			    const struct weft_op_type *type)
@@ -57,11 +58,12 @@ int weft_op_copy_buffer(struct weft_op *op)
 
 void weft_op_deregister(struct weft_op *op)
 {
-	const struct weft_route *route = op->peer->conn.route;
+	struct weft_registration *each;
 
-	if (op->rndv.exposed)
-		route->ops.conceal(route->iface, op->rndv.exposed);
-	op->rndv.exposed = NULL;
+	while ((each = op->rndv.exposed)) {
+		op->rndv.exposed = each->next_piece;
+		weft_registration_put(each);
+	}
 }
 
 WEFT_INLINE void free_op(struct weft_ep *ep, struct weft_op *op)

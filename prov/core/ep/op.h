@@ -117,15 +117,22 @@ struct weft_op_range {
 	size_t end;
 	uint64_t address; /* of the first byte at the peer, for PUT or GET */
 	struct weft_key *key; /* owned; NULL for frames */
+	unsigned int
+		turn; /* of a piece, or WEFT_PIECE_TURNS: see rndv/piece.h */
 };
 
 /* For any operation whose payload moves by rendezvous. */
 struct weft_op_rndv {
-	struct weft_memory *exposed; /* the buffer's registration, or NULL */
-	uint32_t remote_id;	     /* of the other side's operation */
-	uint8_t role;		     /* enum weft_role */
-	uint8_t native_parts;	     /* parts that the transport is moving */
-	bool exported; /* the peer may copy from its device memory */
+	/* The registrations by which the transport reaches the buffer, or NULL.
+	 * A part and a native read or write hold theirs here too. */
+	struct weft_registration *exposed;
+	uint32_t remote_id;   /* of the other side's operation */
+	uint8_t role;	      /* enum weft_role */
+	uint8_t native_parts; /* parts that the transport is moving */
+	bool exported;	      /* the peer may copy from its device memory */
+	bool in_pieces : 1;   /* a source that has offered that */
+	unsigned int
+		turns_asked : 7; /* a bit for each piece that a sink awaits */
 };
 
 TAILQ_HEAD(weft_ops, weft_op);
@@ -151,6 +158,7 @@ struct weft_op {
 	 * bytes so far that no frame carried. */
 	size_t offset;
 	size_t sink_length, sink_remaining; /* bytes accepted, and still due */
+	size_t sink_asked;	      /* the end of the last piece asked for */
 	struct weft_keyed by_context; /* key 0 unless cancel.c has indexed it */
 	_Alignas(16) char small[32];
 
@@ -218,7 +226,7 @@ struct weft_op *weft_op_find(struct weft_peer *peer, uint64_t id,
 int weft_op_make_room(struct weft_op *op, size_t size);
 /* Makes it independent of the application's buffer. */
 int weft_op_copy_buffer(struct weft_op *op);
-/* Ends the peer's access to its buffer, if it was exposed. */
+/* Lets go of its registrations. */
 void weft_op_deregister(struct weft_op *op);
 void weft_op_free(struct weft_ep *ep, struct weft_op *op);
 /* Reports it as cancelled, and leaves it `detached`. */

@@ -66,7 +66,8 @@ struct weft_peer_rma {
 	uint32_t setbacks;
 	size_t native_atomics; /* under way */
 	bool atomics_serial;   /* those must end before the next one starts */
-	int error;	       /* a failure that no flush has returned yet */
+	bool unflushed; /* a write has completed that may not be visible yet */
+	int error;	/* a failure that no flush has returned yet */
 
 	/* As the target. */
 	struct weft_gate *own_gate; /* ours, once we have given a mapping */

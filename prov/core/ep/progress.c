@@ -5,6 +5,7 @@
 #include "ep/control.h"
 #include "ep/delivery.h"
 #include "ep/queue.h"
+#include "ep/registration.h"
 #include "ep/stall.h"
 
 #define FIRST_TICK WEFT_MS
@@ -205,11 +206,9 @@ static uint64_t watch(struct weft_ep *ep, bool news, uint64_t now)
 	return now + ep->async.tick;
 }
 
-uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
+static uint64_t serve(struct weft_ep *ep, unsigned int causes, uint64_t now)
 {
-	struct weft_ep *ep =
-		weft_container(client, struct weft_ep, async.client);
-	uint64_t now = weft_now(), due = watch(ep, causes, now);
+	uint64_t due = watch(ep, causes, now);
 	bool control = causes & WEFT_CAUSE_CONTROL || ep->control_due <= now;
 
 	/* Polls that were fast may have become slow. */
@@ -236,6 +235,15 @@ uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
 	}
 	weft_lock_release(&ep->lock);
 	return weft_min(due, weft_min(ep->async.age_due, ep->async.sweep_due));
+}
+
+uint64_t weft_progress_serve(struct weft_client *client, unsigned int causes)
+{
+	struct weft_ep *ep =
+		weft_container(client, struct weft_ep, async.client);
+	uint64_t now = weft_now(), due = serve(ep, causes, now);
+
+	return weft_min(due, weft_registrar_sweep(&ep->domain->registrar, now));
 }
 
 void weft_backoff(uint64_t *since, int found)

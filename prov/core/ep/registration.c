@@ -1,84 +1,270 @@
+/* Making and ending registrations. */
 #include "ep/registration.h"
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
-static struct weft_registration *
-find(struct weft_mr *mr, const struct weft_route *route, unsigned int access)
-{
-	struct weft_registration *each;
+enum {
+	/* Of RLIMIT_MEMLOCK, the cache takes one part in so many and regions
+	 * another.  The rest is for queues, and for the application. */
+	MEMLOCK_SHARES = 4,
+};
 
-	pthread_mutex_lock(&mr->domain->mrs.mutex);
-	LIST_FOREACH(each, &mr->registrations, link)
-		if (each->route == route && each->access == access)
-			break;
-	pthread_mutex_unlock(&mr->domain->mrs.mutex);
-	return each;
+static size_t memlock_share(void)
+{
+	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
+						  0};
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {0};
+	struct rlimit limit;
+
+	syscall(SYS_capget, &header, caps);
+	if (caps->effective & CAP_TO_MASK(CAP_IPC_LOCK) ||
+	    getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	    limit.rlim_cur == RLIM_INFINITY)
+		return SIZE_MAX;
+	return limit.rlim_cur / MEMLOCK_SHARES;
 }
 
-static struct weft_registration *
-create(struct weft_mr *mr, const struct weft_route *route, unsigned int access)
+/* Half of what a rank has, if there is one on each processor. */
+static size_t memory_share(void)
 {
-	struct weft_registration *fresh = malloc(sizeof(*fresh));
+	return (size_t)sysconf(_SC_PHYS_PAGES) /
+	       (size_t)sysconf(_SC_NPROCESSORS_CONF) / 2 *
+	       (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void weft_registrar_init(struct weft_domain *domain)
+{
+	struct weft_registrar *registrar = &domain->registrar;
+
+	pthread_mutex_init(&registrar->mutex, NULL);
+	pthread_cond_init(&registrar->pinned, NULL);
+	TAILQ_INIT(&registrar->lru);
+	registrar->sweep_due = WEFT_NEVER;
+	registrar->region_limit = memlock_share();
+	registrar->cache_limit = domain->settings.mr_cache_size;
+	if (domain->settings.mr_cache_size == UINT64_MAX)
+		registrar->cache_limit =
+			weft_min(memory_share(), registrar->region_limit);
+}
+
+void weft_registrar_destroy(struct weft_domain *domain)
+{
+	struct weft_registrar *registrar = &domain->registrar;
+
+	weft_registrar_shrink(registrar);
+	if (registrar->monitor == WEFT_MONITOR_OPEN)
+		weft_monitor_close();
+	pthread_cond_destroy(&registrar->pinned);
+	pthread_mutex_destroy(&registrar->mutex);
+}
+
+bool weft_registrar_watch(struct weft_registrar *registrar,
+			  struct weft_interval range)
+{
 	char why[WEFT_REASON_SIZE];
 
-	if (!fresh)
-		return NULL;
-	*fresh = (struct weft_registration){
-		.mr = mr, .route = route, .access = access, .listed = true};
-	/* Listed first, so that an invalidation during the call covers it. */
-	pthread_mutex_lock(&mr->domain->mrs.mutex);
-	LIST_INSERT_HEAD(&mr->registrations, fresh, link);
-	pthread_mutex_unlock(&mr->domain->mrs.mutex);
-	if (route->ops.expose(route->iface, weft_buffer_base(&mr->memory),
-			      mr->bounds.length, access, &fresh->memory,
-			      &fresh->key, why)) {
-		fresh->memory = NULL;
-		weft_inform("cannot register a region with %s, so RMA on it is "
-			    "emulated: %s",
-			    route->name, why);
+	if (registrar->monitor == WEFT_MONITOR_UNTRIED &&
+	    registrar->cache_limit) {
+		if (weft_monitor_open(why)) {
+			weft_inform("pinned memory is not cached: %s", why);
+			registrar->monitor = WEFT_MONITOR_ABSENT;
+		} else {
+			registrar->monitor = WEFT_MONITOR_OPEN;
+			registrar->changes_seen = weft_monitor_count();
+		}
 	}
-	return fresh;
+	return registrar->monitor == WEFT_MONITOR_OPEN &&
+	       weft_monitor_watch(range);
 }
 
-struct weft_registration *weft_registration_get(struct weft_mr *mr,
-						const struct weft_route *route,
-						unsigned int access)
+static struct weft_registration *wrap(struct weft_registration fields,
+				      const struct weft_packed_key *key)
 {
-	struct weft_registration *registration = find(mr, route, access);
+	size_t length = fields.memory ? key->length : 0;
+	struct weft_registration *registration =
+		malloc(sizeof(*registration) + length);
 
 	if (!registration)
-		registration = create(mr, route, access);
-	if (registration)
-		registration->users++;
+		return NULL;
+	*registration = fields;
+	registration->users = 1;
+	registration->key_length = length;
+	weft_copy(registration->key, key->data, length);
 	return registration;
 }
 
-static void unlist(struct weft_registration *registration)
+static void end(const struct weft_registration *registration)
 {
-	if (registration->listed)
-		LIST_REMOVE(registration, link);
-	registration->listed = false;
+	const struct weft_pd_slot *pd = registration->pd;
+	const struct weft_route *route = registration->route;
+
+	if (registration->memory && pd)
+		pd->ops.dereg(pd->handle, registration->memory);
+	else if (registration->memory)
+		route->ops.conceal(route->iface, registration->memory);
 }
 
 void weft_registration_put(struct weft_registration *registration)
 {
-	const struct weft_route *route;
-
 	if (!registration || --registration->users)
 		return;
-	route = registration->route;
-	pthread_mutex_lock(&registration->mr->domain->mrs.mutex);
-	unlist(registration);
-	pthread_mutex_unlock(&registration->mr->domain->mrs.mutex);
-	if (registration->memory)
-		route->ops.conceal(route->iface, registration->memory);
+	end(registration);
 	free(registration);
 }
 
-void weft_registration_invalidate(struct weft_mr *mr)
+struct weft_pin weft_pin_of(const struct weft_pd_slot *pd,
+			    struct weft_kind *kind, struct weft_interval range,
+			    unsigned int access)
 {
-	pthread_mutex_lock(&mr->domain->mrs.mutex);
-	while (!LIST_EMPTY(&mr->registrations))
-		unlist(LIST_FIRST(&mr->registrations));
-	pthread_mutex_unlock(&mr->domain->mrs.mutex);
+	/* A target may watch its memory for a flag that follows the data. */
+	bool ordered = access & (WEFT_ACCESS_WRITE | WEFT_ACCESS_ATOMIC);
+
+	return (struct weft_pin){
+		.pd = pd,
+		.kind = kind,
+		.reg = {.base = (void *)range.start,
+			.length = range.end - range.start,
+			.access = access,
+			.flags = ordered ? 0 : WEFT_REG_RELAXED,
+			.kind = kind ? WEFT_MEMORY_CUDA : WEFT_MEMORY_HOST,
+			.dmabuf = -1}};
+}
+
+/* Device memory goes by dmabuf, or else as a pointer that a peer-memory driver
+ * may know. */
+static int pin_device(const struct weft_pin *pin, struct weft_memory **memory,
+		      struct weft_packed_key *key, char *why)
+{
+	const struct weft_pd_slot *pd = pin->pd;
+	struct weft_reg reg = pin->reg;
+	struct weft_allocation allocation;
+	int ret = -FI_EOPNOTSUPP;
+
+	if (reg.dmabuf < 0 &&
+	    pin->kind->ops->locate(pin->kind, reg.base, &allocation))
+		return weft_explain(why, ret, "a NIC cannot reach such memory");
+	if (reg.dmabuf < 0)
+		reg.dmabuf = pin->kind->ops->dmabuf(
+			pin->kind, reg.base, reg.length, &reg.dmabuf_offset);
+	if (reg.dmabuf >= 0)
+		ret = pd->ops.reg(pd->handle, &reg, memory, key, why);
+	if (reg.dmabuf >= 0 && pin->reg.dmabuf < 0)
+		close(reg.dmabuf);
+	reg.dmabuf = -1;
+	return ret ? pd->ops.reg(pd->handle, &reg, memory, key, why) : 0;
+}
+
+struct weft_registration *weft_pin(struct weft_pin *pin)
+{
+	const struct weft_pd_slot *pd = pin->pd;
+	uintptr_t start = (uintptr_t)pin->reg.base;
+	struct weft_registration *registration,
+		fields = {.range = {start, start + pin->reg.length},
+			  .access = pin->reg.access,
+			  .pd = pd,
+			  .kind = pin->kind};
+	struct weft_packed_key key;
+	char why[WEFT_REASON_SIZE] = "";
+
+	key.length = 0;
+	pin->status = pin->kind ? pin_device(pin, &fields.memory, &key, why)
+				: pd->ops.reg(pd->handle, &pin->reg,
+					      &fields.memory, &key, why);
+	if (pin->status)
+		fields.memory = NULL;
+	if (pin->status && !(pin->reg.flags & WEFT_REG_ON_DEMAND))
+		weft_inform(
+			"cannot register %zu bytes at %p, so they are %s: %s",
+			pin->reg.length, pin->reg.base,
+			pin->kind ? "staged" : "moved another way", why);
+	registration = wrap(fields, &key);
+	if (!registration)
+		end(&fields);
+	return registration;
+}
+
+struct weft_registration *weft_pin_firmly(struct weft_domain *domain,
+					  struct weft_pin *pin)
+{
+	struct weft_registration *registration = weft_pin(pin);
+
+	if (pin->status != -FI_ENOMEM ||
+	    !weft_registrar_shrink(&domain->registrar))
+		return registration;
+	weft_registration_put(registration);
+	return weft_pin(pin);
+}
+
+static struct weft_registration *expose(const struct weft_route *route,
+					struct weft_interval range,
+					unsigned int access)
+{
+	struct weft_registration *registration,
+		fields = {.range = range, .access = access, .route = route};
+	struct weft_packed_key key;
+	char why[WEFT_REASON_SIZE];
+
+	key.length = 0;
+	if (route->ops.expose(route->iface, (void *)range.start,
+			      range.end - range.start, access, &fields.memory,
+			      &key, why))
+		return NULL;
+	registration = wrap(fields, &key);
+	if (!registration)
+		end(&fields);
+	return registration;
+}
+
+bool weft_registration_is_possible(const struct weft_peer *peer,
+				   const struct weft_buffer *buffer)
+{
+	return (weft_peer_pd(peer) || peer->conn.route->ops.expose) &&
+	       (weft_buffer_is_plain(buffer) ||
+		(weft_peer_has(peer, WEFT_TRANSPORT_CUDA) &&
+		 weft_buffer_is_cuda(buffer)));
+}
+
+struct weft_registration *
+weft_registration_find(struct weft_peer *peer, const struct weft_buffer *buffer,
+		       unsigned int access)
+{
+	const struct weft_pd_slot *pd = weft_peer_pd(peer);
+	struct weft_registration *registration = NULL;
+
+	/* A key that lasts must not let a peer write. */
+	if (!pd || access & WEFT_ACCESS_WRITE)
+		return NULL;
+	if (buffer->desc && (buffer->length >= WEFT_DESCRIBED_MIN ||
+			     weft_buffer_device(buffer)))
+		registration = weft_registration_described(peer->ep->domain, pd,
+							   buffer, access);
+	if (!registration && buffer->length > WEFT_COPIED_MAX)
+		registration =
+			weft_registration_cached(peer->ep, pd, buffer, access);
+	return registration;
+}
+
+struct weft_registration *
+weft_registration_make(struct weft_peer *peer, const struct weft_buffer *buffer,
+		       size_t offset, size_t length, unsigned int access)
+{
+	const struct weft_pd_slot *pd = weft_peer_pd(peer);
+	uintptr_t start = (uintptr_t)weft_buffer_base(buffer) + offset;
+	struct weft_interval range = {start, start + length};
+	struct weft_registration *registration;
+	struct weft_pin pin;
+
+	if (!pd)
+		return expose(peer->conn.route, range, access);
+	pin = weft_pin_of(pd, weft_buffer_device(buffer), range, access);
+	registration = weft_pin_firmly(peer->ep->domain, &pin);
+	if (!pin.status)
+		return registration;
+	weft_registration_put(registration);
+	return NULL;
 }

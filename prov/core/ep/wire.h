@@ -55,6 +55,11 @@ enum weft_frame_type {
 	/* A message of the handshake, once its socket is adopted.  id: its
 	 * type; the payload is its body. */
 	WEFT_FRAME_CM,
+
+	/* See rndv/piece.h.  The flags are the turn; id: the sink's operation.
+	 */
+	WEFT_FRAME_PIECE_REQ, /* a: the source's operation; b: offset */
+	WEFT_FRAME_PIECE,     /* a: offset; carries a weft_wire_range */
 	WEFT_FRAME_TYPES,
 };
 
@@ -95,12 +100,18 @@ struct weft_wire_cq_data {
 	uint64_t length; /* of the whole operation */
 };
 
+enum weft_range_form {
+	WEFT_RANGE_KEYED, /* `key` is the transport's, if there is an address */
+	WEFT_RANGE_EXPORTED,  /* it is an export of device memory */
+	WEFT_RANGE_IN_PIECES, /* each piece has a key, which the sink asks for
+			       */
+};
+
 /* One side's buffer in a rendezvous. */
 struct weft_wire_range {
 	uint64_t length;
 	uint64_t address; /* for a put or get, or 0 if frames must carry it */
-	/* Nonzero: `key` is an export of device memory, not the transport's. */
-	uint64_t exported;
+	uint64_t form;	  /* enum weft_range_form */
 	uint8_t key[WEFT_KEY_SIZE]; /* the rest of the payload */
 };
 

@@ -9,6 +9,7 @@
 struct vector {
 	const struct fi_ioc *pieces;
 	size_t count;
+	void **descs;
 };
 
 /* An atomic on contiguous elements. */
@@ -21,6 +22,7 @@ struct call {
 	enum fi_op op;
 	const void *operand, *compare;
 	void *result;
+	bool on_device; /* a descriptor says so of one of those */
 };
 
 static int begin(struct weft_rma_request *request, enum family family,
@@ -69,6 +71,8 @@ static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, enum family family,
 	weft_buffer_set(&operand, call->operand, piece.len);
 	weft_buffer_set(&compare, call->compare, piece.len);
 	weft_buffer_set(&result, call->result, family == BASE ? 0 : piece.len);
+	if (call->on_device)
+		operand.desc = compare.desc = result.desc = WEFT_DESC_UNKNOWN;
 	return weft_ep_rma_slow_locked(ep, &request, &result);
 }
 
@@ -78,7 +82,7 @@ WEFT_INLINE bool is_word(enum family family, const struct call *call)
 	uintptr_t pointers = (uintptr_t)call->operand |
 			     (uintptr_t)call->compare | (uintptr_t)call->result;
 
-	return call->target.len == 1 &&
+	return call->target.len == 1 && !call->on_device &&
 	       (call->type == FI_UINT64 || call->type == FI_INT64) &&
 	       (family == COMPARE) == (call->op == FI_CSWAP) &&
 	       (family != BASE || call->op != FI_ATOMIC_READ) &&
@@ -128,6 +132,7 @@ WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
 static int gather(struct weft_buffer *buffer, struct vector vector, size_t size)
 {
 	struct iovec iov[WEFT_IOV_LIMIT];
+	int ret;
 
 	if (vector.count > WEFT_IOV_LIMIT || (vector.count && !vector.pieces))
 		return -FI_EINVAL;
@@ -137,7 +142,9 @@ static int gather(struct weft_buffer *buffer, struct vector vector, size_t size)
 		iov[i] = (struct iovec){vector.pieces[i].addr,
 					vector.pieces[i].count * size};
 	}
-	return weft_buffer_set_iov(buffer, iov, vector.count);
+	ret = weft_buffer_set_iov(buffer, iov, vector.count);
+	weft_buffer_describe(buffer, vector.descs, vector.count);
+	return ret;
 }
 
 /* The buffers of an atomic in pieces. */
@@ -180,7 +187,7 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 		       struct vector result, uint64_t flags)
 {
 	struct vector vectors[] = {
-		{msg->msg_iov, msg->iov_count}, compare, result};
+		{msg->msg_iov, msg->iov_count, msg->desc}, compare, result};
 	struct weft_rma_request request = {.to = msg->addr,
 					   .flags = flags,
 					   .context = msg->context,
@@ -227,7 +234,8 @@ static ssize_t base_one(struct fid_ep *fid, const void *operand, size_t count,
 				 op,
 				 operand,
 				 NULL,
-				 NULL});
+				 NULL,
+				 weft_desc_is_device(desc)});
 }
 
 static ssize_t base_inject(struct fid_ep *fid, const void *operand,
@@ -243,15 +251,17 @@ static ssize_t base_inject(struct fid_ep *fid, const void *operand,
 				 op,
 				 operand,
 				 NULL,
-				 NULL});
+				 NULL,
+				 false});
 }
 
 /* With the lock `held` if the caller has entered it. */
 static WEFT_NOINLINE ssize_t fetch_rest(struct weft_ep *ep, const void *operand,
 					size_t count, bool held, void *result,
-					fi_addr_t to, uint64_t address,
-					uint64_t key, enum fi_datatype type,
-					enum fi_op op, void *context)
+					bool on_device, fi_addr_t to,
+					uint64_t address, uint64_t key,
+					enum fi_datatype type, enum fi_op op,
+					void *context)
 {
 	if (!held)
 		weft_lock_enter_slow(&ep->lock);
@@ -264,7 +274,8 @@ static WEFT_NOINLINE ssize_t fetch_rest(struct weft_ep *ep, const void *operand,
 					op,
 					operand,
 					NULL,
-					result});
+					result,
+					on_device});
 }
 
 /* The mapped path is compiled once more for a fetch-add. */
@@ -276,9 +287,16 @@ static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
 	struct weft_ep *ep = weft_ep_of(fid);
 	bool held = weft_lock_enter_fast(&ep->lock);
 	const struct call add = {
-		to,    FI_COMPLETION, context, {address, count, key},
-		type,  FI_SUM,	      operand, NULL,
-		result};
+		to,
+		FI_COMPLETION,
+		context,
+		{address, count, key},
+		type,
+		FI_SUM,
+		operand,
+		NULL,
+		result,
+		weft_desc_is_device(desc) | weft_desc_is_device(result_desc)};
 	const struct weft_rma_call word = word_of(FETCH, &add);
 	struct weft_peer *peer;
 	ssize_t ret;
@@ -290,8 +308,8 @@ static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
 		weft_lock_leave_fast(&ep->lock);
 		return 0;
 	}
-	ret = fetch_rest(ep, operand, count, held, result, to, address, key,
-			 type, op, context);
+	ret = fetch_rest(ep, operand, count, held, result, add.on_device, to,
+			 address, key, type, op, context);
 	/* For a tail call, gcc would hold all the arguments in registers. */
 	atomic_signal_fence(memory_order_seq_cst);
 	return ret;
@@ -314,7 +332,10 @@ static ssize_t compare_one(struct fid_ep *fid, const void *operand,
 				 op,
 				 operand,
 				 compare,
-				 result});
+				 result,
+				 weft_desc_is_device(desc) |
+					 weft_desc_is_device(compare_desc) |
+					 weft_desc_is_device(result_desc)});
 }
 
 static ssize_t base_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
@@ -329,7 +350,8 @@ static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			 size_t result_count, uint64_t flags)
 {
 	return run_msg(fid, FETCH, msg, (struct vector){0},
-		       (struct vector){results, result_count}, flags);
+		       (struct vector){results, result_count, result_desc},
+		       flags);
 }
 
 static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
@@ -339,8 +361,9 @@ static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			   uint64_t flags)
 {
 	return run_msg(fid, COMPARE, msg,
-		       (struct vector){compares, compare_count},
-		       (struct vector){results, result_count}, flags);
+		       (struct vector){compares, compare_count, compare_desc},
+		       (struct vector){results, result_count, result_desc},
+		       flags);
 }
 
 /* The message of a call with vectors and one target, from its arguments. */

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "cm/network.h"
 #include "ep/addr.h"
-#include "fabric/dispatch.h"
+#include "ep/registration.h"
 #include "fabric/ep_list.h"
 
 /* One call's insertions. */
@@ -93,7 +93,7 @@ static void prepare_transports(struct weft_av *av, bool remote)
 	struct weft_ep_entry *entry;
 
 	if (remote && !atomic_exchange(&av->preloaded, true))
-		weft_selection_preload(&av->list.domain->selection, &weft_host);
+		weft_registrar_go_remote(av->list.domain);
 	pthread_mutex_lock(&av->list.mutex);
 	TAILQ_FOREACH(entry, &av->list.entries, link) {
 		struct weft_ep *ep = entry->ep;

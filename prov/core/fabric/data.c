@@ -98,27 +98,33 @@ int weft_ep_rma_buffer(struct weft_ep *ep,
 	return weft_ep_rma_slow_locked(ep, request, buffer);
 }
 
-static int send_iov(struct weft_ep *ep, const struct weft_send *send,
-		    const struct iovec *iov, size_t count)
+int weft_ep_send_iov(struct weft_ep *ep, const struct weft_send *send,
+		     const struct iovec *iov, void **descs, size_t count)
 {
 	struct weft_buffer buffer;
 	int ret = weft_buffer_set_iov(&buffer, iov, count);
 
-	return ret ? ret : weft_ep_send_buffer(ep, send, &buffer);
+	if (ret)
+		return ret;
+	weft_buffer_describe(&buffer, descs, count);
+	return weft_ep_send_buffer(ep, send, &buffer);
 }
 
-static int recv_iov(struct weft_ep *ep, const struct weft_recv *receive,
-		    const struct iovec *iov, size_t count)
+int weft_ep_recv_iov(struct weft_ep *ep, const struct weft_recv *receive,
+		     const struct iovec *iov, void **descs, size_t count)
 {
 	struct weft_buffer buffer;
 	int ret = weft_buffer_set_iov(&buffer, iov, count);
 
-	return ret ? ret : weft_ep_recv_buffer(ep, receive, &buffer);
+	if (ret)
+		return ret;
+	weft_buffer_describe(&buffer, descs, count);
+	return weft_ep_recv_buffer(ep, receive, &buffer);
 }
 
 ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
 			struct weft_send *send, const struct iovec *iov,
-			size_t count)
+			void **descs, size_t count)
 {
 	int ret = weft_ep_flags(ep, WEFT_TX, &send->flags);
 
@@ -127,23 +133,25 @@ ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
 	kind |= send->flags & (FI_REMOTE_CQ_DATA | FI_INJECT);
 	if (!(kind & FI_REMOTE_CQ_DATA))
 		send->data = 0;
-	if (likely(count == 1 && iov))
+	if (likely(count == 1 && iov &&
+		   !(descs && weft_desc_matters(ep, *descs, iov->iov_len))))
 		return weft_ep_send(ep, kind, *send, iov->iov_base,
 				    iov->iov_len);
 	send->flags |= kind;
-	return send_iov(ep, send, iov, count);
+	return weft_ep_send_iov(ep, send, iov, descs, count);
 }
 
 ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 			struct weft_recv *receive, const struct iovec *iov,
-			size_t count)
+			void **descs, size_t count)
 {
 	int ret = weft_ep_flags(ep, WEFT_RX, &receive->flags);
 	uint64_t probe = receive->flags & (FI_PEEK | FI_CLAIM | FI_DISCARD);
 
 	if (unlikely(ret))
 		return ret;
-	if (likely(count == 1 && iov && !probe))
+	if (likely(count == 1 && iov && !probe &&
+		   !(descs && weft_desc_matters(ep, *descs, iov->iov_len))))
 		return weft_ep_recv(ep, kind, *receive, iov->iov_base,
 				    iov->iov_len);
 	if (probe == FI_DISCARD) {
@@ -151,8 +159,8 @@ ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 		return -FI_EBADFLAGS;
 	}
 	receive->flags |= kind;
-	return recv_iov(ep, receive, iov,
-			probe & (FI_PEEK | FI_DISCARD) ? 0 : count);
+	return weft_ep_recv_iov(ep, receive, iov, descs,
+				probe & (FI_PEEK | FI_DISCARD) ? 0 : count);
 }
 
 int weft_rma_request_set_pieces(struct weft_rma_request *request,

@@ -8,6 +8,7 @@
 #ifndef WEFT_FABRIC_DATA_H
 #define WEFT_FABRIC_DATA_H
 
+#include "ep/registration.h"
 #include "fabric/ep.h"
 #include "msg/fast.h"
 #include "rma/rma.h"
@@ -28,6 +29,14 @@ WEFT_INLINE int weft_ep_flags(struct weft_ep *ep, enum weft_direction side,
 	*flags &= side == WEFT_TX ? WEFT_TX_CALL_FLAGS : WEFT_RX_CALL_FLAGS;
 	*flags |= weft_ep_ctx(ep, side)->completion;
 	return 0;
+}
+
+/* Whether a call with this descriptor must take a slow path, which reads it. */
+WEFT_INLINE bool weft_desc_matters(const struct weft_ep *ep, const void *desc,
+				   size_t length)
+{
+	return unlikely(desc) && (weft_desc_is_device(desc) ||
+				  (ep->pins && length >= WEFT_DESCRIBED_MIN));
 }
 
 /* Each takes over the buffer, whatever the result.  The flags are final: from
@@ -105,6 +114,26 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 	return weft_ep_send_locked(ep, kind, send, bytes, length, false);
 }
 
+/* The slow paths, for pieces with their descriptors. */
+int weft_ep_send_iov(struct weft_ep *ep, const struct weft_send *send,
+		     const struct iovec *iov, void **descs, size_t count);
+int weft_ep_recv_iov(struct weft_ep *ep, const struct weft_recv *receive,
+		     const struct iovec *iov, void **descs, size_t count);
+
+WEFT_INLINE ssize_t weft_ep_send_described(struct weft_ep *ep, uint64_t kind,
+					   struct weft_send send,
+					   const void *bytes, size_t length,
+					   void *desc)
+{
+	if (!weft_desc_matters(ep, desc, length))
+		return weft_ep_send(ep, kind, send, bytes, length);
+	return weft_ep_send_iov(
+		ep,
+		&(struct weft_send){send.to, send.flags | kind, send.tag,
+				    send.data, send.context},
+		&(struct iovec){(void *)bytes, length}, &(void *){desc}, 1);
+}
+
 WEFT_INLINE ssize_t weft_ep_recv_locked(struct weft_ep *ep, uint64_t kind,
 					struct weft_recv receive, void *bytes,
 					size_t length)
@@ -131,12 +160,27 @@ WEFT_INLINE ssize_t weft_ep_recv(struct weft_ep *ep, uint64_t kind,
 	return weft_ep_recv_locked(ep, kind, receive, bytes, length);
 }
 
+WEFT_INLINE ssize_t weft_ep_recv_described(struct weft_ep *ep, uint64_t kind,
+					   struct weft_recv receive,
+					   void *bytes, size_t length,
+					   void *desc)
+{
+	if (!weft_desc_matters(ep, desc, length))
+		return weft_ep_recv(ep, kind, receive, bytes, length);
+	return weft_ep_recv_iov(
+		ep,
+		&(struct weft_recv){receive.from, receive.flags | kind,
+				    receive.tag, receive.ignore,
+				    receive.context},
+		&(struct iovec){bytes, length}, &(void *){desc}, 1);
+}
+
 /* For the calls with flags.  `kind` is FI_MSG or FI_TAGGED. */
 ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
 			struct weft_send *send, const struct iovec *iov,
-			size_t count);
+			void **descs, size_t count);
 ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 			struct weft_recv *receive, const struct iovec *iov,
-			size_t count);
+			void **descs, size_t count);
 
 #endif

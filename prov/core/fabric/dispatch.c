@@ -48,6 +48,8 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_CANCEL] = weft_unexpected_on_cancel,
 	[WEFT_FRAME_PARK] = weft_park_on_frame,
 	[WEFT_FRAME_CM] = weft_peer_on_cm_frame,
+	[WEFT_FRAME_PIECE_REQ] = weft_rndv_on_frame,
+	[WEFT_FRAME_PIECE] = weft_rndv_on_frame,
 };
 
 static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
@@ -175,4 +177,5 @@ const struct weft_host weft_host = {
 	.deliver_cells = deliver_cells,
 	.has_hung_up = weft_peer_has_hung_up,
 	.interface = weft_peer_interface,
+	.written = weft_target_on_written,
 };

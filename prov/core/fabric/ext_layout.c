@@ -60,12 +60,16 @@ static int prepare(struct weft_ep *ep, enum weft_direction side,
 
 	if (ret)
 		return ret;
-	if (!data->layout)
-		return weft_buffer_set_iov(
-			buffer, &(struct iovec){data->base, data->count}, 1);
-	ret = weft_buffer_set_layout(buffer, data->base,
-				     layout_of(data->layout), data->count);
-	if (ret)
+	ret = data->layout
+		      ? weft_buffer_set_layout(buffer, data->base,
+					       layout_of(data->layout),
+					       data->count)
+		      : weft_buffer_set_iov(
+				buffer,
+				&(struct iovec){data->base, data->count}, 1);
+	/* These calls take no descriptor. */
+	buffer->desc = WEFT_DESC_UNKNOWN;
+	if (ret && data->layout)
 		weft_warn("%zu copies of the layout at %p overflow the address "
 			  "space",
 			  data->count, data->base);
@@ -113,7 +117,7 @@ static ssize_t layout_recv(struct fid_ep *fid, const struct fi_weft_msg *msg,
 	}
 	/* These leave the buffer alone. */
 	if (flags & (FI_PEEK | FI_DISCARD))
-		return weft_ep_recvmsg(ep, kind, &receive, NULL, 0);
+		return weft_ep_recvmsg(ep, kind, &receive, NULL, NULL, 0);
 	ret = prepare(ep, WEFT_RX, &receive.flags, &msg->local, &buffer);
 	receive.flags |= kind;
 	return ret ? ret : weft_ep_recv_buffer(ep, &receive, &buffer);

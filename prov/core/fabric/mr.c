@@ -1,11 +1,25 @@
 /* fi_mr(3). */
+#include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/fork.h"
 #include "base/log.h"
+#include "ep/registration.h"
 #include "fabric/ep_list.h"
 #include "rma/mr_close.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+/* FI_MR_DMABUF and struct fi_mr_dmabuf, from API 1.20.  With that flag, the
+ * latter takes the place of mr_iov. */
+#define MR_DMABUF (UINT64_C(1) << 40)
+
+struct dmabuf {
+	int fd;
+	uint64_t offset;
+	size_t length;
+	void *base;
+};
 
 static struct weft_mr *mr_of(struct fid *fid)
 {
@@ -17,6 +31,13 @@ static void unbind(struct weft_counter *counter)
 	if (counter)
 		weft_container(counter, struct weft_cntr, counter)
 			->list.users--;
+}
+
+static void mr_free(struct weft_mr *mr)
+{
+	weft_fd_close(mr->dmabuf);
+	weft_buffer_finish(&mr->memory);
+	free(mr);
 }
 
 static int mr_close(struct fid *fid)
@@ -33,9 +54,9 @@ static int mr_close(struct fid *fid)
 		return ret;
 	unbind(mr->write_counter);
 	unbind(mr->read_counter);
-	weft_buffer_finish(&mr->memory);
-	mr->domain->users--;
-	free(mr);
+	weft_registrar_remove(mr);
+	mr_free(mr);
+	domain->users--;
 	return 0;
 }
 
@@ -84,12 +105,19 @@ static int get_raw(const struct weft_mr *mr, struct fi_mr_raw_attr *attr)
 	return 0;
 }
 
+static void refresh(struct weft_mr *mr)
+{
+	weft_registrar_unpin(mr);
+	renew(mr);
+	weft_registrar_pin(mr);
+}
+
 static int mr_control(struct fid *fid, int command, void *argument)
 {
 	if (command == FI_GET_RAW_MR)
 		return get_raw(mr_of(fid), argument);
 	if (command == FI_REFRESH)
-		renew(mr_of(fid));
+		refresh(mr_of(fid));
 	return command == FI_REFRESH || command == FI_ENABLE ? 0 : -FI_ENOSYS;
 }
 
@@ -103,40 +131,76 @@ static struct fi_ops fid_ops = {
 	.ops_set = weft_absent_ops_set,
 };
 
-int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
-		   uint64_t start, struct fid_mr **result)
+/* Staging needs the pointer, so a dmabuf must come with one that works. */
+static int take_dmabuf(struct weft_mr *mr, const struct dmabuf *dmabuf,
+		       enum fi_hmem_iface iface)
+{
+	int ret;
+
+	if (!dmabuf->base || (mr->domain->kinds.hmem && iface == FI_HMEM_CUDA &&
+			      !weft_buffer_is_cuda(&mr->memory))) {
+		weft_warn("cannot register a dmabuf: base_addr must be where "
+			  "it is mapped");
+		return -FI_EINVAL;
+	}
+	mr->dmabuf_offset = dmabuf->offset;
+	mr->dmabuf = weft_fd_adopt(fcntl(dmabuf->fd, F_DUPFD_CLOEXEC, 0));
+	ret = mr->dmabuf < 0 ? -errno : 0;
+	if (ret)
+		weft_warn("cannot register a dmabuf: descriptor %d: %s",
+			  dmabuf->fd, strerror(-ret));
+	return ret;
+}
+
+static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		  const struct dmabuf *dmabuf, uint64_t start,
+		  struct fid_mr **result)
 {
 	struct weft_mr *mr = calloc(1, sizeof(*mr));
 	int ret;
 
 	if (!mr)
 		return -FI_ENOMEM;
-
-	/* Peers may use it from the moment that it is in the table. */
 	mr->domain = domain;
 	mr->key = attr->requested_key;
+	mr->access = attr->access;
 	mr->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
 					  attr->access & REMOTE_ACCESS};
+	mr->dmabuf = -1;
 	weft_buffer_set(&mr->memory, attr->mr_iov->iov_base,
 			attr->mr_iov->iov_len);
 	weft_kinds_close(&domain->kinds);
 	ret = weft_buffer_classify(&mr->memory, &domain->kinds);
-	/* The key of memory for local use means nothing, and may be any. */
-	if (!ret && mr->bounds.rights)
-		ret = weft_mr_table_add(&domain->mrs, mr);
+	if (!ret && dmabuf)
+		ret = take_dmabuf(mr, dmabuf, attr->iface);
 	if (ret) {
-		weft_buffer_finish(&mr->memory);
-		free(mr);
+		mr_free(mr);
+		return ret;
+	}
+	weft_registrar_add(mr);
+	weft_registrar_pin(mr);
+	/* Peers may use it from the moment that it is in the table.  The key of
+	 * memory for local use means nothing, and may be any. */
+	ret = mr->bounds.rights ? weft_mr_table_add(&domain->mrs, mr) : 0;
+	if (ret) {
+		weft_registrar_remove(mr);
+		mr_free(mr);
 		return ret;
 	}
 	mr->fid = (struct fid_mr){.fid = {.fclass = FI_CLASS_MR,
 					  .context = attr->context,
 					  .ops = &fid_ops},
-				  .mem_desc = mr,
+				  .mem_desc = mr->memory.desc,
 				  .key = mr->key};
 	domain->users++;
 	*result = &mr->fid;
 	return 0;
+}
+
+int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
+		   uint64_t start, struct fid_mr **result)
+{
+	return create(domain, attr, NULL, start, result);
 }
 
 static int check(const struct fi_mr_attr *attr, uint64_t flags)
@@ -161,7 +225,8 @@ static int check(const struct fi_mr_attr *attr, uint64_t flags)
 	return -FI_EINVAL;
 }
 
-static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
+static int enrol(struct fid *fid, struct fi_mr_attr attr,
+		 const struct dmabuf *dmabuf, uint64_t flags,
 		 struct fid_mr **result)
 {
 	struct weft_domain *domain =
@@ -175,11 +240,11 @@ static int enrol(struct fid *fid, struct fi_mr_attr attr, uint64_t flags,
 	if (attr.requested_key == FI_KEY_NOTAVAIL &&
 	    attr.access & REMOTE_ACCESS)
 		return -FI_EKEYREJECTED;
-	ret = weft_mr_create(domain, &attr,
-			     domain->virtual_addresses
-				     ? (uintptr_t)attr.mr_iov->iov_base
-				     : 0,
-			     result);
+	ret = create(domain, &attr, dmabuf,
+		     domain->virtual_addresses
+			     ? (uintptr_t)attr.mr_iov->iov_base
+			     : 0,
+		     result);
 	if (ret == -FI_ENOKEY)
 		weft_warn("cannot register: key 0x%" PRIx64 " is in use",
 			  attr.requested_key);
@@ -204,7 +269,7 @@ static int mr_regv(struct fid *fid, const struct iovec *iov, size_t count,
 					 .offset = offset,
 					 .requested_key = key,
 					 .context = context},
-		     flags, mr);
+		     NULL, flags, mr);
 }
 
 static int mr_reg(struct fid *fid, const void *base, size_t length,
@@ -213,6 +278,28 @@ static int mr_reg(struct fid *fid, const void *base, size_t length,
 {
 	return mr_regv(fid, &(struct iovec){(void *)base, length}, 1, access,
 		       offset, key, flags, mr, context);
+}
+
+static int enrol_dmabuf(struct weft_domain *domain,
+			const struct fi_mr_attr *attr, uint64_t flags,
+			struct fid_mr **mr)
+{
+	const struct dmabuf *dmabuf = (const void *)attr->mr_iov;
+	const struct iovec iov = {
+		(void *)((uintptr_t)dmabuf->base + dmabuf->offset),
+		dmabuf->length};
+
+	return enrol(&domain->fid.fid,
+		     (struct fi_mr_attr){.mr_iov = &iov,
+					 .iov_count = attr->iov_count,
+					 .access = attr->access,
+					 .offset = attr->offset,
+					 .requested_key = attr->requested_key,
+					 .context = attr->context,
+					 .iface = domain->kinds.hmem
+							  ? attr->iface
+							  : FI_HMEM_SYSTEM},
+		     dmabuf, flags, mr);
 }
 
 /* The structure has grown with the API, so only what the caller has is read. */
@@ -235,9 +322,11 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr,
 		weft_warn("a region's auth_key must be its domain's");
 		return -FI_EINVAL;
 	}
+	if (flags & MR_DMABUF && attr->mr_iov)
+		return enrol_dmabuf(domain, attr, flags & ~MR_DMABUF, mr);
 	return mr_regv(fid, attr->mr_iov, attr->iov_count, attr->access,
-		       attr->offset, attr->requested_key, flags, mr,
-		       attr->context);
+		       attr->offset, attr->requested_key, flags & ~MR_DMABUF,
+		       mr, attr->context);
 }
 
 struct fi_ops_mr weft_mr_ops = {

@@ -6,10 +6,10 @@ static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_recv(
+	return weft_ep_recv_described(
 		ep, FI_MSG,
 		(struct weft_recv){from, ep->rx.base.flags, 0, 0, context},
-		bytes, length);
+		bytes, length, desc);
 }
 
 static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
@@ -19,7 +19,7 @@ static ssize_t msg_recvv(struct fid_ep *fid, const struct iovec *iov,
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_recv receive = {from, ep->rx.base.flags, 0, 0, context};
 
-	return weft_ep_recvmsg(ep, FI_MSG, &receive, iov, count);
+	return weft_ep_recvmsg(ep, FI_MSG, &receive, iov, desc, count);
 }
 
 static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
@@ -28,7 +28,7 @@ static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
 	struct weft_recv receive = {msg->addr, flags, 0, 0, msg->context};
 
 	return weft_ep_recvmsg(weft_ep_of(fid), FI_MSG, &receive, msg->msg_iov,
-			       msg->iov_count);
+			       msg->desc, msg->iov_count);
 }
 
 static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
@@ -36,10 +36,10 @@ static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(
+	return weft_ep_send_described(
 		ep, FI_MSG,
 		(struct weft_send){to, ep->tx.base.flags, 0, 0, context}, bytes,
-		length);
+		length, desc);
 }
 
 static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
@@ -48,10 +48,10 @@ static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(
+	return weft_ep_send_described(
 		ep, FI_MSG | FI_REMOTE_CQ_DATA,
 		(struct weft_send){to, ep->tx.base.flags, 0, data, context},
-		bytes, length);
+		bytes, length, desc);
 }
 
 static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
@@ -60,7 +60,7 @@ static ssize_t msg_sendv(struct fid_ep *fid, const struct iovec *iov,
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_send send = {to, ep->tx.base.flags, 0, 0, context};
 
-	return weft_ep_sendmsg(ep, FI_MSG, &send, iov, count);
+	return weft_ep_sendmsg(ep, FI_MSG, &send, iov, desc, count);
 }
 
 static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
@@ -69,7 +69,7 @@ static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 	struct weft_send send = {msg->addr, flags, 0, msg->data, msg->context};
 
 	return weft_ep_sendmsg(weft_ep_of(fid), FI_MSG, &send, msg->msg_iov,
-			       msg->iov_count);
+			       msg->desc, msg->iov_count);
 }
 
 static ssize_t msg_inject(struct fid_ep *fid, const void *bytes, size_t length,

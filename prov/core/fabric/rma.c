@@ -5,7 +5,7 @@
 /* A read or write of one piece.  The call's `source` is its buffer. */
 static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, fi_addr_t to,
 					 const struct weft_rma_call *call,
-					 uint64_t data)
+					 uint64_t data, void *desc)
 {
 	struct weft_rma_request request = {
 		.to = to,
@@ -19,6 +19,7 @@ static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, fi_addr_t to,
 	struct weft_buffer buffer;
 
 	weft_buffer_set(&buffer, call->source, call->length);
+	buffer.desc = desc;
 	return weft_ep_rma_slow_locked(ep, &request, &buffer);
 }
 
@@ -55,22 +56,28 @@ WEFT_INLINE ssize_t move_locked(struct weft_ep *ep, fi_addr_t to,
 	/* A copy, so that the fast path's need not be in memory. */
 	struct weft_rma_call slow = call;
 
-	return post_locked(ep, to, &slow, 0);
+	return post_locked(ep, to, &slow, 0, NULL);
 }
 
 WEFT_INLINE ssize_t move(struct weft_ep *ep, fi_addr_t to,
-			 struct weft_rma_call call)
+			 struct weft_rma_call call, void *desc)
 {
 	weft_lock_enter(&ep->lock);
+	if (weft_desc_matters(ep, desc, call.length)) {
+		struct weft_rma_call slow = call;
+
+		return post_locked(ep, to, &slow, 0, desc);
+	}
 	return move_locked(ep, to, call);
 }
 
 static ssize_t write_with_data(struct weft_ep *ep, fi_addr_t to,
-			       struct weft_rma_call call, uint64_t data)
+			       struct weft_rma_call call, uint64_t data,
+			       void *desc)
 {
 	call.flags |= FI_REMOTE_CQ_DATA;
 	weft_lock_enter(&ep->lock);
-	return post_locked(ep, to, &call, data);
+	return post_locked(ep, to, &call, data, desc);
 }
 
 static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
@@ -86,6 +93,7 @@ static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 
 	if (ret)
 		return ret;
+	weft_buffer_describe(&whole, msg->desc, msg->iov_count);
 	request.length = whole.length;
 	ret = weft_rma_request_set_pieces(&request, msg->rma_iov,
 					  msg->rma_iov_count, 1, pieces);
@@ -110,7 +118,8 @@ WEFT_INLINE ssize_t move_msg(struct weft_ep *ep, uint64_t kind,
 		return post_msg(ep, msg, flags | kind);
 	return move(ep, msg->addr,
 		    call_of(kind, flags, msg->msg_iov->iov_base, *msg->rma_iov,
-			    msg->context));
+			    msg->context),
+		    msg->desc ? *msg->desc : NULL);
 }
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
@@ -133,8 +142,8 @@ static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
 
 	return move(ep, from,
 		    call_of(FI_READ, ep->tx.base.flags, bytes,
-			    (struct fi_rma_iov){address, length, key},
-			    context));
+			    (struct fi_rma_iov){address, length, key}, context),
+		    desc);
 }
 
 static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
@@ -145,8 +154,8 @@ static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
 
 	return move(ep, to,
 		    call_of(FI_WRITE, ep->tx.base.flags, bytes,
-			    (struct fi_rma_iov){address, length, key},
-			    context));
+			    (struct fi_rma_iov){address, length, key}, context),
+		    desc);
 }
 
 static WEFT_NOINLINE ssize_t inject_locked(struct weft_ep *ep,
@@ -250,7 +259,7 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes,
 		ep, to,
 		call_of(FI_WRITE, ep->tx.base.flags, bytes,
 			(struct fi_rma_iov){address, length, key}, context),
-		data);
+		data, desc);
 }
 
 static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes,
@@ -261,7 +270,7 @@ static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes,
 		weft_ep_of(fid), to,
 		call_of(FI_WRITE, FI_INJECT, bytes,
 			(struct fi_rma_iov){address, length, key}, NULL),
-		data);
+		data, NULL);
 }
 
 struct fi_ops_rma weft_rma_ops = {

@@ -40,6 +40,20 @@ WEFT_INLINE ssize_t recv_one(struct fid_ep *fid, void *bytes, size_t length,
 	return 0;
 }
 
+static WEFT_NOINLINE ssize_t recv_described(struct fid_ep *fid, void *bytes,
+					    size_t length, void *desc,
+					    fi_addr_t from, uint64_t tag,
+					    uint64_t ignore, void *context)
+{
+	struct weft_ep *ep = weft_ep_of(fid);
+
+	return weft_ep_recv_iov(
+		ep,
+		&(struct weft_recv){from, ep->rx.base.flags | FI_TAGGED, tag,
+				    ignore, context},
+		&(struct iovec){bytes, length}, &desc, 1);
+}
+
 static WEFT_NOINLINE ssize_t recv_qualified(struct fid_ep *fid, void *bytes,
 					    size_t length, fi_addr_t from,
 					    uint64_t tag, uint64_t ignore,
@@ -53,6 +67,9 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
 			   void *desc, fi_addr_t from, uint64_t tag,
 			   uint64_t ignore, void *context)
 {
+	if (weft_desc_matters(weft_ep_of(fid), desc, length))
+		return recv_described(fid, bytes, length, desc, from, tag,
+				      ignore, context);
 	if (from != FI_ADDR_UNSPEC || ignore)
 		return recv_qualified(fid, bytes, length, from, tag, ignore,
 				      context);
@@ -67,7 +84,7 @@ static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
 	struct weft_recv receive = {from, ep->rx.base.flags, tag, ignore,
 				    context};
 
-	return weft_ep_recvmsg(ep, FI_TAGGED, &receive, iov, count);
+	return weft_ep_recvmsg(ep, FI_TAGGED, &receive, iov, desc, count);
 }
 
 static ssize_t tagged_recvmsg(struct fid_ep *fid,
@@ -77,7 +94,7 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid,
 				    msg->context};
 
 	return weft_ep_recvmsg(weft_ep_of(fid), FI_TAGGED, &receive,
-			       msg->msg_iov, msg->iov_count);
+			       msg->msg_iov, msg->desc, msg->iov_count);
 }
 
 static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
@@ -86,10 +103,10 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(
+	return weft_ep_send_described(
 		ep, FI_TAGGED,
 		(struct weft_send){to, ep->tx.base.flags, tag, 0, context},
-		bytes, length);
+		bytes, length, desc);
 }
 
 static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
@@ -98,10 +115,10 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
-	return weft_ep_send(
+	return weft_ep_send_described(
 		ep, FI_TAGGED | FI_REMOTE_CQ_DATA,
 		(struct weft_send){to, ep->tx.base.flags, tag, data, context},
-		bytes, length);
+		bytes, length, desc);
 }
 
 static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
@@ -111,7 +128,7 @@ static ssize_t tagged_sendv(struct fid_ep *fid, const struct iovec *iov,
 	struct weft_ep *ep = weft_ep_of(fid);
 	struct weft_send send = {to, ep->tx.base.flags, tag, 0, context};
 
-	return weft_ep_sendmsg(ep, FI_TAGGED, &send, iov, count);
+	return weft_ep_sendmsg(ep, FI_TAGGED, &send, iov, desc, count);
 }
 
 static ssize_t tagged_sendmsg(struct fid_ep *fid,
@@ -121,7 +138,7 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 				 msg->context};
 
 	return weft_ep_sendmsg(weft_ep_of(fid), FI_TAGGED, &send, msg->msg_iov,
-			       msg->iov_count);
+			       msg->desc, msg->iov_count);
 }
 
 /* Taking the mutex is a call, which would make the biased case save its

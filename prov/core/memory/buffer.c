@@ -28,6 +28,16 @@ int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 	return 0;
 }
 
+void weft_buffer_describe(struct weft_buffer *buffer, void *const *descs,
+			  size_t count)
+{
+	if (descs && count == 1)
+		buffer->desc = *descs;
+	for (size_t i = 0; descs && count > 1 && i < count; i++)
+		if (weft_desc_is_device(descs[i]))
+			buffer->desc = WEFT_DESC_UNKNOWN;
+}
+
 static void slice_view(const struct weft_view *whole, size_t offset,
 		       struct weft_buffer *part)
 {
@@ -75,6 +85,7 @@ void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
 		       size_t length, struct weft_buffer *part)
 {
 	part->length = length;
+	part->desc = whole->desc;
 	if (unlikely(!whole->count)) {
 		slice_view(&whole->view, offset, part);
 		return;

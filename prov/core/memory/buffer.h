@@ -35,18 +35,32 @@ struct weft_buffer {
 	};
 	/* With several pieces: set if any of them is not host memory. */
 	struct weft_kinds *mixed;
+	void *desc; /* the application's descriptor, which may be anything */
 };
+
+/* The low bit of a region's descriptor says that it is not host memory. */
+WEFT_INLINE bool weft_desc_is_device(const void *desc)
+{
+	return (uintptr_t)desc & 1;
+}
+
+/* For a buffer of any kind, that no one region holds. */
+#define WEFT_DESC_UNKNOWN ((void *)1)
 
 WEFT_INLINE void weft_buffer_set(struct weft_buffer *buffer, const void *base,
 				 size_t length)
 {
 	buffer->length = length;
 	buffer->count = 1;
+	buffer->desc = NULL;
 	buffer->iov[0] = (struct iovec){(void *)base, length};
 }
 
 int weft_buffer_set_iov(struct weft_buffer *buffer, const struct iovec *iov,
 			size_t count);
+/* Takes a call's descriptors, of which there may be none. */
+void weft_buffer_describe(struct weft_buffer *buffer, void *const *descs,
+			  size_t count);
 /* The range must lie within `whole`.  `part` needs a finish of its own. */
 void weft_buffer_slice(const struct weft_buffer *whole, size_t offset,
 		       size_t length, struct weft_buffer *part);

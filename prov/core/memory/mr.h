@@ -7,6 +7,7 @@
 #include <rdma/fi_domain.h>
 
 #include "base/counter.h"
+#include "base/multimap.h"
 #include "memory/buffer.h"
 #include "memory/gate.h"
 
@@ -30,7 +31,10 @@ struct weft_mr {
 	struct weft_domain *domain;
 	uint64_t key;
 	struct weft_bounds bounds;
+	uint64_t access; /* all that fi_mr_reg was given */
 	struct weft_buffer memory;
+	int dmabuf; /* our copy of the application's, or -1 */
+	uint64_t dmabuf_offset;
 	struct weft_counter *_Atomic write_counter, *_Atomic read_counter;
 	atomic_int mechanism; /* enum weft_atomic_mechanism */
 	atomic_bool closing;  /* fi_close has begun */
@@ -38,9 +42,15 @@ struct weft_mr {
 	struct weft_straggler *_Atomic stragglers;
 	atomic_bool untracked_straggler; /* there was no memory to list one */
 
+	/* Under the registrar's mutex. */
+	TAILQ_HEAD(, weft_registration) registrations; /* with transports */
+	unsigned int pinning; /* threads that are making one */
+	bool remapped;	      /* some of its pages have been replaced */
+	struct weft_keyed by_desc;
+	LIST_ENTRY(weft_mr) link;
+
 	/* Under the table's mutex. */
-	LIST_HEAD(, weft_registration) registrations; /* with transports */
-	bool listed;				      /* it is in the table */
+	bool listed;	/* it is in the table */
 	bool looked_up; /* some endpoint may know of it */
 	UT_hash_handle hh;
 };

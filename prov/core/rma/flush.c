@@ -18,17 +18,45 @@ static void drop(struct weft_peer *peer)
 		weft_peer_drop(peer);
 }
 
+/* Whether a write may have completed that the target cannot see yet.  Another
+ * thread's flush may be seeing to it. */
+static bool is_unflushed(const struct weft_peer *peer)
+{
+	return peer->rma.unflushed || !TAILQ_EMPTY(&peer->unflushed) ||
+	       !TAILQ_EMPTY(&peer->flushing);
+}
+
+static bool any_unflushed(const struct weft_ep *ep)
+{
+	const struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link)
+		if (is_unflushed(peer))
+			break;
+	return peer;
+}
+
 static int start_marker(struct weft_op *op)
 {
-	if (weft_queue_has_rma_started(op->peer))
+	struct weft_peer *peer = op->peer;
+
+	if (weft_queue_has_rma_started(peer))
 		return WEFT_WAIT;
-	weft_op_finish(op, 0);
+	if (!is_unflushed(peer)) {
+		weft_op_finish(op, 0);
+		return WEFT_DONE;
+	}
+	peer->rma.unflushed = false;
+	weft_op_move(op, &peer->unflushed);
+	weft_peer_schedule(peer);
 	return WEFT_DONE;
 }
 
 /* Its context is the count of markers that the flush still waits for. */
 static void complete_marker(struct weft_op *op, int status)
 {
+	if (status && op->queue != &op->peer->pending)
+		op->peer->rma.error = op->peer->ep->tx.rma_error = status;
 	--*(size_t *)op->context;
 }
 
@@ -36,6 +64,7 @@ static const struct weft_op_type marker_type = {
 	.kind = WEFT_OP_MARKER,
 	.name = "a flush",
 	.start = start_marker,
+	.native_done = weft_op_finish,
 	.complete = complete_marker,
 };
 
@@ -43,7 +72,7 @@ static int mark(struct weft_peer *peer, size_t *markers)
 {
 	struct weft_op *op;
 
-	if (!peer->rma_count)
+	if (!peer->rma_count && !is_unflushed(peer))
 		return 0;
 	op = weft_op_new(peer, &marker_type);
 	if (!op)
@@ -63,11 +92,13 @@ static int flush(struct weft_ep *ep, struct weft_peer *peer)
 	size_t markers = 0;
 	int ret = peer ? mark(peer, &markers) : 0;
 
-	if (!peer && ep->tx.rma_count)
+	if (!peer && (ep->tx.rma_count || ep->tx.unflushed))
 		LIST_FOREACH(each, &ep->peers, link)
 			ret = ret ? ret : mark(each, &markers);
 	while (markers)
 		weft_wait_turn(ep, &since);
+	if (!peer && ep->tx.unflushed)
+		ep->tx.unflushed = any_unflushed(ep);
 	/* Stores to mapped memory must be out before the caller tells anybody.
 	 */
 	atomic_thread_fence(memory_order_seq_cst);

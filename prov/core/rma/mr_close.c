@@ -31,8 +31,6 @@ void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr)
 	struct weft_ep *ep;
 	bool mapped = false;
 
-	weft_registration_invalidate(mr);
-
 	pthread_mutex_lock(&domain->mutex);
 	LIST_FOREACH(ep, &domain->eps, link) {
 		weft_lock_seize(&ep->lock);

@@ -10,7 +10,7 @@ static bool allows_direct_access(const struct weft_ep *ep,
 	return !mr->write_counter && !mr->read_counter &&
 	       !ep->rx.base.counters[WEFT_CNTR_WRITE] &&
 	       !ep->rx.base.counters[WEFT_CNTR_READ] &&
-	       weft_buffer_is_plain(&mr->memory) && mr->bounds.length;
+	       weft_buffer_base(&mr->memory) && mr->bounds.length;
 }
 
 int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key)
@@ -30,7 +30,8 @@ int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key)
 		ref->mr = mr;
 		ref->bounds = mr->bounds;
 		ref->bounds.rights &= ep->remote_access;
-		if (allows_direct_access(ep, mr))
+		ref->direct = allows_direct_access(ep, mr);
+		if (ref->direct && weft_buffer_is_plain(&mr->memory))
 			ref->direct_base = weft_buffer_base(&mr->memory);
 		HASH_ADD(hh, ep->rma.mr_refs, key, sizeof(key), ref);
 		if (!ref->hh.tbl) {
@@ -44,8 +45,10 @@ int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key)
 
 static void free_ref(struct weft_mr_ref *ref)
 {
-	for (size_t i = 0; i < WEFT_ROUTE_MAX; i++)
-		weft_registration_put(ref->registrations[i]);
+	for (size_t i = 0; i < WEFT_ROUTE_MAX; i++) {
+		weft_registration_put(ref->registrations[i][0]);
+		weft_registration_put(ref->registrations[i][1]);
+	}
 	free(ref);
 }
 
@@ -104,11 +107,11 @@ static bool revoke_natively(const struct weft_rkey_holder *holder)
 	const struct weft_route *route = peer->conn.route;
 
 	return holder->mr_ref->mr->closing && route->ops.revoke &&
-	       peer->conn.handle &&
+	       peer->conn.handle && !weft_peer_pd(peer) &&
 	       route->ops.revoke(
 		       peer->conn.handle,
-		       holder->mr_ref->registrations[route->index]->memory) ==
-		       WEFT_DONE;
+		       (*weft_mr_ref_registration(holder->mr_ref, peer))
+			       ->memory) == WEFT_DONE;
 }
 
 static bool is_harmless(const struct weft_rkey_holder *holder,

@@ -13,17 +13,24 @@ struct weft_mr_ref {
 	struct weft_mr *mr;
 	/* the region's, within the endpoint's rights */
 	struct weft_bounds bounds;
-	/* The first byte, if it is host memory and no counter must tick.  Only
-	 * then may the fast path or a peer access it directly. */
+	bool direct; /* no counter must tick, so a peer may access it unseen */
+	/* If so and it is host memory, its first byte, for the fast path. */
 	char *direct_base;
 	size_t users; /* rendezvous operations under way */
 	bool closing; /* revoked, and in ep->rma.closing_mr_refs */
 	LIST_HEAD(, weft_rkey_holder) holders;
-	/* held, by route */
-	struct weft_registration *registrations[WEFT_ROUTE_MAX];
+	/* Held, by route, and by whether the connection pins memory. */
+	struct weft_registration *registrations[WEFT_ROUTE_MAX][2];
 	LIST_ENTRY(weft_mr_ref) link;
 	UT_hash_handle hh;
 };
+
+static inline struct weft_registration **
+weft_mr_ref_registration(struct weft_mr_ref *ref, const struct weft_peer *peer)
+{
+	return &ref->registrations[peer->conn.route->index]
+				  [weft_peer_pd(peer) != NULL];
+}
 
 int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key);
 

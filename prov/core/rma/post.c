@@ -76,6 +76,7 @@ static int post_whole(struct weft_peer *peer,
 	if (likely(weft_buffer_is_plain(buffer))) {
 		weft_buffer_set(&op->buffer, weft_buffer_base(buffer),
 				buffer->length);
+		op->buffer.desc = buffer->desc;
 	} else {
 		op->buffer = *buffer;
 		weft_buffer_set(buffer, NULL, 0);

@@ -76,21 +76,18 @@ static int share_mapping(struct weft_peer *peer, const struct weft_mr *mr,
 static const struct weft_registration *
 need_registration(struct weft_peer *peer, struct weft_mr_ref *ref)
 {
-	const struct weft_route *route = peer->conn.route;
-	struct weft_registration **held = &ref->registrations[route->index];
-	bool atomics = weft_peer_offers_native_atomics(peer);
-	unsigned int access = 0;
+	struct weft_registration **held = weft_mr_ref_registration(ref, peer);
+	unsigned int access =
+		weft_native_access(ref->mr, ref->bounds.rights,
+				   weft_peer_offers_native_atomics(peer));
 
-	if (!route->ops.expose ||
-	    !(weft_peer_has(peer, WEFT_TRANSPORT_GRANTS) || atomics))
+	if (!weft_registration_is_possible(peer, &ref->mr->memory) ||
+	    !(ref->direct_base || weft_peer_pd(peer)) ||
+	    !(weft_peer_has(peer, WEFT_TRANSPORT_GRANTS) ||
+	      weft_peer_offers_native_atomics(peer)))
 		return NULL;
-	if (ref->bounds.rights & FI_REMOTE_READ)
-		access |= WEFT_ACCESS_READ;
-	if (ref->bounds.rights & FI_REMOTE_WRITE)
-		access |=
-			WEFT_ACCESS_WRITE | (atomics ? WEFT_ACCESS_ATOMIC : 0);
-	if (!*held && access)
-		*held = weft_registration_get(ref->mr, route, access);
+	if (!*held)
+		*held = weft_registration_grant(peer, ref->mr, access);
 	return *held && (*held)->memory ? *held : NULL;
 }
 
@@ -116,8 +113,7 @@ static void answer(struct weft_rkey_holder *holder)
 {
 	struct weft_peer *peer = holder->peer;
 	struct weft_mr *mr = holder->mr_ref->mr;
-	bool allowed = holder->mr_ref->direct_base &&
-		       holder->mr_ref->bounds.rights,
+	bool allowed = holder->mr_ref->direct && holder->mr_ref->bounds.rights,
 	     atomics;
 	const struct weft_registration *registration = NULL;
 	struct weft_wire_rkey terms = {mr->bounds.start,
@@ -125,7 +121,9 @@ static void answer(struct weft_rkey_holder *holder)
 				       holder->mr_ref->bounds.rights,
 				       (uintptr_t)weft_buffer_base(&mr->memory),
 				       {0}};
-	int ret = allowed ? share_mapping(peer, mr, &terms) : -FI_EACCES;
+	int ret = allowed && holder->mr_ref->direct_base
+			  ? share_mapping(peer, mr, &terms)
+			  : -FI_EACCES;
 
 	if (ret == -ETOOMANYREFS) {
 		forget(&holder->peer_link, NULL);
@@ -140,7 +138,8 @@ static void answer(struct weft_rkey_holder *holder)
 	if (allowed && !holder->mapped)
 		registration = need_registration(peer, holder->mr_ref);
 	holder->native = registration;
-	atomics = choose_mechanism(peer, mr, registration);
+	atomics =
+		choose_mechanism(peer, mr, registration && !registration->kind);
 	if (!holder->mapped && !registration) {
 		weft_frame_send_control(peer,
 					weft_frame(WEFT_FRAME_RKEY_DENY, 0, 0,
@@ -150,8 +149,7 @@ static void answer(struct weft_rkey_holder *holder)
 		return;
 	}
 	if (registration)
-		memcpy(terms.key, registration->key.data,
-		       registration->key.length);
+		memcpy(terms.key, registration->key, registration->key_length);
 	weft_frame_send_control(
 		peer,
 		weft_frame(WEFT_FRAME_RKEY,
@@ -160,7 +158,7 @@ static void answer(struct weft_rkey_holder *holder)
 			   0, mr->key, 0),
 		&terms,
 		WEFT_RKEY_FIXED +
-			(registration ? registration->key.length : 0));
+			(registration ? registration->key_length : 0));
 }
 
 void weft_rkey_on_request(struct weft_peer *peer,

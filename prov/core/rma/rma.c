@@ -152,7 +152,7 @@ static void rma_peer_parked(struct weft_peer *peer)
 {
 	peer->rma.setbacks++;
 	peer->rma.native_atomics = 0;
-	peer->rma.atomics_serial = false;
+	peer->rma.atomics_serial = peer->rma.unflushed = false;
 	weft_rkey_abandon(peer);
 	weft_rkey_holder_abandon(peer);
 	weft_target_forget_layout(peer);

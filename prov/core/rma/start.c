@@ -5,6 +5,7 @@
  */
 #include "ep/frame.h"
 #include "ep/native.h"
+#include "ep/registration.h"
 #include "ep/reply.h"
 #include "memory/arithmetic.h"
 #include "rma/native_atomic.h"
@@ -197,13 +198,23 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 				       weft_rkey_address(rkey, op->rma.address),
 			       .key = rkey->native,
 			       .op = op};
+	struct weft_quota *quota = &op->peer->conn.quotas[WEFT_QUOTA_CQ_DATA];
+	bool reports = op->rma.wire_flags & WEFT_WIRE_DATA;
 
 	if (op->kind == WEFT_OP_ATOMIC)
 		return weft_native_atomic_start(op, rkey);
+	if (reports && !weft_quota_covers(quota))
+		return WEFT_WAIT;
+	if (!weft_native_register(op, &op->buffer, 0, rma.length)) {
+		op->rma.frames_only = true;
+		return start_by_frame(op);
+	}
 	op->rma.rkey = rkey;
 	rkey->users++;
-	if (weft_native_move(&rma, op->kind == WEFT_OP_WRITE) != WEFT_RETRY)
+	quota->used += reports;
+	if (weft_native_move(&rma, &op->buffer) != WEFT_RETRY)
 		return WEFT_DONE;
+	quota->used -= reports;
 	op->rma.rkey = NULL;
 	rkey->users--;
 	return WEFT_RETRY;
@@ -212,6 +223,8 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 /* One that the transport has failed starts again, by frame. */
 void weft_rma_native_done(struct weft_op *op, int status)
 {
+	if (status && op->rma.wire_flags & WEFT_WIRE_DATA)
+		op->peer->conn.quotas[WEFT_QUOTA_CQ_DATA].used--;
 	if (!status) {
 		weft_stats_count(&op->peer->conn.stats
 					  .native[weft_rma_stat_of(op->kind)],
@@ -223,6 +236,7 @@ void weft_rma_native_done(struct weft_op *op, int status)
 		weft_rkey_drop(op->peer, op->rma.rkey);
 		op->rma.rkey = NULL;
 		op->rma.frames_only = true;
+		weft_op_deregister(op);
 		weft_queue_restart(op);
 	}
 }
@@ -239,12 +253,24 @@ static bool is_covered(const struct weft_op *op, const struct weft_rkey *rkey,
 		return false;
 	if (op->kind != WEFT_OP_ATOMIC)
 		return rkey->mapped ||
-		       (weft_buffer_is_plain(&op->buffer) &&
-			weft_peer_has(op->peer, WEFT_TRANSPORT_GRANTS));
+		       (weft_peer_has(op->peer, WEFT_TRANSPORT_GRANTS) &&
+			(weft_buffer_is_plain(&op->buffer) ||
+			 (weft_peer_pd(op->peer) &&
+			  weft_registration_is_possible(op->peer,
+							&op->buffer))));
 	/* A mapping keeps the alignment of the place in its file. */
 	return (rkey->mapped || (native_atomic && rkey->atomics)) &&
 	       weft_apply_is_lock_free((void *)(uintptr_t)place,
 				       length / op->rma.count);
+}
+
+/* Whether the transport can tell the target of this write, with its CQ data. */
+static bool puts_data(const struct weft_op *op)
+{
+	return op->kind == WEFT_OP_WRITE && !op->parent &&
+	       weft_peer_transport(op->peer)->put_data &&
+	       weft_peer_has(op->peer, WEFT_TRANSPORT_ORDERED_PUT) &&
+	       !weft_peer_has(op->peer, WEFT_TRANSPORT_LOCAL);
 }
 
 int weft_rma_start(struct weft_op *op)
@@ -262,7 +288,7 @@ int weft_rma_start(struct weft_op *op)
 		}
 	}
 	if (unlikely(op->rma.frames_only || op->rma.layout || !length_of(op) ||
-		     op->rma.wire_flags & WEFT_WIRE_DATA))
+		     (op->rma.wire_flags & WEFT_WIRE_DATA && !puts_data(op))))
 		return start_by_frame(op);
 	native_atomic = op->kind == WEFT_OP_ATOMIC &&
 			peer->conn.native_atomics &&

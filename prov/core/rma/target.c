@@ -122,6 +122,20 @@ void weft_target_on_write(struct weft_peer *peer,
 	weft_reply(peer, ret, NULL, 0);
 }
 
+void weft_target_on_written(struct weft_peer *peer, uint64_t data,
+			    size_t length)
+{
+	if (!peer->conn.receiving || !weft_quota_take(peer, WEFT_QUOTA_CQ_DATA))
+		return;
+	weft_complete_rx(peer->ep,
+			 &(struct weft_rx_completion){
+				 .cq = {.flags = FI_RMA | FI_REMOTE_WRITE |
+						 FI_REMOTE_CQ_DATA,
+					.len = length,
+					.data = data},
+				 .source = peer});
+}
+
 void weft_target_on_read(struct weft_peer *peer, const struct weft_frame *frame)
 {
 	const struct weft_header *header = frame->header;
@@ -306,6 +320,7 @@ static int open_layout(struct weft_op *op, uint64_t length, uint64_t rights)
 		ret = weft_buffer_set_layout(&op->buffer, place_of(&access),
 					     layout, peer->rma.layout_count);
 	}
+	op->buffer.desc = WEFT_DESC_UNKNOWN;
 	if (!ret)
 		ret = weft_ep_classify(peer->ep, &op->buffer);
 	weft_layout_drop(layout);

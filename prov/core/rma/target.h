@@ -6,6 +6,9 @@
 
 void weft_target_on_write(struct weft_peer *peer,
 			  const struct weft_frame *whole);
+/* weft_host.written. */
+void weft_target_on_written(struct weft_peer *peer, uint64_t data,
+			    size_t length);
 void weft_target_on_read(struct weft_peer *peer,
 			 const struct weft_frame *frame);
 void weft_target_on_atomic(struct weft_peer *peer,

@@ -1,4 +1,5 @@
 core_sources += files(
   'part.c',
+  'piece.c',
   'rndv.c',
 )

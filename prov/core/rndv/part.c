@@ -3,6 +3,7 @@
 #include "ep/frame.h"
 #include "ep/native.h"
 #include "ep/queue.h"
+#include "rndv/piece.h"
 
 enum {
 	DATA_BATCH = 16,   /* frames before polling again */
@@ -15,6 +16,13 @@ static void end_part(struct weft_op *part)
 {
 	part->parent->parts--;
 	weft_op_free(part->peer->ep, part);
+}
+
+static void end_get(struct weft_op *part, bool got)
+{
+	if (part->range.turn < WEFT_PIECE_TURNS)
+		weft_piece_end(part->parent, part->range.turn, got);
+	end_part(part);
 }
 
 static void send_put_done(struct weft_op *part, int status)
@@ -78,14 +86,15 @@ static void give_up(struct weft_op *part)
 {
 	struct weft_op *op = part->parent;
 	size_t length = part->range.end - part->offset;
-	bool sink = part->kind == WEFT_OP_GET;
 
-	if (!sink)
-		send_put_done(part, op->status);
-	end_part(part);
-	if (sink)
+	if (part->kind == WEFT_OP_GET) {
+		end_get(part, false);
 		weft_rndv_advance_sink(op, weft_min(length, op->sink_remaining),
 				       0);
+	} else {
+		send_put_done(part, op->status);
+		end_part(part);
+	}
 }
 
 static int step(struct weft_op *part, int *moved)
@@ -106,7 +115,10 @@ static int step(struct weft_op *part, int *moved)
 				.key = part->range.key,
 				.op = part};
 	op->rndv.native_parts++;
-	if (weft_native_move(&rma, part->kind == WEFT_OP_PUT) == WEFT_RETRY) {
+	if (!weft_native_register(part, &op->buffer, part->offset,
+				  rma.length)) {
+		part->type->native_done(part, -FI_EOPNOTSUPP);
+	} else if (weft_native_move(&rma, &op->buffer) == WEFT_RETRY) {
 		op->rndv.native_parts--;
 		return WEFT_RETRY;
 	}
@@ -130,9 +142,9 @@ static void native_done(struct weft_op *part, int status)
 		end_part(part);
 	} else if (status) {
 		weft_rndv_send_cts(op, part->offset, length, false);
-		end_part(part);
+		end_get(part, false);
 	} else {
-		end_part(part);
+		end_get(part, true);
 		op->offset += length;
 		weft_rndv_advance_sink(op, weft_min(length, op->sink_remaining),
 				       0);
@@ -176,6 +188,7 @@ struct weft_op *weft_rndv_add_part(struct weft_op *op, enum weft_op_kind kind,
 	part->parent = op;
 	part->range.key = key;
 	part->range.address = address;
+	part->range.turn = WEFT_PIECE_TURNS;
 	op->parts++;
 	weft_op_move(part, &peer->active);
 	weft_peer_schedule(peer);

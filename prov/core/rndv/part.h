@@ -11,7 +11,19 @@
 struct weft_op *weft_rndv_add_part(struct weft_op *op, enum weft_op_kind kind,
 				   struct weft_key *key, uint64_t address);
 
-/* What parts need of rndv.c. */
+/* What parts and pieces need of rndv.c. */
+
+/* A range with no key. */
+void weft_range_start(struct weft_wire_range *range, size_t length);
+/* Gives it the key of a registration, which may be NULL, and the address of
+ * that offset.  Returns its size on the wire. */
+size_t weft_range_set_key(struct weft_wire_range *range,
+			  const struct weft_registration *registration,
+			  const struct weft_buffer *buffer, size_t offset);
+/* The peer's memory, or NULL. */
+struct weft_key *weft_rndv_unpack(struct weft_op *op,
+				  const struct weft_wire_range *range,
+				  const struct weft_frame *frame);
 
 /* So many more bytes have landed, or failed to.  The last ends the operation.
  */

@@ -3,10 +3,13 @@
 #include "ep/frame.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
+#include "ep/registration.h"
 #include "rndv/part.h"
+#include "rndv/piece.h"
 
 enum {
-	PARTS_MAX = 2,
+	/* Each piece under way, and the rest. */
+	PARTS_MAX = WEFT_PIECE_TURNS + 1,
 	/* Further RTS to a peer register nothing while they wait. */
 	EXPOSED_RTS_MAX = 4096,
 };
@@ -16,61 +19,91 @@ _Static_assert((int)WEFT_EXPORT_SIZE <= (int)WEFT_KEY_SIZE,
 
 static bool suits_native(const struct weft_op *op, size_t length)
 {
-	const struct weft_route *route = op->peer->conn.route;
-
-	return route->ops.expose && length >= route->info.bulk_min && length &&
+	return length >= op->peer->conn.route->info.bulk_min && length &&
 	       !op->detached &&
-	       (weft_buffer_is_plain(&op->buffer) ||
-		(route->info.flags & WEFT_TRANSPORT_CUDA &&
-		 weft_buffer_is_cuda(&op->buffer)));
+	       weft_registration_is_possible(op->peer, &op->buffer);
 }
 
-/* Lets the peer at a range of the buffer, if it can.  Returns the key's length.
- */
-static size_t expose(struct weft_op *op, size_t offset, unsigned int access,
-		     struct weft_wire_range *range)
+static enum weft_bulk plan(const struct weft_peer *peer, size_t length)
 {
-	const struct weft_route *route = op->peer->conn.route;
-	char *base = weft_buffer_base(&op->buffer) + offset;
-	struct weft_packed_key packed;
-	char why[WEFT_REASON_SIZE];
+	const struct weft_route *route = peer->conn.route;
 
-	packed.length = 0;
-	if (route->ops.expose(route->iface, base, range->length, access,
-			      &op->rndv.exposed, &packed, why)) {
-		op->rndv.exposed = NULL;
-		return 0;
-	}
-	range->address = (uintptr_t)base;
-	weft_copy(range->key, packed.data, packed.length);
-	return packed.length;
+	return route->ops.plan ? route->ops.plan(peer->conn.handle, length)
+			       : (enum weft_bulk)route->info.bulk;
 }
 
-static void start_range(struct weft_wire_range *range, size_t length)
+void weft_range_start(struct weft_wire_range *range, size_t length)
 {
 	memset(range, 0, WEFT_RANGE_FIXED);
 	range->length = length;
 }
 
+size_t weft_range_set_key(struct weft_wire_range *range,
+			  const struct weft_registration *registration,
+			  const struct weft_buffer *buffer, size_t offset)
+{
+	if (!registration || !registration->memory)
+		return WEFT_RANGE_FIXED;
+	range->address = (uintptr_t)weft_buffer_base(buffer) + offset;
+	weft_copy(range->key, registration->key, registration->key_length);
+	return WEFT_RANGE_FIXED + registration->key_length;
+}
+
+/* Whether the sink may get it.  A local transport's plan is the sink's own. */
+static bool may_be_got(const struct weft_op *op)
+{
+	const struct weft_peer *peer = op->peer;
+	enum weft_bulk bulk;
+
+	if (!suits_native(op, op->buffer.length))
+		return false;
+	if (peer->conn.route->ops.plan && !weft_peer_pd(peer))
+		return true;
+	bulk = plan(peer, op->buffer.length);
+	return bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT;
+}
+
+/* An RTS that had to wait has its registration already. */
+static void expose_source(struct weft_op *op)
+{
+	struct weft_registration **held = &op->rndv.exposed;
+	size_t length = op->buffer.length;
+
+	/* A write may have waited to be put, and then lost its rkey. */
+	if (*held && !((*held)->access & WEFT_ACCESS_READ))
+		weft_op_deregister(op);
+	if (!*held && !op->rndv.in_pieces)
+		*held = weft_registration_find(op->peer, &op->buffer,
+					       WEFT_ACCESS_READ);
+	if (*held)
+		return;
+	op->rndv.in_pieces = weft_peer_pd(op->peer) && length > WEFT_PIECE_SIZE;
+	if (!op->rndv.in_pieces)
+		*held = weft_registration_make(op->peer, &op->buffer, 0, length,
+					       WEFT_ACCESS_READ);
+}
+
 /* Fills in a source's range.  Returns its size on the wire. */
 static size_t describe(struct weft_op *op, struct weft_wire_range *range)
 {
-	const struct weft_route *route = op->peer->conn.route;
 	size_t key_length = 0;
 
-	start_range(range, op->buffer.length);
+	weft_range_start(range, op->buffer.length);
 	if (op->kind == WEFT_OP_SEND &&
 	    op->peer->started[WEFT_VIA_MESSAGE] > EXPOSED_RTS_MAX)
 		return WEFT_RANGE_FIXED;
-	if (suits_native(op, range->length) &&
-	    (route->ops.plan || route->info.bulk == WEFT_BULK_GET ||
-	     route->info.bulk == WEFT_BULK_SPLIT)) {
-		key_length = expose(op, 0, WEFT_ACCESS_READ, range);
-	} else if (!weft_buffer_is_plain(&op->buffer) &&
-		   weft_peer_has(op->peer, WEFT_TRANSPORT_LOCAL)) {
-		key_length = weft_buffer_export(&op->buffer, range->key);
-		range->exported = op->rndv.exported = key_length;
+	if (may_be_got(op)) {
+		expose_source(op);
+		range->form = op->rndv.in_pieces ? WEFT_RANGE_IN_PIECES
+						 : WEFT_RANGE_KEYED;
+		return weft_range_set_key(range, op->rndv.exposed, &op->buffer,
+					  0);
 	}
+	if (!weft_buffer_is_plain(&op->buffer) &&
+	    weft_peer_has(op->peer, WEFT_TRANSPORT_LOCAL))
+		key_length = weft_buffer_export(&op->buffer, range->key);
+	op->rndv.exported = key_length;
+	range->form = key_length ? WEFT_RANGE_EXPORTED : WEFT_RANGE_KEYED;
 	return WEFT_RANGE_FIXED + key_length;
 }
 
@@ -93,7 +126,6 @@ int weft_rndv_send_rts(struct weft_op *op, struct weft_header header,
 	if (op->kind == WEFT_OP_TARGET) {
 		weft_frame_send_control(peer, header, payload, size);
 	} else if (weft_frame_send(peer, header, payload, size)) {
-		weft_op_deregister(op);
 		return WEFT_RETRY;
 	}
 	op->rndv.role = WEFT_ROLE_SOURCE;
@@ -165,25 +197,29 @@ void weft_rndv_send_cts(struct weft_op *op, size_t offset, size_t length,
 			bool by_put)
 {
 	struct weft_wire_range range;
-	size_t key_length = 0;
+	size_t size = WEFT_RANGE_FIXED;
 
-	start_range(&range, length);
-	if (by_put && !weft_peer_is_paused(op->peer))
-		key_length = expose(op, offset, WEFT_ACCESS_WRITE, &range);
+	weft_range_start(&range, length);
+	if (by_put && !weft_peer_is_paused(op->peer)) {
+		op->rndv.exposed =
+			weft_registration_make(op->peer, &op->buffer, offset,
+					       length, WEFT_ACCESS_WRITE);
+		size = weft_range_set_key(&range, op->rndv.exposed, &op->buffer,
+					  offset);
+	}
 	weft_park_send(op->peer,
 		       weft_frame(WEFT_FRAME_CTS, 0, weft_op_id(op),
 				  op->rndv.remote_id, offset),
-		       &range, WEFT_RANGE_FIXED + key_length);
+		       &range, size);
 }
 
-/* The peer's memory, or NULL. */
-static struct weft_key *unpack(struct weft_op *op,
-			       const struct weft_wire_range *range,
-			       const struct weft_frame *frame)
+struct weft_key *weft_rndv_unpack(struct weft_op *op,
+				  const struct weft_wire_range *range,
+				  const struct weft_frame *frame)
 {
 	struct weft_key *key;
 
-	if (!range->address || range->exported ||
+	if (!range->address || range->form != WEFT_RANGE_KEYED ||
 	    weft_peer_transport(op->peer)->unpack(
 		    op->peer->conn.handle,
 		    (const char *)frame->payload + WEFT_RANGE_FIXED,
@@ -202,9 +238,12 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 	struct weft_op *part;
 
 	if (suits_native(op, length))
-		bulk = route->ops.plan
-			       ? route->ops.plan(op->peer->conn.handle, length)
-			       : (enum weft_bulk)route->info.bulk;
+		bulk = plan(op->peer, length);
+	if (range->form == WEFT_RANGE_IN_PIECES &&
+	    (bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT)) {
+		weft_piece_start(op);
+		return;
+	}
 	/* A source that shares our core is not running, so ask nothing of it.
 	 */
 	if (route->ops.plan && suits_native(op, length) &&
@@ -212,7 +251,7 @@ static void pull(struct weft_op *op, const struct weft_wire_range *range,
 	    weft_churn_is_high(&op->peer->ep->churn, weft_now()))
 		bulk = WEFT_BULK_GET;
 	if (bulk == WEFT_BULK_GET || bulk == WEFT_BULK_SPLIT)
-		key = unpack(op, range, frame);
+		key = weft_rndv_unpack(op, range, frame);
 	if (key)
 		own = bulk == WEFT_BULK_GET ? length : (length + 1) / 2;
 	if (own < length)
@@ -260,7 +299,8 @@ void weft_rndv_accept(struct weft_op *op, const struct weft_frame *frame)
 		weft_rndv_send_cts(op, 0, op->sink_length, false);
 		return;
 	}
-	if (op->sink_length && range.exported && import(op, frame))
+	if (op->sink_length && range.form == WEFT_RANGE_EXPORTED &&
+	    import(op, frame))
 		op->offset = op->sink_length;
 	if (op->offset == op->sink_length)
 		weft_rndv_advance_sink(op, op->sink_length, 0);
@@ -299,7 +339,7 @@ static bool on_cts(struct weft_peer *peer, const struct weft_frame *frame)
 	op->rndv.remote_id = weft_frame_id(frame->header);
 	part = weft_rndv_add_part(op, WEFT_OP_PUT,
 				  suits_native(op, op->buffer.length)
-					  ? unpack(op, &range, frame)
+					  ? weft_rndv_unpack(op, &range, frame)
 					  : NULL,
 				  range.address);
 	if (part) {
@@ -359,6 +399,10 @@ void weft_rndv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 		fits = on_cts(peer, frame);
 	else if (type == WEFT_FRAME_FIN)
 		fits = on_fin(peer, frame);
+	else if (type == WEFT_FRAME_PIECE_REQ)
+		fits = weft_piece_on_request(peer, frame);
+	else if (type == WEFT_FRAME_PIECE)
+		fits = weft_piece_on_answer(peer, frame);
 	else
 		fits = on_read_rts(peer, frame);
 	if (!fits)

@@ -12,7 +12,7 @@
  *                          <-        FIN
  *
  * The sink chooses how, and frames do whatever a native call fails to.  Both
- * operations wait in their peer's `inflight`.
+ * operations wait in their peer's `inflight`.  piece.h has a variant.
  */
 #ifndef WEFT_RNDV_RNDV_H
 #define WEFT_RNDV_RNDV_H
@@ -35,7 +35,7 @@ void weft_rndv_accept(struct weft_op *op, const struct weft_frame *frame);
 /* Ends the peer's operation with nothing moved. */
 void weft_rndv_decline(struct weft_peer *peer, uint32_t id, int status);
 
-/* READ_RTS, CTS, DATA, PUT_DONE or FIN. */
+/* READ_RTS, CTS, DATA, PUT_DONE, FIN, PIECE_REQ or PIECE. */
 void weft_rndv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
 
 #endif
