@@ -1,7 +1,7 @@
 /*
- * Atomics.  They are UCX's own on RDMA.  Elsewhere UCX has the target's CPU run
- * them unchecked, and aborts that process if its answer finds the initiator
- * dead.  So they travel as bulk.c's messages, and are run here.
+ * Atomics.  They are UCX's own where a NIC does them.  Elsewhere UCX has the
+ * target's CPU run them unchecked, and aborts that process if its answer finds
+ * the initiator dead.  So they travel as bulk.c's messages, and are run here.
  */
 #include <stdatomic.h>
 #include <string.h>
@@ -48,6 +48,7 @@ static int post_to_ucx(struct ucx_request *request,
 	else if (atomic->kind == WEFT_ATOMIC_READ)
 		operand = 0;
 	store(&request->atomic.operand, operand, atomic->width);
+	request->key = atomic->key;
 	request->length = atomic->width;
 	request->finish = atomic->result ? return_result : NULL;
 
@@ -65,15 +66,12 @@ static int post_to_ucx(struct ucx_request *request,
 int ucx_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 {
 	const struct weft_key *key = atomic->key;
-	struct ucx_request *request;
+	struct ucx_request *request = ucx_request_admit(conn, atomic->op);
 
-	if (!key->atomic_rkey)
-		return -FI_EACCES;
-	request = ucx_request_admit(conn, atomic->op);
 	if (!request)
 		return WEFT_RETRY;
 	request->local = atomic->result;
-	if (conn->lane == UCX_LANE_RDMA)
+	if (key->atomic_rkey)
 		return post_to_ucx(request, atomic);
 	request->bulk = (struct ucx_bulk_header){
 		.step = UCX_BULK_ATOMIC,
@@ -130,9 +128,10 @@ static uint64_t apply64(_Atomic uint64_t *word,
 	return old;
 }
 
-bool ucx_atomic_serve(struct weft_iface *iface, struct ucx_bulk_header *atomic)
+static bool serve_from(struct weft_memory *table,
+		       struct ucx_bulk_header *atomic)
 {
-	void *word = ucx_memory_resolve(iface, atomic, WEFT_ACCESS_ATOMIC);
+	void *word = ucx_memory_resolve(table, atomic, WEFT_ACCESS_ATOMIC);
 	const uint64_t width = atomic->length;
 
 	if (!word || (width != sizeof(uint32_t) && width != sizeof(uint64_t)) ||
@@ -141,6 +140,18 @@ bool ucx_atomic_serve(struct weft_iface *iface, struct ucx_bulk_header *atomic)
 	atomic->value = width == sizeof(uint32_t) ? apply32(word, atomic)
 						  : apply64(word, atomic);
 	return true;
+}
+
+bool ucx_atomic_serve(struct weft_iface *iface, struct ucx_bulk_header *atomic)
+{
+	bool served = serve_from(iface->exposed, atomic);
+
+	if (served || !iface->pd)
+		return served;
+	pthread_mutex_lock(&iface->pd->table_mutex);
+	served = serve_from(iface->pd->registered, atomic);
+	pthread_mutex_unlock(&iface->pd->table_mutex);
+	return served;
 }
 
 void ucx_atomic_take_answer(struct ucx_request *request, uint64_t old)

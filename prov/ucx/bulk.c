@@ -9,6 +9,14 @@
 
 #include "ucx.h"
 
+/* In a context with RDMA devices, UCX's rendezvous would register the buffer
+ * each time, and on an RDMA lane so would a long eager message. */
+bool ucx_bulk_carries(const struct weft_conn *conn, size_t length)
+{
+	return conn->lane != UCX_LANE_RDMA &&
+	       (!conn->iface->pd || length <= UCX_EAGER_BULK_MAX);
+}
+
 /* Sends `header`, and with PUT and DATA the bytes at `data`. */
 static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
 		     const void *data)
@@ -23,9 +31,10 @@ static int send_step(struct weft_conn *conn, struct ucx_bulk_header header,
 	if (header.step == UCX_BULK_DATA)
 		request->served = header.memory;
 	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-	param.flags = data && header.length >= conn->bulk_min
-			      ? UCP_AM_SEND_FLAG_RNDV
-			      : UCP_AM_SEND_FLAG_EAGER;
+	param.flags =
+		data && header.length >= conn->bulk_min && !conn->iface->pd
+			? UCP_AM_SEND_FLAG_RNDV
+			: UCP_AM_SEND_FLAG_EAGER;
 	return ucx_request_track(
 		request,
 		ucp_am_send_nbx(conn->ep, UCX_MESSAGE_BULK, &request->bulk,
@@ -118,8 +127,8 @@ static void serve_put(struct weft_conn *conn,
 		      const struct ucx_bulk_header *header, void *data,
 		      bool eager)
 {
-	void *target =
-		ucx_memory_resolve(conn->iface, header, WEFT_ACCESS_WRITE);
+	void *target = ucx_memory_resolve(conn->iface->exposed, header,
+					  WEFT_ACCESS_WRITE);
 	struct ucx_request *request;
 
 	if (!target) {
@@ -143,8 +152,8 @@ static void serve_put(struct weft_conn *conn,
 
 static void serve_get(struct weft_conn *conn, struct ucx_bulk_header header)
 {
-	const void *source =
-		ucx_memory_resolve(conn->iface, &header, WEFT_ACCESS_READ);
+	const void *source = ucx_memory_resolve(conn->iface->exposed, &header,
+						WEFT_ACCESS_READ);
 
 	header.step = UCX_BULK_DATA;
 	if (source)

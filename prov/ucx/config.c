@@ -1,13 +1,23 @@
 /* The UCP context, and the defaults in which Weft differs from UCX. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+/* Newer versions of this header use the keyword of GNU C. */
+#define asm __asm__
+#include <ucs/sys/string.h>
+
 #include "ucx.h"
 
 #define ABOVE_FRAMES "65K" /* the largest frame, with its headers */
 #define TCP_SEGMENT "257K"
+
+enum {
+	/* The core looks for a buffer's registration from this length on. */
+	ZCOPY_MIN = 32 << 10,
+};
 
 static bool ucx_before(unsigned int minor)
 {
@@ -53,20 +63,58 @@ static void prefer_tcp(ucp_config_t *config, const char *setting,
 }
 
 /* UCX's TCP gets one interface, or from the default list none: its listener
- * knows nothing of the handshake.  Returns whether there is an RDMA port. */
-static bool choose_devices(ucp_config_t *config, const struct weft_iface *iface)
+ * knows nothing of the handshake. */
+static void choose_devices(ucp_config_t *config,
+			   const struct ucx_devices *devices)
 {
-	char devices[UCX_DEVICES_SIZE];
-	bool rdma;
+	char list[IF_NAMESIZE + UCX_DEVICES_SIZE];
 
-	snprintf(devices, sizeof(devices), "%s",
-		 iface->rdma_only ? "" : iface->interface);
-	rdma = ucx_add_rdma_ports(devices, sizeof(devices));
-	if (iface->rdma_only)
-		ucp_config_modify(config, "NET_DEVICES", devices);
-	else if (*iface->interface)
-		prefer(config, "", "NET_DEVICES", devices);
-	return rdma;
+	snprintf(list, sizeof(list), "%s%s%s", devices->interface,
+		 *devices->interface && *devices->ports ? "," : "",
+		 devices->ports);
+	if (devices->rdma_only)
+		ucp_config_modify(config, "NET_DEVICES", list);
+	else if (*devices->interface || devices->shared)
+		prefer(config, "", "NET_DEVICES", list);
+}
+
+/* UCX 1.13's put and get ignore a registration that they are given, and make
+ * their own unless they copy. */
+size_t ucx_zcopy_min(void)
+{
+	const char *text = getenv("UCX_ZCOPY_THRESH");
+	size_t length;
+
+	if (ucx_before(14))
+		return UCS_MEMUNITS_INF;
+	if (text && ucs_str_to_memunits(text, &length) == UCS_OK &&
+	    length != UCS_MEMUNITS_AUTO)
+		return length;
+	return ZCOPY_MIN;
+}
+
+static void set_rdma_defaults(ucp_config_t *config, const char *ports)
+{
+	unsigned int rails = 1;
+	char text[32] = "inf";
+
+	/* Left to itself, UCX would count a registration in every transfer. */
+	if (ucx_zcopy_min() != UCS_MEMUNITS_INF)
+		snprintf(text, sizeof(text), "%zu", ucx_zcopy_min());
+	ucp_config_modify(config, "ZCOPY_THRESH", text);
+	/* The context's lock is held for as long as a registration takes. */
+	prefer(config, "", "USE_MT_MUTEX", "y");
+	if (!ucx_has_new_protocols())
+		return;
+
+	/* While it may choose its own rendezvous, UCX denies put and get to an
+	 * endpoint that handles errors, unless the NIC can invalidate keys. */
+	prefer(config, "", "RNDV_THRESH", "inf");
+	for (; *ports && rails < UCX_MAX_RAILS; ports++)
+		rails += *ports == ',';
+	snprintf(text, sizeof(text), "%u", rails);
+	prefer(config, "", "MAX_RMA_RAILS", text);
+	prefer(config, "", "MAX_RNDV_RAILS", text);
 }
 
 /* A firewall that admits the handshake must admit UCX's listener too. */
@@ -85,7 +133,8 @@ static int follow_port_range(ucp_config_t *config, char *why)
 	return 0;
 }
 
-static void set_defaults(ucp_config_t *config, bool rdma)
+static void set_defaults(ucp_config_t *config,
+			 const struct ucx_devices *devices)
 {
 	/* A registration cache stays true only by patching mmap and malloc. */
 	prefer(config, "", "RCACHE_ENABLE", "n");
@@ -110,10 +159,20 @@ static void set_defaults(ucp_config_t *config, bool rdma)
 		prefer_tcp(config, "TX_SEG_SIZE", TCP_SEGMENT);
 		prefer_tcp(config, "RX_SEG_SIZE", TCP_SEGMENT);
 	}
-	if (!rdma) {
+	if (devices->shared) {
+		set_rdma_defaults(config, devices->ports);
+	} else {
 		prefer(config, "", "ZCOPY_THRESH", ABOVE_FRAMES);
 		prefer(config, "", "RNDV_THRESH", ABOVE_FRAMES);
 	}
+}
+
+bool ucx_has_new_protocols(void)
+{
+	const char *choice = getenv("UCX_PROTO_ENABLE");
+
+	return !ucx_before(16) &&
+	       !(choice && *choice && strchr("nN0", *choice));
 }
 
 bool ucx_atomics_need_worker(void)
@@ -121,11 +180,27 @@ bool ucx_atomics_need_worker(void)
 	return !ucx_before(16) || user_sets("PROTO_ENABLE");
 }
 
-int ucx_context_open(const struct weft_iface *iface, bool for_atomics,
+/* UCX starts a thread, which must not take the application's signals. */
+static ucs_status_t init(const ucp_params_t *params, const ucp_config_t *config,
+			 ucp_context_h *context)
+{
+	sigset_t all, before;
+	ucs_status_t status;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	status = ucp_init(params, config, context);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return status;
+}
+
+int ucx_context_open(const struct ucx_devices *devices, bool for_atomics,
 		     ucp_context_h *context, char *why)
 {
 	const ucp_params_t params = {
-		.field_mask = UCP_PARAM_FIELD_FEATURES,
+		.field_mask = UCP_PARAM_FIELD_FEATURES |
+			      UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+		.mt_workers_shared = devices->shared,
 		.features = UCP_FEATURE_AM | UCP_FEATURE_RMA |
 			    UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 |
 			    UCP_FEATURE_WAKEUP,
@@ -138,10 +213,11 @@ int ucx_context_open(const struct weft_iface *iface, bool for_atomics,
 		return ucx_explain(status, "a UCX_ variable is wrong", why);
 	if (for_atomics)
 		ucp_config_modify(config, "PROTO_ENABLE", "n");
-	set_defaults(config, choose_devices(config, iface));
+	choose_devices(config, devices);
+	set_defaults(config, devices);
 	ret = follow_port_range(config, why);
 	if (!ret) {
-		status = ucp_init(&params, config, context);
+		status = init(&params, config, context);
 		if (status != UCS_OK)
 			ret = ucx_explain(status, "UCX cannot start", why);
 	}

@@ -2,7 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "ucx.h"
+
+/* The longest wait for our NIC to give up a closed endpoint's work. */
+#define NIC_PATIENCE (2000 * WEFT_MS)
 
 /* Ids go round, so that a late message for an old connection finds nobody. */
 static ucs_status_t assign_id(struct weft_iface *iface, struct weft_conn *conn)
@@ -109,17 +113,18 @@ static ucs_status_t create_endpoints(struct weft_conn *conn,
 	conn->count->made++;
 	ucx_lane_identify(conn);
 	if (!self)
-		conn->connecting = ucx_connecting_start(conn, conn->ep);
+		ucx_connecting_start(conn);
 	if (iface->worker_count == 1 &&
-	    remote->atomic_address == remote->address) {
+	    remote->atomic_address == remote->address)
 		conn->atomic_ep = conn->ep;
-		return UCS_OK;
-	}
-	status = create_endpoint(conn, ucx_atomic_worker(iface),
-				 remote->atomic_address, &conn->atomic_ep);
-	if (status == UCS_OK && !self && conn->lane == UCX_LANE_TCP)
-		conn->atomic_connecting =
-			ucx_connecting_start(conn, conn->atomic_ep);
+	else
+		status = create_endpoint(conn, ucx_atomic_worker(iface),
+					 remote->atomic_address,
+					 &conn->atomic_ep);
+	conn->nic_atomics =
+		status == UCS_OK && conn->rma_lanes &&
+		ucx_endpoint_lanes(conn->atomic_ep).has_atomics &&
+		(iface->worker_count > 1 || !ucx_has_new_protocols());
 	return status;
 }
 
@@ -157,7 +162,7 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		status = create_endpoints(conn, &remote);
 	if (status != UCS_OK)
 		return ucx_explain(status, "UCX cannot reach the peer", why);
-	if (iface->rdma_only && conn->lane != UCX_LANE_RDMA)
+	if (iface->devices.rdma_only && conn->lane != UCX_LANE_RDMA)
 		return weft_explain(why, -FI_EHOSTUNREACH,
 				    "UCX has no RDMA lane to the peer");
 
@@ -182,6 +187,8 @@ static void drop_requests(struct weft_conn *conn)
 		}
 	}
 	ucx_request_free_all(&conn->awaiting);
+	if (conn->flush)
+		ucx_request_free(conn->flush);
 	TAILQ_FOREACH(request, &conn->active, link)
 		request->conn = NULL;
 	TAILQ_CONCAT(&iface->orphans, &conn->active, link);
@@ -199,11 +206,14 @@ static void close_endpoint(ucp_ep_h ep)
 		ucp_request_free(handle);
 }
 
-static bool half_made(struct weft_conn *conn)
+static bool nic_has_orphans(const struct weft_iface *iface)
 {
-	bool first = ucx_connecting(conn, &conn->connecting);
+	const struct ucx_request *request;
 
-	return ucx_connecting(conn, &conn->atomic_connecting) || first;
+	TAILQ_FOREACH(request, &iface->orphans, link)
+		if (request->key)
+			return true;
+	return false;
 }
 
 /* UCX cancels some requests, and finishes copies that it has begun, only as it
@@ -212,18 +222,18 @@ static bool half_made(struct weft_conn *conn)
 static void drain(struct weft_conn *conn)
 {
 	struct weft_iface *iface = conn->iface;
+	const uint64_t deadline = weft_now() + NIC_PATIENCE;
 	int polls = 0;
 
 	do {
 		for (size_t i = 0; i < iface->worker_count; i++)
 			ucp_worker_progress(iface->workers[i].handle);
-	} while ((half_made(conn) || !TAILQ_EMPTY(&iface->orphans)) &&
-		 ++polls < UCX_DRAIN_POLLS);
+	} while ((ucx_connecting(conn) || !TAILQ_EMPTY(&iface->orphans)) &&
+		 (++polls < UCX_DRAIN_POLLS ||
+		  (nic_has_orphans(iface) && weft_now() < deadline)));
 	if (conn->connecting)
 		ucp_request_free(conn->connecting);
-	if (conn->atomic_connecting)
-		ucp_request_free(conn->atomic_connecting);
-	conn->connecting = conn->atomic_connecting = NULL;
+	conn->connecting = NULL;
 	ucx_host->need_poll(iface->route);
 }
 
@@ -251,7 +261,7 @@ static bool must_stay(struct weft_conn *conn)
 {
 	if (conn->hello_received)
 		return false;
-	return (conn->lane == UCX_LANE_TCP && half_made(conn)) ||
+	return (conn->lane == UCX_LANE_TCP && ucx_connecting(conn)) ||
 	       (conn->hello_sent && !conn->failed);
 }
 
@@ -275,6 +285,7 @@ void ucx_disconnect(struct weft_conn *conn)
 	iface->conns[conn->id] = NULL;
 	conn->peer = NULL;
 	ucx_opening_end(conn);
+	ucx_keys_disconnect(conn);
 	drop_requests(conn);
 	ucx_frames_discard(conn);
 	if (conn->lane != UCX_LANE_RDMA && !conn->hello_received)
@@ -289,14 +300,11 @@ void ucx_conns_stop(struct weft_iface *iface)
 {
 	struct weft_conn *conn;
 
-	LIST_FOREACH(conn, &iface->abandoned, link) {
-		if (ucx_connecting(conn, &conn->atomic_connecting))
-			close_endpoint(conn->atomic_ep);
-		if (ucx_connecting(conn, &conn->connecting))
-			close_endpoint(conn->ep);
-	}
 	LIST_FOREACH(conn, &iface->abandoned, link)
-		if (conn->connecting || conn->atomic_connecting)
+		if (ucx_connecting(conn))
+			close_endpoint(conn->ep);
+	LIST_FOREACH(conn, &iface->abandoned, link)
+		if (conn->connecting)
 			drain(conn);
 }
 

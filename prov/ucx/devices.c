@@ -18,38 +18,40 @@ static bool is_in_list(const char *list, const char *word)
 	return false;
 }
 
-/* UCX_NET_DEVICES lists those to use, or after ^ those to leave. */
-static bool user_allows(const char *device)
+/* UCX_NET_DEVICES lists those to use, or after ^ those to leave.  Without it,
+ * the core's nearest are used, if it knows any. */
+static bool is_wanted(const char *port, const char *nearest)
 {
 	const char *list = getenv("UCX_NET_DEVICES");
 
-	if (!list || !strcmp(list, "all"))
+	if (!list)
+		return !*nearest || is_in_list(nearest, port);
+	if (!strcmp(list, "all"))
 		return true;
-	return *list == '^' ? !is_in_list(list + 1, device)
-			    : is_in_list(list, device);
+	return *list == '^' ? !is_in_list(list + 1, port)
+			    : is_in_list(list, port);
 }
 
-bool ucx_add_rdma_ports(char *devices, size_t size)
+struct ucx_devices ucx_devices_for(const struct weft_transport_info *info)
 {
+	struct ucx_devices devices = {.rdma_only = info->by_default};
 	glob_t ports = {0};
-	bool found = false;
 
 	glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports);
 	for (size_t i = 0; i < ports.gl_pathc; i++) {
-		char device[80], number[8];
+		char port[80], number[8];
 
 		if (sscanf(ports.gl_pathv[i],
-			   "/sys/class/infiniband/%63[^/]/ports/%7s", device,
+			   "/sys/class/infiniband/%63[^/]/ports/%7s", port,
 			   number) != 2)
 			continue;
-		weft_append(device, sizeof(device), ":%s", number);
-		if (!user_allows(device))
-			continue;
-		weft_append(devices, size, "%s%s", *devices ? "," : "", device);
-		found = true;
+		weft_append(port, sizeof(port), ":%s", number);
+		if (is_wanted(port, info->rdma_ports))
+			weft_append(devices.ports, sizeof(devices.ports),
+				    "%s%s", *devices.ports ? "," : "", port);
 	}
 	globfree(&ports);
-	return found;
+	return devices;
 }
 
 static bool has_address(const struct ifaddrs *iface, const char *text)
@@ -65,21 +67,62 @@ static bool has_address(const struct ifaddrs *iface, const char *text)
 		       : !memcmp(&given, &v6->sin6_addr, sizeof(given));
 }
 
-/* The setting holds an interface's name, in any case, or an address of it. */
-int ucx_read_interface(char *name, char *why)
+static bool is_network(const struct ifaddrs *iface)
 {
-	char setting[256] = "";
+	return iface->ifa_addr && iface->ifa_addr->sa_family != AF_PACKET &&
+	       (iface->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP;
+}
+
+/* `wanted` is an interface's name, in any case, or an address of it.  If it is
+ * NULL, any but loopback will do. */
+static void find_interface(const char *wanted, char *name)
+{
 	struct ifaddrs *list;
+
+	if (getifaddrs(&list))
+		return;
+	for (const struct ifaddrs *i = list; i && !*name; i = i->ifa_next)
+		if (wanted ? !strcasecmp(wanted, i->ifa_name) ||
+				     has_address(i, wanted)
+			   : is_network(i))
+			snprintf(name, IF_NAMESIZE, "%s", i->ifa_name);
+	freeifaddrs(list);
+}
+
+static void find_default_route(char *name)
+{
+	FILE *routes = fopen("/proc/net/route", "re");
+	char line[256], iface[IF_NAMESIZE], mask[16];
+
+	if (!routes)
+		return;
+	while (!*name && fgets(line, sizeof(line), routes))
+		if (sscanf(line, "%15s %*s %*s %*s %*s %*s %*s %15s", iface,
+			   mask) == 2 &&
+		    !strcmp(mask, "00000000"))
+			find_interface(iface, name);
+	fclose(routes);
+}
+
+/* UCX's TCP gets the first of FI_WEFT_IFACE's interfaces: given several, UCX
+ * pairs them with a peer's whether or not they are on one network. */
+int ucx_devices_settle(struct ucx_devices *devices, char *why)
+{
+	char setting[1024] = "", *rest, *first;
 	int ret =
 		ucx_host->setting_text("iface", setting, sizeof(setting), why);
 
-	if (ret || !*setting || getifaddrs(&list))
+	if (ret || devices->rdma_only)
 		return ret;
-	for (const struct ifaddrs *i = list; i && !*name; i = i->ifa_next)
-		if (!strcasecmp(setting, i->ifa_name) ||
-		    has_address(i, setting))
-			snprintf(name, IF_NAMESIZE, "%s", i->ifa_name);
-	freeifaddrs(list);
+	first = strtok_r(setting, ", \t", &rest);
+	if (first)
+		find_interface(first, devices->interface);
+	if (!devices->shared)
+		return 0;
+	if (!*devices->interface)
+		find_default_route(devices->interface);
+	if (!*devices->interface)
+		find_interface(NULL, devices->interface);
 	return 0;
 }
 
@@ -91,9 +134,7 @@ bool ucx_has_other_interfaces(const char *name)
 	if (getifaddrs(&list))
 		return false;
 	for (const struct ifaddrs *i = list; i; i = i->ifa_next)
-		found |= i->ifa_addr && i->ifa_addr->sa_family != AF_PACKET &&
-			 (i->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP &&
-			 strcmp(i->ifa_name, name) != 0;
+		found |= is_network(i) && strcmp(i->ifa_name, name) != 0;
 	freeifaddrs(list);
 	return found;
 }

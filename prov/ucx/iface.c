@@ -1,9 +1,6 @@
-/* The workers: opening them, polling them and sleeping on them. */
+/* Interfaces: opening them, polling them and sleeping on them. */
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -23,113 +20,10 @@ enum {
 	SECOND_GAP_MAX = 1024,
 };
 
-static atomic_uint open_count;
-static bool inherited;
-
-static void after_fork(void)
-{
-	inherited |= open_count != 0;
-}
-
-__attribute__((constructor)) static void watch_fork(void)
-{
-	pthread_atfork(NULL, NULL, after_fork);
-}
-
-int ucx_check_fork(char *why)
-{
-	if (!inherited)
-		return 0;
-	return weft_explain(
-		why, -FI_EOPNOTSUPP,
-		"this process was forked while UCX was in use, and "
-		"lacks UCX's thread: list tcp in FI_WEFT_TRANSPORT, "
-		"or fork before opening an endpoint");
-}
-
-static ucs_status_t set_handlers(struct weft_iface *iface, ucp_worker_h worker)
-{
-	static const struct {
-		enum ucx_message id;
-		ucp_am_recv_callback_t callback;
-	} handlers[] = {{UCX_MESSAGE_FRAME, ucx_frame_arrived},
-			{UCX_MESSAGE_WORDS, ucx_words_arrived},
-			{UCX_MESSAGE_HELLO, ucx_hello_arrived},
-			{UCX_MESSAGE_BULK, ucx_bulk_arrived}};
-	ucs_status_t status = UCS_OK;
-
-	for (size_t i = 0;
-	     i < sizeof(handlers) / sizeof(*handlers) && status == UCS_OK;
-	     i++) {
-		const ucp_am_handler_param_t param = {
-			.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
-				      UCP_AM_HANDLER_PARAM_FIELD_CB |
-				      UCP_AM_HANDLER_PARAM_FIELD_ARG,
-			.id = handlers[i].id,
-			.cb = handlers[i].callback,
-			.arg = iface,
-		};
-
-		status = ucp_worker_set_am_recv_handler(worker, &param);
-	}
-	return status;
-}
-
-static void close_worker(const struct ucx_worker *worker)
-{
-	if (worker->handle)
-		ucp_worker_destroy(worker->handle);
-	if (worker->context)
-		ucp_cleanup(worker->context);
-}
-
-/* UCX starts a thread, which must not take the application's signals.  Close
- * the worker whatever this returns. */
-static int open_worker(const struct weft_iface *iface, bool for_atomics,
-		       struct ucx_worker *worker, char *why)
-{
-	const ucp_worker_params_t params = {
-		.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-		.thread_mode = UCS_THREAD_MODE_SERIALIZED,
-	};
-	ucs_status_t status = UCS_OK;
-	sigset_t all, before;
-	int ret;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	ret = ucx_context_open(iface, for_atomics, &worker->context, why);
-	if (!ret)
-		status = ucp_worker_create(worker->context, &params,
-					   &worker->handle);
-	if (!ret && status == UCS_OK)
-		status = ucp_worker_get_efd(worker->handle, &worker->event_fd);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return status == UCS_OK
-		       ? ret
-		       : ucx_explain(status, "UCX cannot make a worker", why);
-}
-
-/* All of them, or none. */
-static int open_workers(struct weft_iface *iface, size_t count,
-			struct ucx_worker *workers, char *why)
-{
-	ucs_status_t status;
-	int ret = 0;
-
-	memset(workers, 0, count * sizeof(*workers));
-	for (size_t i = 0; i < count && !ret; i++)
-		ret = open_worker(iface, i, &workers[i], why);
-	if (!ret && (status = set_handlers(iface, workers->handle)) != UCS_OK)
-		ret = ucx_explain(status, "UCX cannot take messages", why);
-	for (size_t i = 0; ret && i < count; i++)
-		close_worker(&workers[i]);
-	return ret;
-}
-
 static int start(struct weft_iface *iface, bool atomics, char *why)
 {
-	unsigned int count = 1 + (atomics && ucx_atomics_need_worker());
+	unsigned int count =
+		iface->pd ? ucx_pd_context_count(iface->pd, atomics) : 1;
 	ucs_status_t status;
 	int ret;
 
@@ -142,10 +36,10 @@ static int start(struct weft_iface *iface, bool atomics, char *why)
 	}
 	ret = ucx_host->setting_number("ucx_bulk_min", 1, SIZE_MAX,
 				       &iface->bulk_min, why);
+	if (!ret && !iface->pd)
+		ret = ucx_devices_settle(&iface->devices, why);
 	if (!ret)
-		ret = ucx_read_interface(iface->interface, why);
-	if (!ret)
-		ret = open_workers(iface, count, iface->workers, why);
+		ret = ucx_workers_open(iface, count, iface->workers, why);
 	if (ret)
 		return ret;
 	iface->worker_count = count;
@@ -169,15 +63,16 @@ static bool watch(struct weft_iface *iface, size_t slot, int fd)
 	return *watched == fd;
 }
 
-/* UCX takes its devices for a whole worker, so the workers are replaced while
- * they are still unused.  If that fails, UCX keeps its own choice. */
+/* UCX takes its devices for a whole context, so one of our own is replaced
+ * while it is still unused.  If that fails, UCX keeps its own choice. */
 int ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer,
 			 char *why)
 {
-	struct ucx_worker fresh[UCX_MAX_WORKERS];
+	struct ucx_worker fresh;
 	char name[IF_NAMESIZE];
-	bool needed = !iface->has_met_peer && !iface->rdma_only &&
-		      !*iface->interface && !getenv("UCX_NET_DEVICES") &&
+	bool needed = !iface->has_met_peer && !iface->pd &&
+		      !iface->devices.rdma_only && !*iface->devices.interface &&
+		      !getenv("UCX_NET_DEVICES") &&
 		      !ucx_host->interface(peer, name) &&
 		      ucx_has_other_interfaces(name);
 
@@ -187,17 +82,15 @@ int ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer,
 	iface->has_met_peer = true;
 	if (!needed)
 		return 0;
-	memcpy(iface->interface, name, sizeof(name));
-	if (open_workers(iface, iface->worker_count, fresh, why)) {
+	memcpy(iface->devices.interface, name, sizeof(name));
+	if (ucx_workers_open(iface, 1, &fresh, why)) {
 		ucx_host->log(WEFT_LOG_WARN, "cannot hold UCX to %s: %s", name,
 			      why);
 		return 0;
 	}
-	for (size_t i = 0; i < iface->worker_count; i++) {
-		watch(iface, i, -1);
-		close_worker(&iface->workers[i]);
-		iface->workers[i] = fresh[i];
-	}
+	watch(iface, 0, -1);
+	ucx_worker_close(iface, iface->workers);
+	iface->workers[0] = fresh;
 	ucx_host->log(WEFT_LOG_INFO, "UCX's TCP uses %s", name);
 	return 0;
 }
@@ -212,16 +105,16 @@ void ucx_close(struct weft_iface *iface)
 		watch(iface, i, -1);
 		/* It is never polled again, so it calls nothing of ours. */
 		if (i || flushed)
-			close_worker(&iface->workers[i]);
+			ucx_worker_close(iface, &iface->workers[i]);
 	}
-	/* A worker that is left keeps UCX's thread. */
-	open_count -= flushed;
+	if (!flushed && iface->pd)
+		iface->pd->has_stray_worker = true;
 	if (iface->frame_type)
 		ucp_dt_destroy(iface->frame_type);
 	if (iface->timer_fd >= 0)
 		close(iface->timer_fd);
-	ucx_log_release();
 	ucx_request_free_all(&iface->orphans);
+	ucx_use_end(flushed);
 	ucx_conns_forget(iface);
 	ucx_partners_free(iface);
 	free(iface);
@@ -238,19 +131,21 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
 	iface->route = route;
 	iface->endpoint = endpoint;
-	iface->rdma_only = info->by_default;
+	iface->pd = info->pd;
+	iface->devices = info->pd ? info->pd->devices : ucx_devices_for(info);
 	iface->watched[0] = iface->watched[1] = -1;
 	ucx_expect_second(iface);
 	TAILQ_INIT(&iface->finished);
 	TAILQ_INIT(&iface->orphans);
 
-	ucx_log_capture();
-	open_count++;
+	ucx_use_begin();
 	ret = start(iface, info->atomic_widths, why);
 	if (ret) {
 		ucx_close(iface);
 		return ret;
 	}
+	if (iface->bulk_min)
+		info->bulk_min = iface->bulk_min;
 	*result = iface;
 	return 0;
 }

@@ -1,56 +1,52 @@
 /* What carries a connection, and what follows from that. */
-#include <stdio.h>
-#include <string.h>
-
 #include "ucx.h"
 
-/* Bulk saves a copy at a price: a round trip, and on RDMA a registration. */
+/* Bulk saves a copy at the price of a round trip.  On RDMA it starts at
+ * info.bulk_min, so that what the sender registers is not sent as frames. */
 static const struct {
 	const char *name;
 	size_t bulk_min;
 } lanes[] = {
-	[UCX_LANE_RDMA] = {"RDMA", 256 << 10},
+	[UCX_LANE_RDMA] = {"RDMA", UCX_MAX_FRAME},
 	[UCX_LANE_TCP] = {"TCP", 256 << 10},
 	[UCX_LANE_SHM] = {"shared memory", 32 << 10},
 };
 
-/* UCX 1.13 tells an endpoint's lanes only in print, the first of them as in
- * "lane[0]:  2:sysv/memory.0 md[2] -> ...". */
-static enum ucx_lane first_lane(char *description)
+/* The older protocols put and get on one lane, of which they print nothing. */
+static unsigned int count_rma_lanes(const struct ucx_lanes *found)
 {
-	char *line = strstr(description, "lane[0]");
-
-	if (!line)
-		return UCX_LANE_RDMA;
-	line[strcspn(line, "\n")] = '\0';
-	if (strstr(line, ":tcp/"))
-		return UCX_LANE_TCP;
-	return strstr(line, "/memory") ? UCX_LANE_SHM : UCX_LANE_RDMA;
+	if (!ucx_has_new_protocols())
+		return found->reliable > 0;
+	return found->has_bulk_rma ? found->reliable : 0;
 }
 
 void ucx_lane_identify(struct weft_conn *conn)
 {
-	char description[2048] = "";
-	FILE *stream = fmemopen(description, sizeof(description) - 1, "w");
+	const struct ucx_lanes found = ucx_endpoint_lanes(conn->ep);
 
-	if (stream) {
-		ucp_ep_print_info(conn->ep, stream);
-		fclose(stream);
-	}
-	conn->lane = first_lane(description);
+	conn->lane = found.messages;
+	if (conn->lane == UCX_LANE_RDMA && conn->iface->pd)
+		conn->rma_lanes = count_rma_lanes(&found);
 	conn->bulk_min = conn->iface->bulk_min ? conn->iface->bulk_min
 					       : lanes[conn->lane].bulk_min;
-	ucx_host->log(WEFT_LOG_INFO, "UCX reaches a peer by %s",
-		      lanes[conn->lane].name);
+	ucx_host->log(WEFT_LOG_INFO, "UCX reaches a peer by %s%s",
+		      lanes[conn->lane].name,
+		      conn->lane == UCX_LANE_RDMA && !conn->rma_lanes
+			      ? ", without the NIC's put and get"
+			      : "");
 }
 
 enum weft_bulk ucx_plan(struct weft_conn *conn, size_t length)
 {
+	if (!conn->rma_lanes && !ucx_bulk_carries(conn, length))
+		return WEFT_BULK_FRAMES;
 	return length < conn->bulk_min ? WEFT_BULK_FRAMES : WEFT_BULK_GET;
 }
 
 uint32_t ucx_flags(struct weft_conn *conn)
 {
+	if (conn->rma_lanes)
+		return WEFT_TRANSPORT_PINS;
 	return conn->lane == UCX_LANE_TCP ? WEFT_TRANSPORT_SOCKET : 0;
 }
 

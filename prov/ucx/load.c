@@ -1,52 +1,29 @@
 /*
  * As it loads, UCX takes signal handlers and patches mmap, brk and their kin in
- * the C library, unless the environment forbids it.  This library is linked to
- * be initialised first, and until the core's first call it shows UCX an
- * environment that does.  It swaps the whole array because setenv may free one
- * that another thread is reading.
+ * the C library, unless its configuration forbids it.  This library is linked
+ * to be initialised first, and hands UCX a configuration file that does.  The
+ * environment, which other threads may be using, stays as it is, and the user's
+ * variables take precedence over the file.
  */
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "ucx.h"
-
-static const struct {
-	const char *unless[2], *entry;
-} restraints[] = {
-	{{"UCX_HANDLE_ERRORS"}, "UCX_HANDLE_ERRORS=none"},
-	{{"UCX_DEBUG_SIGNO"}, "UCX_DEBUG_SIGNO=0"},
-	{{"UCX_MEM_EVENTS", "UCX_RCACHE_ENABLE"}, "UCX_MEM_EVENTS=n"},
-};
-
-enum {
-	RESTRAINTS = sizeof(restraints) / sizeof(*restraints)
-};
-
-static char **original, **restrained; /* never freed: it may have readers */
+/* Newer versions of this header use the keyword of GNU C. */
+#define asm __asm__
+#include <ucs/config/parser.h>
 
 __attribute__((constructor)) static void restrain(void)
 {
-	size_t count = 0;
+	int fd = memfd_create("ucx.conf", MFD_CLOEXEC);
+	char name[16];
 
-	while (environ && environ[count])
-		count++;
-	restrained = calloc(count + RESTRAINTS + 1, sizeof(*restrained));
-	if (!restrained)
+	if (fd < 0)
 		return;
-	for (size_t i = 0; i < count; i++)
-		restrained[i] = environ[i];
-	for (size_t i = 0; i < RESTRAINTS; i++) {
-		const char *const *unless = restraints[i].unless;
-
-		if (!getenv(unless[0]) && !(unless[1] && getenv(unless[1])))
-			restrained[count++] = (char *)restraints[i].entry;
-	}
-	original = environ;
-	environ = restrained;
-}
-
-void ucx_load_finish(void)
-{
-	if (environ == restrained)
-		environ = original;
+	dprintf(fd, "UCX_HANDLE_ERRORS=none\nUCX_DEBUG_SIGNO=0\n%s",
+		getenv("UCX_RCACHE_ENABLE") ? "" : "UCX_MEM_EVENTS=n\n");
+	snprintf(name, sizeof(name), "%d", fd);
+	ucs_config_parse_config_file("/proc/self/fd", name, 1);
+	close(fd);
 }

@@ -3,6 +3,7 @@
  * while an interface is open they go to libfabric's log instead, unless the
  * user has configured UCX's own.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -22,6 +23,8 @@ static bool user_wants_log;
 
 /* UCX's latest complaint on this thread says more than its status does. */
 static _Thread_local char complaint[WEFT_REASON_SIZE / 2];
+static _Thread_local bool hushed;
+static _Thread_local int hushed_errno;
 
 __attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
 divert(const char *file, unsigned int line, const char *function,
@@ -36,10 +39,14 @@ divert(const char *file, unsigned int line, const char *function,
 	if (!strncmp(format, UNUSED_SETTING, strlen(UNUSED_SETTING)))
 		return UCS_LOG_FUNC_RC_STOP;
 
-	vsnprintf(complaint, sizeof(complaint), format, arguments);
+	if (hushed && !complaint[0])
+		hushed_errno = errno;
+	if (!hushed || !complaint[0])
+		vsnprintf(complaint, sizeof(complaint), format, arguments);
 	if (user_wants_log)
 		return UCS_LOG_FUNC_RC_CONTINUE;
-	ucx_host->log(WEFT_LOG_WARN, "UCX: %s", complaint);
+	if (!hushed)
+		ucx_host->log(WEFT_LOG_WARN, "UCX: %s", complaint);
 	return UCS_LOG_FUNC_RC_STOP;
 }
 
@@ -67,6 +74,19 @@ void ucx_log_release(void)
 void ucx_log_forget(void)
 {
 	complaint[0] = '\0';
+}
+
+void ucx_log_hush(void)
+{
+	ucx_log_forget();
+	hushed = true;
+	hushed_errno = 0;
+}
+
+int ucx_log_resume(void)
+{
+	hushed = false;
+	return hushed_errno;
 }
 
 int ucx_error_code(ucs_status_t status)

@@ -1,9 +1,9 @@
 ucx = dependency('ucx', version: '>=1.13', required: get_option('ucx'),
   include_type: 'system')
 if ucx.found()
-  sources = files('atomic.c', 'bulk.c', 'config.c', 'conn.c', 'devices.c', 'frames.c', 'iface.c',
-    'lane.c', 'load.c', 'log.c', 'memory.c', 'offer.c', 'opening.c', 'partner.c', 'request.c', 'rma.c',
-    'transport.c')
+  sources = files('atomic.c', 'bulk.c', 'config.c', 'conn.c', 'describe.c', 'devices.c', 'flush.c',
+    'frames.c', 'iface.c', 'key.c', 'lane.c', 'load.c', 'log.c', 'memory.c', 'offer.c', 'opening.c',
+    'partner.c', 'pd.c', 'request.c', 'rma.c', 'transport.c', 'worker.c')
   # load.c says why this library is initialised ahead of UCX.
   deps = [ucx, declare_dependency(link_args: '-Wl,-z,initfirst')]
 elif get_option('ucx').disabled()

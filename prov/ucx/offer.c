@@ -15,11 +15,13 @@ static uint32_t checksum(const struct weft_offer *offer)
 	return hash;
 }
 
-static uint64_t net_namespace(void)
+static uint64_t net_namespace(const struct weft_iface *iface)
 {
 	struct stat status;
 
-	return stat("/proc/self/ns/net", &status) ? 0 : status.st_ino;
+	if (iface->devices.rdma_only)
+		return 0;
+	return stat("/proc/self/ns/net", &status) ? 1 : status.st_ino;
 }
 
 static ucs_status_t append_address(ucp_worker_h worker, uint32_t flags,
@@ -52,7 +54,7 @@ ucs_status_t ucx_offer_write(const struct weft_conn *conn,
 	struct ucx_offer head = {
 		.magic = UCX_WIRE_MAGIC,
 		.endpoint = conn->iface->endpoint,
-		.net_namespace = net_namespace(),
+		.net_namespace = net_namespace(conn->iface),
 		.user = geteuid(),
 		.conn = conn->id,
 		.workers = conn->iface->worker_count,
@@ -94,7 +96,8 @@ bool ucx_offer_read(const struct weft_conn *conn,
 
 	/* UCX would try shared memory with any process of this host.  Another
 	 * user's cannot be attached, and wake-ups do not cross namespaces. */
-	local = head.user == geteuid() && head.net_namespace == net_namespace();
+	local = head.user == geteuid() && head.net_namespace &&
+		head.net_namespace == net_namespace(conn->iface);
 	for (size_t i = 0; i < head.workers; i++) {
 		size_t chosen = local ? at : at + head.lengths[i].whole;
 

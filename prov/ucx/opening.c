@@ -15,28 +15,28 @@
 
 #include "ucx.h"
 
-void *ucx_connecting_start(struct weft_conn *conn, ucp_ep_h ep)
+void ucx_connecting_start(struct weft_conn *conn)
 {
 	const ucp_request_param_t param = {0};
-	ucs_status_ptr_t flush = ucp_ep_flush_nbx(ep, &param);
+	ucs_status_ptr_t flush = ucp_ep_flush_nbx(conn->ep, &param);
 
-	if (!UCS_PTR_IS_ERR(flush))
-		return flush;
-	ucx_conn_fail(conn, UCS_PTR_STATUS(flush));
-	return NULL;
+	if (UCS_PTR_IS_ERR(flush))
+		ucx_conn_fail(conn, UCS_PTR_STATUS(flush));
+	else
+		conn->connecting = flush;
 }
 
-bool ucx_connecting(struct weft_conn *conn, void **flush)
+bool ucx_connecting(struct weft_conn *conn)
 {
 	ucs_status_t status;
 
-	if (!*flush)
+	if (!conn->connecting)
 		return false;
-	status = ucp_request_check_status(*flush);
+	status = ucp_request_check_status(conn->connecting);
 	if (status == UCS_INPROGRESS)
 		return true;
-	ucp_request_free(*flush);
-	*flush = NULL;
+	ucp_request_free(conn->connecting);
+	conn->connecting = NULL;
 	if (status != UCS_OK)
 		ucx_conn_fail(conn, status);
 	return false;
@@ -78,8 +78,7 @@ static void greet(struct weft_conn *conn)
 
 static bool advance(struct weft_conn *conn)
 {
-	if (ucx_connecting(conn, &conn->connecting) || conn->failed ||
-	    !TAILQ_EMPTY(&conn->active))
+	if (ucx_connecting(conn) || conn->failed || !TAILQ_EMPTY(&conn->active))
 		return false;
 	if (!conn->hello_sent && (conn->hello_received || !conn->is_leader))
 		greet(conn);

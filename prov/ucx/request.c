@@ -24,6 +24,9 @@ struct ucx_request *ucx_request_new(struct weft_conn *conn, struct weft_op *op)
 	request->finish = NULL;
 	request->served = 0;
 	request->copy = NULL;
+	request->key = NULL;
+	request->memory = NULL;
+	request->mapped = NULL;
 	return request;
 }
 
@@ -48,6 +51,10 @@ bool ucx_request_add_copy(struct ucx_request *request)
 void ucx_request_free(struct ucx_request *request)
 {
 	request->iface->unfinished--;
+	if (request->memory)
+		ucx_memory_drop(request->memory);
+	if (request->mapped)
+		ucp_mem_unmap(request->iface->pd->contexts[0], request->mapped);
 	free(request->copy);
 	free(request);
 }

@@ -8,18 +8,14 @@ const struct weft_host *ucx_host;
 static int ucx_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
-	char devices[UCX_DEVICES_SIZE] = "";
-
 	if (host->size < sizeof(*host))
 		return weft_explain(why, -FI_ENOSYS,
 				    "libweft-fi.so is older than this "
 				    "transport: install both from one release");
 	/* Written once: later calls may overlap open interfaces' reads. */
-	if (!ucx_host) {
-		ucx_load_finish();
+	if (!ucx_host)
 		ucx_host = host;
-	}
-	if (info->by_default && !ucx_add_rdma_ports(devices, sizeof(devices)))
+	if (info->by_default && !*ucx_devices_for(info).ports)
 		return weft_explain(
 			why, -FI_ENODEV,
 			"it has no RDMA device, and its other lanes "
@@ -61,4 +57,8 @@ const struct weft_transport_ops weft_transport = {
 	.flags = ucx_flags,
 	.unsent = ucx_unsent,
 	.revoke = ucx_revoke,
+	.open_pd = ucx_open_pd,
+	.close_pd = ucx_close_pd,
+	.reg = ucx_reg,
+	.dereg = ucx_dereg,
 };

@@ -7,7 +7,7 @@
 
 #include <weft/transport.h>
 
-#define UCX_WIRE_MAGIC 0x31584355U /* "UCX1" */
+#define UCX_WIRE_MAGIC 0x32584355U /* "UCX2" */
 
 enum ucx_message {
 	UCX_MESSAGE_FRAME,
@@ -35,7 +35,7 @@ struct ucx_offer {
 	uint32_t checksum; /* of all that follows */
 	uint32_t magic;
 	uint64_t endpoint;
-	uint64_t net_namespace;
+	uint64_t net_namespace; /* 0 to rule out shared memory */
 	uint32_t user;
 	uint16_t conn;
 	uint16_t workers;
@@ -48,11 +48,11 @@ struct ucx_offer {
 
 _Static_assert(sizeof(struct ucx_offer) == 296, "no padding");
 
-/* UCX's key follows, for each worker that has mapped the memory. */
+/* UCX's key follows, for each context that has registered the memory. */
 struct ucx_packed_key {
 	uint64_t memory;
-	uint32_t data_offset;
-	uint32_t atomic_offset; /* 0: none */
+	uint32_t data_offset;	/* 0: it is only exposed */
+	uint32_t atomic_offset; /* 0: atomics are for the owner's CPU */
 };
 
 /* The last word is left out when zero.  UCX's headers, the rest of this one and
