@@ -2,6 +2,7 @@
  * application cannot bring about at will. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -11,6 +12,7 @@
 #endif
 
 #include "fixture.h"
+#include "spy.h"
 
 enum {
 	REGION = 4 << 20,
@@ -205,6 +207,39 @@ static void a_large_transfer_needs_a_live_key(void **state)
 			 -FI_ENOKEY);
 	assert_int_equal(run_of(remote, 'r'), REGION);
 	assert_int_equal(run_of(local, 'l'), REGION);
+}
+
+static void exposing_shows_ucx_no_memory(void **state)
+{
+	assert_int_equal(finish(post(mock_transport->put, REGION), &op), 0);
+	assert_int_equal(finish(post(mock_transport->get, 100000), &op), 0);
+	assert_false(mock_transport->flags(near.conn) & WEFT_TRANSPORT_PINS);
+	assert_int_equal(spy.maps, 0);
+}
+
+static void device_memory_is_refused(void **state)
+{
+	const struct weft_rma rma = {.local = local,
+				     .length = REGION,
+				     .remote = (uintptr_t)remote,
+				     .key = key,
+				     .op = &op,
+				     .flags = WEFT_RMA_CUDA};
+
+	assert_int_equal(mock_transport->put(near.conn, &rma), -FI_EOPNOTSUPP);
+	assert_int_equal(mock_transport->get(near.conn, &rma), -FI_EOPNOTSUPP);
+}
+
+static void there_is_no_domain_without_rdma(void **state)
+{
+	struct weft_transport_info info = {0};
+	char why[WEFT_REASON_SIZE];
+	struct weft_pd *pd;
+
+	assert_int_equal(mock_transport->query(&mock_host, &info, why), 0);
+	assert_int_equal(mock_transport->open_pd(&info, &pd, why), 0);
+	assert_null(pd);
+	assert_false(info.flags & WEFT_TRANSPORT_CUDA);
 }
 
 /* The peer answers only after we have given up, with its queue full. */
@@ -446,6 +481,25 @@ static void mmap_is_not_patched(void **state)
 			    sizeof(mmap_code));
 }
 
+static char **environment;
+static struct sigaction handlers_before[NSIG], handlers_after[NSIG];
+
+static void read_handlers(struct sigaction *handlers)
+{
+	for (int number = 1; number < NSIG; number++)
+		sigaction(number, NULL, &handlers[number]);
+}
+
+/* It runs before the first query, as another thread's setenv might. */
+static void loading_leaves_the_environment_and_signals(void **state)
+{
+	assert_ptr_equal(environ, environment);
+	assert_null(getenv("UCX_HANDLE_ERRORS"));
+	for (int number = 1; number < NSIG; number++)
+		assert_true(handlers_before[number].sa_handler ==
+			    handlers_after[number].sa_handler);
+}
+
 #define WITH_PEER(test)                                                        \
 	cmocka_unit_test_setup_teardown(test, connect_pair, close_pair)
 #define WITH_KEY(test)                                                         \
@@ -454,12 +508,16 @@ static void mmap_is_not_patched(void **state)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(loading_leaves_the_environment_and_signals),
+		cmocka_unit_test(there_is_no_domain_without_rdma),
 		WITH_PEER(frames_keep_their_order),
 		WITH_PEER(a_stalled_peer_bounds_memory_and_lets_us_sleep),
 		WITH_PEER(a_frame_wakes_an_armed_interface),
 		WITH_KEY(put_and_get_move_exactly_their_bytes),
 		WITH_KEY(atomics_return_the_old_value),
 		WITH_KEY(a_large_transfer_needs_a_live_key),
+		WITH_KEY(exposing_shows_ucx_no_memory),
+		WITH_KEY(device_memory_is_refused),
 		WITH_KEY(disconnect_drops_posted_gets),
 		WITH_KEY(disconnect_stops_a_get_midway),
 		WITH_KEY(disconnect_stops_a_put_midway),
@@ -479,6 +537,9 @@ int main(int argc, char **argv)
 	}
 	memcpy(mmap_code, dlsym(RTLD_NEXT, "mmap"), sizeof(mmap_code));
 	cmocka_set_test_filter(argv[2]);
+	environment = environ;
+	read_handlers(handlers_before);
 	load_transport(argv[1]);
+	read_handlers(handlers_after);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

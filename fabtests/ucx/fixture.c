@@ -1,6 +1,9 @@
 #include "fixture.h"
 
+#include <sys/epoll.h>
+
 struct weft_peer near, far;
+struct weft_pd *domains[2];
 
 static struct weft_route routes[2];
 static struct weft_offer offers[2];
@@ -27,11 +30,24 @@ static void prepare_conn(struct weft_peer *side)
 	mock_prepare_conn(side, offer_of(side));
 }
 
+static void open_route(struct weft_route *route, uint64_t endpoint)
+{
+	char why[WEFT_REASON_SIZE];
+
+	*route = (struct weft_route){.epoll = epoll_create1(0)};
+	if (mock_transport->query(&mock_host, &route->info, why))
+		fail_msg("%s", why);
+	route->info.pd = domains[route - routes];
+	if (mock_transport->open(route, endpoint, &route->info, &route->iface,
+				 why))
+		fail_msg("%s", why);
+}
+
 static void prepare(struct weft_peer *side)
 {
 	struct weft_route *route = &routes[side == &far];
 
-	mock_route_open(route, (uintptr_t)side);
+	open_route(route, (uintptr_t)side);
 	*side = (struct weft_peer){
 		.route = route, .iface = route->iface, .socket = -1};
 	*offer_of(side) = (struct weft_offer){0};

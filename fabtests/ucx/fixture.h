@@ -6,6 +6,8 @@
 #include "mock/core.h"
 
 extern struct weft_peer near, far;
+/* What near and far are opened with.  NULL, unless a test sets them. */
+extern struct weft_pd *domains[2];
 
 void load_transport(const char *path);
 struct weft_offer *offer_of(const struct weft_peer *side);

@@ -4,19 +4,30 @@ endif
 
 with_ucx = find_program('with-ucx')
 
-ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', dependencies: mock_core)
+# The transport must be the one to load UCX.
+spied = [mock_core, ucx.partial_dependency(compile_args: true)]
+ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', 'spy.c',
+  dependencies: spied,
+  export_dynamic: true,
+)
 
-# This setting gives atomics a worker of their own, as UCX 1.16 and later do.
-foreach lane : ['sm', 'tcp']
-  test('second worker of system UCX on ' + lane, with_ucx,
-    args: ['system', lane, conformance, '--tap', '--transport', 'ucx',
-      'wait.idle*', 'atomic.every_call'],
-    protocol: 'tap',
-    env: test_env + {'UCX_PROTO_ENABLE': 'n'},
-    suite: 'ucx',
-    timeout: 300,
-  )
-endforeach
+test('UCX on RDMA', find_program('rdma'),
+  env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '1170'},
+  depends: [
+    libraries,
+    conformance,
+    faults,
+    executable('ucx-pinned', 'pinned.c', 'fixture.c', 'spy.c',
+      dependencies: spied,
+      export_dynamic: true,
+    ),
+    executable('ucx-cases', 'cases.c', dependencies: harness),
+  ],
+  protocol: 'tap',
+  suite: 'ucx',
+  priority: 10,
+  timeout: 1200,
+)
 
 foreach version : ['system', 'newer']
   foreach lane : ['sm', 'tcp']
