@@ -105,7 +105,9 @@ static int add_nics(const struct fi_info *hints, const struct weft_nics *nics,
 
 		if (!is_asked_for(hints, nic))
 			continue;
-		ret = add_entry(model, nic->name, nic, offered, tail);
+		/* libfabric 2 drops an entry whose name is not the hint's. */
+		ret = add_entry(model, name ? name : nic->name, nic, offered,
+				tail);
 		if (ret)
 			return ret;
 		if (model->domain_attr->domain &&
