@@ -53,7 +53,10 @@ fi_info
 *Modes*
 	No *mode* or *mr_mode* bit is needed: keys are the caller's 64 bits, and
 	remote addresses are offsets. *FI_MR_BASIC* gives virtual addresses and
-	provider keys. *FI_MR_HMEM* is taken when it is offered with *FI_HMEM*.
+	provider keys. *FI_MR_HMEM* is taken when it is offered with *FI_HMEM*: then
+	device buffers need descriptors, and host traffic keeps its fast paths.
+	Other descriptors are optional, and spare an RDMA card a registration.
+	*fi_mr_regattr*(3) takes *FI_MR_DMABUF* for memory that is mapped at _base_addr_.
 
 *Ordering*
 	*FI_ORDER_SAS* and the four atomic orders. Completions come in any order.

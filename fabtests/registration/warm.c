@@ -44,7 +44,7 @@ static void count_kind(struct node *node, struct op op, char *target, int count)
 {
 	char *own = job_rank == 1 && op.kind != OP_TSEND ? target : op.buf;
 	uint64_t seed = op.len + op.kind + op.form;
-	size_t before;
+	size_t before, bare;
 
 	test_note("kind %d, form %d, %zu bytes", op.kind, op.form, op.len);
 	repeat(node, &op, WARM_UP);
@@ -53,9 +53,11 @@ static void count_kind(struct node *node, struct op op, char *target, int count)
 		buffer_fill(own, op.len, seed);
 	job_barrier();
 	before = pins.calls;
+	bare = pins.bare;
 	repeat(node, &op, count);
 	job_barrier();
 	EQUAL(pins.calls - before, 0);
+	CHECK(pins.bare == bare || op.len < (op.desc ? 4 : 32) * KIB);
 	buffer_check(own, op.len, seed);
 	job_barrier();
 }

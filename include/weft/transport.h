@@ -100,7 +100,8 @@ enum weft_transport_flag {
 	WEFT_TRANSPORT_COLLECTIVE = 1 << 6,
 	/* For payloads of bulk_min or more, expose, put and get also take CUDA
 	 * device memory, which the CPU must not touch.  With
-	 * WEFT_TRANSPORT_PINS, they do at any size if `reg` has taken it. */
+	 * WEFT_TRANSPORT_PINS, they do at any size if `reg` has taken it.  With
+	 * a protection domain, only connections that pin are given any. */
 	WEFT_TRANSPORT_CUDA = 1 << 7,
 	/* The death of a process ends its peers too, so no frame need outlive
 	 * its sender. */

@@ -223,10 +223,15 @@ static struct weft_registration *expose(const struct weft_route *route,
 bool weft_registration_is_possible(const struct weft_peer *peer,
 				   const struct weft_buffer *buffer)
 {
-	return (weft_peer_pd(peer) || peer->conn.route->ops.expose) &&
-	       (weft_buffer_is_plain(buffer) ||
-		(weft_peer_has(peer, WEFT_TRANSPORT_CUDA) &&
-		 weft_buffer_is_cuda(buffer)));
+	const struct weft_route *route = peer->conn.route;
+
+	if (weft_buffer_is_plain(buffer))
+		return weft_peer_pd(peer) || route->ops.expose;
+	/* A transport with a protection domain takes device memory only there.
+	 */
+	return weft_peer_has(peer, WEFT_TRANSPORT_CUDA) &&
+	       weft_buffer_is_cuda(buffer) &&
+	       (weft_peer_pd(peer) || (route->ops.expose && !route->info.pd));
 }
 
 struct weft_registration *

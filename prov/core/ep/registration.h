@@ -127,6 +127,9 @@ void weft_registrar_add(struct weft_mr *mr);
 void weft_registrar_pin(struct weft_mr *mr);
 /* Later users get new registrations, since its pages may have changed. */
 void weft_registrar_unpin(struct weft_mr *mr);
+/* The same for every region that has some of these pages. */
+void weft_registrar_unpin_range(struct weft_domain *domain,
+				struct weft_interval range);
 void weft_registrar_remove(struct weft_mr *mr);
 /* Another host has been named: pins the regions for the transport that will
  * reach it, on the application's thread. */

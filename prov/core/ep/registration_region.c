@@ -68,6 +68,19 @@ void weft_registrar_unpin(struct weft_mr *mr)
 	pthread_mutex_unlock(&mr->domain->registrar.mutex);
 }
 
+void weft_registrar_unpin_range(struct weft_domain *domain,
+				struct weft_interval range)
+{
+	struct weft_mr *mr;
+
+	pthread_mutex_lock(&domain->registrar.mutex);
+	LIST_FOREACH(mr, &domain->registrar.host_regions, link)
+		if (weft_intervals_overlap(weft_buffer_interval(&mr->memory),
+					   range))
+			unlist_all(mr);
+	pthread_mutex_unlock(&domain->registrar.mutex);
+}
+
 void weft_registrar_remove(struct weft_mr *mr)
 {
 	struct weft_registrar *registrar = &mr->domain->registrar;

@@ -10,6 +10,10 @@
 #include "msg/unexpected.h"
 #include "rndv/rndv.h"
 
+/* In the flags of a receive that the slow path has filled in.  libfabric leaves
+ * this bit to providers. */
+#define WHOLE (UINT64_C(1) << 60)
+
 static const struct weft_op_type recv_type;
 
 /* With its buffer, flags and context left to the caller.  NULL without memory.
@@ -31,7 +35,7 @@ static struct weft_op *expand(struct weft_match *match)
 {
 	struct weft_op *op = weft_recv_of(match);
 
-	if (op->recv.fast_len < 0)
+	if (op->recv.fast_len < 0 || op->flags & WHOLE)
 		return op;
 	op->type = &recv_type;
 	op->kind = WEFT_OP_RECV;
@@ -287,7 +291,7 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 		weft_buffer_finish(buffer);
 		return ret ? ret : -FI_ENOMEM;
 	}
-	op->flags = receive->flags | FI_RECV;
+	op->flags = receive->flags | FI_RECV | WHOLE;
 	op->recv.fast_buf = weft_buffer_base(buffer);
 	op->recv.fast_len =
 		weft_buffer_is_plain(buffer) &&

@@ -58,6 +58,16 @@ static bool await_stragglers(const struct weft_mr *mr, uint64_t timeout)
 	return true;
 }
 
+static int move_pages(struct weft_domain *domain, char *start, char *end)
+{
+	int ret = weft_heap_unshare(&domain->heap, start, end);
+
+	weft_registrar_unpin_range(
+		domain,
+		(struct weft_interval){(uintptr_t)start, (uintptr_t)end});
+	return ret;
+}
+
 /* A peer that is stopped in the middle of a store cannot be kept from ending
  * it. So the memory moves to pages that the peer does not have. */
 static int evade_stragglers(struct weft_domain *domain, struct weft_mr *mr)
@@ -69,7 +79,7 @@ static int evade_stragglers(struct weft_domain *domain, struct weft_mr *mr)
 	end = start + mr->bounds.length;
 	weft_heap_round_out(&start, &end);
 	if (!weft_mr_table_overlap(&domain->mrs, start, end))
-		return weft_heap_unshare(&domain->heap, start, end);
+		return move_pages(domain, start, end);
 	if (await_stragglers(mr, domain->settings.timeout))
 		return 0;
 	weft_warn(
