@@ -11,6 +11,7 @@
 
 /* Exported as the variable `stand_in`. */
 struct stand_in {
+	size_t calls;
 	size_t copies, launches;
 	size_t blocks;	     /* of threads, in those launches */
 	size_t host_bytes;   /* moved by a stream to or from the host */

@@ -70,6 +70,13 @@ static struct CUstream_st default_stream = {
 	STAILQ_HEAD_INITIALIZER(default_stream.queue)};
 static char the_only; /* context, module and function */
 
+static int lock(void)
+{
+	pthread_mutex_lock(&mutex);
+	stand_in.calls++;
+	return 0;
+}
+
 static void unlock(const int *unused)
 {
 	pthread_mutex_unlock(&mutex);
@@ -77,8 +84,7 @@ static void unlock(const int *unused)
 
 /* Holds the mutex until the function returns. */
 #define LOCK()                                                                 \
-	__attribute__((cleanup(unlock), unused)) const int locked =            \
-		pthread_mutex_lock(&mutex)
+	__attribute__((cleanup(unlock), unused)) const int locked = lock()
 #define ENTER()                                                                \
 	LOCK();                                                                \
 	if (!pushed)                                                           \
@@ -200,6 +206,13 @@ CUresult cuDeviceGetCount(int *count)
 	return arena < 0 ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+	LOCK();
+	*pctx = pushed ? (CUcontext)&the_only : NULL;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetFlags(unsigned int *flags)
 {
 	ENTER();
@@ -231,12 +244,14 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 
 CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
 {
+	LOCK();
 	*ctxId = 1;
 	return ctx ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
 CUresult cuCtxPushCurrent(CUcontext ctx)
 {
+	LOCK();
 	/* Only a caller that forgot to pop gets here with one pushed. */
 	if (ctx != (CUcontext)&the_only || pushed++)
 		abort();

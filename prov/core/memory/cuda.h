@@ -13,5 +13,11 @@ void weft_cuda_close(struct weft_cuda *cuda);
 /* Leaves *kind alone for host memory. */
 int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 		   struct weft_kind **kind);
+/* Gives it to every kind, present and future. */
+void weft_cuda_set_loopback(struct weft_cuda *cuda,
+			    const struct weft_loopback *loopback);
+/* Returns what `trial` makes of some device memory, which then goes away. */
+int weft_cuda_try(size_t size, int (*trial)(void *context, void *memory),
+		  void *context);
 
 #endif

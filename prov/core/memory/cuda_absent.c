@@ -26,3 +26,14 @@ int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 {
 	return 0;
 }
+
+void weft_cuda_set_loopback(struct weft_cuda *cuda,
+			    const struct weft_loopback *loopback)
+{
+}
+
+int weft_cuda_try(size_t size, int (*trial)(void *context, void *memory),
+		  void *context)
+{
+	return -FI_ENOSYS;
+}

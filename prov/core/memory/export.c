@@ -21,7 +21,8 @@ size_t weft_buffer_export(struct weft_buffer *buffer, void *blob)
 	struct weft_shape shape;
 	size_t extra = 0;
 
-	if (buffer->count || !view->kind || !view->kind->ops->export)
+	if (buffer->count || !view->kind || !view->kind->ops->export ||
+	    view->kind->loopback)
 		return 0;
 	shape.low = 0;
 	if (view->layout) {
@@ -103,7 +104,8 @@ int weft_buffer_import(struct weft_kinds *kinds, const void *blob,
 	const struct weft_view *view = &to->view;
 	struct blob got;
 
-	if (to->count || !view->kind || !view->kind->ops->import)
+	if (to->count || !view->kind || !view->kind->ops->import ||
+	    view->kind->loopback)
 		return -FI_EOPNOTSUPP;
 	if (blob_length < FIXED_PART || blob_length > sizeof(got))
 		return -FI_EINVAL;

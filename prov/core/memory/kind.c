@@ -66,6 +66,18 @@ int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface)
 	return -FI_ENOSYS;
 }
 
+void weft_kinds_forbid_cuda(struct weft_kinds *kinds,
+			    const struct weft_loopback *loopback)
+{
+	pthread_mutex_lock(&kinds->mutex);
+	if (!kinds->cuda_forbidden) {
+		kinds->loopback = *loopback;
+		weft_cuda_set_loopback(kinds->cuda, &kinds->loopback);
+		kinds->cuda_forbidden = true;
+	}
+	pthread_mutex_unlock(&kinds->mutex);
+}
+
 int weft_kinds_find(struct weft_kinds *kinds, const void *memory,
 		    struct weft_kind **kind)
 {
@@ -80,6 +92,10 @@ int weft_kinds_find(struct weft_kinds *kinds, const void *memory,
 	}
 	if (weft_pointer_is_foreign(memory))
 		return weft_vector_engine_find(memory, kind);
+	if (kinds->cuda_forbidden) {
+		*kind = kinds->loopback.find(kinds->loopback.context, memory);
+		return 0;
+	}
 	return kinds->cuda ? weft_cuda_find(kinds->cuda, memory, kind) : 0;
 }
 
@@ -126,4 +142,20 @@ int weft_buffer_classify(struct weft_buffer *buffer, struct weft_kinds *kinds)
 	buffer->count = 0;
 	view->kind = kind;
 	return 0;
+}
+
+int weft_region_classify(struct weft_buffer *memory, struct weft_kinds *kinds)
+{
+	char *base = weft_buffer_base(memory);
+	struct weft_kind *kind = NULL;
+	int ret = weft_buffer_classify(memory, kinds);
+
+	if (!ret && kinds->cuda_forbidden && memory->length &&
+	    (weft_buffer_is_plain(memory) || weft_buffer_is_cuda(memory)))
+		ret = weft_cuda_find(kinds->cuda, base, &kind);
+	if (!ret && kind) {
+		memory->count = 0;
+		memory->view = (struct weft_view){.base = base, .kind = kind};
+	}
+	return ret;
 }

@@ -79,8 +79,20 @@ struct weft_kind_ops {
 		      uint64_t *offset);
 };
 
+/* Reaching registered CUDA memory through a NIC, with no call to the driver. */
+struct weft_loopback {
+	/* The kind of the region that holds a byte, or NULL. */
+	struct weft_kind *(*find)(void *context, const void *memory);
+	/* As the callback of weft_view_visit. */
+	int (*copy)(void *context, const struct weft_move *move,
+		    const struct iovec *blocks, size_t count);
+	void *context;
+};
+
 struct weft_kind {
 	const struct weft_kind_ops *ops;
+	/* If set, it does every move, and no transfer may call `ops`. */
+	const struct weft_loopback *_Atomic loopback;
 	atomic_uint staging_count; /* buffers allocated, in use or idle */
 	struct weft_staging_buf *_Atomic idle[WEFT_STAGING_MAX];
 };
@@ -106,6 +118,8 @@ struct weft_kinds {
 	size_t count;
 	struct weft_custom custom[FI_WEFT_KINDS_MAX];
 	struct weft_cuda *cuda; /* NULL without FI_HMEM or without a driver */
+	struct weft_loopback loopback;
+	atomic_bool cuda_forbidden; /* in the data path: use `loopback` */
 
 	pthread_mutex_t mutex;
 	struct weft_import imports[8];
@@ -120,6 +134,10 @@ void weft_kinds_destroy(struct weft_kinds *kinds);
 int weft_kinds_add(struct weft_kinds *kinds, const struct fi_weft_kind *kind);
 /* Whether fi_mr_regattr may accept `iface`: 0, or a negative code. */
 int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface);
+
+/* From now on, transfers make no call to the CUDA driver.  There is one. */
+void weft_kinds_forbid_cuda(struct weft_kinds *kinds,
+			    const struct weft_loopback *loopback);
 
 /* Call when an endpoint or region opens: later additions are refused. */
 static inline void weft_kinds_close(struct weft_kinds *kinds)
@@ -151,6 +169,8 @@ int weft_kinds_find(struct weft_kinds *kinds, const void *memory,
 /* Finds the kind of a buffer that was just set.  After a failure it still needs
  * its finish. */
 int weft_buffer_classify(struct weft_buffer *buffer, struct weft_kinds *kinds);
+/* The same for the memory of a new region, which may always call the driver. */
+int weft_region_classify(struct weft_buffer *memory, struct weft_kinds *kinds);
 
 /* Describes a buffer to a process of this host, in up to WEFT_EXPORT_SIZE
  * bytes.  Returns how many, or 0 if it cannot be done. */

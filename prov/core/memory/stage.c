@@ -10,6 +10,8 @@
  */
 #include "memory/stage.h"
 
+#include "memory/custom.h"
+
 static struct weft_kind *kind_of(const struct weft_view *view)
 {
 	return view->kind ? view->kind : &weft_host_kind;
@@ -222,9 +224,13 @@ static bool begin_staging(struct weft_view *view, size_t length,
 int weft_stage_move(struct weft_view *view, size_t length,
 		    struct weft_move move)
 {
+	const struct weft_loopback *loopback = kind_of(view)->loopback;
 	size_t left = move.length;
 	int ret = 0;
 
+	if (!view->staging[0] && loopback)
+		return weft_view_visit(view, &move, loopback->copy,
+				       loopback->context);
 	if (!view->staging[0] && !begin_staging(view, length, &move))
 		return kind_of(view)->ops->move(view, &move, NULL);
 	if (view->staging[0]->writing != move.unpack ||

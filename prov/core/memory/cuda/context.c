@@ -9,8 +9,9 @@ enum {
 
 struct weft_cuda {
 	pthread_mutex_t mutex;
-	struct weft_gpu *_Atomic gpus;	/* only grows, under the mutex */
-	CUcontext primary[DEVICES_MAX]; /* retained, by ordinal */
+	struct weft_gpu *_Atomic gpus;	      /* only grows, under the mutex */
+	CUcontext primary[DEVICES_MAX];	      /* retained, by ordinal */
+	const struct weft_loopback *loopback; /* under the mutex */
 };
 
 struct weft_cuda *weft_cuda_open(void)
@@ -87,6 +88,7 @@ static struct weft_gpu *add_gpu(struct weft_cuda *cuda, CUcontext context,
 		gpu = calloc(1, sizeof(*gpu));
 		if (gpu) {
 			gpu->kind.ops = &weft_gpu_ops;
+			gpu->kind.loopback = cuda->loopback;
 			gpu->context = context;
 			gpu->context_id = id;
 			pthread_mutex_init(&gpu->kernel_mutex, NULL);
@@ -97,6 +99,16 @@ static struct weft_gpu *add_gpu(struct weft_cuda *cuda, CUcontext context,
 	}
 	pthread_mutex_unlock(&cuda->mutex);
 	return gpu;
+}
+
+void weft_cuda_set_loopback(struct weft_cuda *cuda,
+			    const struct weft_loopback *loopback)
+{
+	pthread_mutex_lock(&cuda->mutex);
+	cuda->loopback = loopback;
+	for (struct weft_gpu *gpu = cuda->gpus; gpu; gpu = gpu->next)
+		gpu->kind.loopback = loopback;
+	pthread_mutex_unlock(&cuda->mutex);
 }
 
 static int sync_context(struct weft_gpu *gpu)

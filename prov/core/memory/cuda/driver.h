@@ -8,6 +8,7 @@
 
 /* cuda.h turns some of these names into those of later versions. */
 #define WEFT_CUDA_CALLS(X)                                                     \
+	X(cuCtxGetCurrent)                                                     \
 	X(cuCtxGetFlags)                                                       \
 	X(cuCtxGetId)                                                          \
 	X(cuCtxPopCurrent)                                                     \

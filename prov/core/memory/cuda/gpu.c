@@ -7,9 +7,9 @@ static _Thread_local CUstreamCaptureMode callers_mode;
 
 /* Unless this thread's mode is relaxed, an allocation or a wait of ours fails
  * while the application captures a graph, and ruins the capture. */
-int weft_gpu_enter(struct weft_gpu *gpu)
+int weft_context_enter(CUcontext context)
 {
-	int ret = WEFT_CUDA(cuCtxPushCurrent, gpu->context);
+	int ret = WEFT_CUDA(cuCtxPushCurrent, context);
 
 	if (ret)
 		return ret;

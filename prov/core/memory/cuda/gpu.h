@@ -73,8 +73,14 @@ static inline struct weft_gpu *weft_gpu_of(struct weft_kind *kind)
 }
 
 /* Make the context current, and put the caller's back. */
-int weft_gpu_enter(struct weft_gpu *gpu);
+int weft_context_enter(CUcontext context);
 void weft_gpu_leave(void);
+
+static inline int weft_gpu_enter(struct weft_gpu *gpu)
+{
+	return weft_context_enter(gpu->context);
+}
+
 /* Takes the mutex, makes the context current, and provides `own`. */
 int weft_gpu_lock(struct weft_gpu *gpu);
 void weft_gpu_unlock(struct weft_gpu *gpu);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "memory/cuda.h"
 #include "memory/cuda/gpu.h"
 
 int weft_gpu_locate(struct weft_kind *kind, const void *memory,
@@ -51,4 +52,47 @@ int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
 	}
 	*offset = lead;
 	return fd;
+}
+
+static int try_in(CUcontext where, size_t size,
+		  int (*trial)(void *context, void *memory), void *context)
+{
+	CUdeviceptr memory;
+	int ret = weft_context_enter(where);
+
+	if (ret)
+		return ret;
+	ret = WEFT_CUDA(cuMemAlloc, &memory, size);
+	weft_gpu_leave();
+	if (ret)
+		return ret;
+	ret = trial(context, (void *)(uintptr_t)memory);
+	if (!weft_context_enter(where)) {
+		WEFT_CUDA(cuMemFree, memory);
+		weft_gpu_leave();
+	}
+	return ret;
+}
+
+/* On the GPU that the caller has chosen, or else the first. */
+int weft_cuda_try(size_t size, int (*trial)(void *context, void *memory),
+		  void *context)
+{
+	CUcontext where = NULL;
+	CUdevice device;
+	int ret = WEFT_CUDA(cuInit, 0);
+
+	if (!ret)
+		ret = WEFT_CUDA(cuCtxGetCurrent, &where);
+	if (where)
+		return try_in(where, size, trial, context);
+	if (!ret)
+		ret = WEFT_CUDA(cuDeviceGet, &device, 0);
+	if (!ret)
+		ret = WEFT_CUDA(cuDevicePrimaryCtxRetain, &where, device);
+	if (ret)
+		return ret;
+	ret = try_in(where, size, trial, context);
+	WEFT_CUDA(cuDevicePrimaryCtxRelease, device);
+	return ret;
 }
