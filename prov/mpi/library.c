@@ -97,11 +97,13 @@ int library_settings(struct settings *settings, char *why)
 		.threads = program_links_mpi(),
 		.window = true,
 		.mixed_atomics = mpich || BUILT_FOR_OPEN_MPI == 4,
+		.cuda = !BUILT_FOR_OPEN_MPI,
 	};
 	if (host->setting_duration("timeout", &settings->timeout, why) ||
 	    host->setting_number("mpi_attachments", 0, 65536,
 				 &settings->attachments, why) ||
 	    host->setting_switch("mpi_threads", &settings->threads, why) ||
+	    host->setting_switch("mpi_cuda", &settings->cuda, why) ||
 	    host->setting_switch("mpi_window", &settings->window, why) ||
 	    host->setting_switch("mpi_mixed_atomics", &settings->mixed_atomics,
 				 why))
@@ -132,6 +134,23 @@ bool library_allows_thread(void)
 
 	MPI_Query_thread(&level);
 	return level >= (owner.pid ? owner.level : MPI_THREAD_MULTIPLE);
+}
+
+/* Neither call is standard, and older libraries have none. */
+bool library_has_cuda(void)
+{
+	enum {
+		GPU_SUPPORT_CUDA = 0
+	};
+	int (*query)(void) = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+	int (*query_gpu)(int, int *) =
+		dlsym(RTLD_DEFAULT, "MPIX_GPU_query_support");
+	int supported = 0;
+
+	if (query)
+		return query();
+	return query_gpu && !query_gpu(GPU_SUPPORT_CUDA, &supported) &&
+	       supported;
 }
 
 static void describe_atomics(const struct settings *settings,

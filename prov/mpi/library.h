@@ -15,7 +15,7 @@
 struct settings {
 	uint64_t timeout;
 	uint64_t attachments;
-	int threads, window, mixed_atomics;
+	int threads, window, mixed_atomics, cuda;
 };
 
 extern const struct weft_host *_Atomic host;
@@ -33,6 +33,8 @@ bool library_running(void);
 /* Whether threads of Weft's may call the running MPI, under the world's lock.
  */
 bool library_allows_thread(void);
+/* Whether the running MPI says that it takes pointers to CUDA memory. */
+bool library_has_cuda(void);
 
 /* What the thread that initialises MPI does for its caller. */
 struct duties {

@@ -9,3 +9,5 @@
 {"mpi_mixed_atomics", "Whether unlike MPI atomics on one word are atomic "
 		      "with each other. If not, all are built from "
 		      "compare-and-swap (default: yes on MPICH and Open MPI 4)"},
+{"mpi_cuda", "Whether to give CUDA memory to MPI's window, if the library "
+	     "reports CUDA support (default: yes, except on Open MPI)"},

@@ -88,6 +88,8 @@ static int mpi_open(struct weft_route *route, uint64_t endpoint,
 	status = open_locked(route, endpoint, iface, why);
 	if (!status)
 		library_describe(&world.settings, info);
+	if (!status && world.cuda)
+		info->flags |= WEFT_TRANSPORT_CUDA;
 	world_unlock();
 	return status;
 }

@@ -19,6 +19,11 @@ enum {
 
 struct world world;
 
+/* What every rank has. */
+struct agreement {
+	bool window, cuda;
+};
+
 static struct {
 	int status;
 	char why[WEFT_REASON_SIZE];
@@ -68,10 +73,10 @@ static int duplicate_world(char *why)
 }
 
 /* Also shows that no rank has given up, so blocking calls are safe after it. */
-static int agree(bool *window_wanted, char *why)
+static int agree(struct agreement *agreed, char *why)
 {
 	static struct {
-		uint64_t token, window, mixed, unmixed;
+		uint64_t token, window, mixed, unmixed, cuda;
 	} least;
 	MPI_Request request;
 	int code, status;
@@ -82,15 +87,18 @@ static int agree(bool *window_wanted, char *why)
 	least.window = world.settings.window;
 	least.mixed = world.settings.mixed_atomics;
 	least.unmixed = !least.mixed;
-	code = MPI_Iallreduce(MPI_IN_PLACE, &least, 4, MPI_UINT64_T, MPI_MIN,
-			      world.stream, &request);
+	least.cuda = world.settings.cuda && library_has_cuda();
+	code = MPI_Iallreduce(MPI_IN_PLACE, &least,
+			      sizeof(least) / sizeof(uint64_t), MPI_UINT64_T,
+			      MPI_MIN, world.stream, &request);
 	if (code)
 		return explain_mpi(why, "MPI_Iallreduce", code);
 	status = wait_for_ranks(&request, why);
 	if (status)
 		return status;
 	world.token = least.token;
-	*window_wanted = least.window && (least.mixed || least.unmixed);
+	agreed->window = least.window && (least.mixed || least.unmixed);
+	agreed->cuda = least.cuda;
 	return 0;
 }
 
@@ -148,18 +156,18 @@ static void leave_at_finalise(void)
 	MPI_Comm_free_keyval(&keyval);
 }
 
-static int open_collectively(bool *has_window, char *why)
+static int open_collectively(struct agreement *agreed, char *why)
 {
 	int code, status = duplicate_world(why);
 
 	if (!status)
-		status = agree(has_window, why);
+		status = agree(agreed, why);
 	if (status)
 		return status;
 	code = MPI_Comm_dup(world.stream, &world.bodies);
 	if (code)
 		return explain_mpi(why, "MPI_Comm_dup", code);
-	*has_window = window_open(*has_window);
+	agreed->window = window_open(agreed->window);
 	return stream_open(why);
 }
 
@@ -178,15 +186,16 @@ static int activate(char *why)
 
 static void join_ranks(int init_code)
 {
-	bool has_window = false;
+	struct agreement agreed = {0};
 	int status =
 		init_code ? weft_explain(outcome.why, -FI_EIO,
 					 "MPI_Init_thread failed with code %d",
 					 init_code)
-			  : open_collectively(&has_window, outcome.why);
+			  : open_collectively(&agreed, outcome.why);
 
 	world_lock();
-	world.settings.window = has_window;
+	world.settings.window = agreed.window;
+	world.cuda = agreed.window && agreed.cuda;
 	outcome.status = status ? status : activate(outcome.why);
 	world.joining = false;
 	dial_deferred();

@@ -10,6 +10,7 @@ struct world {
 	 * no MPI handle may be used. */
 	bool active;
 	bool joining;		 /* still waiting for other ranks */
+	bool cuda;		 /* the window takes CUDA memory */
 	unsigned int open_count; /* of interfaces */
 	int rank, size;
 	MPI_Comm stream, bodies;
