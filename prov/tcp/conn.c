@@ -92,7 +92,7 @@ static void end(struct weft_conn *conn)
 void tcp_conn_fail(struct weft_conn *conn, int status, const char *why)
 {
 	end(conn);
-	tcp_host->fail(conn->peer, status, why);
+	conn->iface->host->fail(conn->peer, status, why);
 }
 
 void tcp_disconnect(struct weft_conn *conn)

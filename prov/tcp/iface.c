@@ -28,8 +28,9 @@ int tcp_open(struct weft_route *route, uint64_t endpoint,
 		return weft_explain_memory(why, "allocate an interface");
 	memset(iface, 0, offsetof(struct weft_iface, inbox));
 	iface->route = route;
+	iface->host = info->host;
 	iface->flusher.timer_fd = -1;
-	tcp_host->setting_switch("tcp_keep_bbr", &iface->keep_bbr, why);
+	iface->host->setting_switch("tcp_keep_bbr", &iface->keep_bbr, why);
 	iface->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (iface->epoll_fd < 0) {
 		ret = weft_explain_memory(why, "make an epoll set");
@@ -38,7 +39,7 @@ int tcp_open(struct weft_route *route, uint64_t endpoint,
 	}
 	pthread_mutex_init(&iface->mutex, NULL);
 	tcp_process_add(iface);
-	ret = tcp_host->watch(route, iface->epoll_fd);
+	ret = iface->host->watch(route, iface->epoll_fd);
 	if (ret) {
 		tcp_close(iface);
 		return weft_explain(why, ret, "cannot sleep on its sockets");
@@ -51,7 +52,7 @@ void tcp_close(struct weft_iface *iface)
 {
 	tcp_process_remove(iface);
 	tcp_flusher_stop(iface);
-	tcp_host->unwatch(iface->route, iface->epoll_fd);
+	iface->host->unwatch(iface->route, iface->epoll_fd);
 	close(iface->epoll_fd);
 	pthread_mutex_destroy(&iface->mutex);
 	free(iface->spare);

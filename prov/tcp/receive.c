@@ -64,8 +64,8 @@ static int advance(struct weft_conn *conn, size_t count)
 	parser->payload = NULL;
 	if (!payload)
 		return 0;
-	tcp_host->deliver(conn->peer, &parser->record.header, payload,
-			  parser->record.length);
+	conn->iface->host->deliver(conn->peer, &parser->record.header, payload,
+				   parser->record.length);
 	free(payload);
 	return 1;
 }
@@ -142,8 +142,8 @@ static int parse(struct weft_conn *conn, const char *bytes, size_t count)
 		if (!has_record(parser) || !begin(conn, (size_t)(end - bytes)))
 			continue;
 		parser->record_bytes = 0;
-		tcp_host->deliver(conn->peer, &parser->record.header, bytes,
-				  parser->record.length);
+		conn->iface->host->deliver(conn->peer, &parser->record.header,
+					   bytes, parser->record.length);
 		bytes += parser->record.length;
 		frames++;
 	}

@@ -224,7 +224,7 @@ int tcp_send(struct weft_conn *conn, const struct weft_header *header,
 	ret = add_frame(conn, &record, payload);
 	pthread_mutex_unlock(&iface->mutex);
 	if ((conn->dirty || conn->blocked) && !iface->polling)
-		tcp_host->need_poll(iface->route);
+		iface->host->need_poll(iface->route);
 	return ret;
 }
 
@@ -314,7 +314,7 @@ int tcp_put(struct weft_conn *conn, const struct weft_rma *rma)
 	if (written)
 		return WEFT_DONE;
 	conn->put.op = rma->op;
-	tcp_host->need_poll(iface->route);
+	iface->host->need_poll(iface->route);
 	return WEFT_POSTED;
 }
 
@@ -329,7 +329,7 @@ int tcp_flush(struct weft_conn *conn)
 	pthread_mutex_unlock(&conn->iface->mutex);
 	if (written) {
 		conn->put.op = NULL;
-		tcp_host->complete(op, 0);
+		conn->iface->host->complete(op, 0);
 	}
 	return wrote;
 }

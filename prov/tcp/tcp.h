@@ -110,6 +110,7 @@ struct weft_iface {
 	struct tcp_flusher flusher;
 
 	struct weft_route *route;
+	const struct weft_host *host;
 	int epoll_fd;
 	int keep_bbr;		     /* FI_WEFT_TCP_KEEP_BBR */
 	struct weft_memory *exposed; /* by id */
@@ -130,9 +131,6 @@ struct weft_memory {
 struct weft_key {
 	uint64_t memory;
 };
-
-/* transport.c */
-extern const struct weft_host *tcp_host;
 
 /* iface.c */
 int tcp_open(struct weft_route *route, uint64_t endpoint,

@@ -7,8 +7,6 @@ enum {
 	BULK_MIN = 16 << 10
 };
 
-const struct weft_host *tcp_host;
-
 static int tcp_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
@@ -16,11 +14,7 @@ static int tcp_query(const struct weft_host *host,
 		return weft_explain(why, -FI_ENOSYS,
 				    "libweft-fi.so is older than this "
 				    "transport: install both from one release");
-	/* Written once: later calls may overlap open interfaces' reads. */
-	if (!tcp_host)
-		tcp_host = host;
-
-	info->flags = WEFT_TRANSPORT_SOCKET;
+	info->flags = WEFT_TRANSPORT_SOCKET | WEFT_TRANSPORT_RAILS;
 	info->bulk = WEFT_BULK_PUT;
 	info->max_frame = info->eager_limit = TCP_MAX_FRAME;
 	info->bulk_min = BULK_MIN;

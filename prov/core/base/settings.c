@@ -21,8 +21,11 @@ static const struct {
 	{"stats", "Print each endpoint's traffic on standard error when it "
 		  "closes (default: off)"},
 	{"iface",
-	 "Network interface or IP address on which other hosts reach "
-	 "this one (default: all that are up, the default route's first)"},
+	 "Network interfaces or IP addresses on which other hosts reach this "
+	 "one, separated by commas; tcp uses several as rails (default: all "
+	 "that are up, the default route's first, and no rails)"},
+	{"rails", "Most NICs that carry one peer's traffic, from 1 to 8 "
+		  "(default: 4)"},
 	{"port_range", "TCP ports on which endpoints listen, as FIRST-LAST "
 		       "(default: any)"},
 	{"atomics", "auto: a network transport listed alone does integer "
@@ -257,10 +260,12 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 				    .unexpected_limit = 64 << 20,
 				    .backlog_limit = UINT64_C(6) << 30,
 				    .mr_cache_size = UINT64_MAX,
+				    .rails = 4,
 				    .yield = 1};
 	if (weft_setting_text("transport", s->transport, sizeof(s->transport),
 			      why) ||
 	    weft_setting_text("iface", s->iface, sizeof(s->iface), why) ||
+	    weft_setting_number("rails", 1, WEFT_RAILS_MAX, &s->rails, why) ||
 	    read_ports(s, why) || read_atomics(s, why) ||
 	    weft_setting_duration("timeout", &s->timeout, why) ||
 	    weft_setting_duration("stall_warning", &s->stall_warning, why) ||

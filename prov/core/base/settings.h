@@ -4,9 +4,14 @@
 
 #include "base/common.h"
 
+enum {
+	WEFT_RAILS_MAX = 8
+};
+
 struct weft_settings {
 	char transport[256];
-	char iface[64];
+	char iface[512];
+	uint64_t rails;
 	uint16_t first_port, last_port;		  /* 0: any */
 	uint64_t timeout, stall_warning;	  /* nanoseconds */
 	uint64_t unexpected_limit, backlog_limit; /* bytes */

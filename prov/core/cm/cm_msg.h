@@ -51,6 +51,8 @@ enum weft_cm_msg_type {
 	WEFT_CM_LATER,	   /* it cannot be done just now */
 	WEFT_CM_ELSEWHERE, /* a text: this is not the endpoint that was meant */
 	WEFT_CM_FAREWELL,  /* in place of HELLO: a weft_farewell */
+	WEFT_CM_JOIN,	   /* in place of HELLO: a weft_join */
+	WEFT_CM_SOCKET_LOST, /* only in a frame: see ep/rails.h */
 };
 
 struct weft_cm_msg {
@@ -100,6 +102,17 @@ struct weft_bye {
 struct weft_farewell {
 	struct weft_hello hello;
 	struct weft_bye bye;
+};
+
+struct weft_join_ticket {
+	uint64_t token; /* random, from the listener's offer */
+	uint64_t lane;
+};
+
+/* A further socket for a connection with rails.  Frames follow at once. */
+struct weft_join {
+	struct weft_hello hello;
+	struct weft_join_ticket ticket;
 };
 
 enum {

@@ -40,7 +40,9 @@ struct weft_cm_sock {
 	uint8_t round; /* the number of the latest OFFER */
 	/* why we declined an offer for want of resources, or NULL */
 	char *shortage;
-	void *owner; /* for whoever handles its events */
+	void *owner;			/* for whoever handles its events */
+	struct weft_join_ticket ticket; /* its lane is 0 unless it is to JOIN */
+	SLIST_ENTRY(weft_cm_sock) join_link;
 
 	/* The message being read. */
 	struct weft_cm_msg msg;

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "cm/network.h"
 
+#define SEPARATORS ",; \t"
+
 /* Best first. */
 enum rank {
 	RANK_DEFAULT_ROUTE,
@@ -20,7 +22,7 @@ enum rank {
 
 struct survey {
 	const struct ifaddrs *all;
-	const char *wanted; /* FI_WEFT_IFACE */
+	const char *wanted; /* an entry of FI_WEFT_IFACE, or "" */
 	int family;
 	struct weft_ips routed; /* the sources of the default routes */
 };
@@ -134,7 +136,30 @@ static void collect(const struct survey *survey, struct weft_ips *ips)
 	}
 }
 
-static int explain_none(const struct survey *survey, char *why)
+/* A listed interface that is down may come back, so it keeps its place. */
+static bool find_down(const struct survey *survey, struct weft_ips *ips)
+{
+	bool exists = false;
+
+	for (const struct ifaddrs *i = survey->all; i; i = i->ifa_next) {
+		struct ifaddrs as_if_up = *i;
+		struct in6_addr ip;
+
+		if (i->ifa_flags & IFF_UP)
+			continue;
+		as_if_up.ifa_flags |= IFF_UP;
+		exists |= !strcasecmp(survey->wanted, i->ifa_name);
+		if (is_usable(&as_if_up, survey->family, &ip) &&
+		    is_wanted(survey, i, &ip)) {
+			weft_ips_add(ips, &ip);
+			return true;
+		}
+	}
+	return exists;
+}
+
+static int explain_none(const struct survey *survey, const char *setting,
+			char *why)
 {
 	char names[WEFT_REASON_SIZE / 2] = "";
 	struct in6_addr ip;
@@ -147,13 +172,41 @@ static int explain_none(const struct survey *survey, char *why)
 		    is_first_of_interface(survey, i))
 			weft_append(names, sizeof(names), " %s", i->ifa_name);
 	return weft_explain(why, -FI_EINVAL,
-			    "FI_WEFT_IFACE is \"%s\", but it takes the name or "
+			    "FI_WEFT_IFACE %s \"%s\", but it takes the name or "
 			    "IP address of an interface that is up%s:%s",
+			    strcmp(setting, survey->wanted) ? "has" : "is",
 			    survey->wanted,
 			    survey->family == AF_INET	 ? ", for IPv4"
 			    : survey->family == AF_INET6 ? ", for IPv6"
 							 : "",
 			    *names ? names : " there is none");
+}
+
+/* One address for each entry, and those that are down last. */
+static int collect_listed(struct survey survey, const char *setting,
+			  struct weft_ips *ips, char *why)
+{
+	char list[sizeof(((struct weft_settings *)NULL)->iface)], *rest;
+	struct weft_ips down = {0};
+
+	snprintf(list, sizeof(list), "%s", setting);
+	for (char *entry = strtok_r(list, SEPARATORS, &rest); entry;
+	     entry = strtok_r(NULL, SEPARATORS, &rest)) {
+		struct weft_ips found = {0};
+
+		survey.wanted = entry;
+		collect(&survey, &found);
+		if (found.count)
+			weft_ips_add(ips, found.ip);
+		else if (!find_down(&survey, &down))
+			return explain_none(&survey, setting, why);
+	}
+	survey.wanted = setting;
+	if (!ips->count)
+		return explain_none(&survey, setting, why);
+	for (size_t i = 0; i < down.count; i++)
+		weft_ips_add(ips, &down.ip[i]);
+	return 0;
 }
 
 int weft_interfaces_list(const struct weft_settings *settings, int family,
@@ -167,10 +220,13 @@ int weft_interfaces_list(const struct weft_settings *settings, int family,
 	if (getifaddrs(&all))
 		return weft_explain_errno(why, "list the network interfaces");
 	survey.all = all;
-	if (!*survey.wanted)
+	if (*survey.wanted) {
+		ret = collect_listed(survey, settings->iface, ips, why);
+	} else {
 		find_default_routes(&survey.routed);
-	collect(&survey, ips);
-	ret = ips->count ? 0 : explain_none(&survey, why);
+		collect(&survey, ips);
+		ret = ips->count ? 0 : explain_none(&survey, "", why);
+	}
 	freeifaddrs(all);
 	return ret;
 }

@@ -8,11 +8,12 @@
 #include "cm/name.h"
 
 /* The addresses of `family` at which others may reach this host, best first.
- * It is one alone if FI_WEFT_IFACE is set, or if there is only loopback. */
+ * There is one for each entry of FI_WEFT_IFACE if that is set, and one alone if
+ * there is only loopback. */
 int weft_interfaces_list(const struct weft_settings *settings, int family,
 			 struct weft_ips *ips, char *why);
-/* Sets name->ip to one address: that of FI_WEFT_IFACE, else the one on the way
- * to `towards` if that is not NULL, else the best. */
+/* Sets name->ip to one address: the first of FI_WEFT_IFACE, else the one on the
+ * way to `towards` if that is not NULL, else the best. */
 int weft_interfaces_choose(const struct weft_settings *settings, int family,
 			   const struct weft_name *towards,
 			   struct weft_name *name, char *why);

@@ -120,6 +120,7 @@ static int listen_everywhere(struct weft_listener *listener, char *why)
 	at = weft_name_at(ips->ip, 0);
 	if (ips->count > 1)
 		at.ip = weft_ip_wildcard(family);
+	listener->only_at_ips = ips->count > 1 && *listener->settings->iface;
 	ret = listen_tcp(listener, &at, why);
 	listener->name.port = at.port;
 	weft_name_set_ips(&listener->name, ips);
@@ -164,7 +165,7 @@ void weft_listener_stop(struct weft_listener *listener)
 	weft_fd_close(listener->tcp_fd);
 	weft_fd_close(listener->spare_fd);
 	listener->unix_fd = listener->tcp_fd = listener->spare_fd = -1;
-	listener->listening = false;
+	listener->listening = listener->only_at_ips = false;
 }
 
 static void drop(struct weft_listener *listener, struct weft_cm_sock *sock,
@@ -197,9 +198,18 @@ static struct weft_cm_sock *admit(struct weft_listener *listener, int fd,
 {
 	uint64_t patience =
 		weft_min(listener->settings->timeout, LONGEST_SILENCE);
-	struct weft_cm_sock *sock = weft_cm_sock_new(fd, listener->epoll_fd,
-						     WEFT_SOCK_UNAUTHENTICATED);
+	struct weft_cm_sock *sock;
+	struct in6_addr ours;
 
+	if (listener->only_at_ips && weft_socket_ip(fd, true, &ours) &&
+	    !weft_ips_have(&listener->ips, &ours)) {
+		weft_warn("dropped a connection: it came to an address that "
+			  "FI_WEFT_IFACE does not list");
+		weft_fd_close(fd);
+		return NULL;
+	}
+	sock = weft_cm_sock_new(fd, listener->epoll_fd,
+				WEFT_SOCK_UNAUTHENTICATED);
 	if (!sock)
 		return NULL;
 	if (unix_socket)
@@ -365,8 +375,10 @@ static void take_hello(struct weft_listener *listener,
 	struct weft_conn_request request = {.sock = sock};
 	bool farewell = sock->msg.type == WEFT_CM_FAREWELL &&
 			sock->msg.length == sizeof(struct weft_farewell);
+	bool join = sock->msg.type == WEFT_CM_JOIN &&
+		    sock->msg.length == sizeof(struct weft_join);
 	const char *fault =
-		sock->msg.type == WEFT_CM_HELLO || farewell
+		sock->msg.type == WEFT_CM_HELLO || farewell || join
 			? weft_listener_check(listener, sock->body,
 					      sock->msg.length, &request.hello)
 			: "its connection request is malformed";

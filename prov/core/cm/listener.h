@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "cm/cm_sock.h"
 
-/* An authenticated request to connect, or a FAREWELL. */
+/* An authenticated request to connect, or a FAREWELL or JOIN. */
 struct weft_conn_request {
 	struct weft_cm_sock *sock; /* the owner's, to keep or free */
 	struct weft_hello hello;
@@ -37,6 +37,8 @@ struct weft_listener {
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 	size_t auth_key_size;
 	bool listening;
+	/* It is bound to every address, but FI_WEFT_IFACE allows only `ips`. */
+	bool only_at_ips;
 
 	const struct weft_settings *settings;
 	int epoll_fd;	     /* the owner's */

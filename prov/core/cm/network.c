@@ -178,14 +178,31 @@ static int close_failed(int fd)
 	return -error;
 }
 
+static int bind_source(int fd, const struct in6_addr *ip)
+{
+	struct weft_name name = weft_name_at(ip, 0);
+	union weft_address address;
+	socklen_t length = to_socket(&name, &address);
+
+	/* Otherwise each socket would need a port to itself. */
+	set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+	return bind(fd, &address.socket.any, length);
+}
+
 int weft_connect_tcp(const struct in6_addr *ip, uint16_t port)
+{
+	return weft_connect_tcp_from(NULL, ip, port);
+}
+
+int weft_connect_tcp_from(const struct in6_addr *from,
+			  const struct in6_addr *ip, uint16_t port)
 {
 	struct weft_name name = weft_name_at(ip, port);
 	union weft_address address;
 	socklen_t length = to_socket(&name, &address);
 	int fd = new_socket(weft_ip_family(ip), SOCK_STREAM);
 
-	if (fd < 0 ||
+	if (fd < 0 || (from && bind_source(fd, from)) ||
 	    (connect(fd, &address.socket.any, length) && errno != EINPROGRESS))
 		return close_failed(fd);
 	return fd;
@@ -258,6 +275,14 @@ bool weft_tcp_is_silent(int fd, uint64_t timeout, struct weft_tcp_news *news)
 	       now - news->changed_at >= timeout / 4 * 3 &&
 	       weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) >=
 		       timeout / WEFT_MS;
+}
+
+uint64_t weft_tcp_quiet_for(int fd)
+{
+	const struct tcp_info info = read_info(fd);
+
+	return weft_min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) *
+	       WEFT_MS;
 }
 
 uint64_t weft_tcp_acknowledged(int fd, bool *more)

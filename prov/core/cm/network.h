@@ -27,6 +27,9 @@ int weft_listen_tcp(const struct weft_settings *settings,
 int weft_listen_unix(const struct weft_name *name, char *why);
 /* The connection may still be under way. */
 int weft_connect_tcp(const struct in6_addr *ip, uint16_t port);
+/* The same, from one of this host's addresses. */
+int weft_connect_tcp_from(const struct in6_addr *from,
+			  const struct in6_addr *ip, uint16_t port);
 int weft_connect_unix(const struct weft_name *name);
 
 /* The IP address of our end of a socket, or of the other. */
@@ -47,6 +50,8 @@ struct weft_tcp_news {
 };
 
 bool weft_tcp_is_silent(int fd, uint64_t timeout, struct weft_tcp_news *news);
+/* How long ago the other host last sent or acknowledged anything. */
+uint64_t weft_tcp_quiet_for(int fd);
 /* Returns how many bytes the other host has acknowledged, and says whether any
  * are still due. */
 uint64_t weft_tcp_acknowledged(int fd, bool *more);

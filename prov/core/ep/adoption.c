@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "ep/control.h"
 #include "ep/peer_cm.h"
+#include "ep/rails.h"
 
 #define SILENCE_CHECK_LEAST (250 * WEFT_MS)
 
@@ -58,14 +59,19 @@ void weft_peer_end_stream(struct weft_peer *peer, int status, const char *why)
 		weft_peer_stop_draining(peer);
 }
 
-static void plan_silence_check(struct weft_ep *ep)
+void weft_peers_plan_silence_check(struct weft_ep *ep, uint64_t within)
 {
-	if (ep->silence_due != WEFT_NEVER)
-		return;
-	ep->silence_due =
-		weft_now() +
-		weft_max(ep->domain->settings.timeout / 8, SILENCE_CHECK_LEAST);
+	within = weft_min(within, weft_max(ep->domain->settings.timeout / 8,
+					   SILENCE_CHECK_LEAST));
+	ep->silence_due = weft_min(ep->silence_due, weft_now() + within);
 	weft_control_wake_by(ep, ep->silence_due);
+}
+
+static void plan_silence_check(struct weft_peer *peer)
+{
+	weft_peers_plan_silence_check(peer->ep, weft_peer_can_fail_over(peer)
+							? WEFT_RAIL_CHECK
+							: WEFT_NEVER);
 }
 
 void weft_peer_establish_sock(struct weft_peer *peer)
@@ -75,7 +81,19 @@ void weft_peer_establish_sock(struct weft_peer *peer)
 		return;
 	weft_tcp_allow_stalls(peer->sock->fd,
 			      peer->ep->domain->settings.timeout);
-	plan_silence_check(peer->ep);
+	plan_silence_check(peer);
+}
+
+/* Returns 0, or why the peer's socket or sockets are of no more use. */
+static int check_sockets(struct weft_peer *peer)
+{
+	uint64_t timeout = peer->ep->domain->settings.timeout;
+
+	if (weft_peer_can_fail_over(peer))
+		return weft_rails_check_sockets(peer->conn.handle, timeout);
+	return weft_tcp_is_silent(peer->sock->fd, timeout, &peer->sock->news)
+		       ? -FI_ETIMEDOUT
+		       : 0;
 }
 
 void weft_peers_check_silence(struct weft_ep *ep)
@@ -84,12 +102,18 @@ void weft_peers_check_silence(struct weft_ep *ep)
 
 	ep->silence_due = WEFT_NEVER;
 	TAILQ_FOREACH(peer, &ep->cache.connected, cached.link) {
+		int ret;
+
+		if (weft_peer_lost_sock(peer))
+			weft_peer_check_pulse(peer);
 		if (!weft_peer_is_lent(peer) || peer->sock->local)
 			continue;
-		plan_silence_check(ep);
-		if (!weft_tcp_is_silent(peer->sock->fd,
-					ep->domain->settings.timeout,
-					&peer->sock->news))
+		plan_silence_check(peer);
+		ret = check_sockets(peer);
+		if (ret == -FI_ECONNRESET)
+			weft_peer_end_stream(peer, ret,
+					     "it closed its endpoint, or died");
+		if (ret != -FI_ETIMEDOUT)
 			continue;
 		/* What we report as lost must not turn up later. */
 		weft_tcp_discard_at_close(peer->sock->fd);

@@ -17,8 +17,10 @@ void weft_peer_reclaim_sock(struct weft_peer *peer);
 void weft_peer_establish_sock(struct weft_peer *peer);
 /* The transport has read the last from the socket that it adopted. */
 void weft_peer_end_stream(struct weft_peer *peer, int status, const char *why);
-/* Fails the peers whose adopted socket has heard nothing for FI_WEFT_TIMEOUT.
- */
+/* Has the next function called within that time. */
+void weft_peers_plan_silence_check(struct weft_ep *ep, uint64_t within);
+/* Fails the peers whose adopted socket has heard nothing for FI_WEFT_TIMEOUT,
+ * and looks after those with rails. */
 void weft_peers_check_silence(struct weft_ep *ep);
 
 #endif

@@ -8,11 +8,12 @@
 #include "ep/native.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
+#include "ep/rails.h"
 #include "ep/reply.h"
 
 void weft_connection_init(struct weft_connection *conn)
 {
-	*conn = (struct weft_connection){.loop = {-1, -1}};
+	*conn = (struct weft_connection){.loop = {-1, -1}, .peer_rail = -1};
 	STAILQ_INIT(&conn->deferred);
 }
 
@@ -27,6 +28,16 @@ void weft_connection_attach(struct weft_peer *peer, struct weft_route *route,
 	route->connections++;
 	/* The service thread has not armed it for this connection. */
 	weft_client_kick(&peer->ep->async.client);
+}
+
+int weft_connection_unpack(struct weft_peer *peer, const void *packed,
+			   size_t length, struct weft_key **key)
+{
+	if (peer->conn.peer_rail >= 0 &&
+	    !weft_rails_find_key(peer->conn.peer_rail, &packed, &length))
+		return -FI_EINVAL;
+	return weft_peer_transport(peer)->unpack(peer->conn.handle, packed,
+						 length, key);
 }
 
 void weft_connection_send_open(struct weft_peer *peer)
@@ -171,6 +182,7 @@ void weft_connection_detach(struct weft_peer *peer)
 		conn->route->ops.disconnect(handle);
 		conn->route->connections--;
 	}
+	weft_peer_stop_joining(peer);
 	weft_peer_reclaim_sock(peer);
 	if (conn->opened)
 		weft_cache_remove(peer);

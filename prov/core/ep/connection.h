@@ -57,6 +57,10 @@ struct weft_connection {
 	/* A socket pair for an adopting transport to reach this endpoint, or
 	 * -1. */
 	int loop[2];
+	/* See rails.h. */
+	SLIST_HEAD(, weft_cm_sock) joining;
+	uint64_t heard_at; /* once the socket is lost: when the peer last was */
+	int peer_rail; /* the part of its keys that is for our one NIC, or -1 */
 	enum weft_parking parking;
 	bool sent_open, sent_bye;
 	bool opened;	/* the peer's OPEN has come, and set what follows */
@@ -75,6 +79,10 @@ void weft_connection_attach(struct weft_peer *peer, struct weft_route *route,
 /* Disconnects.  If the peer has failed, this ends all that it had under way.
  * Otherwise it is parked, or the handshake goes on to another transport. */
 void weft_connection_detach(struct weft_peer *peer);
+
+/* The transport's unpack. */
+int weft_connection_unpack(struct weft_peer *peer, const void *packed,
+			   size_t length, struct weft_key **key);
 
 /* Both sides have connected, so the first frame can go. */
 void weft_connection_send_open(struct weft_peer *peer);

@@ -5,6 +5,7 @@
 #include "ep/adoption.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
+#include "ep/rails.h"
 
 enum {
 	EVENT_BATCH = 256
@@ -26,6 +27,8 @@ static void handle(struct weft_ep *ep, struct weft_cm_sock *sock)
 		weft_listener_accept(&ep->listener);
 	else if (!peer)
 		weft_listener_read(&ep->listener, sock);
+	else if (sock->ticket.lane)
+		weft_join_on_connected(peer, sock);
 	else if (sock->state == WEFT_SOCK_ESTABLISHED)
 		weft_peer_read_sock(peer);
 	else if (peer->state == WEFT_PEER_DRAINING)

@@ -6,6 +6,7 @@
 #include "ep/adoption.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
+#include "ep/rails.h"
 
 bool weft_handshake_is_pending(struct weft_peer *peer)
 {
@@ -20,6 +21,7 @@ bool weft_handshake_is_pending(struct weft_peer *peer)
 
 void weft_handshake_finish(struct weft_peer *peer)
 {
+	bool we_called = peer->attempt;
 	char text[WEFT_NAME_TEXT];
 
 	weft_handshake_end_attempt(peer);
@@ -34,6 +36,8 @@ void weft_handshake_finish(struct weft_peer *peer)
 			(WEFT_TRANSPORT_SOCKET | WEFT_TRANSPORT_PINS);
 	if (peer->sock)
 		weft_peer_establish_sock(peer);
+	if (we_called)
+		weft_peer_start_joining(peer);
 	weft_cache_add(peer);
 	weft_inform("peer %s is reached by %s",
 		    weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text),
@@ -65,6 +69,13 @@ void weft_handshake_make_way(struct weft_peer *peer)
 	weft_peer_drop(peer);
 }
 
+/* Whether it has one NIC, and the peer may have several. */
+static bool has_one_rail(const struct weft_route *route)
+{
+	return (route->info.flags & (WEFT_TRANSPORT_RAILS | WEFT_ON_RAILS)) ==
+	       WEFT_TRANSPORT_RAILS;
+}
+
 int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 		       struct weft_offer *offer, char *why)
 {
@@ -85,7 +96,21 @@ int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 		offer->fd_count = 0;
 	else
 		weft_connection_attach(peer, route, conn);
+	if (!ret && has_one_rail(route))
+		weft_rails_label_offer(route, offer);
 	return weft_explain_limit(why, ret);
+}
+
+int weft_offer_connect(struct weft_peer *peer, struct weft_offer *offer,
+		       char *why)
+{
+	const struct weft_route *route = peer->conn.route;
+	int ret = has_one_rail(route)
+			  ? weft_rails_narrow_offer(route, offer,
+						    &peer->conn.peer_rail, why)
+			  : 0;
+
+	return ret ? ret : route->ops.connect(peer->conn.handle, offer, why);
 }
 
 void weft_offer_close(struct weft_offer *offer)
@@ -128,7 +153,7 @@ int weft_offer_take(struct weft_peer *peer, char *why)
 	offer.length = sock->msg.length - WEFT_TRANSPORT_NAME;
 	memcpy(offer.data, sock->body + WEFT_TRANSPORT_NAME, offer.length);
 	memcpy(offer.fds, sock->fds.fds, sizeof(offer.fds));
-	ret = peer->conn.route->ops.connect(peer->conn.handle, &offer, why);
+	ret = weft_offer_connect(peer, &offer, why);
 	weft_fds_close(&sock->fds);
 	return weft_explain_limit(why, ret);
 }

@@ -64,6 +64,9 @@ int weft_offer_prepare(struct weft_peer *peer, struct weft_route *route,
 void weft_offer_close(struct weft_offer *offer);
 int weft_offer_send(struct weft_peer *peer, enum weft_cm_msg_type type,
 		    const struct weft_offer *offer, char *why);
+/* The transport's connect.  It may change the offer's data. */
+int weft_offer_connect(struct weft_peer *peer, struct weft_offer *offer,
+		       char *why);
 /* Connects with the offer in the socket's current message. */
 int weft_offer_take(struct weft_peer *peer, char *why);
 /* Whether one of those failed for want of something that may come free.  Its

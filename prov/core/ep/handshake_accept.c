@@ -5,6 +5,7 @@
 #include "ep/handshake.h"
 #include "ep/identity.h"
 #include "ep/peer_cm.h"
+#include "ep/rails.h"
 
 static void make_way(struct weft_peer *peer, const struct weft_hello *hello)
 {
@@ -32,6 +33,10 @@ void weft_handshake_accept(struct weft_listener *listener,
 	if (sock->msg.type == WEFT_CM_FAREWELL) {
 		weft_farewell_take(ep, request);
 		weft_cm_sock_free(sock);
+		return;
+	}
+	if (sock->msg.type == WEFT_CM_JOIN) {
+		weft_join_accept(ep, request);
 		return;
 	}
 	if (request->hello.incarnation == listener->incarnation) {

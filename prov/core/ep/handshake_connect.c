@@ -92,7 +92,7 @@ static int make_offer(struct weft_peer *peer, struct weft_route *route,
 
 	if (!ret && peer->attempt->self) {
 		offer.pid = getpid();
-		ret = route->ops.connect(peer->conn.handle, &offer, why);
+		ret = weft_offer_connect(peer, &offer, why);
 		if (!ret)
 			ret = weft_peer_lend_sock(peer, why);
 		if (!ret)

@@ -6,6 +6,7 @@
 #include "ep/adoption.h"
 #include "ep/frame.h"
 #include "ep/park.h"
+#include "ep/rails.h"
 
 /* Frames that a dead peer's kernel still holds may have to be resent. */
 #define SOCKET_GRACE WEFT_SECOND
@@ -27,7 +28,7 @@ static bool send_msg(struct weft_peer *peer, enum weft_cm_msg_type type,
 {
 	struct weft_header header = weft_frame(WEFT_FRAME_CM, 0, type, 0, 0);
 
-	if (!weft_peer_is_lent(peer))
+	if (peer->sock && !weft_peer_is_lent(peer))
 		return !weft_cm_sock_send(peer->sock, type, body, length, NULL,
 					  0);
 	/* There is no later chance for a BYE. */
@@ -57,13 +58,14 @@ int weft_peer_has_hung_up(struct weft_peer *peer)
 
 void weft_peer_ping(struct weft_peer *peer)
 {
-	if (peer->sock && peer->state == WEFT_PEER_CONNECTED && !peer->pinged)
+	if ((peer->sock || weft_peer_lost_sock(peer)) &&
+	    peer->state == WEFT_PEER_CONNECTED && !peer->pinged)
 		peer->pinged = send_msg(peer, WEFT_CM_PING, NULL, 0);
 }
 
 void weft_peer_send_bye(struct weft_peer *peer, const struct weft_bye *bye)
 {
-	if (peer->sock && peer->conn.sent_open)
+	if ((peer->sock || weft_peer_lost_sock(peer)) && peer->conn.sent_open)
 		send_msg(peer, WEFT_CM_BYE, bye, sizeof(*bye));
 }
 
@@ -120,9 +122,12 @@ bool weft_peer_handle_cm_msg(struct weft_peer *peer)
 void weft_peer_on_cm_frame(struct weft_peer *peer,
 			   const struct weft_frame *frame)
 {
-	if (!weft_peer_is_lent(peer) ||
-	    !handle_msg(peer, weft_frame_id(frame->header), frame->payload,
-			frame->length))
+	uint32_t type = weft_frame_id(frame->header);
+
+	if (type == WEFT_CM_SOCKET_LOST && weft_peer_on_sock_lost(peer))
+		return;
+	if (!(weft_peer_is_lent(peer) || weft_peer_lost_sock(peer)) ||
+	    !handle_msg(peer, type, frame->payload, frame->length))
 		weft_peer_reject(peer, "a malformed handshake message");
 }
 
@@ -133,6 +138,8 @@ void weft_peer_lose_sock(struct weft_peer *peer, int status, const char *why)
 	/* The peer takes our closing to mean that we have disconnected. */
 	weft_cm_sock_ignore(peer->sock);
 	if (was_connected && peer->conn.parking == WEFT_PARKING_DONE)
+		return;
+	if (weft_error_is_outage(status) && weft_peer_outlive_sock(peer, why))
 		return;
 	peer->hung_up |= status == -FI_ECONNRESET;
 	if (peer->bye.reason == WEFT_BYE_CLOSE)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "ep/ep.h"
+#include "rail/rail.h"
 
 static void add(struct fi_weft_count *sum, const struct fi_weft_count *more)
 {
@@ -66,7 +67,7 @@ int weft_stats_read(struct weft_ep *ep, size_t index,
 }
 
 enum {
-	LINE_SIZE = 1024
+	LINE_SIZE = 1920
 };
 
 static void print_count(char *line, const char *via, const char *kind,
@@ -95,6 +96,9 @@ void weft_stats_print(struct weft_ep *ep)
 			print_count(line, "emulated_", kinds[k],
 				    &sum.emulated[k]);
 		}
+		if (ep->routes.all[i].info.flags & WEFT_ON_RAILS)
+			weft_rails_print_stats(&ep->routes.all[i], line,
+					       sizeof(line));
 		fprintf(stderr, "weft: transport=%s%s\n",
 			ep->routes.all[i].name, line);
 	}

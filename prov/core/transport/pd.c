@@ -11,8 +11,8 @@ void weft_pds_init(struct weft_pds *pds, const struct weft_selection *selection,
 void weft_pds_destroy(struct weft_pds *pds)
 {
 	for (size_t i = 0; i < WEFT_ROUTE_MAX; i++)
-		if (weft_pds_get(pds, i))
-			pds->all[i].ops.close_pd(pds->all[i].handle);
+		if (pds->all[i].open && pds->all[i].info.pd)
+			pds->all[i].ops.close_pd(pds->all[i].info.pd);
 	pthread_mutex_destroy(&pds->mutex);
 }
 
@@ -22,13 +22,15 @@ static int open_slot(struct weft_pds *pds, size_t index, char *why)
 	int ret = weft_selection_load(pds->selection, index, pds->host,
 				      &slot->ops, &slot->info, why);
 
-	if (!ret && slot->ops.open_pd)
+	slot->info.flags &= ~WEFT_ON_RAILS;
+	if (!ret && slot->info.flags & WEFT_TRANSPORT_RAILS && pds->open_rails)
+		ret = pds->open_rails(slot, pds->settings, why);
+	if (!ret && slot->ops.open_pd) {
 		ret = slot->ops.open_pd(&slot->info, &slot->handle, why);
-	if (ret)
-		return ret;
-	slot->info.pd = slot->handle;
-	slot->open = true;
-	return 0;
+		slot->info.pd = slot->handle;
+	}
+	slot->open = !ret;
+	return ret;
 }
 
 int weft_pds_open(struct weft_pds *pds, size_t index, char *why)

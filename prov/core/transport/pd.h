@@ -7,18 +7,34 @@
 
 #include "transport/selection.h"
 
+/* In weft_transport_info.flags, and the core's own: the table is that of rail/,
+ * which spreads the transport over several NICs. */
+#define WEFT_ON_RAILS (UINT32_C(1) << 31)
+
+/* What a peer knows a NIC by. */
+struct weft_rail_label {
+	char name[80];	     /* of an RDMA port or a network interface */
+	uint8_t address[16]; /* as in IPv6; zeros if it is not known */
+};
+
 /* Once `open`, nothing in it changes until the domain closes. */
 struct weft_pd_slot {
 	atomic_bool open;
 	struct weft_pd *handle; /* NULL if the transport needs none here */
 	struct weft_transport_ops ops;
 	struct weft_transport_info info;
+	struct weft_rail_label label; /* of the NIC, if there is only one */
 };
 
 struct weft_pds {
 	pthread_mutex_t mutex; /* held while one opens */
 	const struct weft_selection *selection;
 	const struct weft_host *host;
+	/* The owner may set these two.  The function is called for a transport
+	 * with WEFT_TRANSPORT_RAILS, and opens the slot if it finds several. */
+	const struct weft_settings *settings;
+	int (*open_rails)(struct weft_pd_slot *slot,
+			  const struct weft_settings *settings, char *why);
 	struct weft_pd_slot all[WEFT_ROUTE_MAX]; /* as in the selection */
 };
 

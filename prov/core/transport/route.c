@@ -129,7 +129,8 @@ int weft_route_open(struct weft_route *route, char *why)
 			      weft_explain(why, -FI_EMFILE,
 					   "too few descriptors are left"),
 			      why);
-	ret = route->ops.open_pd ? join_pd(route, why) : 0;
+	if (route->ops.open_pd || route->info.flags & WEFT_TRANSPORT_RAILS)
+		ret = join_pd(route, why);
 	if (ret)
 		return refuse(route, ret, why);
 	route->info.host = routes->host;

@@ -6,7 +6,7 @@
 #include "transport/pd.h"
 
 enum {
-	WEFT_WATCH_MAX = 8
+	WEFT_WATCH_MAX = 4 * WEFT_RAILS_MAX
 };
 
 struct weft_route {
