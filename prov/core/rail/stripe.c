@@ -177,8 +177,9 @@ static void cut_piece(struct weft_conn *conn)
 	finish_if_done(transfer);
 }
 
-/* A short transfer stays on the main lane, and a piece of a long one takes the
- * least busy.  `full` has a bit for each lane that is out of the question. */
+/* A piece of a long transfer takes the least busy lane.  A short one stays on
+ * the main lane, and so does device memory: the other NICs may be under another
+ * PCIe switch.  `full` has a bit for each lane that is out of the question. */
 static struct rail_lane *choose_lane(const struct rail_piece *piece,
 				     unsigned int full)
 {
@@ -187,7 +188,8 @@ static struct rail_lane *choose_lane(const struct rail_piece *piece,
 	size_t count = conn->iface->pd->count;
 	struct rail_lane *best = NULL;
 
-	if (rma->length < PIECE_LEAST && can_carry(conn->main, rma))
+	if ((rma->length < PIECE_LEAST || rma->flags & WEFT_RMA_CUDA) &&
+	    can_carry(conn->main, rma))
 		return full >> (conn->main - conn->lanes) & 1 ? NULL
 							      : conn->main;
 	for (size_t n = 0; n < count; n++) {
