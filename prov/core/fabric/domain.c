@@ -146,6 +146,7 @@ static void take_attributes(struct weft_domain *domain,
 
 	domain->format = info->addr_format;
 	domain->virtual_addresses = basic || attr->mr_mode & FI_MR_VIRT_ADDR;
+	domain->described = info->caps & FI_HMEM && attr->mr_mode & FI_MR_HMEM;
 	domain->prov_key = basic || attr->mr_mode & FI_MR_PROV_KEY;
 	if (attr->auth_key) {
 		domain->auth_key_size = attr->auth_key_size;
