@@ -65,10 +65,10 @@ nic() {
 	put "/sys/class/infiniband/$1" node_type "${type:-1: CA}" fw_ver 28.39.1002
 	put "/sys/class/infiniband/$1/device" numa_node "$2" \
 		uevent $'DRIVER=mlx5_core\nPCI_CLASS=20700\nPCI_ID=15B3:1021\nPCI_SUBSYS_ID=15B3:0041\n'"PCI_SLOT_NAME=0000:$((10 + cards)):00.0"
-	put /sys/class/infiniband_verbs/uverbs$cards ibdev "$1"
+	put "/sys/class/infiniband_verbs/uverbs$cards" ibdev "$1"
 	# MPICH crashes unless hwloc finds the card too.
 	put /sys/bus/pci/devices/0000:$((10 + cards)):00.0 class 0x020700 vendor 0x15b3 device 0x1021
-	: >/dev/infiniband/uverbs$cards
+	: >"/dev/infiniband/uverbs$cards"
 	port "$1" 1
 	cards=$((cards + 1))
 }

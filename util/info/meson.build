@@ -4,7 +4,10 @@ foreach part : get_option('bindir').split('/')
   prefix_from_bindir = prefix_from_bindir / '..'
 endforeach
 
-weft_info = executable('weft-info', 'main.c', 'print.c', 'survey.c',
+weft_info = executable('weft-info',
+  'check.c', 'children.c', 'fields.c', 'hardware.c', 'main.c', 'path.c', 'print.c', 'survey.c', 'traffic.c',
+  '../../examples/common/device.c', '../../examples/common/pair.c',
+  include_directories: '../../examples/common',
   c_args: [
     '-DPROVIDER_WHEN_BUILT="../../prov"',
     '-DPROVIDER_WHEN_INSTALLED="@0@"'.format(prefix_from_bindir / get_option('libdir') / 'libfabric'),

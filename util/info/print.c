@@ -1,74 +1,10 @@
-/* One list of fields, as indented text or as JSON. */
 #include "print.h"
 
 #include <stdio.h>
 
 #include <rdma/fabric.h>
 
-#include "quote.h"
-
-static bool json;
-static bool nested, first_field;
-
-static void print_key(const char *key)
-{
-	if (json)
-		printf("%s%s\"%s\": ", first_field ? "" : ",",
-		       nested ? "\n      " : "\n  ", key);
-	else
-		printf("%s%s:%*s", nested ? "    " : "", key,
-		       15 - (int)strlen(key), "");
-	first_field = false;
-}
-
-/* An empty text is null in JSON, and has no line otherwise. */
-static void print_text(const char *key, const char *text)
-{
-	if (!*text && !json)
-		return;
-	print_key(key);
-	if (!json)
-		puts(text);
-	else if (*text)
-		print_json_string(text);
-	else
-		fputs("null", stdout);
-}
-
-static void print_number(const char *key, size_t number, const char *unit)
-{
-	print_key(key);
-	printf("%zu", number);
-	if (!json)
-		puts(unit);
-}
-
-static void print_switch(const char *key, bool on)
-{
-	print_key(key);
-	if (json)
-		fputs(on ? "true" : "false", stdout);
-	else
-		puts(on ? "yes" : "no");
-}
-
-/* Prints the names whose bits are set. */
-static void print_set(const char *key, const char *const *names,
-		      unsigned int bits)
-{
-	print_key(key);
-	fputs(json ? "[" : bits ? "" : "none", stdout);
-	for (; bits; bits >>= 1, names++) {
-		if (!(bits & 1))
-			continue;
-		if (json)
-			print_json_string(*names);
-		else
-			fputs(*names, stdout);
-		fputs(bits > 1 ? ", " : "", stdout);
-	}
-	putchar(json ? ']' : '\n');
-}
+#include "fields.h"
 
 static void print_abilities(const struct weft_transport_ops *ops,
 			    const struct weft_transport_info *info)
@@ -105,15 +41,9 @@ static const char *remedy(const struct finding *finding)
 	       "needs: Meson's summary names that";
 }
 
-static void print_finding(const struct finding *finding, bool first)
+static void print_finding(const struct finding *finding)
 {
-	nested = first_field = true;
-	if (json) {
-		printf("%s\n    {", first ? "" : ",");
-		print_text("name", finding->name);
-	} else {
-		printf("\n%s\n", finding->name);
-	}
+	item_begin(finding->name);
 	print_switch("usable", finding->usable);
 	print_text("reason", finding->usable ? "" : finding->why);
 	print_text("remedy", remedy(finding));
@@ -123,18 +53,15 @@ static void print_finding(const struct finding *finding, bool first)
 	print_text("library", finding->path);
 	if (finding->usable)
 		print_abilities(&finding->ops, &finding->info);
-	fputs(json ? "\n    }" : "", stdout);
+	item_end();
 }
 
-void print_survey(const struct survey *survey, bool as_json)
+void print_summary(const struct survey *survey)
 {
 	char libfabric[32];
 
 	snprintf(libfabric, sizeof(libfabric), "%u.%u", FI_MAJOR(fi_version()),
 		 FI_MINOR(fi_version()));
-	json = as_json;
-	first_field = true;
-	fputs(json ? "{" : "", stdout);
 	print_text("version", WEFT_VERSION);
 	print_text("libfabric", libfabric);
 	print_text("provider", survey->provider);
@@ -143,8 +70,13 @@ void print_survey(const struct survey *survey, bool as_json)
 				     ? ""
 				     : "programs get Weft only when it is "
 				       "named: " WEFT_NAMING_ADVICE);
-	fputs(json ? ",\n  \"transports\": [" : "", stdout);
+	print_text("rdma_ports", survey->selection.rdma_ports);
+}
+
+void print_transports(const struct survey *survey)
+{
+	list_begin("transports");
 	for (size_t i = 0; i < survey->count; i++)
-		print_finding(&survey->findings[i], i == 0);
-	fputs(json ? "\n  ]\n}\n" : "", stdout);
+		print_finding(&survey->findings[i]);
+	list_end();
 }

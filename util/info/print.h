@@ -3,6 +3,7 @@
 
 #include "survey.h"
 
-void print_survey(const struct survey *survey, bool as_json);
+void print_summary(const struct survey *survey);
+void print_transports(const struct survey *survey);
 
 #endif

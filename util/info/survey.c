@@ -47,7 +47,7 @@ static bool find_provider(char *provider)
 	       holds_provider(own_folder, PROVIDER_WHEN_BUILT, provider);
 }
 
-void survey_begin(struct survey *survey)
+static void begin(struct survey *survey)
 {
 	struct weft_settings settings;
 	char text[PATH_MAX] = "";
@@ -68,7 +68,8 @@ void survey_begin(struct survey *survey)
 		*survey->problem = '\0';
 }
 
-static void examine(struct finding *finding, bool by_name)
+static void examine(struct finding *finding,
+		    const struct weft_selection *selection)
 {
 	char path[PATH_MAX];
 
@@ -79,11 +80,12 @@ static void examine(struct finding *finding, bool by_name)
 	finding->usable =
 		!weft_registry_load(finding->name, &finding->ops,
 				    finding->why) &&
-		!weft_registry_query(&finding->ops, &host, by_name, "",
-				     &finding->info, finding->why);
+		!weft_registry_query(&finding->ops, &host, selection->by_name,
+				     selection->rdma_ports, &finding->info,
+				     finding->why);
 }
 
-void survey_add(struct survey *survey, const char *name)
+static void add(struct survey *survey, const char *name)
 {
 	const struct weft_selection *selection = &survey->selection;
 	struct finding *finding = &survey->findings[survey->count];
@@ -97,19 +99,31 @@ void survey_add(struct survey *survey, const char *name)
 		if (!strcmp(survey->findings[i].name, finding->name))
 			return;
 	survey->count++;
-	examine(finding, selection->by_name);
+	examine(finding, selection);
 	for (size_t i = 0; i < selection->count && finding->usable; i++)
 		if (!strcmp(selection->choices[i].name, finding->name))
 			finding->preference = i + 1;
 }
 
-void survey_add_all(struct survey *survey)
+static void add_all(struct survey *survey)
 {
 	struct weft_installed installed;
 
 	for (const char *const *name = weft_shipped; *name; name++)
-		survey_add(survey, *name);
+		add(survey, *name);
 	weft_registry_list(&installed);
 	for (size_t i = 0; i < installed.count; i++)
-		survey_add(survey, installed.names[i]);
+		add(survey, installed.names[i]);
+}
+
+void survey_take(struct survey *survey, char **lists)
+{
+	begin(survey);
+	for (; *lists; lists++)
+		for (const char *name; (name = strsep(lists, ",; "));)
+			if (*name)
+				add(survey, name);
+	survey->named = survey->count;
+	if (!survey->named)
+		add_all(survey);
 }

@@ -23,13 +23,13 @@ struct survey {
 	/* Why fi_getinfo would refuse, or empty. */
 	char problem[WEFT_REASON_SIZE];
 	struct weft_selection selection;
+	bool named; /* the user gave the transports */
 	size_t count;
 	struct finding findings[FINDINGS_MAX];
 };
 
-void survey_begin(struct survey *survey);
-void survey_add(struct survey *survey, const char *name);
-/* Adds the shipped transports and any others that are installed. */
-void survey_add_all(struct survey *survey);
+/* Examines the transports in `lists`, an array that ends in NULL and is used
+ * up.  Without any, it takes the shipped ones and all that are installed. */
+void survey_take(struct survey *survey, char **lists);
 
 #endif

@@ -1,0 +1,22 @@
+/*
+ * Work in processes of its own, so that a crash or hang ends nothing else.  The
+ * parent must have started no library: CUDA and verbs do not survive a fork.
+ */
+#ifndef WEFT_INFO_CHILDREN_H
+#define WEFT_INFO_CHILDREN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct ending {
+	char failure[64]; /* empty if all ended well */
+	char log[4096];	  /* the last of what they printed */
+};
+
+/* Zeroed memory, in which children leave their results. */
+void *children_share(size_t size);
+/* Runs `work` in one process or two, which are pair.h's. */
+void children_run(int count, void (*work)(void *argument), void *argument,
+		  unsigned int timeout, struct ending *ending);
+
+#endif
