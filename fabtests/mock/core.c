@@ -124,6 +124,8 @@ static void unwatch(struct weft_route *route, int fd)
 
 static void need_poll(struct weft_route *route)
 {
+	if (route)
+		route->needs_poll = true;
 }
 
 static void doorbell(struct weft_peer *peer)

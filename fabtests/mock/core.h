@@ -22,6 +22,7 @@ struct weft_route {
 	struct weft_pd *own_pd; /* info.pd, unless that is another route's */
 	int epoll;    /* has the descriptors that the transport watches */
 	bool stopped; /* it stands for a stalled process, and is not polled */
+	bool needs_poll; /* the transport has said so */
 };
 
 /* One end of a connection. */

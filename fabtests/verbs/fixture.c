@@ -1,6 +1,7 @@
 #include "fixture.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,6 +47,33 @@ struct weft_route *fixture_open(void)
 	return route;
 }
 
+struct weft_route *fixture_open_beside(const struct weft_route *first)
+{
+	struct weft_route *route = &fixture.routes[fixture.route_count++];
+
+	mock_route_open_beside(route, first, 1);
+	return route;
+}
+
+void fixture_load(int argc, char **argv)
+{
+	if (argc < 2) {
+		fprintf(stderr, "usage: %s LIBWEFT-VERBS.SO [PATTERN]\n",
+			argv[0]);
+		exit(2);
+	}
+	mock_load(argv[1]);
+	cmocka_set_test_filter(argv[2]);
+}
+
+void set_smallest_queues(void)
+{
+	mock_set("verbs_tx_depth", 2);
+	mock_set("verbs_rx_depth", 2);
+	mock_set("verbs_tx_buffers", 1);
+	mock_set("verbs_inline", 0);
+}
+
 struct weft_peer *fixture_prepare(struct weft_route *route,
 				  struct weft_offer *offer)
 {
@@ -74,8 +102,10 @@ int fixture_clear(void **state)
 {
 	for (int i = 0; i < fixture.peer_count; i++)
 		mock_disconnect(&fixture.peers[i]);
-	for (int i = 0; i < fixture.route_count; i++)
+	for (int i = fixture.route_count; i--;)
 		mock_route_close(&fixture.routes[i]);
+	assert_int_equal(spy.queue_pairs, 0);
+	spy = (struct spy){0};
 	mock_unset_all();
 	memset(&fixture, 0, sizeof(fixture));
 	return 0;
@@ -100,4 +130,49 @@ void fixture_step(void)
 	if (fixture_seconds() > fixture.deadline)
 		fail_msg("still waiting after %d s", TIME_LIMIT);
 	sched_yield();
+}
+
+struct pair join(struct weft_route *near, struct weft_route *far)
+{
+	struct pair pair;
+
+	fixture_connect(near, far, &pair.near, &pair.far);
+	return pair;
+}
+
+struct pair open_pair(void)
+{
+	struct weft_route *near = fixture_open();
+
+	return join(near, fixture_open());
+}
+
+void stream(struct pair pair, int count, size_t length)
+{
+	for (int i = 0; i < count; i++)
+		while (!fixture_send(pair.near, length))
+			fixture_step();
+	while (pair.far->received < pair.near->sent)
+		fixture_step();
+	assert_int_equal(pair.near->failure, 0);
+}
+
+void run_for(double seconds)
+{
+	for (double end = fixture_seconds() + seconds; fixture_seconds() < end;)
+		fixture_step();
+}
+
+long status_kib(const char *field)
+{
+	FILE *file = fopen("/proc/self/status", "r");
+	char line[256];
+	long kib = -1;
+
+	while (fgets(line, sizeof(line), file))
+		if (!strncmp(line, field, strlen(field)))
+			kib = strtol(line + strlen(field), NULL, 10);
+	fclose(file);
+	assert_true(kib >= 0);
+	return kib;
 }

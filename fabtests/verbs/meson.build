@@ -2,6 +2,13 @@ if 'verbs' not in transports
   subdir_done()
 endif
 
+# The spy's functions stand in for those of libibverbs, which it must link.
+verbs_spy = declare_dependency(
+  sources: files('spy.c'),
+  dependencies: ibverbs.partial_dependency(compile_args: true),
+  link_args: ['-rdynamic', '-Wl,--push-state,--no-as-needed,-libverbs,--pop-state', '-ldl'],
+)
+
 verbs_needs = [
   libraries,
   slow_provider,
@@ -19,8 +26,18 @@ verbs_needs = [
     include_directories: public_include,
     dependencies: [common, ibverbs, libfabric.partial_dependency(compile_args: true)],
   ),
-  executable('queues', 'queues.c', 'fixture.c', dependencies: mock_core),
+  executable('scale', 'scale.c', dependencies: [harness, verbs_spy]),
 ]
+
+verbs_fixture = static_library('fixture', 'fixture.c', 'target.c',
+  dependencies: [mock_core, ibverbs],
+)
+foreach name : ['queues', 'flow', 'transfers', 'domain']
+  verbs_needs += executable(name, name + '.c',
+    link_with: verbs_fixture,
+    dependencies: [mock_core, verbs_spy, dependency('threads')],
+  )
+endforeach
 
 verbs_open_mpi = dependency('ompi-c', required: false, include_type: 'system')
 if verbs_open_mpi.found()
@@ -38,14 +55,15 @@ foreach name, boot : {
   'biased-lock': {'cases': ['biased_lock']},
   'slow-paths': {'cases': ['conformance'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'programs': {'cases': [
-    'queues', 'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
+    'queues', 'flow', 'transfers', 'domain', 'incast', 'scale',
+    'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
     'one_sided_examples', 'layouts', 'instructions',
     'tight_memlock', 'low_memlock', 'settings',
   ]},
   'linux-6.12': {
     'cases': [
-      'short_set', 'mixed_with_shm', 'lost_arp', 'packet_loss', 'late_answers', 'no_device',
-      'port_down',
+      'domain', 'short_set', 'mixed_with_shm', 'lost_arp', 'packet_loss', 'late_answers',
+      'no_device', 'port_down',
     ],
     'env': {
       'WEFT_TEST_GUEST': '1',

@@ -1,6 +1,8 @@
 /*
  * The device's atomics.
  *
+ * An atomic may execute before an earlier read or atomic unless it is fenced.
+ *
  * Soft-RoCE takes the acknowledgement of a resent send or write for the answer
  * to an atomic behind it, and reports success with no result.  So there an
  * atomic is deferred until all other requests are done, and the connection has
@@ -35,6 +37,7 @@ static void hold(struct weft_conn *conn, const struct verbs_atomic *atomic)
 				     .send_flags = IBV_SEND_SIGNALED};
 
 	conn->deferred_atomic = *atomic;
+	conn->stalled |= VERBS_STALL_ATOMIC;
 	verbs_post(conn, &marker);
 	conn->room = 0;
 }
@@ -47,6 +50,7 @@ void verbs_atomic_resume(struct weft_conn *conn)
 	conn->room = conn->iface->settings.tx_depth;
 	post(conn, &conn->deferred_atomic);
 	conn->deferred_atomic.slot.buffer = NULL;
+	conn->stalled &= ~VERBS_STALL_ATOMIC;
 }
 
 int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
@@ -56,7 +60,7 @@ int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 			 .copy_to = atomic->result,
 			 .length = sizeof(uint64_t)},
 		.wr = {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-		       .send_flags = IBV_SEND_SIGNALED,
+		       .send_flags = IBV_SEND_FENCE,
 		       .wr.atomic = {.remote_addr = atomic->remote,
 				     .rkey = atomic->key->rkey}},
 	};
@@ -67,7 +71,7 @@ int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 		return -FI_EOPNOTSUPP;
 	request.slot.buffer = verbs_buffer_take(conn);
 	if (!request.slot.buffer)
-		return WEFT_RETRY;
+		return verbs_refuse(conn);
 	if (atomic->kind == WEFT_ATOMIC_CSWAP) {
 		wr->opcode = IBV_WR_ATOMIC_CMP_AND_SWP;
 		wr->wr.atomic.compare_add = atomic->compare;
@@ -81,5 +85,6 @@ int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 		hold(conn, &request);
 	else
 		post(conn, &request);
+	verbs_doorbell(conn);
 	return WEFT_POSTED;
 }

@@ -1,13 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 
 #include "verbs.h"
-
-enum {
-	RECEIVE_BATCH = 16
-};
 
 /* Buffers under one registration. */
 struct verbs_slab {
@@ -16,7 +11,8 @@ struct verbs_slab {
 	struct verbs_buffer buffers[];
 };
 
-static struct ibv_mr *map_registered(struct ibv_pd *pd, size_t size)
+struct ibv_mr *verbs_map_registered(struct ibv_pd *pd, size_t size,
+				    unsigned int access)
 {
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -27,13 +23,22 @@ static struct ibv_mr *map_registered(struct ibv_pd *pd, size_t size)
 		return NULL;
 	/* Or copy-on-write could leave the device with the child's pages. */
 	madvise(memory, size, MADV_DONTFORK);
-	mr = ibv_reg_mr(pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
+	mr = ibv_reg_mr(pd, memory, size, access);
 	if (!mr) {
 		error = errno;
 		munmap(memory, size);
 		errno = error;
 	}
 	return mr;
+}
+
+void verbs_unmap_registered(struct ibv_mr *mr)
+{
+	void *memory = mr->addr;
+	size_t size = mr->length;
+
+	ibv_dereg_mr(mr);
+	munmap(memory, size);
 }
 
 static int slab_add(struct verbs_slabs *slabs, struct ibv_pd *pd,
@@ -46,7 +51,8 @@ static int slab_add(struct verbs_slabs *slabs, struct ibv_pd *pd,
 
 	if (!slab)
 		return weft_explain(why, -FI_ENOMEM, "out of memory");
-	slab->mr = map_registered(pd, count * sizeof(*frames));
+	slab->mr = verbs_map_registered(pd, count * sizeof(*frames),
+					IBV_ACCESS_LOCAL_WRITE);
 	if (!slab->mr) {
 		status = verbs_explain_errno(why, errno, "register buffers");
 		free(slab);
@@ -69,12 +75,9 @@ static void slabs_destroy(struct verbs_slabs *slabs)
 {
 	while (!SLIST_EMPTY(slabs)) {
 		struct verbs_slab *slab = SLIST_FIRST(slabs);
-		void *memory = slab->mr->addr;
-		size_t size = slab->mr->length;
 
 		SLIST_REMOVE_HEAD(slabs, link);
-		ibv_dereg_mr(slab->mr);
-		munmap(memory, size);
+		verbs_unmap_registered(slab->mr);
 		free(slab);
 	}
 }
@@ -99,20 +102,26 @@ void verbs_pool_destroy(struct verbs_pool *pool)
 }
 
 int verbs_receives_create(struct verbs_receives *receives, struct ibv_pd *pd,
-			  unsigned int depth, void *context, char *why)
+			  unsigned int most, void *context, char *why)
 {
 	struct ibv_srq_init_attr init = {
-		.srq_context = context,
-		.attr = {.max_wr = depth, .max_sge = 1}};
-	int status = slab_add(&receives->slabs, pd, depth, why);
+		.srq_context = context, .attr = {.max_wr = most, .max_sge = 1}};
 
-	if (status)
-		return status;
 	receives->srq = ibv_create_srq(pd, &init);
 	if (!receives->srq)
 		return verbs_explain_errno(why, errno,
 					   "create the shared receive queue");
-	for (unsigned int i = 0; i < depth; i++) {
+	return 0;
+}
+
+int verbs_receives_grow(struct verbs_receives *receives, struct ibv_pd *pd,
+			unsigned int count, char *why)
+{
+	int status = slab_add(&receives->slabs, pd, count, why);
+
+	if (status)
+		return status;
+	for (unsigned int i = 0; i < count; i++) {
 		struct verbs_buffer *buffer =
 			&SLIST_FIRST(&receives->slabs)->buffers[i];
 
@@ -124,9 +133,11 @@ int verbs_receives_create(struct verbs_receives *receives, struct ibv_pd *pd,
 		};
 		receives->spent = &buffer->wr;
 	}
-	receives->batch = MIN(RECEIVE_BATCH, howmany(depth, 4));
 	status = verbs_receives_post(receives);
-	return status ? verbs_explain_errno(why, status, "post receives") : 0;
+	if (status)
+		return verbs_explain_errno(why, status, "post receives");
+	receives->count += count;
+	return 0;
 }
 
 void verbs_receives_destroy(struct verbs_receives *receives)

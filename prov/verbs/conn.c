@@ -1,8 +1,9 @@
-/* Making and destroying connections. */
+/* Making connections, and breaking them. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "sendq.h"
 
@@ -14,6 +15,9 @@ enum {
  * larger one. */
 static int add_cq(struct weft_iface *iface, struct verbs_cq *last, char *why)
 {
+	const struct verbs_settings *settings = &iface->settings;
+	uint64_t most =
+		(settings->queue_pairs - iface->qp_count) * settings->tx_depth;
 	struct verbs_cq *cq = calloc(1, sizeof(*cq));
 	int status;
 
@@ -21,8 +25,9 @@ static int add_cq(struct weft_iface *iface, struct verbs_cq *last, char *why)
 		weft_explain(why, 0, "out of memory");
 		return -FI_ENOMEM;
 	}
-	status = verbs_cq_create(iface, iface->settings.tx_depth,
-				 CQ_GROWTH * last->cq->cqe, cq, why);
+	status = verbs_cq_create(iface, settings->tx_depth,
+				 MIN((uint64_t)CQ_GROWTH * last->cq->cqe, most),
+				 cq, why);
 	if (status) {
 		free(cq);
 		return status;
@@ -74,24 +79,6 @@ static struct ibv_qp *create_qp(struct weft_conn *conn)
 	}
 }
 
-static int initialise_qp(struct weft_conn *conn)
-{
-	const struct weft_iface *iface = conn->iface;
-	struct ibv_qp_attr attr = {
-		.qp_state = IBV_QPS_INIT,
-		.pkey_index = iface->settings.pkey_index,
-		.port_num = iface->port.number,
-		.qp_access_flags =
-			IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-	};
-
-	if (iface->port.device.atomic_cap != IBV_ATOMIC_NONE)
-		attr.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
-	return ibv_modify_qp(conn->qp, &attr,
-			     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-				     IBV_QP_ACCESS_FLAGS);
-}
-
 /* Differs between uses of one queue pair number, so that late packets of the
  * last use are not taken for ours. */
 static uint32_t fresh_psn(void)
@@ -112,7 +99,7 @@ static int open_qp(struct weft_conn *conn, char *why)
 								   : status;
 	}
 	conn->iface->has_made_qp = true;
-	error = initialise_qp(conn);
+	error = verbs_qp_initialise(conn->qp, &conn->iface->port);
 	if (error) {
 		ibv_destroy_qp(conn->qp);
 		return verbs_explain_errno(why, error, "set up a queue pair");
@@ -121,6 +108,20 @@ static int open_qp(struct weft_conn *conn, char *why)
 	conn->first_psn = fresh_psn();
 	conn->room = conn->iface->settings.tx_depth;
 	return 0;
+}
+
+/* Those that are draining count too, and only polling ends that.  The core does
+ * not poll an interface without connections, but then nothing can call back. */
+static bool has_room_for_qp(struct weft_iface *iface)
+{
+	for (int i = 0; i < 2 && iface->closing_count; i++) {
+		iface->until_upkeep = 0;
+		if (iface->closing_count == iface->qp_count)
+			verbs_poll(iface);
+		else
+			iface->host->need_poll(iface->route);
+	}
+	return iface->qp_count < iface->settings.queue_pairs;
 }
 
 int verbs_prepare(struct weft_iface *iface, struct weft_peer *peer,
@@ -132,28 +133,41 @@ int verbs_prepare(struct weft_iface *iface, struct weft_peer *peer,
 
 	if (iface->fatal[0])
 		return weft_explain(why, -FI_EIO, "%s", iface->fatal);
+	if (!has_room_for_qp(iface))
+		return weft_explain(why, -FI_ENOSPC,
+				    "all %u queue pairs are in use; raise "
+				    "FI_WEFT_VERBS_QUEUE_PAIRS",
+				    iface->qp_count);
 	status = verbs_port_refresh(&iface->port, why);
 	if (status)
 		return status;
-	conn = calloc(1, sizeof(*conn) + slots * sizeof(conn->slots[0]));
+	conn = calloc(1, sizeof(*conn) + slots * (sizeof(conn->slots[0]) +
+						  sizeof(conn->flush.ops[0])));
 	if (!conn)
 		return weft_explain(why, -FI_ENOMEM, "out of memory");
 	conn->iface = iface;
 	conn->peer = peer;
-	status = claim_cq(conn, why);
+	conn->flush.ops = (struct weft_op **)&conn->slots[slots];
+	status = verbs_credit_open(conn, why);
 	if (status)
 		goto free_conn;
+	status = claim_cq(conn, why);
+	if (status)
+		goto close_credit;
 	status = open_qp(conn, why);
 	if (status)
 		goto return_cq;
 	LIST_INSERT_HEAD(&iface->buckets[conn->qp_num % VERBS_BUCKETS], conn,
 			 bucket);
+	iface->qp_count++;
 	verbs_path_offer(conn, offer);
 	*out = conn;
 	return 0;
 
 return_cq:
 	conn->send_cq->spare += iface->settings.tx_depth;
+close_credit:
+	verbs_credit_close(conn);
 free_conn:
 	free(conn);
 	return status;
@@ -175,38 +189,8 @@ void verbs_conn_fail(struct weft_conn *conn, int status, const char *format,
 	conn->iface->host->fail(conn->peer, status, why);
 }
 
-/* Destroying the queue pair now would lose the shared receive buffers that it
- * has taken.  So it is only stopped, and verbs_upkeep destroys it later. */
-void verbs_disconnect(struct weft_conn *conn)
+void verbs_conn_cut_off(struct weft_conn *conn, int status, const char *why)
 {
-	struct weft_iface *iface = conn->iface;
-	struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-
-	ibv_modify_qp(conn->qp, &attr, IBV_QP_STATE);
-	for (uint32_t i = 0; i <= iface->slot_mask; i++)
-		verbs_slot_abandon(conn, &conn->slots[i]);
-	verbs_slot_clear(conn, &conn->deferred_atomic.slot);
-	if (conn->transfer.temp_mr)
-		ibv_dereg_mr(conn->transfer.temp_mr);
-	if (conn->transfer.length)
-		LIST_REMOVE(conn, transferring);
+	verbs_conn_fail(conn, status, "%s", why);
 	conn->peer = NULL;
-	conn->room = 0;
-	conn->state = VERBS_CLOSING;
-	conn->closed_at = weft_now();
-	LIST_INSERT_HEAD(&iface->closing, conn, closing);
-}
-
-void verbs_conn_destroy(struct weft_conn *conn)
-{
-	struct weft_iface *iface = conn->iface;
-
-	ibv_destroy_qp(conn->qp);
-	for (uint32_t i = 0; i <= iface->slot_mask; i++)
-		verbs_slot_clear(conn, &conn->slots[i]);
-	assert(conn->buffers == 0 && conn->temp_mr_count == 0);
-	conn->send_cq->spare += iface->settings.tx_depth;
-	LIST_REMOVE(conn, bucket);
-	LIST_REMOVE(conn, closing);
-	free(conn);
 }

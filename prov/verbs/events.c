@@ -1,5 +1,5 @@
 /*
- * The device's asynchronous events, and the end of closed connections.
+ * The device's asynchronous events.
  *
  * The interfaces of a domain share one stream of events, and run on different
  * threads.  Whichever reads an event notes it in the object that it is about,
@@ -12,12 +12,6 @@
 #include <unistd.h>
 
 #include "verbs.h"
-
-/* Some drivers never say that a stopped queue pair has taken its last receive
- * buffer.  After this long it has. */
-enum {
-	DRAIN_SECONDS = 2
-};
 
 static void fail_all(struct weft_iface *iface, int status, const char *why)
 {
@@ -83,8 +77,10 @@ static void note(struct weft_pd *pd, const struct ibv_async_event *event)
 		/* On an open connection, a failed completion or one of the
 		 * events above says why it stopped. */
 		conn = event->element.qp->qp_context;
-		if (conn)
+		if (conn) {
 			conn->last_wqe_reached = true;
+			wake(conn->iface);
+		}
 		break;
 	case IBV_EVENT_CQ_ERR:
 		if (event->element.cq->cq_context)
@@ -200,29 +196,4 @@ void verbs_events_close(struct weft_iface *iface)
 	pthread_mutex_unlock(&iface->pd->mutex);
 	unwatch_and_close(iface, iface->events.wake_fd);
 	unwatch_and_close(iface, iface->events.device_fd);
-}
-
-static bool has_drained(const struct weft_conn *conn)
-{
-	if (conn->last_wqe_reached && conn->buffers == 0)
-		return true;
-	return weft_now() - conn->closed_at >= DRAIN_SECONDS * WEFT_SECOND;
-}
-
-/* A connection found drained is destroyed by the next call: the queues have
- * been emptied in between, so its receive buffers are back. */
-void verbs_upkeep(struct weft_iface *iface)
-{
-	struct weft_conn *next;
-
-	verbs_events_read(iface);
-	for (struct weft_conn *conn = LIST_FIRST(&iface->closing); conn;
-	     conn = next) {
-		next = LIST_NEXT(conn, closing);
-		if (conn->state == VERBS_DRAINED)
-			verbs_conn_destroy(conn);
-		else if (has_drained(conn))
-			conn->state = VERBS_DRAINED;
-	}
-	verbs_transfers_resume(iface);
 }

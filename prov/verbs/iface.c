@@ -12,7 +12,10 @@
 
 enum {
 	SIGNAL_INTERVAL = 16,
-	FIRST_CQ_SIZE = 2047,
+	/* The peers whose send queues the first completion queue holds. */
+	FIRST_CQ_PEERS = 64,
+	/* And those that have receive buffers from the start. */
+	FIRST_PEERS = 2,
 };
 
 int verbs_explain_errno(char *why, int error, const char *action)
@@ -47,25 +50,46 @@ static void set_up_sending(struct weft_iface *iface)
 	iface->inline_size = iface->settings.inline_size;
 	iface->inline_sge[0].length = sizeof(struct weft_header);
 	iface->inline_wr.sg_list = iface->inline_sge;
-	iface->inline_wr.opcode = IBV_WR_SEND;
+	iface->inline_wr.opcode = IBV_WR_SEND_WITH_IMM;
+}
+
+static int create_receives(struct weft_iface *iface, unsigned int most,
+			   char *why)
+{
+	struct verbs_receives *receives = &iface->receives;
+	unsigned int shared = iface->settings.rx_depth;
+	int status = verbs_receives_create(receives, iface->pd->ibv, most,
+					   iface, why);
+
+	if (status)
+		return status;
+	TAILQ_INIT(&iface->loans.list);
+	receives->batch = MIN(VERBS_RECEIVE_BATCH, howmany(shared, 4));
+	return verbs_receives_grow(receives, iface->pd->ibv,
+				   receives->batch + shared +
+					   FIRST_PEERS * VERBS_PEER_BUFFERS,
+				   why);
 }
 
 static int create_queues(struct weft_iface *iface, char *why)
 {
 	const struct verbs_settings *settings = &iface->settings;
+	unsigned int receives = VERBS_RECEIVE_BATCH + settings->rx_depth +
+				settings->queue_pairs * VERBS_PEER_BUFFERS;
+	unsigned int peers = MIN(FIRST_CQ_PEERS, settings->queue_pairs);
 	int status;
 
 	iface->channel = ibv_create_comp_channel(iface->port.context);
 	if (!iface->channel)
 		return verbs_explain_errno(why, errno,
 					   "create a completion channel");
-	status = verbs_cq_create(iface, settings->rx_depth + settings->tx_depth,
-				 FIRST_CQ_SIZE, &iface->cq, why);
+	status = verbs_cq_create(iface, receives + settings->tx_depth,
+				 receives + peers * settings->tx_depth,
+				 &iface->cq, why);
 	if (status)
 		return status;
-	iface->cq.spare -= settings->rx_depth;
-	status = verbs_receives_create(&iface->receives, iface->pd->ibv,
-				       settings->rx_depth, iface, why);
+	iface->cq.spare -= receives;
+	status = create_receives(iface, receives, why);
 	if (status)
 		return status;
 	return verbs_pool_grow(&iface->pool, iface->pd->ibv,
@@ -160,8 +184,6 @@ const struct weft_transport_ops weft_transport = {
 	.arm = verbs_arm,
 	.reserve = verbs_reserve,
 	.commit = verbs_commit,
-	.expose = verbs_expose,
-	.conceal = verbs_conceal,
 	.unpack = verbs_unpack,
 	.release = verbs_release,
 	.put = verbs_put,
@@ -172,4 +194,7 @@ const struct weft_transport_ops weft_transport = {
 	.close_pd = verbs_close_pd,
 	.reg = verbs_reg,
 	.dereg = verbs_dereg,
+	.copy = verbs_copy,
+	.flush = verbs_flush,
+	.put_data = verbs_put_data,
 };

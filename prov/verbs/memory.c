@@ -1,5 +1,4 @@
-/* Memory that peers may access.  A weft_memory is an ibv_mr, and a packed key
- * is its rkey. */
+/* Registered memory.  A packed key is a weft_key. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,50 +67,71 @@ static int explain_refusal(struct weft_pd *pd, const struct weft_reg *reg,
 	return status;
 }
 
+static struct ibv_mr *register_range(const struct weft_pd *pd,
+				     const struct weft_reg *reg, size_t length,
+				     unsigned int flags)
+{
+	if (reg->dmabuf < 0)
+		return ibv_reg_mr(pd->ibv, reg->base, length, flags);
+	return ibv_reg_dmabuf_mr(pd->ibv, reg->dmabuf_offset, length,
+				 (uintptr_t)reg->base, reg->dmabuf, (int)flags);
+}
+
+/* Whoever writes to GPU memory then reads its first byte.  With relaxed
+ * ordering, that read could overtake the write. */
+static bool add_flush_word(const struct weft_pd *pd, const struct weft_reg *reg,
+			   struct weft_memory *memory, struct weft_key *key)
+{
+	const struct ibv_mr *mr = memory->mr;
+
+	if (reg->kind == WEFT_MEMORY_HOST || !(reg->access & WEFT_ACCESS_WRITE))
+		return true;
+	if (!(reg->access & WEFT_ACCESS_READ) || reg->flags & WEFT_REG_RELAXED)
+		mr = memory->flush_mr =
+			register_range(pd, reg, 1, IBV_ACCESS_REMOTE_READ);
+	if (mr)
+		key->gpu = (struct verbs_flush_word){(uintptr_t)reg->base,
+						     mr->rkey, true};
+	return mr;
+}
+
 int verbs_reg(struct weft_pd *pd, const struct weft_reg *reg,
-	      struct weft_memory **memory, struct weft_packed_key *packed,
+	      struct weft_memory **out, struct weft_packed_key *packed,
 	      char *why)
 {
 	unsigned int flags = access_flags(pd, reg);
-	struct ibv_mr *mr;
+	struct weft_memory *memory;
+	struct weft_key key = {0};
 
 	if (reg->flags & WEFT_REG_ON_DEMAND &&
 	    !can_page_on_demand(pd, reg, flags))
 		return weft_explain(why, -FI_EOPNOTSUPP,
 				    "%s has no on-demand paging for it",
 				    pd->port.name);
-	if (reg->dmabuf >= 0)
-		mr = ibv_reg_dmabuf_mr(pd->ibv, reg->dmabuf_offset, reg->length,
-				       (uintptr_t)reg->base, reg->dmabuf,
-				       (int)flags);
-	else
-		mr = ibv_reg_mr(pd->ibv, reg->base, reg->length, flags);
-	if (!mr)
-		return explain_refusal(pd, reg, errno, why);
-	packed->length = sizeof(mr->rkey);
-	memcpy(packed->data, &mr->rkey, sizeof(mr->rkey));
-	*memory = (struct weft_memory *)mr;
+	memory = calloc(1, sizeof(*memory));
+	if (!memory)
+		return weft_explain(why, -FI_ENOMEM, "out of memory");
+	memory->mr = register_range(pd, reg, reg->length, flags);
+	if (!memory->mr || !add_flush_word(pd, reg, memory, &key)) {
+		int status = explain_refusal(pd, reg, errno, why);
+
+		verbs_dereg(pd, memory);
+		return status;
+	}
+	key.rkey = memory->mr->rkey;
+	packed->length = sizeof(key);
+	memcpy(packed->data, &key, sizeof(key));
+	*out = memory;
 	return 0;
 }
 
 void verbs_dereg(struct weft_pd *pd, struct weft_memory *memory)
 {
-	ibv_dereg_mr((struct ibv_mr *)memory);
-}
-
-int verbs_expose(struct weft_iface *iface, void *base, size_t length,
-		 unsigned int access, struct weft_memory **memory,
-		 struct weft_packed_key *packed, char *why)
-{
-	const struct weft_reg reg = {
-		.base = base, .length = length, .access = access, .dmabuf = -1};
-
-	return verbs_reg(iface->pd, &reg, memory, packed, why);
-}
-
-void verbs_conceal(struct weft_iface *iface, struct weft_memory *memory)
-{
-	verbs_dereg(iface->pd, memory);
+	if (memory->flush_mr)
+		ibv_dereg_mr(memory->flush_mr);
+	if (memory->mr)
+		ibv_dereg_mr(memory->mr);
+	free(memory);
 }
 
 int verbs_unpack(struct weft_conn *conn, const void *packed, size_t length,
@@ -119,12 +139,12 @@ int verbs_unpack(struct weft_conn *conn, const void *packed, size_t length,
 {
 	struct weft_key *unpacked;
 
-	if (length != sizeof(unpacked->rkey))
+	if (length != sizeof(*unpacked))
 		return -FI_EINVAL;
 	unpacked = malloc(sizeof(*unpacked));
 	if (!unpacked)
 		return -FI_ENOMEM;
-	memcpy(&unpacked->rkey, packed, length);
+	memcpy(unpacked, packed, length);
 	*key = unpacked;
 	return 0;
 }

@@ -7,8 +7,9 @@ elif not ibverbs.found()
 else
   deps = [ibverbs]
   sources = files(
-    'atomic.c', 'buffers.c', 'conn.c', 'events.c', 'frames.c', 'iface.c', 'memory.c',
-    'path.c', 'pd.c', 'port.c', 'progress.c', 'rma.c', 'settings.c',
+    'atomic.c', 'buffers.c', 'conn.c', 'copy.c', 'credit.c', 'drain.c', 'events.c', 'flush.c',
+    'frames.c', 'iface.c', 'memory.c', 'path.c', 'pd.c', 'port.c', 'progress.c', 'rma.c',
+    'sendq.c', 'settings.c',
   )
   verbs_sources = sources
 endif

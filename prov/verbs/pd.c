@@ -6,7 +6,6 @@
 #include "verbs.h"
 
 enum {
-	EAGER_LIMIT = 32 << 10,
 	/* Below this, copying twice costs less than registering twice. */
 	BULK_MIN = 64 << 10,
 };
@@ -17,10 +16,11 @@ static void describe(const struct verbs_port *port,
 		     struct weft_transport_info *info)
 {
 	info->flags = WEFT_TRANSPORT_GRANTS | WEFT_TRANSPORT_PINS |
-		      WEFT_TRANSPORT_CUDA | WEFT_TRANSPORT_RAILS;
+		      WEFT_TRANSPORT_CUDA | WEFT_TRANSPORT_RAILS |
+		      WEFT_TRANSPORT_ORDERED_PUT;
 	info->bulk = WEFT_BULK_GET;
-	info->max_frame = sizeof(((struct verbs_frame *)NULL)->payload);
-	info->eager_limit = EAGER_LIMIT;
+	info->max_frame = VERBS_MAX_FRAME;
+	info->eager_limit = VERBS_EAGER_LIMIT;
 	info->bulk_min = BULK_MIN;
 	info->atomic_widths = info->atomic_ops = 0;
 	if (port->device.atomic_cap != IBV_ATOMIC_NONE) {
@@ -84,7 +84,25 @@ static int allocate(struct weft_pd *pd, char *why)
 	if (!pd->ibv)
 		return verbs_explain_errno(why, errno,
 					   "allocate a protection domain");
+	pd->flush_word =
+		verbs_map_registered(pd->ibv, 1, IBV_ACCESS_REMOTE_READ);
+	if (pd->flush_word)
+		pd->flush_sink = verbs_map_registered(pd->ibv, 1,
+						      IBV_ACCESS_LOCAL_WRITE);
+	if (!pd->flush_sink)
+		return verbs_explain_errno(why, errno, "register buffers");
 	return 0;
+}
+
+/* As much as allocate made. */
+static void deallocate(struct weft_pd *pd)
+{
+	if (pd->flush_sink)
+		verbs_unmap_registered(pd->flush_sink);
+	if (pd->flush_word)
+		verbs_unmap_registered(pd->flush_word);
+	if (pd->ibv)
+		ibv_dealloc_pd(pd->ibv);
 }
 
 int verbs_open_pd(struct weft_transport_info *info, struct weft_pd **out,
@@ -100,13 +118,15 @@ int verbs_open_pd(struct weft_transport_info *info, struct weft_pd **out,
 		goto free_pd;
 	status = allocate(pd, why);
 	if (status)
-		goto close_port;
+		goto deallocate;
 	pd->on_demand = on_demand_support(pd->port.context);
 	pthread_mutex_init(&pd->mutex, NULL);
+	pthread_mutex_init(&pd->loopback_mutex, NULL);
 	*out = pd;
 	return 0;
 
-close_port:
+deallocate:
+	deallocate(pd);
 	verbs_port_close(&pd->port);
 free_pd:
 	free(pd);
@@ -115,8 +135,10 @@ free_pd:
 
 void verbs_close_pd(struct weft_pd *pd)
 {
+	verbs_loopback_close(&pd->loopback);
+	pthread_mutex_destroy(&pd->loopback_mutex);
 	pthread_mutex_destroy(&pd->mutex);
-	ibv_dealloc_pd(pd->ibv);
+	deallocate(pd);
 	verbs_port_close(&pd->port);
 	free(pd);
 }

@@ -95,6 +95,48 @@ static int choose_gid(struct verbs_port *port, uint64_t index, char *why)
 			    port->number, port->name);
 }
 
+/* Returns 0 for an entry that names no partition. */
+static uint16_t pkey_at(const struct verbs_port *port, int index)
+{
+	__be16 pkey;
+
+	if (ibv_query_pkey(port->context, port->number, index, &pkey))
+		return 0;
+	return be16toh(pkey) & ~VERBS_FULL_MEMBER ? be16toh(pkey) : 0;
+}
+
+/* The first of which the port is a full member, or else the first of all. */
+static int choose_pkey(struct verbs_port *port, uint64_t wanted, char *why)
+{
+	port->pkey = 0;
+	for (int index = 0; index < port->attr.pkey_tbl_len &&
+			    !(port->pkey & VERBS_FULL_MEMBER);
+	     index++) {
+		uint16_t pkey =
+			wanted == VERBS_AUTO || wanted == (uint64_t)index
+				? pkey_at(port, index)
+				: 0;
+
+		if (pkey & VERBS_FULL_MEMBER || !port->pkey) {
+			port->pkey = pkey;
+			port->pkey_index = index;
+		}
+	}
+	if (port->pkey)
+		return 0;
+	if (wanted != VERBS_AUTO)
+		return weft_explain(why, -FI_EINVAL,
+				    "FI_WEFT_VERBS_PKEY_INDEX is %" PRIu64
+				    ", but port %u of %s has no such partition "
+				    "key",
+				    wanted, port->number, port->name);
+	return weft_explain(
+		why, -FI_ENODEV,
+		"port %u of %s is in no partition; check the subnet "
+		"manager's configuration",
+		port->number, port->name);
+}
+
 static int choose_mtu(struct verbs_port *port, uint64_t bytes, char *why)
 {
 	unsigned int active = 128U << port->attr.active_mtu;
@@ -137,13 +179,9 @@ static int examine_port(const struct verbs_settings *settings,
 
 	if (status)
 		return status;
-	if (settings->pkey_index >= port->attr.pkey_tbl_len)
-		return weft_explain(why, -FI_EINVAL,
-				    "FI_WEFT_VERBS_PKEY_INDEX is %" PRIu64
-				    ", but the table of port %u of %s ends "
-				    "at %d",
-				    settings->pkey_index, port->number,
-				    port->name, port->attr.pkey_tbl_len - 1);
+	status = choose_pkey(port, settings->pkey_index, why);
+	if (status)
+		return status;
 	status = choose_mtu(port, settings->mtu, why);
 	return status ? status : choose_gid(port, settings->gid_index, why);
 }

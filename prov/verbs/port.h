@@ -6,10 +6,15 @@
 
 #include "settings.h"
 
+enum {
+	VERBS_FULL_MEMBER = 0x8000 /* in a partition key */
+};
+
 struct verbs_port {
 	struct ibv_context *context;
 	const char *name; /* the device's */
 	uint8_t number;
+	uint16_t pkey, pkey_index;
 	enum ibv_mtu mtu;
 	struct ibv_gid_entry gid;
 	struct ibv_port_attr attr;
@@ -19,6 +24,14 @@ struct verbs_port {
 static inline bool verbs_is_soft_roce(const struct verbs_port *port)
 {
 	return port->device.vendor_id == 0xffffff;
+}
+
+/* Bytes in one read.  If a stale acknowledgement arrives between the packets of
+ * one, Soft-RoCE drops the rest of it and reports success. */
+static inline uint32_t verbs_read_max(const struct verbs_port *port,
+				      enum ibv_mtu mtu)
+{
+	return verbs_is_soft_roce(port) ? 128U << mtu : port->attr.max_msg_sz;
 }
 
 /* Of the ports that the settings allow, opens the first usable one in

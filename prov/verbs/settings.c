@@ -1,18 +1,26 @@
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "verbs.h"
 
 enum {
 	/* Drivers round up to a power of two, some after adding one entry. */
 	DEFAULT_TX_DEPTH = 63,
-	DEFAULT_RX_DEPTH = 128,
+	DEFAULT_RX_DEPTH = 256,
+	/* Four endpoints then fit in the usual 8 MiB of locked memory. */
+	SMALL_RX_DEPTH = 96,
+	AMPLE_MEMLOCK = 64 << 20,
+	/* A full node's ranks leave an eighth of the queue pairs to others.
+	 * With the 131,072 of a ConnectX, that is the default. */
+	RANKS_PER_NODE = 128,
+	DEFAULT_QUEUE_PAIRS = 896,
+	FEWEST_DEFAULT_QUEUE_PAIRS = 16,
 	DEFAULT_TX_BUFFERS = 64,
 	/* With its headers, this fills a 256-byte work request on ConnectX. */
 	DEFAULT_INLINE = 220,
 	DEFAULT_ACK_TIMEOUT = 18,
-	/* The most.  Soft-RoCE takes it to mean for ever, and with any less it
-	 * gives up on a stopped peer that is out of receive buffers. */
+	/* The most.  Soft-RoCE takes it to mean for ever. */
 	DEFAULT_RESENDS = 7,
 };
 
@@ -25,7 +33,8 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 	} numbers[] = {
 		{"verbs_port", &settings->port, 1, 255, VERBS_AUTO},
 		{"verbs_gid_index", &settings->gid_index, 0, 255, VERBS_AUTO},
-		{"verbs_pkey_index", &settings->pkey_index, 0, 65535, 0},
+		{"verbs_pkey_index", &settings->pkey_index, 0, 65535,
+		 VERBS_AUTO},
 		{"verbs_mtu", &settings->mtu, 256, 4096, VERBS_AUTO},
 		{"verbs_service_level", &settings->service_level, 0, 15, 0},
 		{"verbs_traffic_class", &settings->traffic_class, 0, 255, 0},
@@ -36,7 +45,9 @@ int verbs_settings_read(struct verbs_settings *settings, char *why)
 		{"verbs_rx_depth", &settings->rx_depth, 2, 65536, VERBS_AUTO},
 		{"verbs_tx_buffers", &settings->tx_buffers, 1, 65536,
 		 DEFAULT_TX_BUFFERS},
-		{"verbs_inline", &settings->inline_size, 0, 1024,
+		{"verbs_queue_pairs", &settings->queue_pairs, 2, 65536,
+		 VERBS_AUTO},
+		{"verbs_inline", &settings->inline_size, 0, VERBS_INLINE_MAX,
 		 DEFAULT_INLINE},
 	};
 	int status;
@@ -72,16 +83,41 @@ static int fit(const char *name, uint64_t *depth, int usual, int most,
 	return 0;
 }
 
+static int usual_rx_depth(void)
+{
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return limit.rlim_cur < AMPLE_MEMLOCK ? SMALL_RX_DEPTH
+					      : DEFAULT_RX_DEPTH;
+}
+
+static int usual_queue_pairs(const struct ibv_device_attr *device)
+{
+	int share = device->max_qp / RANKS_PER_NODE * 7 / 8;
+
+	return MAX(MIN(share, DEFAULT_QUEUE_PAIRS), FEWEST_DEFAULT_QUEUE_PAIRS);
+}
+
 int verbs_settings_fit(struct verbs_settings *settings,
 		       const struct ibv_device_attr *device, char *why)
 {
 	/* One completion queue must hold the receives and one send queue. */
 	int share = device->max_cqe / 2;
+	int receives = MIN(device->max_srq_wr, share) - VERBS_RECEIVE_BATCH;
 	int status = fit("FI_WEFT_VERBS_TX_DEPTH", &settings->tx_depth,
 			 DEFAULT_TX_DEPTH, MIN(device->max_qp_wr, share), why);
 
 	if (status)
 		return status;
-	return fit("FI_WEFT_VERBS_RX_DEPTH", &settings->rx_depth,
-		   DEFAULT_RX_DEPTH, MIN(device->max_srq_wr, share), why);
+	status = fit("FI_WEFT_VERBS_RX_DEPTH", &settings->rx_depth,
+		     usual_rx_depth(),
+		     receives - FEWEST_DEFAULT_QUEUE_PAIRS * VERBS_PEER_BUFFERS,
+		     why);
+	if (status)
+		return status;
+	receives -= settings->rx_depth;
+	return fit("FI_WEFT_VERBS_QUEUE_PAIRS", &settings->queue_pairs,
+		   usual_queue_pairs(device),
+		   MIN(device->max_qp, receives / VERBS_PEER_BUFFERS), why);
 }

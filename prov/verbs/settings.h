@@ -10,6 +10,10 @@
 /* The user left the choice to us. */
 #define VERBS_AUTO UINT64_MAX
 
+enum {
+	VERBS_INLINE_MAX = 1024
+};
+
 struct verbs_settings {
 	char devices[WEFT_PORTS_SIZE]; /* a list, or empty for any */
 	uint64_t port;
@@ -24,6 +28,7 @@ struct verbs_settings {
 	uint64_t rx_depth;
 	uint64_t tx_buffers;
 	uint64_t inline_size;
+	uint64_t queue_pairs;
 };
 
 int verbs_settings_read(struct verbs_settings *settings, char *why);

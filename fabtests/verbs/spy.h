@@ -1,0 +1,53 @@
+/*
+ * Stands between the transport and libibverbs, in a program that exports its
+ * symbols.  It records what is asked, and can make the device claim more.
+ */
+#ifndef VERBS_SPY_H
+#define VERBS_SPY_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include <infiniband/verbs.h>
+
+enum {
+	SPY_LOG_SIZE = 64
+};
+
+struct spy_request {
+	enum ibv_wr_opcode opcode;
+	unsigned int flags;
+	uint32_t length;
+	uint64_t remote;
+};
+
+struct spy {
+	/* What it has seen. */
+	atomic_int doorbells; /* calls of ibv_post_send */
+	atomic_int requests, reads;
+	struct spy_request log[SPY_LOG_SIZE]; /* the first requests */
+	atomic_int registrations;
+	unsigned int access; /* of the last */
+	struct {
+		int fd;
+		uint64_t offset;
+	} dmabuf;
+	atomic_int queue_pairs, most_queue_pairs, queue_pairs_made;
+	int pkey_index;
+
+	/* What the devices opened from now on claim, where it is not zero. */
+	const uint16_t *pkeys;
+	int pkey_count;
+	uint32_t max_msg_sz;
+	uint32_t on_demand; /* IBV_ODP_SUPPORT_* */
+};
+
+extern struct spy spy;
+
+/* Starts the counts of doorbells, requests and registrations again. */
+void spy_forget(void);
+/* Soft-RoCE's count of "receiver not ready", over its devices; -1 without it.
+ */
+long spy_not_ready_count(void);
+
+#endif
