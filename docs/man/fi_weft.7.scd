@@ -252,6 +252,10 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	Use an MPI window for RMA, atomics and large messages, and attach at most this
 	many ranges to it (on; 256 on MPICH, otherwise 31).
 
+*FI_WEFT_MPI_CUDA*
+	Whether to give CUDA memory to the MPI window, if the library reports CUDA
+	support (on, except for Open MPI).
+
 *FI_WEFT_MPI_MIXED_ATOMICS*
 	Whether unlike MPI atomics on one word are atomic with each other. If not, all
 	are built from compare-and-swap (on for MPICH and Open MPI 4).

@@ -9,6 +9,7 @@ core_sources += files(
   'context.c',
   'control.c',
   'credit.c',
+  'cuda_api.c',
   'delivery.c',
   'domain.c',
   'ep.c',

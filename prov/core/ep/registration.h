@@ -88,6 +88,7 @@ struct weft_pin {
 	const struct weft_pd_slot *pd;
 	struct weft_kind *kind; /* NULL for the host's */
 	struct weft_reg reg;
+	bool for_region;
 	int status;
 };
 

@@ -249,8 +249,9 @@ weft_registration_cached(struct weft_ep *ep, const struct weft_pd_slot *pd,
 
 	if (buffer->length > registrar->cache_limit ||
 	    (need.kind &&
-	     need.kind->ops->locate(need.kind, weft_buffer_base(buffer),
-				    &allocation)))
+	     (need.kind->loopback ||
+	      need.kind->ops->locate(need.kind, weft_buffer_base(buffer),
+				     &allocation))))
 		return NULL;
 	need.allocation = allocation.id;
 	pthread_mutex_lock(&registrar->mutex);

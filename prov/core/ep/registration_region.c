@@ -151,6 +151,7 @@ create(struct weft_mr *mr, const struct weft_pd_slot *pd, unsigned int access)
 	uint64_t changes = watched ? weft_monitor_count() : 0;
 	struct weft_registration *fresh;
 
+	pin.for_region = true;
 	pin.reg.dmabuf = mr->dmabuf;
 	pin.reg.dmabuf_offset = mr->dmabuf_offset;
 	mr->pinning++;

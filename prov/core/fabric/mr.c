@@ -4,7 +4,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
-#include "ep/registration.h"
+#include "ep/cuda_api.h"
 #include "fabric/ep_list.h"
 #include "rma/mr_close.h"
 
@@ -170,7 +170,7 @@ static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	weft_buffer_set(&mr->memory, attr->mr_iov->iov_base,
 			attr->mr_iov->iov_len);
 	weft_kinds_close(&domain->kinds);
-	ret = weft_buffer_classify(&mr->memory, &domain->kinds);
+	ret = weft_region_classify(&mr->memory, &domain->kinds);
 	if (!ret && dmabuf)
 		ret = take_dmabuf(mr, dmabuf, attr->iface);
 	if (ret) {
@@ -178,10 +178,13 @@ static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		return ret;
 	}
 	weft_registrar_add(mr);
-	weft_registrar_pin(mr);
+	ret = weft_cuda_api_admit(mr);
+	if (!ret)
+		weft_registrar_pin(mr);
 	/* Peers may use it from the moment that it is in the table.  The key of
 	 * memory for local use means nothing, and may be any. */
-	ret = mr->bounds.rights ? weft_mr_table_add(&domain->mrs, mr) : 0;
+	if (!ret && mr->bounds.rights)
+		ret = weft_mr_table_add(&domain->mrs, mr);
 	if (ret) {
 		weft_registrar_remove(mr);
 		mr_free(mr);

@@ -106,7 +106,7 @@ static int move_piece(const struct iovec *piece, struct weft_kinds *kinds,
 	if (ret)
 		return ret;
 	if (view.kind)
-		return view.kind->ops->move(&view, move, NULL);
+		return weft_stage_move(&view, move->length, *move);
 	if (move->unpack)
 		weft_copy(view.base, move->packed, move->length);
 	else
