@@ -162,8 +162,13 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	Folders, separated by colons, that are searched first for libweft-NAME.so.
 
 *FI_WEFT_IFACE*
-	The only interface or IP address on which other hosts reach this one (all that
-	are up, the default route's first).
+	The only interfaces or IP addresses on which other hosts reach this one,
+	separated by commas (all that are up, the default route's first). *tcp* uses
+	those that are listed as rails.
+
+*FI_WEFT_RAILS*
+	The most NICs that carry one peer's traffic, from 1 to 8 (4). Long transfers
+	are striped over them, and when one fails its traffic moves to the others.
 
 *FI_WEFT_PORT_RANGE*
 	The TCP ports on which endpoints listen, such as 50000-50100 (any).

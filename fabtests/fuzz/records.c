@@ -133,7 +133,7 @@ static void run(struct weft_peer *peer, bool in_pieces)
 {
 	static uint8_t bytes[STREAM_MAX];
 	const struct weft_transport_ops *ops = &weft_transport;
-	struct weft_transport_info info = {0};
+	struct weft_transport_info info = {.host = &host};
 	static struct weft_offer offer;
 	struct weft_packed_key key;
 	char why[WEFT_REASON_SIZE];

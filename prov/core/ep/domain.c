@@ -4,6 +4,7 @@
 #include "ep/linger.h"
 #include "ep/progress.h"
 #include "ep/registration.h"
+#include "rail/rail.h"
 
 static pthread_mutex_t domains_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, weft_domain) domains;
@@ -29,6 +30,8 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
+	domain->pds.settings = &domain->settings;
+	domain->pds.open_rails = weft_rails_open;
 	weft_pds_init(&domain->pds, &domain->selection, host);
 	weft_registrar_init(domain);
 	weft_mr_table_init(&domain->mrs);

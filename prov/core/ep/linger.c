@@ -10,6 +10,7 @@
 #include "ep/farewell.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
+#include "ep/rails.h"
 #include "ep/reply.h"
 
 /*
@@ -76,6 +77,10 @@ static uint64_t take_leave(struct weft_peer *peer, bool closing, uint64_t usual)
 		return closing || peer->awaiting_count ? usual : 0;
 	/* A packet that is lost now might not be sent again. */
 	bytes_acknowledged(peer, &more);
+	/* It takes a few seconds to find that a socket's rail has failed. */
+	if (weft_peer_is_lent(peer) && weft_peer_can_fail_over(peer) &&
+	    (more || ops->unsent(peer->conn.handle)))
+		return CLOSE_PATIENCE;
 	return closing || more || ops->unsent(peer->conn.handle) ? MOMENT : 0;
 }
 

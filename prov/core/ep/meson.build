@@ -32,6 +32,7 @@ core_sources += files(
   'registration.c',
   'registration_cache.c',
   'registration_region.c',
+  'rails.c',
   'reply.c',
   'stall.c',
   'stats.c',

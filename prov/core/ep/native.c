@@ -146,7 +146,9 @@ bool weft_native_offers_atomics(const struct weft_domain *domain,
 				const struct weft_transport_ops *ops,
 				const struct weft_transport_info *info)
 {
+	/* A NIC's atomics do not see another's, and cannot be repeated. */
 	return ops->atomic && info->atomic_widths &&
+	       !(info->flags & WEFT_ON_RAILS) &&
 	       !domain->settings.cpu_atomics &&
 	       (domain->selection.count == 1 ||
 		info->flags & WEFT_TRANSPORT_COHERENT_ATOMICS);

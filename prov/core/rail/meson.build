@@ -9,4 +9,3 @@ core_sources += files(
   'sockets.c',
   'stripe.c',
 )
-core_sources += files('../ep/rails.c')

@@ -304,9 +304,9 @@ static void take(struct weft_peer *peer, struct weft_rkey *rkey,
 		return;
 	}
 	if (!ops->unpack ||
-	    ops->unpack(peer->conn.handle,
-			(const char *)frame->payload + WEFT_RKEY_FIXED,
-			frame->length - WEFT_RKEY_FIXED, &rkey->native))
+	    weft_connection_unpack(
+		    peer, (const char *)frame->payload + WEFT_RKEY_FIXED,
+		    frame->length - WEFT_RKEY_FIXED, &rkey->native))
 		rkey->native = NULL;
 	rkey->atomics = flags & WEFT_WIRE_ATOMICS;
 	if (rkey->atomics && !rkey->native)

@@ -220,9 +220,8 @@ struct weft_key *weft_rndv_unpack(struct weft_op *op,
 	struct weft_key *key;
 
 	if (!range->address || range->form != WEFT_RANGE_KEYED ||
-	    weft_peer_transport(op->peer)->unpack(
-		    op->peer->conn.handle,
-		    (const char *)frame->payload + WEFT_RANGE_FIXED,
+	    weft_connection_unpack(
+		    op->peer, (const char *)frame->payload + WEFT_RANGE_FIXED,
 		    frame->length - WEFT_RANGE_FIXED, &key))
 		return NULL;
 	return key;
