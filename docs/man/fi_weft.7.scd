@@ -216,10 +216,12 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 ## verbs
 
 *FI_WEFT_VERBS_DEVICE*, *FI_WEFT_VERBS_PORT*
-	The RDMA device and its port, from 1 (the fastest that is active).
+	The RDMA devices that may be used, separated by commas, and their port, from
+	1 (any; the nearest that is active is chosen).
 
 *FI_WEFT_VERBS_GID_INDEX*, *FI_WEFT_VERBS_PKEY_INDEX*
-	Indices in the port's tables (RoCE v2 over IPv4 if there is one; 0).
+	Indices in the port's tables (RoCE v2 over IPv4 if there is one; the first
+	partition of which the port is a full member).
 
 *FI_WEFT_VERBS_MTU*, *FI_WEFT_VERBS_SERVICE_LEVEL*, *FI_WEFT_VERBS_TRAFFIC_CLASS*
 	The path's attributes (the port's active MTU; 0; 0).
@@ -230,7 +232,12 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 
 *FI_WEFT_VERBS_TX_DEPTH*, *FI_WEFT_VERBS_TX_BUFFERS*, *FI_WEFT_VERBS_RX_DEPTH*
 	Send queue entries for each peer, and the send and receive buffers that an
-	endpoint's peers share (63; 64; 128).
+	endpoint's peers share (63; 64; 256, or 96 if locked memory is limited to
+	under 64 MiB).
+
+*FI_WEFT_VERBS_QUEUE_PAIRS*
+	The most queue pairs that an endpoint has on one port. Idle connections
+	close to make room (896, or fewer on a small device).
 
 *FI_WEFT_VERBS_INLINE*
 	The most bytes sent inside a work request (220, or what the device takes).
