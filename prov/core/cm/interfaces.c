@@ -136,6 +136,15 @@ static void collect(const struct survey *survey, struct weft_ips *ips)
 	}
 }
 
+static bool has_another_family(struct survey survey)
+{
+	struct weft_ips found = {0};
+
+	survey.family = AF_UNSPEC;
+	collect(&survey, &found);
+	return found.count;
+}
+
 /* A listed interface that is down may come back, so it keeps its place. */
 static bool find_down(const struct survey *survey, struct weft_ips *ips)
 {
@@ -198,7 +207,8 @@ static int collect_listed(struct survey survey, const char *setting,
 		collect(&survey, &found);
 		if (found.count)
 			weft_ips_add(ips, found.ip);
-		else if (!find_down(&survey, &down))
+		else if (!find_down(&survey, &down) &&
+			 !has_another_family(survey))
 			return explain_none(&survey, setting, why);
 	}
 	survey.wanted = setting;
