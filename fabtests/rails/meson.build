@@ -1,0 +1,43 @@
+rails = executable('weft-rails',
+  'endings.c', 'failover.c', 'rig.c', 'settings.c', 'stripe.c',
+  '../network/common.c', '../network/lan.c',
+  '../faults/process.c', '../faults/scene.c', '../conformance/common.c',
+  include_directories: [core_include, '../../prov'],
+  dependencies: [harness, cc.find_library('dl')],
+)
+
+test('rails on tcp', isolated,
+  args: [rails, '--tap', '--transport', 'tcp', '--exclude', 'rdma'],
+  protocol: 'tap',
+  env: test_env,
+  depends: libraries,
+  suite: ['rails', 'sanitize'],
+  timeout: 600,
+)
+
+# Loopback's two addresses are two rails.
+test('tcp on two rails', isolated,
+  args: [conformance, '--tap', '--transport', 'tcp'],
+  protocol: 'tap',
+  env: test_env + {'FI_WEFT_IFACE': '127.0.0.1,::1'},
+  depends: libraries,
+  suite: ['rails', 'conformance'],
+  timeout: 600,
+)
+
+test('rails layer',
+  executable('rails-layer', 'fake.c', 'layer.c', dependencies: [core, cmocka]),
+  suite: ['rails', 'unit', 'sanitize'],
+  timeout: 120,
+)
+
+if 'verbs' in transports
+  test('rails on verbs', find_program('run'),
+    env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '870'},
+    depends: [libraries, conformance, rails],
+    protocol: 'tap',
+    suite: ['rails', 'verbs'],
+    priority: 10,
+    timeout: 900,
+  )
+endif

@@ -1,0 +1,23 @@
+/*
+ * A transport for the rails layer to wrap, in one process.  It refuses calls
+ * and delays packets at random.  A NIC that is cut keeps its packets back, and
+ * may let them land much later.
+ */
+#ifndef RAILS_FAKE_H
+#define RAILS_FAKE_H
+
+#include "base/common.h"
+
+extern const struct weft_transport_ops fake_ops;
+
+void fake_reset(unsigned int seed);
+unsigned int fake_random(unsigned int bound);
+/* One end of each connection on the NIC called fakeN hears of it, or both. */
+void fake_cut(int nic);
+/* Delivers a frame on the first connection that was prepared on that NIC. */
+void fake_forge(int nic, struct weft_header header, size_t length);
+size_t fake_bytes_put(int nic);
+/* Connections, keys and registrations. */
+int fake_objects(void);
+
+#endif
