@@ -1,7 +1,9 @@
 /* The example transport, with the fault that the variable FLAW names. */
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <weft/transport.h>
 
@@ -34,6 +36,23 @@ static int flawed_query(const struct weft_host *host,
 	return -FI_ENODEV;
 }
 
+/* Short frames pass, so that the fault comes after connecting. */
+static int flawed_send(struct weft_conn *conn, const struct weft_header *header,
+		       const void *payload, size_t length)
+{
+	static char copy[WEFT_FRAME_MIN];
+
+	if (length < sizeof(copy) / 2 || length > sizeof(copy))
+		return sound_transport.send(conn, header, payload, length);
+	if (has_flaw("crashes"))
+		raise(SIGSEGV);
+	while (has_flaw("hangs"))
+		pause();
+	memcpy(copy, payload, length);
+	copy[length - 1] ^= 1;
+	return sound_transport.send(conn, header, copy, length);
+}
+
 __attribute__((constructor)) static void fill_table(void)
 {
 	const size_t required = offsetof(struct weft_transport_ops, arm);
@@ -42,6 +61,10 @@ __attribute__((constructor)) static void fill_table(void)
 	table.query = flawed_query;
 	if (has_flaw("abi"))
 		table.abi++;
+	if (has_flaw("corrupts") || has_flaw("crashes") || has_flaw("hangs"))
+		table.send = flawed_send;
+	if (has_flaw("cannot-load"))
+		raise(SIGSEGV);
 	if (has_flaw("no-send"))
 		table.send = NULL;
 	if (has_flaw("older")) {

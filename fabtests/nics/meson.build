@@ -1,3 +1,14 @@
+# What the archive holds.
+packed = [libraries, weft_info, conformance, memory_cases, layout_cases, layout_property, device_pingpong, layout_pingpong]
+
+test('weft-info --check', find_program('check'),
+  protocol: 'tap',
+  env: script_env,
+  depends: [packed, flawed, stand_ins],
+  suite: 'nics',
+  timeout: 600,
+)
+
 if 'verbs' not in transports
   subdir_done()
 endif
@@ -9,4 +20,12 @@ test('choice of NICs', find_program('run'),
   depends: [libraries, nic_probe, get_variable('mpi_job', [])],
   suite: 'nics',
   timeout: 600,
+)
+
+test('two Soft-RoCE NICs', find_program('guest'),
+  protocol: 'tap',
+  env: script_env,
+  depends: packed,
+  suite: 'nics',
+  timeout: 900,
 )

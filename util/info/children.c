@@ -116,7 +116,8 @@ static void read_tail(FILE *log, char *text, size_t size)
 	*text = '\0';
 	rewind(log);
 	while (fgets(line, sizeof(line), log)) {
-		if (strstr(line, ":core:core:"))
+		if (strstr(line, "libfabric:") == line &&
+		    !strstr(line, ":weft:") && !strstr(line, "libweft"))
 			continue;
 		while (strlen(text) + strlen(line) >= size) {
 			const char *rest = strchrnul(text, '\n');
