@@ -18,13 +18,18 @@ enum {
 /* NULL on a real driver. */
 static struct stand_in *driver;
 
-static struct node *start(bool needs_stand_in)
+static void find_driver(bool needs_stand_in)
 {
 	if (test_options.device != &device_cuda)
 		test_skip("it needs --memory cuda");
-	driver = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in");
+	driver = SYMBOL(stand_in);
 	if (needs_stand_in && !driver)
 		test_skip("it needs the stand-in for the driver");
+}
+
+static struct node *start(bool needs_stand_in)
+{
+	find_driver(needs_stand_in);
 	return START(.caps = FI_MSG | FI_RMA,
 		     .tx_op_flags = FI_DELIVERY_COMPLETE);
 }
@@ -98,6 +103,13 @@ CUDA_TEST(local_rma_stays_on_the_device)
 	EQUAL(driver->host_bytes, 0);
 }
 
+/* Another thread closes them. */
+static void await_mappings(size_t most)
+{
+	for (unsigned int turns = 0; driver->mapped > most;)
+		test_pause(&turns, "mappings to close");
+}
+
 /* The allocator gives the same address again. */
 CUDA_TEST(freed_memory_is_never_served)
 {
@@ -112,7 +124,7 @@ CUDA_TEST(freed_memory_is_never_served)
 	}
 	if (driver && job_rank) {
 		EQUAL(driver->opens, 8);
-		CHECK(driver->mapped < 8);
+		await_mappings(7);
 	}
 }
 
@@ -123,7 +135,23 @@ CUDA_TEST(mappings_are_bounded)
 	for (int round = 0; round < MAPPINGS_MAX + 10; round++)
 		pass(node, buffer_new(128 * KIB), 128 * KIB, round);
 	if (driver && job_rank)
-		EQUAL(driver->mapped, MAPPINGS_MAX);
+		await_mappings(MAPPINGS_MAX);
+}
+
+/* A transfer is staged if closing takes too long, so the second goes twice. */
+CUDA_TEST(mappings_in_the_way_are_closed)
+{
+	struct node *node = start(true);
+	char *second = buffer_new(SIZE);
+
+	driver->one_mapping = true;
+	pass(node, buffer_new(SIZE), SIZE, 1);
+	pass(node, second, SIZE, 2);
+	if (driver->opens < 2)
+		await_mappings(0);
+	job_barrier();
+	pass(node, second, SIZE, 3);
+	EQUAL(driver->opens, 2 * job_rank);
 }
 
 /* The second transfer finds the transport unable after all. */
@@ -172,9 +200,11 @@ CUDA_TEST(kernels_pack_for_staging)
 
 CUDA_TEST(without_the_kernel)
 {
-	struct node *node = start(true);
+	struct node *node;
 
+	find_driver(true);
 	driver->refuse_kernel = true;
+	node = start(true);
 	pass_layout(node, 4096);
 	EQUAL(driver->launches, 0);
 }
@@ -197,9 +227,12 @@ CUDA_TEST(failing_device)
 /* With memory that has no context at the end, which retains the primary one. */
 CUDA_TEST(closing_frees_everything)
 {
-	struct node *node = start(true);
-	size_t before = driver->objects;
+	struct node *node;
+	size_t before;
 
+	find_driver(true);
+	before = driver->objects;
+	node = start(true);
 	pass_layout(node, 16);
 	driver->pooled = true;
 	pass(node, buffer_new(SIZE), SIZE, 2);
@@ -225,12 +258,6 @@ CUDA_TEST(host_memory_is_left_alone)
 	EQUAL(memory[SIZE - 1], 1);
 	EQUAL(driver->objects, before);
 }
-
-#define QUOTE(name) #name
-#define CALL(name, ...)                                                        \
-	EQUAL(((__typeof__(name) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW),     \
-					 QUOTE(name)))(__VA_ARGS__),           \
-	      CUDA_SUCCESS)
 
 /* Both calls return before the device has done them.  The large fills ahead
  * keep a real one busy meanwhile. */

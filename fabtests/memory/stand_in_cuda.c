@@ -7,6 +7,8 @@
  *  - So do cuMemcpy and cuMemsetD8 on the default stream, unless SYNC_MEMOPS is
  *    set on their memory or their context.
  *  - Calls fail without a current context, and copies outside an allocation.
+ *  - While `busy`, calls that may wait for a running kernel fail, and closing
+ * an IPC handle does wait.  While `capturing`, unsafe calls fail.
  *  - The kernel is Weft's own, run thread by thread on the CPU.
  *
  * Device memory is ranges of one file, which another process maps for IPC.
@@ -89,6 +91,21 @@ static void unlock(const int *unused)
 	LOCK();                                                                \
 	if (!pushed)                                                           \
 	return CUDA_ERROR_INVALID_CONTEXT
+
+static CUresult offend(CUresult result)
+{
+	stand_in.offences++;
+	return result;
+}
+
+#define OUTSIDE_CAPTURE()                                                      \
+	if (stand_in.capturing &&                                              \
+	    capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)                    \
+	return offend(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+#define WHEN_IDLE()                                                            \
+	OUTSIDE_CAPTURE();                                                     \
+	if (stand_in.busy)                                                     \
+	return offend(CUDA_ERROR_NOT_READY)
 
 static char *on_host(CUdeviceptr pointer)
 {
@@ -235,6 +252,15 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags,
+				    int *active)
+{
+	LOCK();
+	*flags = 0;
+	*active = !stand_in.inactive;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
 {
 	LOCK();
@@ -268,25 +294,43 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
+	WHEN_IDLE();
 	return allocate(bytesize, OWN, dptr);
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+	OUTSIDE_CAPTURE();
+	return stand_in.refuse_pools ? CUDA_ERROR_NOT_SUPPORTED
+				     : allocate(bytesize, OWN, dptr);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
+{
+	cuStreamSynchronize(hStream);
+	return unmap(dptr, OWN);
 }
 
 CUresult cuMemFree(CUdeviceptr dptr)
 {
+	WHEN_IDLE();
 	return unmap(dptr, OWN);
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
 {
 	CUdeviceptr pointer = 0;
-	CUresult result = allocate(bytesize, PINNED, &pointer);
+	CUresult result;
 
+	WHEN_IDLE();
+	result = allocate(bytesize, PINNED, &pointer);
 	*pp = on_host(pointer);
 	return result;
 }
 
 CUresult cuMemFreeHost(void *p)
 {
+	WHEN_IDLE();
 	return unmap((uintptr_t)p, PINNED);
 }
 
@@ -409,6 +453,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle,
 	memcpy(&identity, &handle, sizeof(identity));
 	if (stand_in.refuse_ipc || identity.pid == getpid())
 		return CUDA_ERROR_INVALID_CONTEXT;
+	if (stand_in.one_mapping && stand_in.mapped)
+		return CUDA_ERROR_ALREADY_MAPPED;
 	snprintf(path, sizeof(path), "/proc/%d/fd/%d", identity.pid,
 		 identity.fd);
 	int fd = open(path, O_RDWR | O_CLOEXEC);
@@ -424,6 +470,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle,
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
 {
+	while (stand_in.busy)
+		usleep(1000);
 	return unmap(dptr, MAPPED);
 }
 
@@ -549,6 +597,7 @@ CUresult cuStreamSynchronize(CUstream hStream)
 	bool own = hStream && hStream != CU_STREAM_LEGACY;
 
 	ENTER();
+	OUTSIDE_CAPTURE();
 	run(own ? hStream : &default_stream);
 	return own && stand_in.fail_streams ? CUDA_ERROR_LAUNCH_FAILED
 					    : CUDA_SUCCESS;
@@ -574,6 +623,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 	} *fatbin = image;
 
 	ENTER();
+	WHEN_IDLE();
 	if (stand_in.refuse_kernel || fatbin->magic != 0xba55ed50 ||
 	    !memmem(fatbin + 1, fatbin->size, ELFMAG, SELFMAG))
 		return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;

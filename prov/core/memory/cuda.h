@@ -13,6 +13,8 @@ void weft_cuda_close(struct weft_cuda *cuda);
 /* Leaves *kind alone for host memory. */
 int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 		   struct weft_kind **kind);
+/* Prepares the kinds of the contexts that the application has made so far. */
+void weft_cuda_prepare(struct weft_cuda *cuda);
 /* Gives it to every kind, present and future. */
 void weft_cuda_set_loopback(struct weft_cuda *cuda,
 			    const struct weft_loopback *loopback);

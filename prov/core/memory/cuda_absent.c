@@ -27,6 +27,10 @@ int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 	return 0;
 }
 
+void weft_cuda_prepare(struct weft_cuda *cuda)
+{
+}
+
 void weft_cuda_set_loopback(struct weft_cuda *cuda,
 			    const struct weft_loopback *loopback)
 {

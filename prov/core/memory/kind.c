@@ -66,6 +66,12 @@ int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface)
 	return -FI_ENOSYS;
 }
 
+void weft_kinds_prepare(struct weft_kinds *kinds)
+{
+	if (kinds->cuda && !kinds->cuda_forbidden)
+		weft_cuda_prepare(kinds->cuda);
+}
+
 void weft_kinds_forbid_cuda(struct weft_kinds *kinds,
 			    const struct weft_loopback *loopback)
 {
@@ -157,5 +163,7 @@ int weft_region_classify(struct weft_buffer *memory, struct weft_kinds *kinds)
 		memory->count = 0;
 		memory->view = (struct weft_view){.base = base, .kind = kind};
 	}
+	if (!ret && weft_buffer_is_cuda(memory))
+		memory->view.kind->ops->prepare(memory->view.kind);
 	return ret;
 }

@@ -58,6 +58,9 @@ struct weft_kind_ops {
 			     struct weft_staging_buf *staging);
 	int (*wait)(struct weft_kind *kind, struct weft_staging_buf *staging);
 
+	/* Optional: does now what might block its first transfer. */
+	void (*prepare)(struct weft_kind *kind);
+
 	/* Optional, both.  A handle of WEFT_HANDLE_SIZE bytes names a byte to
 	 * another process of this host. */
 	int (*export)(struct weft_kind *kind, const void *memory, void *handle);
@@ -135,6 +138,8 @@ int weft_kinds_add(struct weft_kinds *kinds, const struct fi_weft_kind *kind);
 /* Whether fi_mr_regattr may accept `iface`: 0, or a negative code. */
 int weft_kinds_check(struct weft_kinds *kinds, enum fi_hmem_iface iface);
 
+/* Call when an endpoint is enabled. */
+void weft_kinds_prepare(struct weft_kinds *kinds);
 /* From now on, transfers make no call to the CUDA driver.  There is one. */
 void weft_kinds_forbid_cuda(struct weft_kinds *kinds,
 			    const struct weft_loopback *loopback);

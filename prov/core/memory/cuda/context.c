@@ -29,7 +29,7 @@ void weft_cuda_close(struct weft_cuda *cuda)
 	for (struct weft_gpu *gpu = cuda->gpus, *next; gpu; gpu = next) {
 		next = gpu->next;
 		weft_gpu_release(gpu);
-		pthread_mutex_destroy(&gpu->kernel_mutex);
+		pthread_mutex_destroy(&gpu->setup_mutex);
 		pthread_mutex_destroy(&gpu->mutex);
 		free(gpu);
 	}
@@ -80,25 +80,76 @@ static struct weft_gpu *find_gpu(struct weft_cuda *cuda, unsigned long long id)
 static struct weft_gpu *add_gpu(struct weft_cuda *cuda, CUcontext context,
 				unsigned long long id)
 {
+	struct weft_gpu *gpu = calloc(1, sizeof(*gpu));
+
+	if (!gpu)
+		return NULL;
+	gpu->kind.ops = &weft_gpu_ops;
+	gpu->kind.loopback = cuda->loopback;
+	gpu->context = context;
+	gpu->context_id = id;
+	pthread_mutex_init(&gpu->setup_mutex, NULL);
+	pthread_mutex_init(&gpu->mutex, NULL);
+	weft_closer_init(&gpu->closer, context);
+	gpu->next = cuda->gpus;
+	cuda->gpus = gpu;
+	return gpu;
+}
+
+static int get_gpu(struct weft_cuda *cuda, CUcontext context,
+		   struct weft_gpu **gpu)
+{
+	unsigned long long id;
+	int ret = WEFT_CUDA(cuCtxGetId, context, &id);
+
+	if (ret)
+		return ret;
+	*gpu = find_gpu(cuda, id);
+	if (*gpu)
+		return 0;
+	pthread_mutex_lock(&cuda->mutex);
+	*gpu = find_gpu(cuda, id);
+	if (!*gpu)
+		*gpu = add_gpu(cuda, context, id);
+	pthread_mutex_unlock(&cuda->mutex);
+	return *gpu ? 0 : -FI_ENOMEM;
+}
+
+static void prepare_context(struct weft_cuda *cuda, CUcontext context)
+{
 	struct weft_gpu *gpu;
 
-	pthread_mutex_lock(&cuda->mutex);
-	gpu = find_gpu(cuda, id);
-	if (!gpu) {
-		gpu = calloc(1, sizeof(*gpu));
-		if (gpu) {
-			gpu->kind.ops = &weft_gpu_ops;
-			gpu->kind.loopback = cuda->loopback;
-			gpu->context = context;
-			gpu->context_id = id;
-			pthread_mutex_init(&gpu->kernel_mutex, NULL);
-			pthread_mutex_init(&gpu->mutex, NULL);
-			gpu->next = cuda->gpus;
-			cuda->gpus = gpu;
-		}
-	}
-	pthread_mutex_unlock(&cuda->mutex);
-	return gpu;
+	if (!get_gpu(cuda, context, &gpu))
+		weft_gpu_prepare(&gpu->kind);
+}
+
+static void prepare_primary(struct weft_cuda *cuda, int ordinal)
+{
+	unsigned int flags;
+	CUcontext context;
+	CUdevice device;
+	int active;
+
+	if (WEFT_CUDA(cuDeviceGet, &device, ordinal) ||
+	    WEFT_CUDA(cuDevicePrimaryCtxGetState, device, &flags, &active) ||
+	    !active || WEFT_CUDA(cuDevicePrimaryCtxRetain, &context, device))
+		return;
+	prepare_context(cuda, context);
+	WEFT_CUDA(cuDevicePrimaryCtxRelease, device);
+}
+
+void weft_cuda_prepare(struct weft_cuda *cuda)
+{
+	CUcontext current = NULL;
+	int count;
+
+	/* It fails in a process that has not initialised CUDA. */
+	if (weft_driver.cuDeviceGetCount(&count) != CUDA_SUCCESS)
+		return;
+	if (!WEFT_CUDA(cuCtxGetCurrent, &current) && current)
+		prepare_context(cuda, current);
+	for (int ordinal = 0; ordinal < count; ordinal++)
+		prepare_primary(cuda, ordinal);
 }
 
 void weft_cuda_set_loopback(struct weft_cuda *cuda,
@@ -113,19 +164,14 @@ void weft_cuda_set_loopback(struct weft_cuda *cuda,
 
 static int sync_context(struct weft_gpu *gpu)
 {
-	CUcontext context = gpu->context;
 	unsigned int flags;
-	int ret = WEFT_CUDA(cuCtxPushCurrent, context);
+	int ret = WEFT_CUDA(cuCtxGetFlags, &flags);
 
-	if (ret)
-		return ret;
-	ret = WEFT_CUDA(cuCtxGetFlags, &flags);
 	if (!ret)
 		ret = WEFT_CUDA(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
 	/* Unlike the pointer's attribute, the flag waits for nothing. */
 	if (!ret)
 		ret = WEFT_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
-	WEFT_CUDA(cuCtxPopCurrent, &context);
 	gpu->syncs_memops = !ret;
 	return ret;
 }
@@ -139,15 +185,21 @@ static int sync_context(struct weft_gpu *gpu)
 static int sync_memops(struct weft_gpu *gpu, const void *memory)
 {
 	CUresult result;
+	int ret;
 
 	if (gpu->syncs_memops)
 		return 0;
+	ret = weft_gpu_enter(gpu);
+	if (ret)
+		return ret;
 	result = weft_driver.cuPointerSetAttribute(
 		&(unsigned int){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
 		(uintptr_t)memory);
-	return result == CUDA_ERROR_NOT_SUPPORTED
-		       ? sync_context(gpu)
-		       : weft_driver_status("cuPointerSetAttribute", result);
+	ret = result == CUDA_ERROR_NOT_SUPPORTED
+		      ? sync_context(gpu)
+		      : weft_driver_status("cuPointerSetAttribute", result);
+	weft_gpu_leave();
+	return ret;
 }
 
 int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
@@ -161,7 +213,6 @@ int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 	CUcontext context = NULL;
 	int ordinal = 0, ret = 0;
 	void *answers[] = {&type, &context, &ordinal, &synced};
-	unsigned long long id;
 	struct weft_gpu *gpu;
 
 	/* It fails in a process that has not initialised CUDA, and so has no
@@ -174,14 +225,9 @@ int weft_cuda_find(struct weft_cuda *cuda, const void *memory,
 	if (!context)
 		ret = find_primary(cuda, ordinal, &context);
 	if (!ret)
-		ret = WEFT_CUDA(cuCtxGetId, context, &id);
+		ret = get_gpu(cuda, context, &gpu);
 	if (ret)
 		return ret;
-	gpu = find_gpu(cuda, id);
-	if (!gpu)
-		gpu = add_gpu(cuda, context, id);
-	if (!gpu)
-		return -FI_ENOMEM;
 	*kind = &gpu->kind;
 	return synced ? 0 : sync_memops(gpu, memory);
 }

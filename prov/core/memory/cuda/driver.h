@@ -16,6 +16,7 @@
 	X(cuCtxSetFlags)                                                       \
 	X(cuDeviceGet)                                                         \
 	X(cuDeviceGetCount)                                                    \
+	X(cuDevicePrimaryCtxGetState)                                          \
 	X(cuDevicePrimaryCtxRelease)                                           \
 	X(cuDevicePrimaryCtxRetain)                                            \
 	X(cuGetErrorString)                                                    \
@@ -25,7 +26,9 @@
 	X(cuIpcOpenMemHandle)                                                  \
 	X(cuLaunchKernel)                                                      \
 	X(cuMemAlloc)                                                          \
+	X(cuMemAllocAsync)                                                     \
 	X(cuMemFree)                                                           \
+	X(cuMemFreeAsync)                                                      \
 	X(cuMemFreeHost)                                                       \
 	X(cuMemGetAddressRange)                                                \
 	X(cuMemGetHandleForAddressRange)                                       \

@@ -3,6 +3,11 @@
 
 #include "memory/stage.h"
 
+enum {
+	/* One more for `own`. */
+	PINNED_SIZE = (WEFT_STAGING_MAX + 1) * WEFT_STAGING_SIZE
+};
+
 static _Thread_local CUstreamCaptureMode callers_mode;
 
 /* Unless this thread's mode is relaxed, an allocation or a wait of ours fails
@@ -31,25 +36,46 @@ static struct weft_gpu_staging *staging_of(struct weft_staging_buf *staging)
 	return weft_container(staging, struct weft_gpu_staging, staging);
 }
 
-static struct weft_gpu_staging *create_staging(void)
+/* Under the context and setup_mutex. */
+static bool pin(struct weft_gpu *gpu)
+{
+	void *memory;
+
+	if (!gpu->pinned && !WEFT_CUDA(cuMemHostAlloc, &memory, PINNED_SIZE,
+				       CU_MEMHOSTALLOC_DEVICEMAP))
+		gpu->pinned = memory;
+	return gpu->pinned;
+}
+
+void weft_gpu_prepare(struct weft_kind *kind)
+{
+	struct weft_gpu *gpu = weft_gpu_of(kind);
+
+	if (kind->loopback || weft_gpu_enter(gpu))
+		return;
+	pthread_mutex_lock(&gpu->setup_mutex);
+	pin(gpu);
+	pthread_mutex_unlock(&gpu->setup_mutex);
+	weft_gpu_kernel(gpu);
+	weft_gpu_leave();
+}
+
+static struct weft_gpu_staging *create_staging(struct weft_gpu *gpu)
 {
 	struct weft_gpu_staging *staging = calloc(1, sizeof(*staging));
-	void *memory;
 
 	if (!staging)
 		return NULL;
+	pthread_mutex_lock(&gpu->setup_mutex);
 	/* The default stream may be running a kernel that waits for us. */
-	if (WEFT_CUDA(cuStreamCreate, &staging->stream, CU_STREAM_NON_BLOCKING))
-		goto free_memory;
-	if (WEFT_CUDA(cuMemHostAlloc, &memory, WEFT_STAGING_SIZE,
-		      CU_MEMHOSTALLOC_DEVICEMAP))
-		goto destroy_stream;
-	staging->staging.memory = memory;
-	return staging;
-
-destroy_stream:
-	WEFT_CUDA(cuStreamDestroy, staging->stream);
-free_memory:
+	if (pin(gpu) && !WEFT_CUDA(cuStreamCreate, &staging->stream,
+				   CU_STREAM_NON_BLOCKING)) {
+		staging->staging.memory = gpu->pinned + gpu->pinned_used;
+		gpu->pinned_used += WEFT_STAGING_SIZE;
+	}
+	pthread_mutex_unlock(&gpu->setup_mutex);
+	if (staging->staging.memory)
+		return staging;
 	free(staging);
 	return NULL;
 }
@@ -60,7 +86,7 @@ static struct weft_staging_buf *alloc_staging(struct weft_kind *kind)
 
 	if (weft_gpu_enter(weft_gpu_of(kind)))
 		return NULL;
-	staging = create_staging();
+	staging = create_staging(weft_gpu_of(kind));
 	weft_gpu_leave();
 	return staging ? &staging->staging : NULL;
 }
@@ -78,11 +104,12 @@ static void free_staging(struct weft_kind *kind,
 			 struct weft_staging_buf *closing)
 {
 	struct weft_gpu_staging *staging = staging_of(closing);
-	bool alive = enter_if_alive(weft_gpu_of(kind));
 
-	weft_gpu_free_tables(staging, alive);
-	if (alive) {
-		WEFT_CUDA(cuMemFreeHost, closing->memory);
+	if (enter_if_alive(weft_gpu_of(kind))) {
+		for (size_t i = 0; i < weft_count(staging->tables); i++) {
+			if (staging->tables[i].memory)
+				WEFT_CUDA(cuMemFree, staging->tables[i].memory);
+		}
 		WEFT_CUDA(cuStreamDestroy, staging->stream);
 		weft_gpu_leave();
 	}
@@ -91,12 +118,15 @@ static void free_staging(struct weft_kind *kind,
 
 void weft_gpu_release(struct weft_gpu *gpu)
 {
+	weft_closer_destroy(&gpu->closer);
 	weft_stage_free_bufs(&gpu->kind);
 	if (gpu->own)
 		free_staging(&gpu->kind, &gpu->own->staging);
 	if (!enter_if_alive(gpu))
 		return;
 	weft_gpu_forget_peers(gpu);
+	if (gpu->pinned)
+		WEFT_CUDA(cuMemFreeHost, gpu->pinned);
 	if (gpu->module)
 		WEFT_CUDA(cuModuleUnload, gpu->module);
 	weft_gpu_leave();
@@ -110,7 +140,7 @@ int weft_gpu_lock(struct weft_gpu *gpu)
 		return ret;
 	pthread_mutex_lock(&gpu->mutex);
 	if (!gpu->own)
-		gpu->own = create_staging();
+		gpu->own = create_staging(gpu);
 	if (gpu->own)
 		return 0;
 	weft_gpu_unlock(gpu);
@@ -201,6 +231,7 @@ const struct weft_kind_ops weft_gpu_ops = {
 	.alloc_staging = alloc_staging,
 	.free_staging = free_staging,
 	.wait = gpu_wait,
+	.prepare = weft_gpu_prepare,
 	.export = weft_gpu_export,
 	.import = weft_gpu_import,
 	.locate = weft_gpu_locate,

@@ -4,21 +4,16 @@
 
 #include <pthread.h>
 
-#include "memory/cuda/driver.h"
+#include "memory/cuda/closer.h"
 #include "memory/kind.h"
 
 enum {
 	WEFT_MAPPINGS_MAX = 64
 };
 
-struct weft_gpu_block {
-	CUdeviceptr memory;
-	struct weft_gpu_block *outgrown;
-};
-
 /* The runs of a layout, on the device. */
 struct weft_gpu_table {
-	struct weft_gpu_block *block;
+	CUdeviceptr memory;
 	size_t size;
 	uint64_t layout; /* its id, or 0 */
 	uint64_t used;	 /* the staging buffer's `clock` at its last use */
@@ -52,7 +47,9 @@ struct weft_gpu {
 	struct weft_gpu *next;
 	atomic_bool syncs_memops; /* we have set the context's flag */
 
-	pthread_mutex_t kernel_mutex;
+	pthread_mutex_t setup_mutex;
+	char *pinned; /* for all staging buffers */
+	size_t pinned_used;
 	bool kernel_tried;
 	CUmodule module;
 	CUfunction kernel;
@@ -63,6 +60,7 @@ struct weft_gpu {
 	struct weft_gpu_staging *own;
 	struct weft_mapping mappings[WEFT_MAPPINGS_MAX];
 	uint64_t clock; /* counts uses of mappings */
+	struct weft_closer closer;
 };
 
 extern const struct weft_kind_ops weft_gpu_ops;
@@ -87,6 +85,9 @@ void weft_gpu_unlock(struct weft_gpu *gpu);
 /* Waits for the staging buffer.  Returns `status` if that is a failure already.
  */
 int weft_gpu_drain(struct weft_gpu_staging *staging, int status);
+/* Makes the calls that may wait for the application's kernels, so that no
+ * transfer has to. */
+void weft_gpu_prepare(struct weft_kind *kind);
 /* Frees all that it holds in its context. */
 void weft_gpu_release(struct weft_gpu *gpu);
 
@@ -102,8 +103,6 @@ int weft_gpu_queue_copy(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 int weft_gpu_queue_move(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 			const struct weft_view *view,
 			const struct weft_move *move);
-/* Unless `alive`, the context is gone and has taken the device memory along. */
-void weft_gpu_free_tables(struct weft_gpu_staging *staging, bool alive);
 
 /* As in struct weft_kind_ops. */
 int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle);

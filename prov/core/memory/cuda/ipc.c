@@ -43,17 +43,19 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle)
 	return ret;
 }
 
-static void unmap(struct weft_mapping *mapping)
+/* It stays if the closer is too far behind. */
+static void unmap(struct weft_gpu *gpu, struct weft_mapping *mapping)
 {
-	if (mapping->base)
-		WEFT_CUDA(cuIpcCloseMemHandle, mapping->base);
-	*mapping = (struct weft_mapping){0};
+	if (mapping->base && weft_closer_add(&gpu->closer, mapping->base))
+		*mapping = (struct weft_mapping){0};
 }
 
 void weft_gpu_forget_peers(struct weft_gpu *gpu)
 {
-	for (size_t i = 0; i < WEFT_MAPPINGS_MAX; i++)
-		unmap(&gpu->mappings[i]);
+	for (size_t i = 0; i < WEFT_MAPPINGS_MAX; i++) {
+		if (gpu->mappings[i].base)
+			WEFT_CUDA(cuIpcCloseMemHandle, gpu->mappings[i].base);
+	}
 }
 
 /* If two allocations of a process overlap, the older one has been freed. */
@@ -64,7 +66,7 @@ static bool replaces(const struct weft_ipc_allocation *a,
 	       (a->base - b->base < b->size || b->base - a->base < a->size);
 }
 
-/* The mapping of an allocation, or else an empty place for it. */
+/* The mapping of an allocation, or else an empty place for it, or NULL. */
 static struct weft_mapping *
 look_up(struct weft_gpu *gpu, const struct weft_ipc_allocation *allocation)
 {
@@ -77,30 +79,39 @@ look_up(struct weft_gpu *gpu, const struct weft_ipc_allocation *allocation)
 			    sizeof(*allocation)))
 			return mapping;
 		if (replaces(allocation, &mapping->allocation))
-			unmap(mapping);
+			unmap(gpu, mapping);
 		if (mapping->used < oldest->used)
 			oldest = mapping;
 	}
-	unmap(oldest);
-	return oldest;
+	unmap(gpu, oldest);
+	return oldest->base ? NULL : oldest;
+}
+
+/* Freed memory that we still map may be in the way: first the mappings that are
+ * being closed, and then any. */
+static CUresult open_handle(struct weft_gpu *gpu, CUipcMemHandle handle,
+			    CUdeviceptr *base)
+{
+	for (int attempt = 0;; attempt++) {
+		CUresult result = weft_driver.cuIpcOpenMemHandle(
+			base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+
+		if (result != CUDA_ERROR_ALREADY_MAPPED || attempt == 2)
+			return result;
+		for (size_t i = 0; attempt && i < WEFT_MAPPINGS_MAX; i++)
+			unmap(gpu, &gpu->mappings[i]);
+		weft_closer_await(&gpu->closer);
+	}
 }
 
 static int map(struct weft_gpu *gpu,
 	       const struct weft_ipc_allocation *allocation,
 	       struct weft_mapping *mapping)
 {
-	const unsigned int flags = CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS;
 	CUdeviceptr base, start;
 	size_t size;
-	CUresult result =
-		weft_driver.cuIpcOpenMemHandle(&base, allocation->ipc, flags);
+	CUresult result = open_handle(gpu, allocation->ipc, &base);
 
-	/* Freed memory that we still map may be in the way. */
-	if (result == CUDA_ERROR_ALREADY_MAPPED) {
-		weft_gpu_forget_peers(gpu);
-		result = weft_driver.cuIpcOpenMemHandle(&base, allocation->ipc,
-							flags);
-	}
 	/* It is usual for our own memory, and between some pairs of GPUs. */
 	if (result != CUDA_SUCCESS) {
 		weft_inform("staging through the host: cuIpcOpenMemHandle "
@@ -110,7 +121,7 @@ static int map(struct weft_gpu *gpu,
 	}
 	mapping->base = base;
 	if (WEFT_CUDA(cuMemGetAddressRange, &start, &size, base)) {
-		unmap(mapping);
+		unmap(gpu, mapping);
 		return -FI_EIO;
 	}
 	mapping->size = weft_min(allocation->size, start + size - base);
@@ -132,6 +143,10 @@ int weft_gpu_import(const void *handle, size_t span,
 		return ret;
 	memcpy(&got, handle, sizeof(got));
 	mapping = look_up(gpu, &got.allocation);
+	if (!mapping) {
+		weft_gpu_unlock(gpu);
+		return -FI_EBUSY;
+	}
 	if (!mapping->base)
 		ret = map(gpu, &got.allocation, mapping);
 	if (!ret)

@@ -10,12 +10,11 @@ enum {
 	/* The largest GPUs run about so many at once. */
 	WARPS_WANTED = 8192,
 	TILE_UNITS_MAX = 16 * WEFT_KERNEL_WARP,
-	TABLE_SIZE_MIN = 128 << 10,
 };
 
 CUfunction weft_gpu_kernel(struct weft_gpu *gpu)
 {
-	pthread_mutex_lock(&gpu->kernel_mutex);
+	pthread_mutex_lock(&gpu->setup_mutex);
 	if (!gpu->kernel_tried &&
 	    (WEFT_CUDA(cuModuleLoadData, &gpu->module, weft_kernel_fatbin) ||
 	     WEFT_CUDA(cuModuleGetFunction, &gpu->kernel, gpu->module,
@@ -24,42 +23,22 @@ CUfunction weft_gpu_kernel(struct weft_gpu *gpu)
 			  "build Weft with a toolkit that supports the GPU and "
 			  "has the driver's major version");
 	gpu->kernel_tried = true;
-	pthread_mutex_unlock(&gpu->kernel_mutex);
+	pthread_mutex_unlock(&gpu->setup_mutex);
 	return gpu->kernel;
 }
 
-/* Freeing would wait for the application's kernels, so outgrown memory stays
- * until the domain closes.  It adds up to less than the newest. */
-static int grow(struct weft_gpu_table *table, size_t size)
+/* In the stream's order, since cuMemAlloc and cuMemFree may wait for the
+ * application's kernels. */
+static int grow(struct weft_gpu_table *table, size_t size, CUstream stream)
 {
-	struct weft_gpu_block *block = malloc(sizeof(*block));
-	int ret = -FI_ENOMEM;
+	int ret;
 
-	size = weft_max(weft_max(size, 2 * table->size), TABLE_SIZE_MIN);
-	if (block)
-		ret = WEFT_CUDA(cuMemAlloc, &block->memory, size);
-	if (ret) {
-		free(block);
-		return ret;
-	}
-	block->outgrown = table->block;
-	table->block = block;
-	table->size = size;
-	return 0;
-}
-
-void weft_gpu_free_tables(struct weft_gpu_staging *staging, bool alive)
-{
-	for (size_t i = 0; i < weft_count(staging->tables); i++) {
-		struct weft_gpu_block *block = staging->tables[i].block;
-
-		for (struct weft_gpu_block *next; block; block = next) {
-			next = block->outgrown;
-			if (alive)
-				WEFT_CUDA(cuMemFree, block->memory);
-			free(block);
-		}
-	}
+	if (table->memory)
+		WEFT_CUDA(cuMemFreeAsync, table->memory, stream);
+	*table = (struct weft_gpu_table){0};
+	ret = WEFT_CUDA(cuMemAllocAsync, &table->memory, 2 * size, stream);
+	table->size = ret ? 0 : 2 * size;
+	return ret;
 }
 
 /* The table that holds a layout, or else the least recently used. */
@@ -84,16 +63,16 @@ static int upload(struct weft_gpu_staging *staging,
 {
 	size_t size = layout->table_length * sizeof(*layout->table);
 	struct weft_gpu_table *table = find_table(staging, layout);
-	int ret = size > table->size ? grow(table, size) : 0;
+	int ret = size > table->size ? grow(table, size, staging->stream) : 0;
 
 	if (!ret && table->layout != layout->id)
-		ret = WEFT_CUDA(cuMemcpyAsync, table->block->memory,
+		ret = WEFT_CUDA(cuMemcpyAsync, table->memory,
 				(uintptr_t)layout->table, size,
 				staging->stream);
 	table->layout = ret ? 0 : layout->id;
 	table->used = ++staging->clock;
 	if (!ret)
-		*runs = (const void *)(uintptr_t)table->block->memory;
+		*runs = (const void *)(uintptr_t)table->memory;
 	return ret;
 }
 
@@ -173,8 +152,9 @@ int weft_gpu_queue_copy(struct weft_gpu *gpu, struct weft_gpu_staging *staging,
 	CUfunction kernel =
 		from->layout || to->layout ? weft_gpu_kernel(gpu) : NULL;
 
-	if (kernel)
-		return launch(kernel, staging, from, to, length);
+	/* Not every GPU can allocate a table in the stream's order. */
+	if (kernel && !launch(kernel, staging, from, to, length))
+		return 0;
 	if (flat->layout)
 		return -FI_EOPNOTSUPP;
 	return weft_view_visit(flat == from ? to : from,

@@ -33,7 +33,7 @@ if cuda_header.found()
     command: [bin2c, '--static', '--const', '--type', 'longlong', '--name', 'weft_kernel_fatbin', '@INPUT@'],
     capture: true,
   )
-  core_sources += files('context.c', 'driver.c', 'gpu.c', 'gpudirect.c', 'ipc.c', 'launch.c')
+  core_sources += files('closer.c', 'context.c', 'driver.c', 'gpu.c', 'gpudirect.c', 'ipc.c', 'launch.c')
 else
   core_sources += files('../cuda_absent.c')
 endif
