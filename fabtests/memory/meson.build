@@ -11,7 +11,7 @@ if cuda_header.found()
 endif
 stand_in_env = layout_env + {'LD_LIBRARY_PATH': meson.current_build_dir()}
 
-memory_cases = executable('memory-cases', 'kinds.c', cuda_header.found() ? 'cuda.c' : [], dependencies: [layout_harness, cuda_header])
+memory_cases = executable('memory-cases', 'kinds.c', cuda_header.found() ? ['cuda.c', 'guest.c'] : [], dependencies: [layout_harness, cuda_header])
 on_shm = ['--transport', 'shm']
 brief = ['--iterations', '1']
 on_transport_file = files('../layout/on-transport')[0]
@@ -72,6 +72,31 @@ if cuda_header.found()
     suite: 'memory',
     timeout: 300,
   )
+
+  gpudirect_cases = executable('gpudirect-cases', 'gpudirect.c', 'stand_in_verbs.c',
+    link_args: '-Wl,--export-dynamic-symbol=ibv_*',
+    dependencies: [layout_harness, cuda_header, cc.find_library('dl')],
+  )
+  if 'verbs' in transports
+    test('GPUDirect RDMA with stand-ins', find_program('gpudirect'),
+      env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '570'},
+      depends: [libraries, stand_ins, gpudirect_cases],
+      protocol: 'tap',
+      suite: ['memory', 'verbs'],
+      timeout: 600,
+    )
+  endif
+
+  if 'mpi' in layout_transports
+    stand_in_mpi = shared_module('cuda-aware-mpi', 'stand_in_mpi.c', dependencies: mpi)
+    test('CUDA-aware MPI stand-in', find_program('cuda-aware-mpi'),
+      env: script_env + {'MPIEXEC': layout_env['MPIEXEC']},
+      depends: [libraries, stand_ins, stand_in_mpi, device_pingpong],
+      protocol: 'tap',
+      suite: ['memory', 'mpi'],
+      timeout: 300,
+    )
+  endif
 
   direct = shared_module('weft-direct', 'direct.c',
     include_directories: public_include,

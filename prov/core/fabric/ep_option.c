@@ -1,5 +1,6 @@
 /* struct fi_ops_ep: options and cancelling. */
 #include "ep/cancel.h"
+#include "ep/cuda_api.h"
 #include "fabric/ep.h"
 #include "memory/arithmetic.h"
 
@@ -46,38 +47,48 @@ static size_t limit_of(int name)
 	return 0;
 }
 
-static int ep_getopt(struct fid *fid, int level, int name, void *value,
-		     size_t *size)
+static int answer(const void *known, size_t length, void *value, size_t *size)
 {
-	size_t number = limit_of(name), room;
+	size_t room;
 
-	if (level != FI_OPT_ENDPOINT ||
-	    (!number && name != FI_OPT_MIN_MULTI_RECV))
-		return -FI_ENOPROTOOPT;
 	if (!size)
 		return -FI_EINVAL;
 	room = *size;
-	*size = sizeof(number);
-	if (!value || room < sizeof(number))
+	*size = length;
+	if (!value || room < length)
 		return -FI_ETOOSMALL;
-	if (!number)
-		number = ep_of(fid)->rx.min_multi_recv;
-	memcpy(value, &number, sizeof(number));
+	memcpy(value, known, length);
 	return 0;
 }
 
-/* A permission can be withheld only if it would not be used. */
+static int ep_getopt(struct fid *fid, int level, int name, void *value,
+		     size_t *size)
+{
+	const struct weft_ep *ep = ep_of(fid);
+	size_t number = name == FI_OPT_MIN_MULTI_RECV ? ep->rx.min_multi_recv
+						      : limit_of(name);
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	if (name == OPT_CUDA_API_PERMITTED)
+		return answer(&(bool){ep->domain->kinds.cuda &&
+				      !ep->domain->kinds.cuda_forbidden},
+			      sizeof(bool), value, size);
+	if (!number && name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	return answer(&number, sizeof(number), value, size);
+}
+
 static int permit(const struct weft_ep *ep, int name, const void *value,
 		  size_t size)
 {
-	bool used = name == OPT_CUDA_API_PERMITTED
-			    ? !!ep->domain->kinds.cuda
-			    : ep->domain->selection.local;
-
 	if (!value || size != sizeof(bool))
 		return -FI_EINVAL;
-
-	return used && !*(const bool *)value ? -FI_EOPNOTSUPP : 0;
+	if (*(const bool *)value)
+		return 0;
+	if (name == OPT_CUDA_API_PERMITTED)
+		return weft_cuda_api_forbid(ep->domain);
+	return ep->domain->selection.local ? -FI_EOPNOTSUPP : 0;
 }
 
 static int ep_setopt(struct fid *fid, int level, int name, const void *value,
