@@ -113,15 +113,16 @@ static _Atomic int *launch_waiting_kernel(void)
 
 static void transfer_beside_kernel(struct node *node)
 {
-	_Atomic int *flags = driver ? NULL : launch_waiting_kernel();
-
-	if (driver)
+	if (driver) {
 		driver->busy = true;
-	transfer(node);
-	if (driver)
+		transfer(node);
 		driver->busy = false;
-	else
+	} else {
+		_Atomic int *flags = launch_waiting_kernel();
+
+		transfer(node);
 		flags[0] = 1;
+	}
 	check();
 }
 

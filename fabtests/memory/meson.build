@@ -1,7 +1,7 @@
 # Found through LD_LIBRARY_PATH, in place of the real libraries.
 stand_ins = [shared_library('veo', 'stand_in_veo.c', soversion: 1)]
 if cuda_header.found()
-  stand_ins += shared_library('cuda', 'stand_in_cuda.c',
+  stand_ins += shared_library('cuda', 'driver/context.c', 'driver/memory.c', 'driver/stream.c',
     soversion: 1,
     include_directories: core_include,
     # The kernel reads bytes as wider units.
