@@ -55,6 +55,7 @@ static int enable(struct weft_ep *ep)
 		return ret;
 	update_flags(&ep->tx.base);
 	update_flags(&ep->rx.base);
+	weft_kinds_prepare(&ep->domain->kinds);
 	ret = weft_ep_enable(ep, why);
 	if (ret)
 		weft_complain(why);
