@@ -11,11 +11,12 @@
 
 /* Shared with the children. */
 struct check {
-	char **transports;
 	unsigned int timeout;
 	bool json;
 
 	struct survey survey;
+	struct finding *finding;  /* the one in hand */
+	bool broke[FINDINGS_MAX]; /* it crashed or hung when asked */
 	struct gpus gpus;
 	struct weft_nics *nics;
 	struct path path; /* the one in hand */
@@ -106,11 +107,14 @@ static void try_transport(struct check *check, const struct finding *finding,
 			  int gpu)
 {
 	const char *why_not = obstacle(check, finding);
+	bool broke = check->broke[finding - check->survey.findings];
 
+	if (broke)
+		why_not = finding->why;
 	if (why_not) {
 		if (gpu == HOST_MEMORY)
-			pass_over(check, finding->name, check->survey.named,
-				  why_not);
+			pass_over(check, finding->name,
+				  broke || check->survey.named, why_not);
 	} else if (uses_nics(finding)) {
 		try_nics(check, finding->name, gpu);
 	} else if (gpu == HOST_MEMORY || !strcmp(finding->name, "shm")) {
@@ -119,23 +123,48 @@ static void try_transport(struct check *check, const struct finding *finding,
 	}
 }
 
-static void take_survey(void *argument)
+static void select_transports(void *survey)
+{
+	survey_select(survey);
+}
+
+static void examine(void *argument)
 {
 	struct check *check = argument;
 
-	survey_take(&check->survey, check->transports);
+	survey_examine(&check->survey, check->finding);
 }
 
-static void report_if_failed(struct check *check, const char *name,
-			     const struct ending *ending)
+static void take_survey(struct check *check)
 {
-	struct path *path = begin(check, name, HOST_MEMORY, "");
+	struct survey *survey = &check->survey;
+	struct ending ending;
 
-	if (!*ending->failure)
-		return;
-	path->ending = *ending;
-	path_fail(path, "loading libraries");
-	report(check);
+	children_run(1, select_transports, survey, check->timeout, &ending);
+	if (*ending.failure)
+		weft_explain(survey->problem, 0, "%s, at: choosing transports",
+			     ending.failure);
+	for (size_t i = 0; i < survey->count; i++) {
+		check->finding = &survey->findings[i];
+		children_run(1, examine, check, check->timeout, &ending);
+		check->broke[i] = *ending.failure;
+		if (check->broke[i])
+			weft_explain(check->finding->why, 0, "%s, at: loading",
+				     ending.failure);
+	}
+}
+
+static void report_driver(struct check *check, const struct ending *search)
+{
+	struct path *path = begin(check, "gpus", HOST_MEMORY, "");
+
+	if (*search->failure) {
+		path->ending = *search;
+		path_fail(path, "starting the driver");
+		report(check);
+	} else if (*check->gpus.absent) {
+		pass_over(check, "gpus", false, check->gpus.absent);
+	}
 }
 
 static void try_all(struct check *check)
@@ -149,21 +178,19 @@ static void try_all(struct check *check)
 	for (int gpu = HOST_MEMORY; gpu < check->gpus.count; gpu++)
 		for (size_t i = 0; i < survey->count; i++)
 			try_transport(check, &survey->findings[i], gpu);
-	if (*check->gpus.absent)
-		pass_over(check, "gpus", false, check->gpus.absent);
 }
 
 bool check(char **transports, unsigned int timeout, bool json)
 {
 	struct check *check = children_share(sizeof(*check));
-	struct ending surveyed, searched;
+	struct ending search;
 	char summary[96];
 
-	check->transports = transports;
 	check->timeout = timeout;
 	check->json = json;
-	children_run(1, take_survey, check, timeout, &surveyed);
-	children_run(1, hardware_find_gpus, &check->gpus, timeout, &searched);
+	survey_begin(&check->survey, transports);
+	take_survey(check);
+	children_run(1, hardware_find_gpus, &check->gpus, timeout, &search);
 	check->nics = weft_nics_rank();
 	if (!check->nics)
 		err(EXIT_FAILURE, "listing the NICs");
@@ -177,9 +204,8 @@ bool check(char **transports, unsigned int timeout, bool json)
 	list_begin("paths");
 	if (!json)
 		path_print_heading();
-	report_if_failed(check, "transports", &surveyed);
-	report_if_failed(check, "gpus", &searched);
 	try_all(check);
+	report_driver(check, &search);
 	list_end();
 
 	snprintf(summary, sizeof(summary), "%zu ok, %zu failed, %zu skipped",

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* Prints the report, and returns whether all is well.  `transports` is as for
- * survey_take, and `timeout` is the seconds that each path may take. */
+ * survey_begin, and `timeout` is the seconds that each path may take. */
 bool check(char **transports, unsigned int timeout, bool json);
 
 #endif

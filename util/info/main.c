@@ -57,7 +57,10 @@ static bool show(char **transports)
 	static struct survey survey;
 	bool well;
 
-	survey_take(&survey, transports);
+	survey_begin(&survey, transports);
+	survey_select(&survey);
+	for (size_t i = 0; i < survey.count; i++)
+		survey_examine(&survey, &survey.findings[i]);
 	print_summary(&survey);
 	print_transports(&survey);
 	well = !*survey.problem;

@@ -47,9 +47,8 @@ static bool find_provider(char *provider)
 	       holds_provider(own_folder, PROVIDER_WHEN_BUILT, provider);
 }
 
-static void begin(struct survey *survey)
+static void find_home(struct survey *survey)
 {
-	struct weft_settings settings;
 	char text[PATH_MAX] = "";
 
 	if (!find_provider(survey->provider)) {
@@ -61,6 +60,14 @@ static void begin(struct survey *survey)
 	}
 	weft_append(text, sizeof(text), "%s", survey->provider);
 	weft_registry_set_home(dirname(text));
+}
+
+void survey_select(struct survey *survey)
+{
+	struct weft_settings settings;
+
+	if (!*survey->provider)
+		return;
 	if (weft_settings_read(&settings, survey->problem) ||
 	    weft_select(&settings, &host, &survey->selection, survey->problem))
 		survey->selection.count = 0;
@@ -68,9 +75,9 @@ static void begin(struct survey *survey)
 		*survey->problem = '\0';
 }
 
-static void examine(struct finding *finding,
-		    const struct weft_selection *selection)
+void survey_examine(const struct survey *survey, struct finding *finding)
 {
+	const struct weft_selection *selection = &survey->selection;
 	char path[PATH_MAX];
 
 	if (weft_registry_find(finding->name, path, finding->why))
@@ -83,11 +90,13 @@ static void examine(struct finding *finding,
 		!weft_registry_query(&finding->ops, &host, selection->by_name,
 				     selection->rdma_ports, &finding->info,
 				     finding->why);
+	for (size_t i = 0; i < selection->count && finding->usable; i++)
+		if (!strcmp(selection->choices[i].name, finding->name))
+			finding->preference = i + 1;
 }
 
 static void add(struct survey *survey, const char *name)
 {
-	const struct weft_selection *selection = &survey->selection;
 	struct finding *finding = &survey->findings[survey->count];
 
 	if (survey->count == FINDINGS_MAX)
@@ -99,10 +108,6 @@ static void add(struct survey *survey, const char *name)
 		if (!strcmp(survey->findings[i].name, finding->name))
 			return;
 	survey->count++;
-	examine(finding, selection);
-	for (size_t i = 0; i < selection->count && finding->usable; i++)
-		if (!strcmp(selection->choices[i].name, finding->name))
-			finding->preference = i + 1;
 }
 
 static void add_all(struct survey *survey)
@@ -116,9 +121,9 @@ static void add_all(struct survey *survey)
 		add(survey, installed.names[i]);
 }
 
-void survey_take(struct survey *survey, char **lists)
+void survey_begin(struct survey *survey, char **lists)
 {
-	begin(survey);
+	find_home(survey);
 	for (; *lists; lists++)
 		for (const char *name; (name = strsep(lists, ",; "));)
 			if (*name)

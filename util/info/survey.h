@@ -28,8 +28,11 @@ struct survey {
 	struct finding findings[FINDINGS_MAX];
 };
 
-/* Examines the transports in `lists`, an array that ends in NULL and is used
- * up.  Without any, it takes the shipped ones and all that are installed. */
-void survey_take(struct survey *survey, char **lists);
+/* Names a finding for each transport in `lists`, an array that ends in NULL and
+ * is used up; without any, for the shipped ones and all that are installed. */
+void survey_begin(struct survey *survey, char **lists);
+/* These follow in this order, and load transports. */
+void survey_select(struct survey *survey);
+void survey_examine(const struct survey *survey, struct finding *finding);
 
 #endif
