@@ -55,7 +55,7 @@ foreach name, boot : {
   'biased-lock': {'cases': ['biased_lock']},
   'slow-paths': {'cases': ['conformance'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'programs': {'cases': [
-    'queues', 'flow', 'transfers', 'domain', 'incast', 'scale',
+    'queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost',
     'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
     'one_sided_examples', 'layouts', 'instructions',
     'tight_memlock', 'low_memlock', 'settings',

@@ -1,5 +1,9 @@
 /* Many peers on verbs, as applications see them. */
+#include <glob.h>
+#include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <rdma/fi_tagged.h>
 
@@ -14,6 +18,8 @@ enum {
 	MEMBERS = 14,
 	LONG = 20000,
 	NAMING = 1000,
+	BATCH = 24,
+	JOB = 100000,
 };
 
 /* All of them in one domain, with one queue. */
@@ -234,4 +240,129 @@ TEST(scale, all_to_all_on_four_queue_pairs_each, 1)
 				     from * MEMBERS + to);
 	test_note("%d queue pairs made", spy.queue_pairs_made);
 	CHECK(spy.most_queue_pairs <= 4 * MEMBERS);
+}
+
+/* In bytes, but for the last two. */
+struct cost {
+	long heap, pinned, descriptors, queue_pairs;
+};
+
+static struct cost cost_so_far(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+	struct cost cost = {.heap = (long)(heap.uordblks + heap.hblkhd),
+			    .queue_pairs = spy.queue_pairs};
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[256];
+	glob_t files;
+
+	while (fgets(line, sizeof(line), status))
+		if (!strncmp(line, "VmPin:", 6))
+			cost.pinned = strtol(line + 6, NULL, 10) << 10;
+	fclose(status);
+	OK(glob("/proc/self/fd/*", 0, NULL, &files));
+	cost.descriptors = (long)files.gl_pathc;
+	globfree(&files);
+	return cost;
+}
+
+static struct cost cost_since(struct cost before, const char *what, int count)
+{
+	struct cost cost = cost_so_far();
+
+	cost.heap -= before.heap;
+	cost.pinned -= before.pinned;
+	cost.descriptors -= before.descriptors;
+	cost.queue_pairs -= before.queue_pairs;
+	printf("# each %s: %ld bytes of heap, %ld pinned, %.2f descriptors, "
+	       "%.2f queue pairs\n",
+	       what, cost.heap / count, cost.pinned / count,
+	       (double)cost.descriptors / count,
+	       (double)cost.queue_pairs / count);
+	fflush(stdout);
+	return cost;
+}
+
+/* They call one at a time, so that the hub's queues do not grow. */
+static void meet_batch(struct node **nodes, int first, struct node_name *names)
+{
+	for (int i = first; i < first + BATCH; i++) {
+		if (job_rank == 0) {
+			OK(fi_trecv(nodes[0]->ep, &names[i], sizeof(*names),
+				    NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+		} else {
+			names[i] = node_name(nodes[i]);
+			send_buffer(nodes[i], 0, 0, &names[i], sizeof(*names));
+		}
+		await_completions(nodes[0], 1, 0.005);
+		if (job_rank == 0)
+			OK(fi_tinject(nodes[0]->ep, "", 0,
+				      node_insert(nodes[0], &names[i]), 0));
+		else
+			RUN(nodes[i], OP_TRECV, .len = 0);
+	}
+	node_linger(nodes[0], 0.3);
+	job_barrier();
+}
+
+/* What a second batch of peers adds to the first. */
+static struct cost cost_of_peers(const char *queue_pairs, const char *what)
+{
+	struct node_name names[2 * BATCH], hub;
+	struct node *nodes[2 * BATCH];
+	struct cost cost;
+
+	setenv("FI_WEFT_VERBS_QUEUE_PAIRS", queue_pairs, 1);
+	if (job_rank)
+		make_endpoints_small("2");
+	open_many(nodes, job_rank ? 2 * BATCH : 1);
+	hub = hub_name(nodes[0]);
+	if (job_rank)
+		node_insert(nodes[0], &hub);
+	meet_batch(nodes, 0, names);
+	cost = cost_so_far();
+	job_barrier();
+	meet_batch(nodes, BATCH, names);
+	cost = job_rank ? (struct cost){0} : cost_since(cost, what, BATCH);
+	job_barrier();
+	return cost;
+}
+
+TEST(cost, of_a_connected_peer, 2)
+{
+	struct cost cost = cost_of_peers("896", "connected peer");
+
+	EQUAL(cost.queue_pairs, job_rank ? 0 : BATCH);
+	EQUAL(cost.descriptors, cost.queue_pairs);
+	CHECK(cost.heap < 24L * KIB * BATCH);
+	CHECK(cost.pinned < 80L * KIB * BATCH);
+}
+
+TEST(cost, of_a_parked_peer, 2)
+{
+	struct cost cost = cost_of_peers("4", "parked peer");
+
+	CHECK(cost.queue_pairs < 4 && cost.descriptors < 4);
+	CHECK(cost.heap < 4L * KIB * BATCH);
+	CHECK(cost.pinned < 4L * 32 * KIB);
+}
+
+/* The last is used, so that tables by address have their full size. */
+TEST(cost, of_an_address, 1)
+{
+	struct node *node = START(.caps = FI_TAGGED);
+	struct node_name name = node_name(node);
+	fi_addr_t last = node->peer[0];
+	struct cost cost;
+
+	OK(fi_tinject(node->ep, "", 0, last, 0));
+	RUN(node, OP_TRECV, .len = 0);
+	cost = cost_so_far();
+	for (int i = 0; i < JOB; i++)
+		last = node_insert(node, &name);
+	OK(fi_tinject(node->ep, "", 0, last, 0));
+	RUN(node, OP_TRECV, .len = 0);
+	cost = cost_since(cost, "address", JOB);
+	CHECK(cost.heap < 128L * JOB);
+	EQUAL(cost.pinned + cost.descriptors + cost.queue_pairs, 0);
 }
