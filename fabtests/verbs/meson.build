@@ -54,11 +54,11 @@ foreach name, boot : {
   'conformance': {'cases': ['conformance']},
   'biased-lock': {'cases': ['biased_lock']},
   'slow-paths': {'cases': ['conformance'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
+  'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},
   'programs': {'cases': [
-    'queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost',
     'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
     'one_sided_examples', 'layouts', 'instructions',
-    'tight_memlock', 'low_memlock', 'settings',
+    'usual_memlock', 'tight_memlock', 'low_memlock', 'settings',
   ]},
   'linux-6.12': {
     'cases': [

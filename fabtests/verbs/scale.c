@@ -137,6 +137,24 @@ TEST(eager, up_to_32_kib, 2)
 			     length, 1);
 }
 
+/* For the usual limit of 8 MiB. */
+TEST(memlock, four_endpoints_fit, 1)
+{
+	struct node *nodes[4];
+
+	open_many(nodes, COUNT_OF(nodes));
+	for (size_t i = 0; i < COUNT_OF(nodes); i++) {
+		struct node_name name =
+			node_name(nodes[(i + 1) % COUNT_OF(nodes)]);
+
+		expect(nodes[i], 0, LONG);
+		send_buffer(nodes[i], node_insert(nodes[0], &name), 0,
+			    buffer_new(LONG), LONG);
+	}
+	await_completions(nodes[0], 2 * COUNT_OF(nodes), 0.002);
+	EQUAL(spy.queue_pairs, 2 * COUNT_OF(nodes));
+}
+
 /* So that hundreds of endpoints fit in the guest. */
 static void make_endpoints_small(const char *queue_pairs)
 {
@@ -334,8 +352,8 @@ TEST(cost, of_a_connected_peer, 2)
 
 	EQUAL(cost.queue_pairs, job_rank ? 0 : BATCH);
 	EQUAL(cost.descriptors, cost.queue_pairs);
-	CHECK(cost.heap < 24L * KIB * BATCH);
-	CHECK(cost.pinned < 80L * KIB * BATCH);
+	CHECK(cost.heap < (24L << 10) * BATCH);
+	CHECK(cost.pinned < (80L << 10) * BATCH);
 }
 
 TEST(cost, of_a_parked_peer, 2)
@@ -343,8 +361,8 @@ TEST(cost, of_a_parked_peer, 2)
 	struct cost cost = cost_of_peers("4", "parked peer");
 
 	CHECK(cost.queue_pairs < 4 && cost.descriptors < 4);
-	CHECK(cost.heap < 4L * KIB * BATCH);
-	CHECK(cost.pinned < 4L * 32 * KIB);
+	CHECK(cost.heap < (4L << 10) * BATCH);
+	CHECK(cost.pinned < 128L << 10);
 }
 
 /* The last is used, so that tables by address have their full size. */

@@ -12,8 +12,10 @@
 
 enum {
 	SIGNAL_INTERVAL = 16,
-	/* The peers whose send queues the first completion queue holds. */
-	FIRST_CQ_PEERS = 64,
+	/* The peers whose send queues the first completion queue holds: an
+	 * eighth of the most, within these bounds. */
+	FIRST_CQ_PEERS_MIN = 16,
+	FIRST_CQ_PEERS_MAX = 64,
 	/* And those that have receive buffers from the start. */
 	FIRST_PEERS = 2,
 };
@@ -76,7 +78,9 @@ static int create_queues(struct weft_iface *iface, char *why)
 	const struct verbs_settings *settings = &iface->settings;
 	unsigned int receives = VERBS_RECEIVE_BATCH + settings->rx_depth +
 				settings->queue_pairs * VERBS_PEER_BUFFERS;
-	unsigned int peers = MIN(FIRST_CQ_PEERS, settings->queue_pairs);
+	unsigned int peers =
+		MIN(MAX(settings->queue_pairs / 8, FIRST_CQ_PEERS_MIN),
+		    FIRST_CQ_PEERS_MAX);
 	int status;
 
 	iface->channel = ibv_create_comp_channel(iface->port.context);

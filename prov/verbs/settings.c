@@ -1,6 +1,9 @@
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "verbs.h"
 
@@ -11,6 +14,8 @@ enum {
 	/* Four endpoints then fit in the usual 8 MiB of locked memory. */
 	SMALL_RX_DEPTH = 96,
 	AMPLE_MEMLOCK = 64 << 20,
+	/* Its receive buffers, and on ConnectX its send queue. */
+	PEER_MEMLOCK = 65 << 10,
 	/* A full node's ranks leave an eighth of the queue pairs to others.
 	 * With the 131,072 of a ConnectX, that is the default. */
 	RANKS_PER_NODE = 128,
@@ -83,20 +88,28 @@ static int fit(const char *name, uint64_t *depth, int usual, int most,
 	return 0;
 }
 
-static int usual_rx_depth(void)
+/* How much the process may lock, up to AMPLE_MEMLOCK. */
+static int lockable_bytes(void)
 {
+	struct __user_cap_header_struct self = {
+		.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
 	struct rlimit limit;
 
+	syscall(SYS_capget, &self, sets);
+	if (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK))
+		return AMPLE_MEMLOCK;
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	return limit.rlim_cur < AMPLE_MEMLOCK ? SMALL_RX_DEPTH
-					      : DEFAULT_RX_DEPTH;
+	return MIN(limit.rlim_cur, AMPLE_MEMLOCK);
 }
 
-static int usual_queue_pairs(const struct ibv_device_attr *device)
+/* The shared queues are sized for them all, so no more than can be locked. */
+static int usual_queue_pairs(const struct ibv_device_attr *device, int lockable)
 {
-	int share = device->max_qp / RANKS_PER_NODE * 7 / 8;
+	int most = MIN(device->max_qp / RANKS_PER_NODE * 7 / 8,
+		       lockable / PEER_MEMLOCK);
 
-	return MAX(MIN(share, DEFAULT_QUEUE_PAIRS), FEWEST_DEFAULT_QUEUE_PAIRS);
+	return MAX(MIN(most, DEFAULT_QUEUE_PAIRS), FEWEST_DEFAULT_QUEUE_PAIRS);
 }
 
 int verbs_settings_fit(struct verbs_settings *settings,
@@ -105,19 +118,21 @@ int verbs_settings_fit(struct verbs_settings *settings,
 	/* One completion queue must hold the receives and one send queue. */
 	int share = device->max_cqe / 2;
 	int receives = MIN(device->max_srq_wr, share) - VERBS_RECEIVE_BATCH;
+	int lockable = lockable_bytes();
 	int status = fit("FI_WEFT_VERBS_TX_DEPTH", &settings->tx_depth,
 			 DEFAULT_TX_DEPTH, MIN(device->max_qp_wr, share), why);
 
 	if (status)
 		return status;
 	status = fit("FI_WEFT_VERBS_RX_DEPTH", &settings->rx_depth,
-		     usual_rx_depth(),
+		     lockable < AMPLE_MEMLOCK ? SMALL_RX_DEPTH
+					      : DEFAULT_RX_DEPTH,
 		     receives - FEWEST_DEFAULT_QUEUE_PAIRS * VERBS_PEER_BUFFERS,
 		     why);
 	if (status)
 		return status;
 	receives -= settings->rx_depth;
 	return fit("FI_WEFT_VERBS_QUEUE_PAIRS", &settings->queue_pairs,
-		   usual_queue_pairs(device),
+		   usual_queue_pairs(device, lockable),
 		   MIN(device->max_qp, receives / VERBS_PEER_BUFFERS), why);
 }

@@ -11,7 +11,7 @@
 {"verbs_resends", "Resends before a silent peer counts as lost, 0 to 7 (default: 7, which on Soft-RoCE is no limit)"},
 {"verbs_tx_depth", "Send queue entries for each peer (default: 63)"},
 {"verbs_rx_depth", "Receive buffers of 8 KiB that an endpoint lends to its busy peers (default: 256, or 96 if locked memory is limited to under 64 MiB)"},
-{"verbs_queue_pairs", "Most queue pairs of an endpoint on one port; idle ones close to make room (default: 896, or fewer on a small device)"},
+{"verbs_queue_pairs", "Most queue pairs of an endpoint on one port; idle ones close to make room (default: 896, or fewer on a small device or with little locked memory)"},
 {"verbs_tx_buffers", "Send buffers of 8 KiB that all peers of an endpoint share (default: 64)"},
 {"verbs_inline", "Most bytes sent inside a work request (default: 220, or what the device takes)"},
 /* clang-format on */
