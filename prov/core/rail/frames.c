@@ -29,6 +29,17 @@ void rail_announce(struct weft_conn *conn)
 	rail_schedule(conn);
 }
 
+bool rail_has_room(struct weft_conn *conn, size_t length)
+{
+	int ret = conn->failed ? WEFT_RETRY
+			       : weft_replay_reserve(&conn->replay, length);
+
+	if (unlikely(ret == -FI_ENOMEM))
+		rail_conn_fail(conn, ret,
+			       "we ran out of memory while serving it");
+	return !ret;
+}
+
 int rail_send(struct weft_conn *conn, const struct weft_header *header,
 	      const void *payload, size_t length)
 {
@@ -36,7 +47,7 @@ int rail_send(struct weft_conn *conn, const struct weft_header *header,
 
 	if (conn->single)
 		return send_on(conn->main, header, payload, length);
-	if (unlikely(conn->failed || !weft_replay_reserve(replay, length)))
+	if (unlikely(!rail_has_room(conn, length)))
 		return WEFT_RETRY;
 	if (unlikely(!conn->started)) {
 		conn->started = true;

@@ -192,6 +192,8 @@ int rail_lanes_retire(struct weft_conn *conn);
 /* frames.c */
 int rail_send(struct weft_conn *conn, const struct weft_header *header,
 	      const void *payload, size_t length);
+/* Whether a frame of that length can be appended to the replay. */
+bool rail_has_room(struct weft_conn *conn, size_t length);
 size_t rail_unsent(struct weft_conn *conn);
 void rail_deliver(struct weft_peer *peer, const struct weft_header *header,
 		  const void *payload, size_t length);

@@ -13,27 +13,27 @@ struct weft_replay_block {
 	char records[];
 };
 
-bool weft_replay_reserve(struct weft_replay *replay, size_t length)
+int weft_replay_reserve(struct weft_replay *replay, size_t length)
 {
 	struct weft_replay_block *block, *last = replay->last;
 	size_t size = weft_record_size(length);
 
 	if (likely(last && size <= last->size - last->used))
-		return true;
+		return 0;
 	if (replay->bytes > KEPT_MAX)
-		return false;
+		return WEFT_RETRY;
 	size = weft_max(size, last ? weft_min(2 * last->size, LARGEST_BLOCK)
 				   : FIRST_BLOCK);
 	block = malloc(sizeof(*block) + size);
 	if (!block)
-		return false;
+		return -FI_ENOMEM;
 	*block = (struct weft_replay_block){.size = size};
 	if (last)
 		last->next = block;
 	else
 		replay->oldest.block = replay->next.block = block;
 	replay->last = block;
-	return true;
+	return 0;
 }
 
 struct weft_record *weft_replay_append(struct weft_replay *replay,

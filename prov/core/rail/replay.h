@@ -39,8 +39,8 @@ static inline size_t weft_replay_waiting(const struct weft_replay *replay)
 	return replay->end - replay->next.number;
 }
 
-/* Makes room for one append.  Returns false if too much is kept already. */
-bool weft_replay_reserve(struct weft_replay *replay, size_t length);
+/* Makes room for one append.  WEFT_RETRY if too much is kept already. */
+int weft_replay_reserve(struct weft_replay *replay, size_t length);
 struct weft_record *weft_replay_append(struct weft_replay *replay,
 				       const struct weft_header *header,
 				       const void *payload, size_t length);

@@ -268,8 +268,7 @@ static int start(struct weft_conn *conn, const struct weft_rma *rma, bool put,
 	struct rail_transfer *transfer;
 
 	if (conn->failed || !conn->main || conn->cutting ||
-	    !TAILQ_EMPTY(&conn->unposted) ||
-	    (data && !weft_replay_reserve(&conn->replay, 0)))
+	    !TAILQ_EMPTY(&conn->unposted) || (data && !rail_has_room(conn, 0)))
 		return WEFT_RETRY;
 	transfer = malloc(sizeof(*transfer));
 	if (!transfer)
