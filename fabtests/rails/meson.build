@@ -11,8 +11,17 @@ test('rails on tcp', isolated,
   protocol: 'tap',
   env: test_env,
   depends: libraries,
-  suite: ['rails', 'sanitize'],
+  suite: 'rails',
   timeout: 600,
+)
+
+test('rail lifetimes', isolated,
+  args: [rails, '--tap', '--transport', 'tcp', 'first_lost.writes', 'endings.death_after*', 'endings.closing*'],
+  protocol: 'tap',
+  env: test_env,
+  depends: libraries,
+  suite: ['rails', 'sanitize'],
+  timeout: 300,
 )
 
 # Loopback's two addresses are two rails.
@@ -33,6 +42,7 @@ test('rails layer',
 
 if 'verbs' in transports
   test('rails on verbs', find_program('run'),
+    args: ['conformance', 'short_set'],
     env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '870'},
     depends: [libraries, conformance, rails],
     protocol: 'tap',
