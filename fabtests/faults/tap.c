@@ -36,8 +36,12 @@ static struct connection *find(const struct weft_conn *conn)
 static int query(const struct weft_host *given,
 		 struct weft_transport_info *info, char *why)
 {
+	int ret = honest.query(given, info, why);
+
 	host = given;
-	return honest.query(given, info, why);
+	/* Its connections must be the core's own, for fail and the limit. */
+	info->flags &= ~WEFT_TRANSPORT_RAILS;
+	return ret;
 }
 
 static int prepare(struct weft_iface *iface, struct weft_peer *peer,
