@@ -63,10 +63,41 @@ TEST(locked_memory, runs_out, 2)
 	OK(getrlimit(RLIMIT_MEMLOCK, &limit));
 	limit.rlim_cur = 4096;
 	OK(setrlimit(RLIMIT_MEMLOCK, &limit));
-	pass_message(node, buffer_filled(2 * MIB, 2), 2 * MIB, 2);
+	/* More than UCX's send buffers hold. */
+	pass_message(node, buffer_filled(10 * MIB, 2), 10 * MIB, 2);
 	job_barrier();
 	test_close(&node->ep->fid);
 	CHECK(stats_total("zero_copy_bytes") <= MIB);
+}
+
+/* The writer holds its rkey, and gets a verdict and not a broken connection. */
+TEST(region, closes_under_a_writer, 2)
+{
+	struct node *node = START(.caps = FI_RMA);
+	struct region *region = region_start(node, 64 * KIB);
+	const struct op write = {.kind = OP_WRITE,
+				 .flags = FI_DELIVERY_COMPLETE | FI_COMPLETION,
+				 .peer = 1,
+				 .region = region,
+				 .buf = buffer_filled(64 * KIB, 1),
+				 .len = 64 * KIB};
+	int status = 0;
+
+	for (int n = 0; job_rank == 0 && n < 6; n++)
+		WAIT(op_post(node, &write));
+	job_barrier();
+	if (job_rank == 1) {
+		test_close(&region->mr->fid);
+		buffer_clear(region->data, 64 * KIB);
+	} else {
+		while (!status)
+			status = op_status(op_post(node, &write));
+		EQUAL(status, FI_ENOKEY);
+	}
+	job_barrier();
+	buffer_check_blank(region->data, 64 * KIB);
+	test_close(&node->ep->fid);
+	CHECK(job_rank == 1 || stats_total("native_writes"));
 }
 
 static int count_tcp_listeners(void)

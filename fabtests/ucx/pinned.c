@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "fixture.h"
 #include "spy.h"
@@ -184,6 +185,20 @@ static void read_only_memory_breaks_nothing(void **state)
 	munmap(rma.local, REGION);
 }
 
+/* The core answers -FI_ENOMEM by ending idle registrations. */
+static void the_limit_on_locked_memory_is_a_shortage(void **state)
+{
+	struct rlimit before, low;
+	struct weft_memory *memory;
+
+	assert_int_equal(getrlimit(RLIMIT_MEMLOCK, &before), 0);
+	low = (struct rlimit){4096, before.rlim_max};
+	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &low), 0);
+	assert_int_equal(reg(local, WEFT_MEMORY_HOST, &memory), -FI_ENOMEM);
+	put_and_get(transfer(20000, NULL));
+	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &before), 0);
+}
+
 static void a_flush_reads_each_region_that_was_written(void **state)
 {
 	struct weft_rma other = transfer(8, NULL);
@@ -351,6 +366,7 @@ int main(int argc, char **argv)
 		ON(newer, long_transfers_name_a_registration),
 		ON(real, read_only_memory_breaks_nothing),
 		ON(newer, read_only_memory_breaks_nothing),
+		ON(real, the_limit_on_locked_memory_is_a_shortage),
 		ON(real, a_flush_reads_each_region_that_was_written),
 		ON(newer, a_flush_of_several_lanes_reads_through_all),
 		ON(real, rkeys_end_before_their_endpoint),

@@ -1,8 +1,12 @@
 /* The UCP context, and the defaults in which Weft differs from UCX. */
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* Newer versions of this header use the keyword of GNU C. */
@@ -13,6 +17,7 @@
 
 #define ABOVE_FRAMES "65K" /* the largest frame, with its headers */
 #define TCP_SEGMENT "257K"
+#define SEND_BUFFERS "1024" /* as many as UCX pins at a time */
 
 enum {
 	/* The core looks for a buffer's registration from this length on. */
@@ -93,6 +98,39 @@ size_t ucx_zcopy_min(void)
 	return ZCOPY_MIN;
 }
 
+bool ucx_fork_is_safe(void)
+{
+	struct utsname system;
+
+	return !uname(&system) && strverscmp(system.release, "5.12") >= 0;
+}
+
+static bool locked_memory_is_limited(void)
+{
+	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
+						  0};
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {0};
+	struct rlimit limit;
+
+	syscall(SYS_capget, &header, caps);
+	return !(caps->effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+	       !getrlimit(RLIMIT_MEMLOCK, &limit) &&
+	       limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* UCX spins for ever if it wants more send buffers and cannot pin them.  So
+ * under a limit it keeps to those that the first handshake pins, and each send
+ * gives its buffer back without waiting for later ones. */
+static void bound_send_buffers(ucp_config_t *config)
+{
+	if (!locked_memory_is_limited() || user_sets("TX_BUFS_GROW") ||
+	    user_sets("TX_MAX_BUFS"))
+		return;
+	prefer(config, "IB_", "TX_BUFS_GROW", SEND_BUFFERS);
+	prefer(config, "IB_", "TX_MAX_BUFS", SEND_BUFFERS);
+	prefer(config, ucx_before(17) ? "" : "RC_", "TX_CQ_MODERATION", "0");
+}
+
 static void set_rdma_defaults(ucp_config_t *config, const char *ports)
 {
 	unsigned int rails = 1;
@@ -102,6 +140,11 @@ static void set_rdma_defaults(ucp_config_t *config, const char *ports)
 	if (ucx_zcopy_min() != UCS_MEMUNITS_INF)
 		snprintf(text, sizeof(text), "%zu", ucx_zcopy_min());
 	ucp_config_modify(config, "ZCOPY_THRESH", text);
+	bound_send_buffers(config);
+	/* ibv_fork_init would leave a child without every page that holds part
+	 * of a registered buffer. */
+	if (ucx_fork_is_safe())
+		prefer(config, ucx_before(17) ? "" : "IB_", "FORK_INIT", "n");
 	/* The context's lock is held for as long as a registration takes. */
 	prefer(config, "", "USE_MT_MUTEX", "y");
 	if (!ucx_has_new_protocols())

@@ -170,6 +170,8 @@ int ucx_connect(struct weft_conn *conn, const struct weft_offer *offer,
 	ucx_expect_second(iface);
 	if (remote.endpoint != iface->endpoint)
 		ucx_opening_start(conn, remote.endpoint < iface->endpoint);
+	else
+		ucx_pin_send_buffers(conn);
 	ucx_host->need_poll(iface->route);
 	return 0;
 }

@@ -17,6 +17,7 @@
 #include "ucx.h"
 
 #define UNUSED_SETTING "invalid configuration"
+#define FORK_WARNER "uct_ib_fork_warn"
 
 static atomic_int captures;
 static bool user_wants_log;
@@ -31,6 +32,9 @@ divert(const char *file, unsigned int line, const char *function,
        ucs_log_level_t level, const ucs_log_component_config_t *component,
        const char *format, va_list arguments)
 {
+	/* At each fork, even after the last interface has closed. */
+	if (!strcmp(function, FORK_WARNER) && ucx_fork_is_safe())
+		return UCS_LOG_FUNC_RC_STOP;
 	if (!atomic_load(&captures) || level == UCS_LOG_LEVEL_FATAL ||
 	    level > UCS_LOG_LEVEL_WARN)
 		return UCS_LOG_FUNC_RC_CONTINUE;

@@ -15,6 +15,10 @@
 
 #include "ucx.h"
 
+enum {
+	PADDING = 4096 /* too long to be sent inline, and within one buffer */
+};
+
 void ucx_connecting_start(struct weft_conn *conn)
 {
 	const ucp_request_param_t param = {0};
@@ -59,33 +63,46 @@ void ucx_opening_end(struct weft_conn *conn)
 	conn->opening = conn->blocked = false;
 }
 
-static void greet(struct weft_conn *conn)
+static void send_hello(struct weft_conn *conn, uint32_t flags, size_t length)
 {
+	static const char padding[PADDING];
 	struct ucx_request *request = ucx_request_new(conn, NULL);
 	ucp_request_param_t param = ucx_request_param(request);
 
-	conn->hello_sent = true;
 	if (!request)
 		return;
 	request->hello = conn->remote_id;
 	param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-	param.flags = conn->is_leader ? UCP_AM_SEND_FLAG_REPLY : 0;
+	param.flags = flags;
 	ucx_request_track(request, ucp_am_send_nbx(conn->ep, UCX_MESSAGE_HELLO,
 						   &request->hello,
-						   sizeof(request->hello), NULL,
-						   0, &param));
+						   sizeof(request->hello),
+						   padding, length, &param));
+}
+
+/* UCX pins its first send buffers for the first message that needs one, and
+ * waits for ever if the limit on locked memory has been reached by then.  Sent
+ * now, such a message can only make the handshake fail. */
+void ucx_pin_send_buffers(struct weft_conn *conn)
+{
+	if (conn->lane == UCX_LANE_RDMA)
+		send_hello(conn, UCP_AM_SEND_FLAG_EAGER, PADDING);
 }
 
 static bool advance(struct weft_conn *conn)
 {
 	if (ucx_connecting(conn) || conn->failed || !TAILQ_EMPTY(&conn->active))
 		return false;
-	if (!conn->hello_sent && (conn->hello_received || !conn->is_leader))
-		greet(conn);
-	else if (conn->hello_received)
+	if (!conn->hello_sent && (conn->hello_received || !conn->is_leader)) {
+		conn->hello_sent = true;
+		send_hello(conn, conn->is_leader ? UCP_AM_SEND_FLAG_REPLY : 0,
+			   0);
+	} else if (conn->hello_received) {
 		ucx_opening_end(conn);
-	else
+		ucx_pin_send_buffers(conn);
+	} else {
 		return false;
+	}
 	return true;
 }
 

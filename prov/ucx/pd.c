@@ -34,7 +34,8 @@ static int start(struct weft_pd *pd, char *why)
 					      pd->devices.ports);
 	pd->zcopy_min = ucx_zcopy_min();
 	pd->cuda = moves_cuda(pd->contexts[0]);
-	pd->scratch = malloc(UCX_READ_BACK_MAX);
+	/* In pages of its own: before Linux 5.12, a child lacks them. */
+	pd->scratch = aligned_alloc(UCX_READ_BACK_MAX, UCX_READ_BACK_MAX);
 	return pd->scratch
 		       ? ucx_map(pd->contexts[0], pd->scratch,
 				 UCX_READ_BACK_MAX, UCS_MEMORY_TYPE_HOST,

@@ -233,6 +233,8 @@ int ucx_error_code(ucs_status_t status);
 int ucx_explain(ucs_status_t status, const char *what, char *why);
 
 /* config.c */
+/* Whether the kernel gives a child copies of pinned pages. */
+bool ucx_fork_is_safe(void);
 bool ucx_has_new_protocols(void);
 bool ucx_atomics_need_worker(void);
 /* The length from which a put or get needs its buffer registered. */
@@ -358,6 +360,7 @@ void ucx_connecting_start(struct weft_conn *conn);
 /* Whether UCX is still connecting the endpoint. */
 bool ucx_connecting(struct weft_conn *conn);
 void ucx_opening_end(struct weft_conn *conn);
+void ucx_pin_send_buffers(struct weft_conn *conn);
 /* Returns how many connections took a step. */
 int ucx_opening_advance(struct weft_iface *iface);
 ucs_status_t ucx_hello_arrived(void *argument, const void *header,
