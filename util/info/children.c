@@ -74,7 +74,7 @@ static int reap(pid_t *children, struct ending *ending)
 		if (!status || *ending->failure)
 			continue;
 		weft_append(ending->failure, sizeof(ending->failure), "%s%s",
-			    WIFSIGNALED(status) ? "crashed: " : "failed",
+			    WIFSIGNALED(status) ? "crashed: " : "an error",
 			    WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
 						: "");
 	}

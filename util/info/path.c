@@ -46,7 +46,7 @@ static void choose_ports(const struct path *path)
 	setenv("LOCAL_RANK", "0", 1);
 	setenv("FI_WEFT_RAILS", "8", 0);
 	setenv("UCX_NET_DEVICES", path->ports, 1);
-	setenv("UCX_TLS", "^sm,cuda_ipc", 1);
+	setenv("UCX_TLS", path->gpu == HOST_MEMORY ? "^sm" : "^sm,cuda_ipc", 1);
 	if (!path->nic)
 		return;
 	snprintf(port, sizeof(port), "%u", path->nic->port);
@@ -142,18 +142,21 @@ static void print_measurements(const struct path *path, int buffer)
 	putchar('\n');
 }
 
-/* What follows the first statistics is the noise of closing, if all is well. */
+static bool comes_of_closing(const char *line)
+{
+	return strstr(line, "weft: transport=") ||
+	       strstr(line, "it closed its endpoint");
+}
+
 static void print_log(const struct path *path)
 {
-	for (const char *line = path->ending.log; *line;) {
-		int length = (int)strcspn(line, "\n");
+	struct ending ending = path->ending;
+	char *rest = ending.log;
 
-		if (path->verdict == PASSED &&
-		    strstr(line, "weft: transport=") == line)
-			return;
-		printf("    | %.*s\n", length, line);
-		line += length + !!line[length];
-	}
+	for (const char *line; (line = strsep(&rest, "\n"));)
+		if (*line &&
+		    (path->verdict == FAILED || !comes_of_closing(line)))
+			printf("    | %s\n", line);
 }
 
 void path_print_row(const struct path *path)
