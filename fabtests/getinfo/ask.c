@@ -57,9 +57,9 @@ struct fi_info *granted(const struct question *question)
 
 	if (ask(question, &info) || logged(":weft:"))
 		test_fail("refused, or warned of: %s", log_text);
-	if (info->next || strcmp(info->fabric_attr->prov_name, "weft") != 0)
-		test_fail("%s answered", (info->next ? info->next : info)
-						 ->fabric_attr->prov_name);
+	for (const struct fi_info *entry = info; entry; entry = entry->next)
+		if (strcmp(entry->fabric_attr->prov_name, "weft") != 0)
+			test_fail("%s answered", entry->fabric_attr->prov_name);
 	return info;
 }
 

@@ -17,7 +17,7 @@ nic_probe = executable('probe', 'probe.c', dependencies: libfabric)
 test('choice of NICs', find_program('run'),
   protocol: 'tap',
   env: script_env,
-  depends: [libraries, nic_probe, get_variable('mpi_job', [])],
+  depends: [libraries, nic_probe, getinfo, get_variable('mpi_job', [])],
   suite: 'nics',
   timeout: 600,
 )
