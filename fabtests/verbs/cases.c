@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "harness.h"
+#include "spy.h"
 
 enum {
 	/* Enough accesses for a region's rkey to be cached. */
@@ -103,6 +104,45 @@ TEST(verbs, closed_region, 3)
 	if (job_rank == 1)
 		test_close(&region->mr->fid);
 	refused_among_messages(node, region);
+}
+
+static int count_requests(enum ibv_wr_opcode opcode)
+{
+	int count = 0;
+
+	for (int i = 0; i < spy.requests && i < SPY_LOG_SIZE; i++)
+		count += spy.log[i].opcode == opcode;
+	return count;
+}
+
+TEST(verbs, requests_of_a_write, 2)
+{
+	struct node *node = START(.caps = FI_MSG | FI_RMA);
+	struct region *region = warm_region(node);
+
+	node_linger(node, 0.3);
+	if (job_rank == 0) {
+		spy_forget();
+		WAIT(post_write(node, 1, region, 1));
+		EQUAL(count_requests(IBV_WR_RDMA_WRITE), 1);
+		EQUAL(spy.reads, 0);
+		RUN(node, OP_WRITE, .peer = 1, .region = region,
+		    .buf = region->data, .len = LENGTH,
+		    .flags = FI_DELIVERY_COMPLETE);
+		EQUAL(count_requests(IBV_WR_RDMA_WRITE), 2);
+		EQUAL(spy.reads, 1);
+		RUN(node, OP_WRITE, .form = FORM_DATA, .data = 7, .peer = 1,
+		    .region = region, .buf = region->data, .len = LENGTH);
+		EQUAL(count_requests(IBV_WR_RDMA_WRITE_WITH_IMM), 1);
+	} else {
+		struct fi_cq_tagged_entry entry;
+
+		for (unsigned int turns = 0;
+		     fi_cq_read(node->rx, &entry, 1) != 1;)
+			test_pause(&turns, "the write's data");
+		EQUAL(entry.data, 7);
+	}
+	job_barrier();
 }
 
 /* Rank 1 may be gone before the write is posted, or only after. */

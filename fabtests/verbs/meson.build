@@ -19,7 +19,7 @@ verbs_needs = [
   device_pingpong,
   layout_pingpong,
   one_sided_examples,
-  executable('cases', 'cases.c', dependencies: harness),
+  executable('cases', 'cases.c', dependencies: [harness, verbs_spy]),
   # With its assertions, which catch the overruns that Soft-RoCE forgives.
   shared_module('asserting', verbs_sources,
     c_args: '-UNDEBUG',

@@ -220,7 +220,7 @@ TEST(scale, two_hundred_peers_on_sixteen_queue_pairs, 2)
 	if (job_rank == 0)
 		open_many(&hub, 1);
 	name = hub_name(hub);
-	if (job_rank == 0) {
+	if (hub) {
 		be_hub(hub, PEERS);
 		test_note("%d queue pairs made", spy.queue_pairs_made);
 		EQUAL(spy.most_queue_pairs, CAP);
@@ -304,8 +304,10 @@ static struct cost cost_since(struct cost before, const char *what, int count)
 /* They call one at a time, so that the hub's queues do not grow. */
 static void meet_batch(struct node **nodes, int first, struct node_name *names)
 {
+	bool is_hub = !nodes[1];
+
 	for (int i = first; i < first + BATCH; i++) {
-		if (job_rank == 0) {
+		if (is_hub) {
 			OK(fi_trecv(nodes[0]->ep, &names[i], sizeof(*names),
 				    NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
 		} else {
@@ -313,7 +315,7 @@ static void meet_batch(struct node **nodes, int first, struct node_name *names)
 			send_buffer(nodes[i], 0, 0, &names[i], sizeof(*names));
 		}
 		await_completions(nodes[0], 1, 0.005);
-		if (job_rank == 0)
+		if (is_hub)
 			OK(fi_tinject(nodes[0]->ep, "", 0,
 				      node_insert(nodes[0], &names[i]), 0));
 		else
@@ -327,7 +329,7 @@ static void meet_batch(struct node **nodes, int first, struct node_name *names)
 static struct cost cost_of_peers(const char *queue_pairs, const char *what)
 {
 	struct node_name names[2 * BATCH], hub;
-	struct node *nodes[2 * BATCH];
+	struct node *nodes[2 * BATCH] = {0};
 	struct cost cost;
 
 	setenv("FI_WEFT_VERBS_QUEUE_PAIRS", queue_pairs, 1);

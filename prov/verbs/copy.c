@@ -137,7 +137,7 @@ int verbs_copy(struct weft_pd *pd, struct weft_memory *memory, void *registered,
 
 	pthread_mutex_lock(&pd->loopback_mutex);
 	error = pd->loopback.qp ? 0 : loopback_open(pd);
-	if (error) {
+	if (error || !pd->loopback.qp) {
 		status = verbs_explain_errno(why, error, "copy by the NIC");
 		verbs_core->log(WEFT_LOG_WARN, "verbs: %s", why);
 	} else {
