@@ -77,6 +77,8 @@ static int query_device_ex(struct ibv_context *context,
 {
 	int error = driver.query_device_ex(context, input, attr, size);
 
+	if (spy.vendor_id)
+		attr->orig_attr.vendor_id = spy.vendor_id;
 	if (spy.on_demand && size == sizeof(*attr)) {
 		attr->odp_caps.general_caps = IBV_ODP_SUPPORT;
 		attr->odp_caps.per_transport_caps.rc_odp_caps = spy.on_demand;

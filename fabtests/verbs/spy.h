@@ -11,7 +11,8 @@
 #include <infiniband/verbs.h>
 
 enum {
-	SPY_LOG_SIZE = 64
+	SPY_LOG_SIZE = 64,
+	SPY_MELLANOX = 0x2c9,
 };
 
 struct spy_request {
@@ -38,6 +39,7 @@ struct spy {
 	/* What the devices opened from now on claim, where it is not zero. */
 	const uint16_t *pkeys;
 	int pkey_count;
+	uint32_t vendor_id;
 	uint32_t max_msg_sz;
 	uint32_t on_demand; /* IBV_ODP_SUPPORT_* */
 };

@@ -126,9 +126,16 @@ static void disconnect_drops_an_atomic(void **state)
 	target_close(pair, target);
 }
 
+/* The transport leaves out its ways around the faults of Soft-RoCE. */
+static struct pair open_as_hardware(void)
+{
+	spy.vendor_id = SPY_MELLANOX;
+	return open_pair();
+}
+
 static void atomics_are_fenced(void **state)
 {
-	struct pair pair = open_pair();
+	struct pair pair = open_as_hardware();
 	struct target target = target_open(pair, 8);
 	struct weft_op op = {0};
 	uint64_t old;
@@ -173,7 +180,7 @@ static void registered_memory_moves_in_place(void **state)
 	struct pair pair;
 
 	spy.max_msg_sz = MIB;
-	pair = open_pair();
+	pair = open_as_hardware();
 	target = target_open(pair, length);
 	local = target_open_as(
 		reverse(pair),
@@ -190,8 +197,11 @@ static void registered_memory_moves_in_place(void **state)
 			 WEFT_POSTED);
 	await(pair, &op, 2);
 	memset(local.base, 0, length);
+	assert_int_equal(spy.registrations, 0);
+	spy_forget();
 	assert_int_equal(mock_transport->get(pair.near->conn, &rma),
 			 WEFT_POSTED);
+	EXPECT_POST(IBV_WR_RDMA_READ, IBV_WR_RDMA_READ, IBV_WR_RDMA_READ);
 	await(pair, &op, 3);
 	assert_int_equal(local.base[length - 1], 7);
 	assert_true(!memcmp(local.base, target.base, length));
@@ -343,7 +353,7 @@ static void data_through_the_smallest_queues(void **state)
 
 static void a_write_to_a_gpu_is_read_back(void **state)
 {
-	struct pair pair = open_pair();
+	struct pair pair = open_as_hardware();
 	struct target target = open_write_only(pair, 8, WEFT_MEMORY_CUDA);
 	uint64_t word = 1;
 

@@ -60,7 +60,7 @@ int verbs_atomic(struct weft_conn *conn, const struct weft_atomic *atomic)
 			 .copy_to = atomic->result,
 			 .length = sizeof(uint64_t)},
 		.wr = {.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-		       .send_flags = IBV_SEND_FENCE,
+		       .send_flags = verbs_fence(&conn->iface->port),
 		       .wr.atomic = {.remote_addr = atomic->remote,
 				     .rkey = atomic->key->rkey}},
 	};

@@ -86,7 +86,7 @@ static int move_piece(const struct weft_pd *pd, struct ibv_sge piece,
 		.sg_list = &byte,
 		.num_sge = 1,
 		.opcode = to_host ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-		.send_flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE,
+		.send_flags = IBV_SEND_SIGNALED | verbs_fence(&pd->port),
 		.wr.rdma = {(uintptr_t)bounce->addr, bounce->rkey},
 	};
 	struct ibv_send_wr first = {

@@ -26,6 +26,14 @@ static inline bool verbs_is_soft_roce(const struct verbs_port *port)
 	return port->device.vendor_id == 0xffffff;
 }
 
+/* The flag that holds a request until earlier reads and atomics are done.
+ * Soft-RoCE keeps their order anyway, and can hang in resending a fenced one.
+ */
+static inline unsigned int verbs_fence(const struct verbs_port *port)
+{
+	return verbs_is_soft_roce(port) ? 0 : IBV_SEND_FENCE;
+}
+
 /* Bytes in one read.  If a stale acknowledgement arrives between the packets of
  * one, Soft-RoCE drops the rest of it and reports success. */
 static inline uint32_t verbs_read_max(const struct verbs_port *port,

@@ -167,7 +167,9 @@ static bool post_notice(struct weft_conn *conn)
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND_WITH_IMM,
-		.send_flags = transfer->key.gpu.present ? IBV_SEND_FENCE : 0,
+		.send_flags = transfer->key.gpu.present
+				      ? verbs_fence(&conn->iface->port)
+				      : 0,
 	};
 
 	if (sizeof(notice) <= conn->iface->inline_size) {
