@@ -219,12 +219,11 @@ static int flush(struct weft_conn *conn, struct weft_op *op)
 	return 0;
 }
 
-static void land(struct weft_conn *conn)
+static void land(struct weft_conn *conn, struct packet *packet)
 {
-	struct packet *packet = STAILQ_FIRST(&conn->arriving);
 	const struct weft_host *host = conn->iface->host;
 
-	STAILQ_REMOVE_HEAD(&conn->arriving, link);
+	STAILQ_REMOVE(&conn->arriving, packet, packet, link);
 	if (packet->to) {
 		memcpy(packet->to, packet->bytes, packet->length);
 		transmit(conn, (struct packet){.op = packet->op}, NULL);
@@ -237,10 +236,27 @@ static void land(struct weft_conn *conn)
 	free(packet);
 }
 
+/* A NIC stores a put whether or not its process polls. */
+static void land_a_put(struct weft_conn *conn)
+{
+	struct packet *packet;
+
+	if (!conn->iface ||
+	    fake_random(is_cut[conn->iface->nic] ? LATE_ONE_IN : 2))
+		return;
+	STAILQ_FOREACH(packet, &conn->arriving, link)
+		if (packet->to)
+			break;
+	if (packet)
+		land(conn, packet);
+}
+
 static int poll_iface(struct weft_iface *iface)
 {
 	int count = 0;
 
+	for (struct weft_conn *conn = conns; conn < conns + conn_count; conn++)
+		land_a_put(conn);
 	for (struct weft_conn *conn = conns; conn < conns + conn_count; conn++)
 		for (unsigned int n = is_cut[iface->nic]
 					      ? !fake_random(LATE_ONE_IN)
@@ -248,7 +264,7 @@ static int poll_iface(struct weft_iface *iface)
 		     n && conn->iface == iface &&
 		     !STAILQ_EMPTY(&conn->arriving);
 		     n--, count++)
-			land(conn);
+			land(conn, STAILQ_FIRST(&conn->arriving));
 	return count;
 }
 

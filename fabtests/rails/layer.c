@@ -26,8 +26,8 @@ struct weft_peer {
 	struct weft_key *key;	    /* of the other's */
 	uint64_t sent, received;
 	int failure;
-	/* From the other's put until it is both complete and announced. */
-	bool putting, awaited;
+	bool putting, with_data; /* our put has yet to complete */
+	bool awaited;		 /* the other's has yet to be announced */
 	uint8_t source[PUT_SIZE], target[PUT_SIZE];
 };
 
@@ -69,6 +69,10 @@ static void complete(struct weft_op *op, int status)
 	assert_int_equal(status, 0);
 	assert_true(side->putting);
 	side->putting = false;
+	if (side->with_data)
+		return;
+	assert_true(is_all(other(side)->target, PUT_SIZE, *side->source));
+	memset(other(side)->target, SPENT, PUT_SIZE);
 }
 
 static void on_fail(struct weft_peer *side, int status, const char *reason)
@@ -135,8 +139,9 @@ static void send_frame(struct weft_peer *side)
 	side->sent += !side->slot.ops.send(side->conn, &header, bytes, length);
 }
 
-static void send_put(struct weft_peer *side)
+static void send_put(struct weft_peer *side, bool with_data)
 {
+	const struct weft_transport_ops *ops = &side->slot.ops;
 	const struct weft_rma rma = {.local = side->source,
 				     .length = PUT_SIZE,
 				     .remote = (uintptr_t)other(side)->target,
@@ -148,10 +153,12 @@ static void send_put(struct weft_peer *side)
 	/* No piece of the last has landed late. */
 	assert_true(is_all(other(side)->target, PUT_SIZE, SPENT));
 	memset(side->source, (int)(side->sent % SPENT), PUT_SIZE);
-	if (side->slot.ops.put_data(side->conn, &rma, side->sent) == WEFT_RETRY)
+	if ((with_data ? ops->put_data(side->conn, &rma, side->sent)
+		       : ops->put(side->conn, &rma)) == WEFT_RETRY)
 		return;
-	side->putting = other(side)->awaited = true;
-	side->sent++;
+	side->putting = true;
+	side->with_data = other(side)->awaited = with_data;
+	side->sent += with_data;
 }
 
 static void poll_both(int times)
@@ -189,13 +196,14 @@ static void close_both(void)
 	assert_int_equal(fake_objects(), 0);
 }
 
-static void take_step(void)
+/* The second side acts once in so many steps. */
+static void take_step(unsigned int sloth)
 {
-	struct weft_peer *side = &sides[fake_random(2)];
+	struct weft_peer *side = &sides[!fake_random(sloth)];
 	unsigned int choice = fake_random(20);
 
-	if (!choice)
-		send_put(side);
+	if (choice < 2)
+		send_put(side, choice);
 	else if (choice < 10)
 		send_frame(side);
 	else
@@ -215,7 +223,7 @@ static void all_but_one_nic_fail_at_random(void **state)
 			for (unsigned int nic = 0; nic < NICS; nic++)
 				if (nic != survivor && when[nic] == step)
 					fake_cut((int)nic);
-			take_step();
+			take_step(seed % 2 ? 2 : 50);
 		}
 		poll_both(STEPS);
 		for (struct weft_peer *side = sides; side < sides + 2; side++) {
@@ -232,7 +240,7 @@ static void a_put_takes_every_nic(void **state)
 {
 	connect_both(1);
 	for (int i = 0; i < 30; i++) {
-		send_put(&sides[0]);
+		send_put(&sides[0], false);
 		poll_both(30);
 	}
 	for (int nic = 0; nic < NICS; nic++)
@@ -249,7 +257,7 @@ static void a_dead_nic_does_not_stop_registration(void **state)
 	side->slot.ops.dereg(side->slot.handle, side->memory);
 	fake_cut(0);
 	share_memory(side);
-	send_put(other(side));
+	send_put(other(side), true);
 	poll_both(STEPS);
 	assert_int_equal(side->received, 1);
 	assert_int_equal(fake_bytes_put(0), 0);

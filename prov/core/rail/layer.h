@@ -116,8 +116,8 @@ struct weft_key {
 };
 
 #define RAIL_EACH_LANE(lane, conn)                                             \
-	for (struct rail_lane *lane = (conn)->lanes;                           \
-	     lane < (conn)->lanes + (conn)->iface->pd->count; lane++)
+	for (struct rail_lane * (lane) = (conn)->lanes;                        \
+	     (lane) < (conn)->lanes + (conn)->iface->pd->count; (lane)++)
 
 /* The rail whose interface, memory and keys the lane uses. */
 static inline size_t rail_owner(const struct rail_lane *lane)

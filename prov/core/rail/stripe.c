@@ -203,6 +203,12 @@ static struct rail_lane *choose_lane(const struct rail_piece *piece,
 	return best;
 }
 
+static void take_first(struct weft_conn *conn, struct rail_piece *piece)
+{
+	TAILQ_REMOVE(&conn->unposted, piece, link);
+	assert(TAILQ_FIRST(&conn->unposted) != piece);
+}
+
 /* Returns whether the lane took it. */
 static bool post_piece(struct rail_piece *piece, struct rail_lane *lane)
 {
@@ -226,7 +232,7 @@ static bool post_piece(struct rail_piece *piece, struct rail_lane *lane)
 	piece->lane = lane;
 	lane->posted_bytes += piece->length;
 	conn->turn = (size_t)(lane - conn->lanes) + 1;
-	TAILQ_REMOVE(&conn->unposted, piece, link);
+	take_first(conn, piece);
 	TAILQ_INSERT_TAIL(&lane->posted, piece, link);
 	if (ret != WEFT_POSTED)
 		on_lane_done(piece, ret);
@@ -251,7 +257,7 @@ bool rail_pieces_push(struct weft_conn *conn, int *moved)
 			return true;
 		if (!lane) {
 			/* No lane that is left has a key: frames will do. */
-			TAILQ_REMOVE(&conn->unposted, piece, link);
+			take_first(conn, piece);
 			end_piece(piece, -FI_ENETDOWN);
 		} else if (post_piece(piece, lane)) {
 			++*moved;
