@@ -77,8 +77,6 @@ static int query_device_ex(struct ibv_context *context,
 {
 	int error = driver.query_device_ex(context, input, attr, size);
 
-	if (spy.vendor_id)
-		attr->orig_attr.vendor_id = spy.vendor_id;
 	if (spy.on_demand && size == sizeof(*attr)) {
 		attr->odp_caps.general_caps = IBV_ODP_SUPPORT;
 		attr->odp_caps.per_transport_caps.rc_odp_caps = spy.on_demand;
@@ -99,6 +97,16 @@ EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	table->query_port = query_port;
 	table->query_device_ex = query_device_ex;
 	return context;
+}
+
+EXPORT int ibv_query_device(struct ibv_context *context,
+			    struct ibv_device_attr *device_attr)
+{
+	int error = REAL(ibv_query_device, "1.1")(context, device_attr);
+
+	if (spy.vendor_id)
+		device_attr->vendor_id = spy.vendor_id;
+	return error;
 }
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num,
