@@ -25,7 +25,7 @@ static struct weft_op op;
 
 static struct weft_pd *open_domain(const char *nearest)
 {
-	struct weft_pd *pd;
+	struct weft_pd *pd = NULL;
 
 	info = (struct weft_transport_info){0};
 	snprintf(info.rdma_ports, sizeof(info.rdma_ports), "%s", nearest);
