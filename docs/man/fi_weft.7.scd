@@ -42,6 +42,11 @@ fi_info
 *Endpoints*
 	*FI_EP_RDM*.
 
+*Fabrics and domains*
+	The fabric is named *weft*. With *verbs* or *ucx* listed there is a domain for
+	each RDMA port, named after its device, nearest first. The domain *weft* leaves
+	the choice to Weft, and is the only one on a host without such ports.
+
 *Capabilities*
 	*FI_MSG*, *FI_TAGGED*, *FI_RMA*, *FI_ATOMIC*, *FI_DIRECTED_RECV*,
 	*FI_MULTI_RECV*, *FI_SOURCE*, *FI_RMA_EVENT*, *FI_FENCE* and *FI_LOCAL_COMM*;
@@ -237,7 +242,8 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 
 *FI_WEFT_VERBS_QUEUE_PAIRS*
 	The most queue pairs that an endpoint has on one port. Idle connections
-	close to make room (896, or fewer on a small device).
+	close to make room (896, or fewer on a small device or with little locked
+	memory).
 
 *FI_WEFT_VERBS_INLINE*
 	The most bytes sent inside a work request (220, or what the device takes).
@@ -246,7 +252,7 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 
 *FI_WEFT_UCX_BULK_MIN*
 	The smallest transfer that moves by UCX's rendezvous or RDMA (32KiB on shared
-	memory, otherwise 256KiB). UCX's own variables are honoured too.
+	memory, 64KiB on RDMA, 256KiB on TCP). UCX's own variables are honoured too.
 
 ## tcp
 
