@@ -3,10 +3,14 @@
 #include <errno.h>
 #include <glob.h>
 #include <linux/filter.h>
+#include <linux/mman.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include <weft/fi_ext_weft.h>
@@ -68,6 +72,63 @@ TEST(cache, overlapping_buffers_settle, 2)
 		pass(node, buffer + i * LONG, 2 * LONG, NULL);
 	CHECK(pins.bytes <= 64 * LONG && pins.calls <= 2 + 63);
 	unmap(buffer, 64 * LONG);
+}
+
+TEST(cache, pins_no_more_of_a_receive_than_its_message, 2)
+{
+	const size_t room = 8 * LONG;
+	char *buffer = map(room);
+	struct node *node;
+
+	reset_counts();
+	node = start();
+	if (job_rank == 0)
+		buffer_fill(buffer, LONG, 0);
+	RUN(node, job_rank == 0 ? OP_SEND : OP_RECV, .peer = !job_rank,
+	    .buf = buffer, .len = job_rank == 0 ? LONG : room);
+	buffer_check(buffer, LONG, 0);
+	EQUAL(pins.peak, LONG);
+	unmap(buffer, room);
+}
+
+/* The kernel watches these only in whole huge pages.  None is touched, so the
+ * host need not have any. */
+TEST(cache, watches_every_buffer_in_huge_pages, 2)
+{
+	const size_t size = 2 * MIB;
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	char *huge = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			  flags | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+	struct region *second;
+	struct node *node;
+
+	if (huge == MAP_FAILED)
+		test_skip("the kernel has no huge pages of 2 MiB");
+	reset_counts();
+	node = start();
+	region_register(node, huge, LONG, FI_SEND | FI_RECV);
+	second = region_register(node, huge + LONG, LONG, FI_SEND | FI_RECV);
+	EQUAL(pins.calls, 2);
+	CHECK(mmap(huge, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1,
+		   0) == huge);
+	pass(node, huge + LONG, LONG, fi_mr_desc(second->mr));
+	EQUAL(pins.calls, 3);
+	munmap(huge, size);
+}
+
+/* Its root has CAP_IPC_LOCK, which lifts no limit there. */
+TEST(cache, keeps_to_the_limit_in_a_user_namespace, 1)
+{
+	struct node *node;
+
+	if (unshare(CLONE_NEWUSER))
+		test_skip("no user namespace can be made");
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){4 * LONG, 4 * LONG}));
+	reset_counts();
+	node = START(.caps = FI_MSG);
+	for (int i = 0; i < 2; i++)
+		region_register(node, buffer_new(LONG), LONG, FI_SEND);
+	EQUAL(pins.bytes, LONG);
 }
 
 TEST(cache, lets_go_of_freed_memory_unasked, 2)

@@ -42,6 +42,15 @@ void weft_native_complete(struct weft_op *op, int status)
 	}
 }
 
+/* A receive may be far longer than its message, and pinning fills pages in. */
+static struct weft_registration *
+find(const struct weft_op *op, struct weft_buffer buffer, unsigned int access)
+{
+	if (op->kind == WEFT_OP_GET && weft_buffer_is_plain(&buffer))
+		buffer.length = op->parent->sink_length;
+	return weft_registration_find(op->peer, &buffer, access);
+}
+
 bool weft_native_register(struct weft_op *op, const struct weft_buffer *buffer,
 			  size_t offset, size_t length)
 {
@@ -51,7 +60,7 @@ bool weft_native_register(struct weft_op *op, const struct weft_buffer *buffer,
 	if (!weft_peer_has(op->peer, WEFT_TRANSPORT_PINS))
 		return true;
 	if (!*held)
-		*held = weft_registration_find(op->peer, buffer, access);
+		*held = find(op, *buffer, access);
 	/* The transport sees to host memory itself, a piece at a time. */
 	if (weft_buffer_is_plain(buffer))
 		return true;

@@ -3,6 +3,7 @@
 
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,16 +15,28 @@ enum {
 	MEMLOCK_SHARES = 4,
 };
 
-static size_t memlock_share(void)
+/* The kernel gives the initial user namespace this inode. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+
+/* The root of a rootless container has the capability, but to no effect. */
+static bool may_lock_any_amount(void)
 {
 	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
 						  0};
 	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {0};
-	struct rlimit limit;
+	struct stat users;
 
 	syscall(SYS_capget, &header, caps);
-	if (caps->effective & CAP_TO_MASK(CAP_IPC_LOCK) ||
-	    getrlimit(RLIMIT_MEMLOCK, &limit) ||
+	return caps->effective & CAP_TO_MASK(CAP_IPC_LOCK) &&
+	       (stat("/proc/self/ns/user", &users) ||
+		users.st_ino == INITIAL_USER_NAMESPACE);
+}
+
+static size_t memlock_share(void)
+{
+	struct rlimit limit;
+
+	if (may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit) ||
 	    limit.rlim_cur == RLIM_INFINITY)
 		return SIZE_MAX;
 	return limit.rlim_cur / MEMLOCK_SHARES;

@@ -217,7 +217,8 @@ static bool widen(struct weft_interval *range)
 	return reached >= end;
 }
 
-static bool find_hint(struct weft_interval range, bool *watched)
+/* Widens the range to the hint's, if there is one. */
+static bool find_hint(struct weft_interval *range, bool *watched)
 {
 	uint64_t now = weft_now();
 	bool found = false;
@@ -228,23 +229,26 @@ static bool find_hint(struct weft_interval range, bool *watched)
 
 		*watched = !hint->refused_at;
 		found = *watched
-				? weft_interval_covers(hint->range, range)
-				: weft_intervals_overlap(hint->range, range) &&
+				? weft_interval_covers(hint->range, *range)
+				: weft_intervals_overlap(hint->range, *range) &&
 					  now < hint->refused_at + REFUSAL_LIFE;
+		if (found)
+			*range = hint->range;
 	}
 	pthread_mutex_unlock(&monitor.mutex);
 	return found;
 }
 
-/* Watching part of a mapping would split it, and mremap refuses the pieces. */
+/* Watching part of a mapping would split it, and mremap refuses the pieces.
+ * The kernel also refuses part of a huge page. */
 bool weft_monitor_watch(struct weft_interval range)
 {
 	struct weft_interval whole = range;
 	bool watched;
 
 	/* A hint can be out of date, so the kernel has the last word. */
-	if (find_hint(range, &watched))
-		return watched && register_pages(range);
+	if (find_hint(&whole, &watched))
+		return watched && register_pages(whole);
 	watched = widen(&whole) && register_pages(whole);
 	pthread_mutex_lock(&monitor.mutex);
 	monitor.hints[monitor.next_hint++ % HINTS] =

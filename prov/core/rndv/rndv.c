@@ -201,6 +201,8 @@ void weft_rndv_send_cts(struct weft_op *op, size_t offset, size_t length,
 
 	weft_range_start(&range, length);
 	if (by_put && !weft_peer_is_paused(op->peer)) {
+		/* A read may have waited to be got, and then lost its rkey. */
+		weft_op_deregister(op);
 		op->rndv.exposed =
 			weft_registration_make(op->peer, &op->buffer, offset,
 					       length, WEFT_ACCESS_WRITE);
