@@ -330,14 +330,13 @@ TEST(descriptor, region_that_peers_write_keeps_strict_order, 2)
 TEST(visibility, costs_only_where_it_is_asked, 2)
 {
 	struct node *node;
-	struct region *region;
 	struct fi_weft_ep_ops *ops;
 	struct op write = {OP_WRITE, .peer = !job_rank, .buf = buffer_new(8),
 			   .len = 8};
 
 	reset_counts();
 	node = start();
-	write.region = region = region_start(node, 8);
+	write.region = region_start(node, 8);
 	OK(fi_open_ops(&node->ep->fid, FI_WEFT_EP_OPS, 0, (void **)&ops, NULL));
 	for (int i = 0; i < 10; i++)
 		WAIT(op_post(node, &write));

@@ -26,7 +26,7 @@ extern struct pins pins;
 
 static inline void pins_add(struct pins *counts, size_t bytes)
 {
-	size_t now = counts->bytes += bytes;
+	size_t now = atomic_fetch_add(&counts->bytes, bytes) + bytes;
 
 	if (now > counts->peak)
 		counts->peak = now;

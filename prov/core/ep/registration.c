@@ -212,7 +212,7 @@ struct weft_registration *weft_pin_firmly(struct weft_domain *domain,
 	if (pin->status != -FI_ENOMEM ||
 	    !weft_registrar_shrink(&domain->registrar))
 		return registration;
-	weft_registration_put(registration);
+	free(registration);
 	return weft_pin(pin);
 }
 
@@ -286,6 +286,6 @@ weft_registration_make(struct weft_peer *peer, const struct weft_buffer *buffer,
 	registration = weft_pin_firmly(peer->ep->domain, &pin);
 	if (!pin.status)
 		return registration;
-	weft_registration_put(registration);
+	free(registration);
 	return NULL;
 }
