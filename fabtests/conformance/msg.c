@@ -382,3 +382,23 @@ TEST(msg, limits_refused, 1, .weft_only = true)
 	node->peer[1] = 1000;
 	RETURNS(op_try(node, OP(OP_SEND, .peer = 1)), -FI_EINVAL);
 }
+
+/* Before API 1.22, fi_mr(3) lets a program leave the descriptors unset. */
+TEST(msg, unset_descriptors, 2)
+{
+	struct node *node = START(.caps = FI_MSG);
+	struct iovec iov = {buffer_filled(8, job_rank), 8};
+	const struct fi_msg msg = {&iov, (void **)8, 1, node->peer[!job_rank],
+				   &iov, 0};
+	ssize_t ret;
+
+	for (unsigned int turns = 0;
+	     (ret = job_rank ? fi_recvmsg(node->ep, &msg, 0)
+			     : fi_sendmsg(node->ep, &msg, 0)) == -FI_EAGAIN;
+	     node_progress(node))
+		test_pause(&turns, "room to post");
+	OK(ret);
+	EQUAL(completion_next(node, job_rank ? node->rx : node->tx).entry.err,
+	      0);
+	buffer_check(iov.iov_base, 8, 0);
+}

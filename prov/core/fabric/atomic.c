@@ -201,6 +201,10 @@ static ssize_t run_msg(struct fid_ep *fid, enum family family,
 	if (!ret)
 		ret = weft_ep_flags(ep, WEFT_TX, &request.flags);
 
+	/* An atomic's buffers are copied, so only their kind matters. */
+	for (size_t i = 0; !ep->domain->described && i < weft_count(vectors);
+	     i++)
+		vectors[i].descs = NULL;
 	for (size_t i = 0;
 	     msg->rma_iov && i < weft_min(msg->rma_iov_count, WEFT_IOV_LIMIT);
 	     i++)

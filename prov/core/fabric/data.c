@@ -130,6 +130,7 @@ ssize_t weft_ep_sendmsg(struct weft_ep *ep, uint64_t kind,
 
 	if (unlikely(ret))
 		return ret;
+	descs = weft_ep_descs(ep, descs, iov, count);
 	kind |= send->flags & (FI_REMOTE_CQ_DATA | FI_INJECT);
 	if (!(kind & FI_REMOTE_CQ_DATA))
 		send->data = 0;
@@ -150,6 +151,9 @@ ssize_t weft_ep_recvmsg(struct weft_ep *ep, uint64_t kind,
 
 	if (unlikely(ret))
 		return ret;
+	descs = probe & (FI_PEEK | FI_DISCARD)
+			? NULL
+			: weft_ep_descs(ep, descs, iov, count);
 	if (likely(count == 1 && iov && !probe &&
 		   !(descs && weft_desc_matters(ep, *descs, iov->iov_len))))
 		return weft_ep_recv(ep, kind, *receive, iov->iov_base,

@@ -39,6 +39,20 @@ WEFT_INLINE bool weft_desc_matters(const struct weft_ep *ep, const void *desc,
 				  (ep->pins && length >= WEFT_DESCRIBED_MIN));
 }
 
+/* A call's array of descriptors, or NULL if none can matter.  Before API 1.22 a
+ * program may leave the pointer unset, so it is followed no sooner than needed.
+ */
+WEFT_INLINE void **weft_ep_descs(const struct weft_ep *ep, void **descs,
+				 const struct iovec *iov, size_t count)
+{
+	if (likely(!descs) || ep->domain->described)
+		return descs;
+	return ep->pins && count == 1 && iov &&
+			       iov->iov_len >= WEFT_DESCRIBED_MIN
+		       ? descs
+		       : NULL;
+}
+
 /* Each takes over the buffer, whatever the result.  The flags are final: from
  * the context or weft_ep_flags, with those that name the kind of operation. */
 int weft_ep_send_buffer(struct weft_ep *ep, const struct weft_send *send,

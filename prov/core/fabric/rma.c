@@ -93,7 +93,10 @@ static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 
 	if (ret)
 		return ret;
-	weft_buffer_describe(&whole, msg->desc, msg->iov_count);
+	weft_buffer_describe(
+		&whole,
+		weft_ep_descs(ep, msg->desc, msg->msg_iov, msg->iov_count),
+		msg->iov_count);
 	request.length = whole.length;
 	ret = weft_rma_request_set_pieces(&request, msg->rma_iov,
 					  msg->rma_iov_count, 1, pieces);
@@ -119,7 +122,9 @@ WEFT_INLINE ssize_t move_msg(struct weft_ep *ep, uint64_t kind,
 	return move(ep, msg->addr,
 		    call_of(kind, flags, msg->msg_iov->iov_base, *msg->rma_iov,
 			    msg->context),
-		    msg->desc ? *msg->desc : NULL);
+		    weft_ep_descs(ep, msg->desc, msg->msg_iov, msg->iov_count)
+			    ? *msg->desc
+			    : NULL);
 }
 
 static ssize_t rma_readmsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
