@@ -130,6 +130,28 @@ static void idle_peers_give_their_loans_back(void **state)
 		stream(idle[i], 10, LONG_FRAME);
 }
 
+/* As reads and atomics are, when the processor serves them. */
+static void answered_frames_earn_a_loan(void **state)
+{
+	struct weft_route *receiver, *sender;
+	struct pair busy;
+
+	mock_set("verbs_rx_depth", 256);
+	receiver = fixture_open();
+	sender = fixture_open();
+	for (int i = 0; i < SENDERS; i++)
+		stream(join(sender, receiver), 1, 8);
+	busy = join(sender, receiver);
+	run_for(0.1);
+	busy.far->echoes = true;
+	while (busy.near->sent < 330) {
+		stream(busy, 1, 8);
+		stream((struct pair){busy.far, busy.near}, 0, 0);
+	}
+	busy.far->echoes = false;
+	assert_in_range(window_of(busy), 32, 256);
+}
+
 static void stopped_peers_keep_only_their_own_loans(void **state)
 {
 	struct weft_route *receiver, *stopped;
@@ -257,6 +279,7 @@ int main(int argc, char **argv)
 		CASE(so_it_does_with_the_smallest_queues),
 		CASE(one_stream_gets_a_deep_window),
 		CASE(idle_peers_give_their_loans_back),
+		CASE(answered_frames_earn_a_loan),
 		CASE(stopped_peers_keep_only_their_own_loans),
 		CASE(credit_wakes_a_sleeping_sender),
 		CASE(a_frame_is_unsent_until_all_of_it_has_gone),

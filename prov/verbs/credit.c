@@ -2,7 +2,7 @@
 
 #include "sendq.h"
 
-/* A peer that has needed no UPDATE for this long has no use for its loan. */
+/* A peer that has not been busy for this long has no use for its loan. */
 #define IDLE (100 * WEFT_MS)
 
 enum {
@@ -153,11 +153,38 @@ static uint32_t affordable_window(const struct weft_conn *conn)
 	return VERBS_WINDOW_MIN + MIN(share, loan_of(conn) + spare);
 }
 
+static uint32_t wished_window(const struct weft_conn *conn)
+{
+	return MIN(WINDOW_GROWTH * conn->credit.window, VERBS_WINDOW_MAX);
+}
+
+static bool is_short(const struct weft_iface *iface, uint32_t window,
+		     uint32_t wish)
+{
+	return window < wish && window <= iface->settings.rx_depth / 4;
+}
+
+void verbs_credit_renew(struct weft_conn *conn)
+{
+	uint32_t wish = wished_window(conn), window;
+	uint64_t now = weft_now();
+
+	if (!conn->credit.listed)
+		list_last(conn, now);
+	window = MIN(wish, affordable_window(conn));
+	/* One with more than its share comes to look idle, and is recalled. */
+	if (window < conn->credit.window)
+		return;
+	list_last(conn, now);
+	set_window(conn, window);
+	if (is_short(conn->iface, window, wish))
+		recall_idle_loans(conn->iface, now);
+}
+
 static void update(struct weft_conn *conn)
 {
 	struct verbs_credit *credit = &conn->credit;
-	struct weft_iface *iface = conn->iface;
-	uint32_t wish = MIN(WINDOW_GROWTH * credit->window, VERBS_WINDOW_MAX);
+	uint32_t wish = wished_window(conn);
 	uint32_t held = credit->window - credit->owed, window;
 	uint64_t now = weft_now();
 
@@ -167,8 +194,8 @@ static void update(struct weft_conn *conn)
 	/* It must bring some credit, or we could not tell that it arrived. */
 	set_window(conn, MAX(window, held + 1));
 	post_empty(conn, VERBS_UPDATE, 0);
-	if (window < wish && window <= iface->settings.rx_depth / 4)
-		recall_idle_loans(iface, now);
+	if (is_short(conn->iface, window, wish))
+		recall_idle_loans(conn->iface, now);
 }
 
 static void return_loan(struct weft_conn *conn)

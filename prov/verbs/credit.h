@@ -15,6 +15,9 @@
  * has arrived when the peer spends credit that it brought, and until then the
  * peer has no need of another.
  *
+ * A peer whose every frame is answered is never owed that much, so loans also
+ * grow with the count of frames.
+ *
  * When loans run short, idle peers are sent a RECALL and answer with a RETURN.
  * Nobody waits for that: a peer can always go on with its own buffers.
  */
@@ -30,6 +33,7 @@
 enum {
 	VERBS_WINDOW_MIN = 3,
 	VERBS_PEER_BUFFERS = VERBS_WINDOW_MIN + 1,
+	VERBS_RENEW_INTERVAL = 64, /* frames */
 
 	/* A send's immediate data, from the lowest bit: credit granted, credit
 	 * returned, and its kind. */
@@ -80,6 +84,8 @@ void verbs_credit_unlist(struct weft_conn *conn);
 void verbs_credit_close(struct weft_conn *conn);
 /* Posts the UPDATE or RETURN that is due, or stalls until it can. */
 void verbs_credit_review(struct weft_conn *conn);
+/* The peer is busy.  What its loan grows by is owed to it. */
+void verbs_credit_renew(struct weft_conn *conn);
 /* A RETURN has come. */
 void verbs_credit_take_back(struct weft_conn *conn, uint32_t count);
 

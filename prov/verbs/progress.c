@@ -178,6 +178,8 @@ static inline void dispatch(struct weft_iface *iface, struct weft_conn *conn,
 	take_grant(conn, immediate);
 	iface->host->deliver(conn->peer, &frame->header, frame->payload,
 			     wc->byte_len - sizeof(frame->header));
+	if (unlikely(conn->credit.spent % VERBS_RENEW_INTERVAL == 0))
+		verbs_credit_renew(conn);
 	/* A reply may have paid meanwhile. */
 	if (unlikely(verbs_credit_is_due(&conn->credit)))
 		verbs_credit_review(conn);
