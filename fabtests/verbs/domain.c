@@ -105,6 +105,28 @@ static void an_event_wakes_its_own_interface(void **state)
 	assert_int_equal(spy.queue_pairs, 1);
 }
 
+static struct pair flap_a_port_of(uint32_t vendor_id)
+{
+	struct pair pair;
+
+	spy.vendor_id = vendor_id;
+	mock_set("verbs_port", 1);
+	pair = open_pair();
+	spy.port_is_down = true;
+	spy.port_event = 1;
+	mock_transport->arm(pair.near->route->iface);
+	assert_int_equal(spy.port_event, 0);
+	spy.port_is_down = false;
+	return pair;
+}
+
+static void only_hardware_outlasts_a_flap(void **state)
+{
+	stream(flap_a_port_of(SPY_MELLANOX), 1, 8);
+	assert_int_equal(flap_a_port_of(SPY_SOFT_ROCE).near->failure,
+			 -FI_ENETDOWN);
+}
+
 static void the_first_full_membership_is_chosen(void **state)
 {
 	spy.pkeys = (const uint16_t[]){0x7fff, 0x8000, 0, 0x8012, 0x8013};
@@ -221,6 +243,7 @@ int main(int argc, char **argv)
 		CASE(paging_needs_reads_and_writes),
 		CASE(a_registration_serves_every_interface),
 		CASE(an_event_wakes_its_own_interface),
+		CASE(only_hardware_outlasts_a_flap),
 		CASE(the_first_full_membership_is_chosen),
 		CASE(limited_members_are_told),
 		CASE(the_nearest_allowed_port_is_chosen),

@@ -194,6 +194,35 @@ static void malformed_offers(void **state)
 	stream(self, 10, 8);
 }
 
+static void malformed_frames(void **state)
+{
+	/* Immediate data has the kind in its top byte. */
+	const struct {
+		uint32_t immediate;
+		const char *why;
+	} faults[] = {
+		{0x01000000, "malformed fragment"}, /* that never end */
+		{0x03000000, "malformed frame"},    /* a long notice */
+		{0x06fff000, "credit"},		    /* more than it had */
+		{0xff000000, "malformed frame"},
+	};
+	struct pair good = open_pair();
+
+	for (size_t i = 0; i < COUNT(faults); i++) {
+		struct pair pair = join(good.near->route, good.far->route);
+
+		spy.immediate = faults[i].immediate;
+		for (int frames = 0; frames < 5; frames++)
+			assert_true(fixture_send(pair.near, 8000));
+		spy.immediate = 0;
+		while (!pair.far->failure)
+			fixture_step();
+		assert_non_null(strstr(pair.far->why, faults[i].why));
+		assert_int_equal(pair.far->received, 0);
+	}
+	stream(good, 10, 8);
+}
+
 static void silent_peer_fails(void **state)
 {
 	struct pair pair;
@@ -223,6 +252,7 @@ int main(int argc, char **argv)
 		CASE(draining_queue_pairs_count_and_go),
 		CASE(arm_announces_a_frame),
 		CASE(malformed_offers),
+		CASE(malformed_frames),
 		CASE(silent_peer_fails),
 	};
 

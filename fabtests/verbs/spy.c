@@ -46,9 +46,11 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first,
 		     struct ibv_send_wr **refused)
 {
 	spy.doorbells++;
-	for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
+	for (struct ibv_send_wr *wr = first; wr; wr = wr->next) {
 		int index = spy.requests++;
 
+		if (spy.immediate)
+			wr->imm_data = htobe32(spy.immediate);
 		spy.reads += wr->opcode == IBV_WR_RDMA_READ;
 		if (index < SPY_LOG_SIZE)
 			spy.log[index] = (struct spy_request){
@@ -68,6 +70,8 @@ static int query_port(struct ibv_context *context, uint8_t port,
 		attr->pkey_tbl_len = spy.pkey_count;
 	if (spy.max_msg_sz)
 		attr->max_msg_sz = spy.max_msg_sz;
+	if (spy.port_is_down)
+		attr->state = IBV_PORT_DOWN;
 	return error;
 }
 
@@ -107,6 +111,17 @@ EXPORT int ibv_query_device(struct ibv_context *context,
 	if (spy.vendor_id)
 		device_attr->vendor_id = spy.vendor_id;
 	return error;
+}
+
+EXPORT int ibv_get_async_event(struct ibv_context *context,
+			       struct ibv_async_event *event)
+{
+	if (!spy.port_event)
+		return REAL(ibv_get_async_event, "1.1")(context, event);
+	*event = (struct ibv_async_event){.element.port_num = spy.port_event,
+					  .event_type = IBV_EVENT_PORT_ERR};
+	spy.port_event = 0;
+	return 0;
 }
 
 EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port_num,

@@ -6,6 +6,7 @@
 #define VERBS_SPY_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include <infiniband/verbs.h>
@@ -13,6 +14,7 @@
 enum {
 	SPY_LOG_SIZE = 64,
 	SPY_MELLANOX = 0x2c9,
+	SPY_SOFT_ROCE = 0xffffff,
 };
 
 struct spy_request {
@@ -42,6 +44,10 @@ struct spy {
 	uint32_t vendor_id;
 	uint32_t max_msg_sz;
 	uint32_t on_demand; /* IBV_ODP_SUPPORT_* */
+
+	bool port_is_down;
+	int port_event;	    /* the port whose IBV_EVENT_PORT_ERR is read next */
+	uint32_t immediate; /* if not zero, it replaces that of every request */
 };
 
 extern struct spy spy;

@@ -31,8 +31,8 @@ void verbs_iface_fail(struct weft_iface *iface, const char *cause)
 	fail_all(iface, -FI_EIO, iface->fatal);
 }
 
-/* Resending would hide the outage for seconds, in which another rail could have
- * carried the traffic. */
+/* Hardware rides out a short outage by resending, and gives up on a long one.
+ * Soft-RoCE would resend for ever. */
 static void port_changed(struct weft_iface *iface, const char *text)
 {
 	struct verbs_port *port = &iface->port;
@@ -40,7 +40,7 @@ static void port_changed(struct weft_iface *iface, const char *text)
 
 	verbs_core->log(WEFT_LOG_WARN, "verbs: port %u of %s: %s", port->number,
 			port->name, text);
-	if (verbs_port_refresh(port, why))
+	if (verbs_is_soft_roce(port) && verbs_port_refresh(port, why))
 		fail_all(iface, -FI_ENETDOWN, why);
 }
 
