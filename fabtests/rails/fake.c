@@ -13,6 +13,7 @@ struct packet {
 	struct weft_header header;
 	char *to;	    /* of a put */
 	struct weft_op *op; /* the same, or of its acknowledgement */
+	bool written;	    /* its header is a put_data's data and length */
 	size_t length;
 	STAILQ_ENTRY(packet) link;
 	char bytes[];
@@ -37,7 +38,7 @@ struct weft_conn {
 
 static struct weft_pd pds[NICS];
 static struct weft_conn conns[CONNS];
-static size_t conn_count, bytes_put[NICS];
+static size_t conn_count, bytes_put[NICS], notices;
 static unsigned int state;
 static bool is_cut[NICS];
 static int objects;
@@ -46,7 +47,7 @@ void fake_reset(unsigned int seed)
 {
 	memset(is_cut, 0, sizeof(is_cut));
 	memset(bytes_put, 0, sizeof(bytes_put));
-	conn_count = 0;
+	conn_count = notices = 0;
 	state = seed;
 }
 
@@ -58,6 +59,11 @@ unsigned int fake_random(unsigned int bound)
 size_t fake_bytes_put(int nic)
 {
 	return bytes_put[nic];
+}
+
+size_t fake_notices(void)
+{
+	return notices;
 }
 
 int fake_objects(void)
@@ -85,6 +91,8 @@ static int reg(struct weft_pd *pd, const struct weft_reg *range,
 {
 	if (is_cut[pd->nic])
 		return -FI_EIO;
+	if (range->kind == WEFT_MEMORY_CUDA && pd->nic == FAKE_NO_GPU)
+		return -FI_EOPNOTSUPP;
 	packed->length = 1;
 	packed->data[0] = (uint8_t)pd->nic;
 	*memory = (struct weft_memory *)pd;
@@ -204,15 +212,22 @@ static int put(struct weft_conn *conn, const struct weft_rma *rma)
 	return WEFT_POSTED;
 }
 
-/* With several lanes, the layer calls none of these. */
-
 static int put_data(struct weft_conn *conn, const struct weft_rma *rma,
 		    uint64_t data)
 {
-	fail();
-	return 0;
+	int ret = put(conn, rma);
+
+	if (ret != WEFT_POSTED)
+		return ret;
+	notices++;
+	transmit(conn,
+		 (struct packet){.header = {{data, rma->length}},
+				 .written = true},
+		 NULL);
+	return ret;
 }
 
+/* With several lanes, the layer does not call it. */
 static int flush(struct weft_conn *conn, struct weft_op *op)
 {
 	fail();
@@ -229,6 +244,9 @@ static void land(struct weft_conn *conn, struct packet *packet)
 		transmit(conn, (struct packet){.op = packet->op}, NULL);
 	} else if (packet->op) {
 		host->complete(packet->op, 0);
+	} else if (packet->written) {
+		host->written(conn->peer, packet->header.word[0],
+			      packet->header.word[1]);
 	} else {
 		host->deliver(conn->peer, &packet->header, packet->bytes,
 			      packet->length);

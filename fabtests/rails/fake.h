@@ -8,6 +8,10 @@
 
 #include "base/common.h"
 
+enum {
+	FAKE_NO_GPU = 2 /* the NIC that cannot register device memory */
+};
+
 extern const struct weft_transport_ops fake_ops;
 
 void fake_reset(unsigned int seed);
@@ -17,6 +21,8 @@ void fake_cut(int nic);
 /* Delivers a frame on the first connection that was prepared on that NIC. */
 void fake_forge(int nic, struct weft_header header, size_t length);
 size_t fake_bytes_put(int nic);
+/* Calls of put_data that it has taken. */
+size_t fake_notices(void);
 /* Connections, keys and registrations. */
 int fake_objects(void);
 

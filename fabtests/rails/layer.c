@@ -12,6 +12,7 @@ enum {
 	STEPS = 400,
 	LONGEST_FRAME = 3000,
 	PUT_SIZE = 200 << 10,
+	SHORT_PUT = 100,
 	SPENT = 0xff, /* fills a buffer that no put is for */
 	MESSAGE = 1,  /* a header's first word */
 };
@@ -25,6 +26,8 @@ struct weft_peer {
 	struct weft_memory *memory; /* of `target` */
 	struct weft_key *key;	    /* of the other's */
 	uint64_t sent, received;
+	size_t put_size;
+	bool on_gpu; /* all its memory is */
 	int failure;
 	bool putting, with_data; /* our put has yet to complete */
 	bool awaited;		 /* the other's has yet to be announced */
@@ -56,8 +59,8 @@ static void deliver(struct weft_peer *side, const struct weft_header *header,
 static void written(struct weft_peer *side, uint64_t data, size_t length)
 {
 	assert_int_equal(data, side->received++);
-	assert_int_equal(length, PUT_SIZE);
-	assert_true(is_all(side->target, PUT_SIZE, data % SPENT));
+	assert_int_equal(length, other(side)->put_size);
+	assert_true(is_all(side->target, length, data % SPENT));
 	memset(side->target, SPENT, PUT_SIZE);
 	side->awaited = false;
 }
@@ -71,7 +74,7 @@ static void complete(struct weft_op *op, int status)
 	side->putting = false;
 	if (side->with_data)
 		return;
-	assert_true(is_all(other(side)->target, PUT_SIZE, *side->source));
+	assert_true(is_all(other(side)->target, side->put_size, *side->source));
 	memset(other(side)->target, SPENT, PUT_SIZE);
 }
 
@@ -119,14 +122,23 @@ static void open_both(unsigned int seed)
 static void share_memory(struct weft_peer *side)
 {
 	const struct weft_transport_ops *ops = &side->slot.ops;
+	const struct weft_reg range = {.kind = side->on_gpu ? WEFT_MEMORY_CUDA
+							    : WEFT_MEMORY_HOST};
 	struct weft_packed_key packed;
 
-	assert_int_equal(ops->reg(side->slot.handle, &(struct weft_reg){0},
-				  &side->memory, &packed, why),
+	assert_int_equal(ops->reg(side->slot.handle, &range, &side->memory,
+				  &packed, why),
 			 0);
 	assert_int_equal(ops->unpack(other(side)->conn, packed.data,
 				     packed.length, &other(side)->key),
 			 0);
+}
+
+static void share_again(struct weft_peer *side)
+{
+	side->slot.ops.release(other(side)->iface, other(side)->key);
+	side->slot.ops.dereg(side->slot.handle, side->memory);
+	share_memory(side);
 }
 
 static void send_frame(struct weft_peer *side)
@@ -139,20 +151,23 @@ static void send_frame(struct weft_peer *side)
 	side->sent += !side->slot.ops.send(side->conn, &header, bytes, length);
 }
 
-static void send_put(struct weft_peer *side, bool with_data)
+static void send_put(struct weft_peer *side, bool with_data, size_t size)
 {
 	const struct weft_transport_ops *ops = &side->slot.ops;
 	const struct weft_rma rma = {.local = side->source,
-				     .length = PUT_SIZE,
+				     .length = size,
 				     .remote = (uintptr_t)other(side)->target,
 				     .key = side->key,
+				     .memory = side->memory,
+				     .flags = side->on_gpu ? WEFT_RMA_CUDA : 0,
 				     .op = (struct weft_op *)side};
 
 	if (side->putting || other(side)->awaited)
 		return;
 	/* No piece of the last has landed late. */
 	assert_true(is_all(other(side)->target, PUT_SIZE, SPENT));
-	memset(side->source, (int)(side->sent % SPENT), PUT_SIZE);
+	memset(side->source, (int)(side->sent % SPENT), size);
+	side->put_size = size;
 	if ((with_data ? ops->put_data(side->conn, &rma, side->sent)
 		       : ops->put(side->conn, &rma)) == WEFT_RETRY)
 		return;
@@ -203,7 +218,7 @@ static void take_step(unsigned int sloth)
 	unsigned int choice = fake_random(20);
 
 	if (choice < 2)
-		send_put(side, choice);
+		send_put(side, choice, fake_random(2) ? PUT_SIZE : SHORT_PUT);
 	else if (choice < 10)
 		send_frame(side);
 	else
@@ -240,11 +255,40 @@ static void a_put_takes_every_nic(void **state)
 {
 	connect_both(1);
 	for (int i = 0; i < 30; i++) {
-		send_put(&sides[0], false);
+		send_put(&sides[0], false, PUT_SIZE);
 		poll_both(30);
 	}
 	for (int nic = 0; nic < NICS; nic++)
 		assert_true(fake_bytes_put(nic) > 5 * PUT_SIZE);
+	close_both();
+}
+
+static void a_short_put_takes_its_data_along(void **state)
+{
+	connect_both(1);
+	for (int i = 0; i < 30; i++) {
+		send_put(&sides[0], true, SHORT_PUT);
+		poll_both(30);
+	}
+	assert_int_equal(fake_notices(), 30);
+	assert_int_equal(sides[1].received, sides[0].sent);
+	close_both();
+}
+
+static void device_memory_keeps_to_one_nic_that_reaches_it(void **state)
+{
+	connect_both(1);
+	sides[0].on_gpu = true;
+	share_again(&sides[0]);
+	for (int nic = 0; nic < FAKE_NO_GPU; nic++) {
+		send_put(&sides[0], false, PUT_SIZE);
+		poll_both(STEPS);
+		assert_false(sides[0].putting);
+		assert_int_equal(fake_bytes_put(nic), PUT_SIZE);
+		if (!nic)
+			fake_cut(nic);
+	}
+	assert_int_equal(fake_bytes_put(FAKE_NO_GPU), 0);
 	close_both();
 }
 
@@ -253,11 +297,9 @@ static void a_dead_nic_does_not_stop_registration(void **state)
 	struct weft_peer *side = &sides[0];
 
 	connect_both(1);
-	side->slot.ops.release(other(side)->iface, other(side)->key);
-	side->slot.ops.dereg(side->slot.handle, side->memory);
 	fake_cut(0);
-	share_memory(side);
-	send_put(other(side), true);
+	share_again(side);
+	send_put(other(side), true, PUT_SIZE);
 	poll_both(STEPS);
 	assert_int_equal(side->received, 1);
 	assert_int_equal(fake_bytes_put(0), 0);
@@ -320,6 +362,8 @@ static void offers_and_keys_may_be_anything(void **state)
 
 UNIT_MAIN(cmocka_unit_test(all_but_one_nic_fail_at_random),
 	  cmocka_unit_test(a_put_takes_every_nic),
+	  cmocka_unit_test(a_short_put_takes_its_data_along),
+	  cmocka_unit_test(device_memory_keeps_to_one_nic_that_reaches_it),
 	  cmocka_unit_test(a_dead_nic_does_not_stop_registration),
 	  cmocka_unit_test(malformed_frames_end_the_connection),
 	  cmocka_unit_test(offers_and_keys_may_be_anything))

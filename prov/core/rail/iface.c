@@ -33,13 +33,14 @@ static size_t on_cells(struct weft_peer *peer, const struct weft_cell *cells,
 
 static void on_written(struct weft_peer *peer, uint64_t data, size_t length)
 {
+	const struct weft_header notice =
+		rail_header(RAIL_WRITTEN, data, length);
 	struct weft_conn *conn = lane_of(peer)->conn;
 
 	if (conn->single)
 		rail_core->written(conn->peer, data, length);
 	else
-		rail_conn_fail(conn, -FI_ECONNABORTED,
-			       "it sent CQ data that no rail has counted");
+		rail_deliver(peer, &notice, NULL, 0);
 }
 
 static void on_doorbell(struct weft_peer *peer)

@@ -5,6 +5,11 @@
  * frame that tells of them may take another lane, and a lane that fails may
  * lose what it holds.  RDMA sees to that itself.  For a socket the peer says
  * how many puts it has read.
+ *
+ * A put_data has a notice among the frames, which is held back until the put is
+ * done.  If the put is one piece, on the frames' lane and next in their order,
+ * the lane's own put_data takes the notice along.  Should that lane fail, the
+ * peer's last count of frames says whether the put is to be repeated.
  */
 #include "rail/layer.h"
 
@@ -27,6 +32,7 @@ struct rail_transfer {
 	size_t cut;		    /* bytes that have been made into pieces */
 	size_t pieces;		    /* that are not done */
 	struct weft_record *notice; /* of a put_data, held until it is done */
+	uint64_t number;	    /* the notice's */
 	TAILQ_ENTRY(rail_transfer) link;
 };
 
@@ -34,6 +40,7 @@ struct rail_piece {
 	struct rail_transfer *transfer;
 	struct rail_lane *lane;
 	size_t offset, length;
+	bool has_notice; /* as it was last posted */
 	TAILQ_ENTRY(rail_piece) link;
 };
 
@@ -63,6 +70,9 @@ static void finish_if_done(struct rail_transfer *transfer)
 
 	if (transfer->pieces || transfer == conn->cutting)
 		return;
+	/* Its copy has gone. */
+	if (transfer->number < conn->replay.oldest.number)
+		transfer->notice = NULL;
 	if (transfer->notice && transfer->status)
 		transfer->notice->header = rail_header(RAIL_NOT_WRITTEN, 0, 0);
 	if (transfer->notice)
@@ -93,6 +103,9 @@ static void on_lane_done(struct rail_piece *piece, int status)
 {
 	struct rail_lane *lane = piece->lane;
 
+	/* The two sides might count frames differently from here on. */
+	if (status && piece->has_notice)
+		rail_lane_fail(lane, status, "a write with CQ data has failed");
 	/* It will be repeated. */
 	if (status && lane->state != RAIL_UP)
 		return;
@@ -209,6 +222,36 @@ static void take_first(struct weft_conn *conn, struct rail_piece *piece)
 	assert(TAILQ_FIRST(&conn->unposted) != piece);
 }
 
+static bool may_take_notice(const struct rail_piece *piece,
+			    const struct rail_lane *lane)
+{
+	const struct rail_transfer *transfer = piece->transfer;
+	const struct weft_conn *conn = lane->conn;
+
+	return transfer->notice && piece->length == transfer->rma.length &&
+	       lane == conn->main && !conn->owes_resume &&
+	       transfer->number == conn->replay.next.number;
+}
+
+static int put_with_notice(struct rail_piece *piece, struct rail_lane *lane,
+			   const struct weft_rma *rma)
+{
+	const struct rail_transfer *transfer = piece->transfer;
+	struct weft_conn *conn = lane->conn;
+	struct weft_replay *replay = &conn->replay;
+	int ret = conn->iface->inner->put_data(
+		lane->inner, rma, transfer->notice->header.word[1]);
+
+	if (ret < 0)
+		return ret;
+	piece->has_notice = true;
+	replay->ever_sent = weft_max(replay->ever_sent, transfer->number + 1);
+	/* Unless the lane has failed in that call. */
+	if (lane == conn->main)
+		weft_replay_pass(replay);
+	return ret;
+}
+
 /* Returns whether the lane took it. */
 static bool post_piece(struct rail_piece *piece, struct rail_lane *lane)
 {
@@ -226,7 +269,11 @@ static bool post_piece(struct rail_piece *piece, struct rail_lane *lane)
 	rma.op = (void *)((char *)piece + PIECE_TAG);
 	if (transfer->put && inner->flush)
 		rma.flags |= WEFT_RMA_VISIBLE;
-	ret = (transfer->put ? inner->put : inner->get)(lane->inner, &rma);
+	piece->has_notice = false;
+	ret = may_take_notice(piece, lane)
+		      ? put_with_notice(piece, lane, &rma)
+		      : (transfer->put ? inner->put : inner->get)(lane->inner,
+								  &rma);
 	if (ret == WEFT_RETRY)
 		return false;
 	piece->lane = lane;
@@ -252,6 +299,13 @@ bool rail_pieces_push(struct weft_conn *conn, int *moved)
 		piece = TAILQ_FIRST(&conn->unposted);
 		if (!piece)
 			break;
+		/* It was announced, so the target may have reused the place. */
+		if (piece->has_notice &&
+		    piece->transfer->number < conn->replay.arrived) {
+			take_first(conn, piece);
+			end_piece(piece, 0);
+			continue;
+		}
 		lane = choose_lane(piece, full);
 		if (!lane && full)
 			return true;
@@ -286,6 +340,7 @@ static int start(struct weft_conn *conn, const struct weft_rma *rma, bool put,
 		struct weft_header notice =
 			rail_header(RAIL_WRITTEN, *data, rma->length);
 
+		transfer->number = conn->replay.end;
 		transfer->notice =
 			weft_replay_append(&conn->replay, &notice, NULL, 0);
 		transfer->notice->held = true;

@@ -25,7 +25,8 @@ enum rail_frame_kind {
 	RAIL_STATE = 1,
 	/* Word 1: the number of the next frame on this lane. */
 	RAIL_RESUME,
-	/* These two count as frames.  Word 1: data.  Word 2: length. */
+	/* These two count as frames.  Word 1: data.  Word 2: length.  A lane's
+	 * own put_data stands for the first. */
 	RAIL_WRITTEN,
 	RAIL_NOT_WRITTEN, /* holds the place of a put_data that failed */
 };
