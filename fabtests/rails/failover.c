@@ -114,10 +114,9 @@ static void numbered_messages(fault_t *fault, int network)
 }
 
 /* Each write is announced once, and only when it is whole. */
-static void writes_with_data(fault_t *fault, int network)
+static void writes_with_data(fault_t *fault, int network, size_t size)
 {
 	struct node *node = begin();
-	size_t size = rig_long_size() / 2;
 	struct region *region = region_start(node, WINDOW * size);
 
 	for (int round = 0; round < ROUNDS; round++) {
@@ -147,6 +146,8 @@ static void writes_with_data(fault_t *fault, int network)
 		CHECK(job_rank == 0 || seen == (1U << WINDOW) - 1);
 		job_barrier();
 	}
+	/* A rail that was idle is missed only now. */
+	rig_send(node, 0, rig_long_size());
 	end(node, network);
 }
 
@@ -166,5 +167,11 @@ BOTH_RAILS(sends, long_transfers(OP_TSEND, rig_cut, network))
 BOTH_RAILS(writes, long_transfers(OP_WRITE, rig_cut, network))
 BOTH_RAILS(reads, long_transfers(OP_READ, rig_cut, network))
 BOTH_RAILS(messages, numbered_messages(rig_cut, network))
-BOTH_RAILS(cq_data, writes_with_data(rig_cut, network))
+BOTH_RAILS(cq_data, writes_with_data(rig_cut, network, rig_long_size() / 2))
 BOTH_RAILS(silently, long_transfers(OP_WRITE, rig_jam, network))
+
+/* These are writes with immediate. */
+RAIL_CASE(rdma, short_writes_with_data_lose_their_rail)
+{
+	writes_with_data(rig_cut, 0, 16 * KIB);
+}
