@@ -196,3 +196,51 @@ RAIL_CASE(rdma, the_handshake_loses_its_interface)
 	}
 	expect_death(node, 4 + 2 * PROMPTLY);
 }
+
+/* Returns with the handshake's socket dead, long before anybody misses it. */
+static struct node *start_and_jam_the_socket(void)
+{
+	struct node *node;
+
+	rig_enter();
+	if (job_rank == 1)
+		process_become(NOBODY);
+	node = rig_start();
+	job_barrier();
+	if (job_rank == 0)
+		process_shell("tc qdisc add dev lo root netem loss 100%%");
+	job_barrier();
+	return node;
+}
+
+static void mend_the_socket(void)
+{
+	job_barrier();
+	if (job_rank == 0)
+		process_shell("tc qdisc del dev lo root");
+	job_barrier();
+}
+
+/* A send that is claimed cannot be cancelled, and pings show that its receiver
+ * runs. */
+RAIL_CASE(rdma, cancelling_with_a_dead_socket)
+{
+	struct node *node = start_and_jam_the_socket();
+	struct op *op = job_rank ? NULL : post_long_send(node);
+
+	while (job_rank == 1 && (!op || op_status(op)))
+		op = POST(node, OP_TRECV, .flags = FI_PEEK | FI_CLAIM);
+	job_barrier();
+	if (job_rank == 0)
+		op_cancel(op);
+	node_linger(node, 2.5);
+	mend_the_socket();
+	if (job_rank == 1) {
+		op->flags = FI_CLAIM;
+		op->len = rig_long_size();
+		op->buf = buffer_new(op->len);
+		OK(op_try(node, op));
+	}
+	buffer_check(WAIT(op)->buf, rig_long_size(), 1);
+	job_barrier();
+}

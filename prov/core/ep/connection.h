@@ -60,6 +60,7 @@ struct weft_connection {
 	/* See rails.h. */
 	SLIST_HEAD(, weft_cm_sock) joining;
 	uint64_t heard_at; /* once the socket is lost: when the peer last was */
+	uint64_t bye_until; /* how long a parking waits for its BYE to leave */
 	int peer_rail; /* the part of its keys that is for our one NIC, or -1 */
 	enum weft_parking parking;
 	bool sent_open, sent_bye;

@@ -45,7 +45,7 @@ static enum weft_verdict defend(struct weft_peer *peer,
 {
 	bool same = hello->incarnation == peer->incarnation;
 
-	if (!peer->sock)
+	if (!peer->sock && !peer->conn.parking)
 		return !same			       ? WEFT_VERDICT_TAKEN
 		       : hello->serial <= peer->serial ? WEFT_VERDICT_BUSY
 						       : WEFT_VERDICT_ACCEPT;

@@ -28,6 +28,9 @@ static bool send_msg(struct weft_peer *peer, enum weft_cm_msg_type type,
 {
 	struct weft_header header = weft_frame(WEFT_FRAME_CM, 0, type, 0, 0);
 
+	/* The socket may be dead, and not yet missed. */
+	if (peer->sock && type != WEFT_CM_BYE && weft_peer_may_lose_sock(peer))
+		weft_frame_send_control(peer, header, body, length);
 	if (peer->sock && !weft_peer_is_lent(peer))
 		return !weft_cm_sock_send(peer->sock, type, body, length, NULL,
 					  0);
@@ -67,6 +70,8 @@ void weft_peer_send_bye(struct weft_peer *peer, const struct weft_bye *bye)
 {
 	if ((peer->sock || weft_peer_lost_sock(peer)) && peer->conn.sent_open)
 		send_msg(peer, WEFT_CM_BYE, bye, sizeof(*bye));
+	if (bye->reason == WEFT_BYE_PARK && weft_peer_may_lose_sock(peer))
+		weft_peer_repeat_bye(peer, bye);
 }
 
 void weft_peer_on_bye(struct weft_peer *peer, const struct weft_bye *bye)
@@ -126,7 +131,7 @@ void weft_peer_on_cm_frame(struct weft_peer *peer,
 
 	if (type == WEFT_CM_SOCKET_LOST && weft_peer_on_sock_lost(peer))
 		return;
-	if (!(weft_peer_is_lent(peer) || weft_peer_lost_sock(peer)) ||
+	if (!(weft_peer_is_lent(peer) || peer->conn.flags & WEFT_ON_RAILS) ||
 	    !handle_msg(peer, type, frame->payload, frame->length))
 		weft_peer_reject(peer, "a malformed handshake message");
 }

@@ -10,6 +10,8 @@
 
 /* For an answer to a ping, which may have to wait for a failover. */
 #define PING_PATIENCE (10 * WEFT_SECOND)
+/* For a parking's BYE to leave by a rail. */
+#define BYE_PATIENCE (200 * WEFT_MS)
 
 static void give_up_path(const struct in6_addr *ip, uint16_t port, int status)
 {
@@ -104,7 +106,7 @@ void weft_join_accept(struct weft_ep *ep, struct weft_conn_request *request)
 		weft_cm_sock_free(request->sock);
 }
 
-static bool may_lose_sock(const struct weft_peer *peer)
+bool weft_peer_may_lose_sock(const struct weft_peer *peer)
 {
 	return !weft_peer_is_lent(peer) && weft_peer_can_fail_over(peer);
 }
@@ -126,8 +128,7 @@ bool weft_peer_outlive_sock(struct weft_peer *peer, const char *why)
 {
 	char text[WEFT_NAME_TEXT];
 
-	if (!weft_peer_is_connected(peer) || !may_lose_sock(peer) ||
-	    peer->conn.parking)
+	if (!weft_peer_is_connected(peer) || !weft_peer_may_lose_sock(peer))
 		return false;
 	weft_warn("the socket to peer %s is lost, and its rails carry on: %s",
 		  weft_name_print(FI_FORMAT_UNSPEC, &peer->name, text), why);
@@ -141,6 +142,24 @@ bool weft_peer_on_sock_lost(struct weft_peer *peer)
 		return false;
 	lose_sock(peer);
 	return true;
+}
+
+void weft_peer_repeat_bye(struct weft_peer *peer, const struct weft_bye *bye)
+{
+	weft_frame_send_control(peer,
+				weft_frame(WEFT_FRAME_CM, 0, WEFT_CM_BYE, 0, 0),
+				bye, sizeof(*bye));
+	peer->conn.bye_until = weft_now() + BYE_PATIENCE;
+}
+
+bool weft_peer_bye_is_leaving(struct weft_peer *peer)
+{
+	const struct weft_transport_ops *ops = weft_peer_transport(peer);
+
+	return weft_now() < peer->conn.bye_until &&
+	       !weft_peer_has_hung_up(peer) &&
+	       (!STAILQ_EMPTY(&peer->conn.deferred) || !ops->unsent ||
+		ops->unsent(peer->conn.handle));
 }
 
 void weft_peer_check_pulse(struct weft_peer *peer)

@@ -6,7 +6,8 @@
  *
  * Otherwise the handshake's socket may be lost with its network interface while
  * a rail still works.  Then both sides close it, its messages travel in frames,
- * and pings show that the peer is alive.
+ * and pings show that the peer is alive.  That takes FI_WEFT_TIMEOUT to notice,
+ * so pings and a parking's BYE always go both ways.
  */
 #ifndef WEFT_EP_RAILS_H
 #define WEFT_EP_RAILS_H
@@ -32,6 +33,12 @@ static inline bool weft_peer_lost_sock(const struct weft_peer *peer)
 {
 	return peer->conn.heard_at;
 }
+
+bool weft_peer_may_lose_sock(const struct weft_peer *peer);
+/* Sends a parking's BYE in a frame too. */
+void weft_peer_repeat_bye(struct weft_peer *peer, const struct weft_bye *bye);
+/* Whether disconnecting should wait for that frame. */
+bool weft_peer_bye_is_leaving(struct weft_peer *peer);
 
 /* The socket has met an outage.  Returns whether the connection goes on. */
 bool weft_peer_outlive_sock(struct weft_peer *peer, const char *why);
