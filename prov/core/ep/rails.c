@@ -111,6 +111,15 @@ bool weft_peer_may_lose_sock(const struct weft_peer *peer)
 	return !weft_peer_is_lent(peer) && weft_peer_can_fail_over(peer);
 }
 
+bool weft_peer_may_be_failing_over(const struct weft_peer *peer)
+{
+	bool unacknowledged = false;
+
+	if (weft_peer_may_lose_sock(peer) && peer->sock && !peer->sock->local)
+		weft_tcp_acknowledged(peer->sock->fd, &unacknowledged);
+	return unacknowledged;
+}
+
 static void lose_sock(struct weft_peer *peer)
 {
 	if (weft_peer_lost_sock(peer))

@@ -35,6 +35,9 @@ static inline bool weft_peer_lost_sock(const struct weft_peer *peer)
 }
 
 bool weft_peer_may_lose_sock(const struct weft_peer *peer);
+/* Whether its silence may be a failing NIC's: a peer that is only stopped has a
+ * kernel that acknowledges our ping. */
+bool weft_peer_may_be_failing_over(const struct weft_peer *peer);
 /* Sends a parking's BYE in a frame too. */
 void weft_peer_repeat_bye(struct weft_peer *peer, const struct weft_bye *bye);
 /* Whether disconnecting should wait for that frame. */
