@@ -226,10 +226,13 @@ static void mend_the_socket(void)
 RAIL_CASE(rdma, cancelling_with_a_dead_socket)
 {
 	struct node *node = start_and_jam_the_socket();
-	struct op *op = job_rank ? NULL : post_long_send(node);
+	struct op *op;
 
-	while (job_rank == 1 && (!op || op_status(op)))
-		op = POST(node, OP_TRECV, .flags = FI_PEEK | FI_CLAIM);
+	do
+		op = job_rank
+			     ? POST(node, OP_TRECV, .flags = FI_PEEK | FI_CLAIM)
+			     : post_long_send(node);
+	while (job_rank == 1 && op_status(op));
 	job_barrier();
 	if (job_rank == 0)
 		op_cancel(op);
