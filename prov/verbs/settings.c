@@ -1,10 +1,7 @@
 #include <inttypes.h>
-#include <linux/capability.h>
 #include <sys/param.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "common/memlock.h"
 #include "verbs.h"
 
 enum {
@@ -88,21 +85,6 @@ static int fit(const char *name, uint64_t *depth, int usual, int most,
 	return 0;
 }
 
-/* How much the process may lock, up to AMPLE_MEMLOCK. */
-static int lockable_bytes(void)
-{
-	struct __user_cap_header_struct self = {
-		.version = _LINUX_CAPABILITY_VERSION_3};
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-	struct rlimit limit;
-
-	syscall(SYS_capget, &self, sets);
-	if (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK))
-		return AMPLE_MEMLOCK;
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	return MIN(limit.rlim_cur, AMPLE_MEMLOCK);
-}
-
 /* The shared queues are sized for them all, so no more than can be locked. */
 static int usual_queue_pairs(const struct ibv_device_attr *device, int lockable)
 {
@@ -118,7 +100,7 @@ int verbs_settings_fit(struct verbs_settings *settings,
 	/* One completion queue must hold the receives and one send queue. */
 	int share = device->max_cqe / 2;
 	int receives = MIN(device->max_srq_wr, share) - VERBS_RECEIVE_BATCH;
-	int lockable = lockable_bytes();
+	int lockable = (int)MIN(weft_lockable_bytes(), AMPLE_MEMLOCK);
 	int status = fit("FI_WEFT_VERBS_TX_DEPTH", &settings->tx_depth,
 			 DEFAULT_TX_DEPTH, MIN(device->max_qp_wr, share), why);
 

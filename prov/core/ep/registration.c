@@ -1,13 +1,10 @@
 /* Making and ending registrations. */
 #include "ep/registration.h"
 
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "common/memlock.h"
 
 enum {
 	/* Of RLIMIT_MEMLOCK, the cache takes one part in so many and regions
@@ -15,31 +12,11 @@ enum {
 	MEMLOCK_SHARES = 4,
 };
 
-/* The kernel gives the initial user namespace this inode. */
-#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
-
-/* The root of a rootless container has the capability, but to no effect. */
-static bool may_lock_any_amount(void)
-{
-	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
-						  0};
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {0};
-	struct stat users;
-
-	syscall(SYS_capget, &header, caps);
-	return caps->effective & CAP_TO_MASK(CAP_IPC_LOCK) &&
-	       (stat("/proc/self/ns/user", &users) ||
-		users.st_ino == INITIAL_USER_NAMESPACE);
-}
-
 static size_t memlock_share(void)
 {
-	struct rlimit limit;
+	size_t limit = weft_lockable_bytes();
 
-	if (may_lock_any_amount() || getrlimit(RLIMIT_MEMLOCK, &limit) ||
-	    limit.rlim_cur == RLIM_INFINITY)
-		return SIZE_MAX;
-	return limit.rlim_cur / MEMLOCK_SHARES;
+	return limit == SIZE_MAX ? limit : limit / MEMLOCK_SHARES;
 }
 
 /* Half of what a rank has, if there is one on each processor. */

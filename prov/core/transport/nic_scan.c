@@ -46,7 +46,7 @@ static void read_infiniband(struct weft_nic *nic)
 	/* Separate subnets often keep the default prefix. */
 	READ_PORT(manager, nic, "sm_lid");
 	weft_append(nic->subnet, sizeof(nic->subnet), "%.*s %s", PREFIX_LENGTH,
-		 nic->address, manager);
+		    nic->address, manager);
 	nic->mtu = INFINIBAND_MTU;
 }
 
