@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "../conformance/extension.h"
 #include "rig.h"
 
 enum {
@@ -246,4 +247,29 @@ RAIL_CASE(rdma, cancelling_with_a_dead_socket)
 	}
 	buffer_check(WAIT(op)->buf, rig_long_size(), 1);
 	job_barrier();
+}
+
+RAIL_CASE(rdma, parking_with_a_dead_socket)
+{
+	struct node *node = start_and_jam_the_socket();
+	struct node_name name = {.length = sizeof(name.bytes)};
+	double start = test_seconds();
+	const char *route;
+	bool parked = job_rank == 0;
+
+	if (job_rank == 0) {
+		OK(fi_av_lookup(node->av, node->peer[1], name.bytes,
+				&name.length));
+		OK(fi_av_remove(node->av, &node->peer[1], 1, 0));
+	}
+	while (!parked && test_seconds() - start < 5 * PROMPTLY) {
+		node_linger(node, 0.01);
+		parked = ep_ops(node)->route(node->ep, node->peer[0], &route);
+	}
+	mend_the_socket();
+	CHECK(parked);
+	if (job_rank == 0)
+		node->peer[1] = node_insert(node, &name);
+	rig_send(node, 0, 8);
+	rig_send(node, 1, 8);
 }

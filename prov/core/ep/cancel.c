@@ -14,6 +14,7 @@
 #include "ep/control.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
+#include "ep/rails.h"
 #include "ep/registration.h"
 
 #define CHECK_INTERVAL (50 * WEFT_MS)
@@ -157,7 +158,8 @@ static void check(struct weft_keyed *keyed, void *argument)
 	if (take_buffer_back(op)) {
 		weft_cancel_forget(ep, op);
 		weft_op_detach(op);
-	} else if (overdue || (peer->sock && silence >= DISCONNECT_AFTER)) {
+	} else if (overdue || (peer->sock && silence >= DISCONNECT_AFTER &&
+			       !weft_peer_may_be_failing_over(peer))) {
 		weft_peer_fail(peer, -FI_ETIMEDOUT,
 			       "it did not acknowledge a cancellation");
 	}

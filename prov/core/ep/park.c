@@ -7,6 +7,7 @@
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
+#include "ep/rails.h"
 
 #define BYE_PATIENCE (2 * WEFT_SECOND)
 
@@ -209,7 +210,9 @@ void weft_park_await_bye(struct weft_peer *peer)
 
 void weft_park_on_timer(struct weft_peer *peer)
 {
-	if (peer->conn.parking == WEFT_PARKING_DONE)
+	if (weft_peer_bye_is_leaving(peer))
+		weft_peer_set_timer(peer, weft_now() + WEFT_MS);
+	else if (peer->conn.parking == WEFT_PARKING_DONE)
 		weft_park_finish(peer);
 	else
 		weft_peer_fail(peer, -FI_ECONNRESET,
