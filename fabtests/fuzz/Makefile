@@ -16,12 +16,12 @@ objects = $(common) $(patsubst $(core)/%.c,%.o,$(wildcard $(1:%=$(core)/%/*.c)))
 address: address.o $(call objects,base cm)
 layout: layout.o $(call objects,base memory)
 records: records.o base/common.o $(common) $(patsubst $(core)/../%.c,%.o,$(wildcard $(core)/../tcp/*.c))
-handshake: handshake.o moody.o $(call objects,base memory transport cm ep)
+handshake: handshake.o moody.o $(call objects,base memory transport cm rail ep)
 handshake: LDFLAGS += \
 	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp \
 	-Wl,--wrap=weft_peer_new,--wrap=weft_connection_send_open,--wrap=weft_linger \
 	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
-frame: frame.o pipe.o $(call objects,base memory transport cm ep rndv msg rma fabric)
+frame: frame.o pipe.o $(call objects,base memory transport cm rail ep rndv msg rma fabric)
 frame: LDFLAGS += -Wl,--wrap=weft_now,--wrap=weft_nap,--wrap=weft_registry_load \
 	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
 
