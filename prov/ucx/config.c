@@ -1,11 +1,8 @@
 /* The UCP context, and the defaults in which Weft differs from UCX. */
-#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -13,6 +10,7 @@
 #define asm __asm__
 #include <ucs/sys/string.h>
 
+#include "common/memlock.h"
 #include "ucx.h"
 
 #define ABOVE_FRAMES "65K" /* the largest frame, with its headers */
@@ -105,25 +103,12 @@ bool ucx_fork_is_safe(void)
 	return !uname(&system) && strverscmp(system.release, "5.12") >= 0;
 }
 
-static bool locked_memory_is_limited(void)
-{
-	struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3,
-						  0};
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {0};
-	struct rlimit limit;
-
-	syscall(SYS_capget, &header, caps);
-	return !(caps->effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
-	       !getrlimit(RLIMIT_MEMLOCK, &limit) &&
-	       limit.rlim_cur != RLIM_INFINITY;
-}
-
 /* UCX spins for ever if it wants more send buffers and cannot pin them.  So
  * under a limit it keeps to those that the first handshake pins, and each send
  * gives its buffer back without waiting for later ones. */
 static void bound_send_buffers(ucp_config_t *config)
 {
-	if (!locked_memory_is_limited() || user_sets("TX_BUFS_GROW") ||
+	if (weft_lockable_bytes() == SIZE_MAX || user_sets("TX_BUFS_GROW") ||
 	    user_sets("TX_MAX_BUFS"))
 		return;
 	prefer(config, "IB_", "TX_BUFS_GROW", SEND_BUFFERS);
