@@ -46,3 +46,14 @@ needs_two_devices() {
 		skip 'needs the guest, with WITH_RXE_DEVICES=2'
 	fi
 }
+
+use_ucx_on_rdma() {
+	unset UCX_NET_DEVICES
+	export UCX_TLS=rc,ud
+	# On Soft-RoCE, UCX's check of the destination drops every datagram.  Its
+	# queues are short, and its other modules left out, because the guest is slow.
+	! in_guest ||
+		export UCX_NET_DEVICES=rxe0:1 UCX_TLS=rc_verbs,ud_verbs UCX_UD_VERBS_ETH_DGID_CHECK=n \
+			UCX_IB_RX_QUEUE_LEN=128 UCX_IB_RX_BUFS_GROW=128 UCX_IB_TX_BUFS_GROW=64 \
+			UCX_UD_VERBS_RX_QUEUE_LEN_INIT=64 UCX_MODULES=ib
+}

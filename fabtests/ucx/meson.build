@@ -25,7 +25,7 @@ test('UCX on RDMA', find_program('rdma'),
   ],
   protocol: 'tap',
   suite: 'ucx',
-  priority: 10,
+  priority: 20,
   timeout: 1200,
 )
 

@@ -53,7 +53,7 @@ endif
 foreach name, boot : {
   'conformance': {'cases': ['conformance']},
   'biased-lock': {'cases': ['biased_lock']},
-  'slow-paths': {'cases': ['conformance'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
+  'slow-paths': {'cases': ['data_paths'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},
   'programs': {'cases': [
     'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',

@@ -25,6 +25,14 @@ struct call {
 	bool on_device; /* a descriptor says so of one of those */
 };
 
+/* One test for a call's three descriptors. */
+WEFT_INLINE bool any_device(void *operand, void *compare, void *result)
+{
+	return weft_desc_is_device((void *)((uintptr_t)operand |
+					    (uintptr_t)compare |
+					    (uintptr_t)result));
+}
+
 static int begin(struct weft_rma_request *request, enum family family,
 		 enum fi_datatype type, enum fi_op op)
 {
@@ -290,17 +298,11 @@ static ssize_t fetch_one(struct fid_ep *fid, const void *operand, size_t count,
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 	bool held = weft_lock_enter_fast(&ep->lock);
-	const struct call add = {
-		to,
-		FI_COMPLETION,
-		context,
-		{address, count, key},
-		type,
-		FI_SUM,
-		operand,
-		NULL,
-		result,
-		weft_desc_is_device(desc) | weft_desc_is_device(result_desc)};
+	const struct call add = {to,	  FI_COMPLETION,
+				 context, {address, count, key},
+				 type,	  FI_SUM,
+				 operand, NULL,
+				 result,  any_device(desc, NULL, result_desc)};
 	const struct weft_rma_call word = word_of(FETCH, &add);
 	struct weft_peer *peer;
 	ssize_t ret;
@@ -337,9 +339,7 @@ static ssize_t compare_one(struct fid_ep *fid, const void *operand,
 				 operand,
 				 compare,
 				 result,
-				 weft_desc_is_device(desc) |
-					 weft_desc_is_device(compare_desc) |
-					 weft_desc_is_device(result_desc)});
+				 any_device(desc, compare_desc, result_desc)});
 }
 
 static ssize_t base_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
