@@ -162,6 +162,25 @@ CUDA_TEST(during_graph_capture)
 	check();
 }
 
+CUDA_TEST(virtual_memory_during_capture_of_a_blocking_stream)
+{
+	struct node *node = start(false);
+
+	if (!driver)
+		test_skip("it needs the stand-in for the driver");
+	driver->pooled = driver->capturing_blocks = true;
+	RETURNS(fi_recv(node->ep, buffers[0], SIZE, NULL, FI_ADDR_UNSPEC, NULL),
+		-FI_EBUSY);
+	driver->capturing_blocks = false;
+	region_register(node, buffers[0], SIZE, FI_SEND | FI_RECV);
+	driver->capturing_blocks = true;
+	RUN(node, OP_SEND + job_rank, .peer = !job_rank, .buf = buffers[1],
+	    .len = SIZE);
+	driver->capturing_blocks = false;
+	buffer_check(buffers[1], SIZE, 1);
+	EQUAL(driver->offences, 0);
+}
+
 CUDA_TEST(lists_without_stream_ordered_allocation)
 {
 	struct node *node = start(false);

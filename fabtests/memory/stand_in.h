@@ -27,6 +27,7 @@ struct stand_in {
 		fail_streams;
 	_Atomic bool busy;	/* a kernel of the application's is waiting */
 	_Atomic bool capturing; /* the application is capturing a graph */
+	bool capturing_blocks;	/* on a stream that blocks the default one */
 	bool inactive;	  /* the primary context says that nobody has made it */
 	bool one_mapping; /* any IPC mapping is in the way of another */
 	bool managed;	  /* memory says that it is */

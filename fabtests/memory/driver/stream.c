@@ -156,9 +156,21 @@ CUresult cuStreamSynchronize(CUstream hStream)
 
 	ENTER();
 	OUTSIDE_CAPTURE();
+	if (!own && stand_in.capturing_blocks)
+		return offend(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 	run(own ? hStream : &default_stream);
 	return own && stand_in.fail_streams ? CUDA_ERROR_LAUNCH_FAILED
 					    : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream hStream,
+			     CUstreamCaptureStatus *captureStatus)
+{
+	ENTER();
+	*captureStatus = CU_STREAM_CAPTURE_STATUS_NONE;
+	return hStream == CU_STREAM_LEGACY && stand_in.capturing_blocks
+		       ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+		       : CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream hStream)

@@ -1,6 +1,7 @@
 /* Recognising CUDA pointers, and a kind for each context that owns some. */
 #include "memory/cuda.h"
 
+#include "base/log.h"
 #include "memory/cuda/gpu.h"
 
 enum {
@@ -164,9 +165,18 @@ void weft_cuda_set_loopback(struct weft_cuda *cuda,
 
 static int sync_context(struct weft_gpu *gpu)
 {
+	CUstreamCaptureStatus capture;
 	unsigned int flags;
-	int ret = WEFT_CUDA(cuCtxGetFlags, &flags);
+	int ret;
 
+	/* Waiting for the default stream would ruin the capture. */
+	if (weft_driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture) ==
+	    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+		weft_warn("cannot start on cuMemMap memory while a blocking "
+			  "stream is being captured; register some first");
+		return -FI_EBUSY;
+	}
+	ret = WEFT_CUDA(cuCtxGetFlags, &flags);
 	if (!ret)
 		ret = WEFT_CUDA(cuCtxSetFlags, flags | CU_CTX_SYNC_MEMOPS);
 	/* Unlike the pointer's attribute, the flag waits for nothing. */

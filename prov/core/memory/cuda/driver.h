@@ -41,6 +41,7 @@
 	X(cuPointerSetAttribute)                                               \
 	X(cuStreamCreate)                                                      \
 	X(cuStreamDestroy)                                                     \
+	X(cuStreamIsCapturing)                                                 \
 	X(cuStreamSynchronize)                                                 \
 	X(cuThreadExchangeStreamCaptureMode)
 
