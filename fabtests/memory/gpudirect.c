@@ -174,6 +174,21 @@ GPUDIRECT_TEST(freed_and_reused_address)
 	EQUAL(driver->host_bytes, 0);
 }
 
+/* cuMemMap could replace the second half and leave the first its id. */
+GPUDIRECT_TEST(a_buffer_of_two_mappings_is_not_cached)
+{
+	struct node *node = start(DMABUF, 0);
+	char *memory = buffer_new(SIZE);
+	size_t before;
+
+	driver->seam = (uintptr_t)memory + SIZE / 2;
+	pass(node, memory, SIZE, NULL);
+	before = driver->dmabufs;
+	pass(node, memory, SIZE, NULL);
+	CHECK(driver->dmabufs > before);
+	EQUAL(driver->host_bytes, 0);
+}
+
 GPUDIRECT_TEST(the_applications_dmabuf)
 {
 	struct node *node = start(DMABUF, FI_MR_HMEM);

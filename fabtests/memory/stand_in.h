@@ -32,6 +32,7 @@ struct stand_in {
 	bool one_mapping; /* any IPC mapping is in the way of another */
 	bool managed;	  /* memory says that it is */
 	bool pooled;	  /* memory has no context, IPC handle or SYNC_MEMOPS */
+	uintptr_t seam;	  /* if not 0, memory from here on has another id */
 };
 
 /* Of the driver that is loaded, which may be the real one.  These need cuda.h,

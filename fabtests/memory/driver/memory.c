@@ -160,8 +160,8 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr,
 	return CUDA_SUCCESS;
 }
 
-static void answer(const struct range *range, CUpointer_attribute attribute,
-		   void *data)
+static void answer(const struct range *range, CUdeviceptr pointer,
+		   CUpointer_attribute attribute, void *data)
 {
 	if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
 		*(unsigned int *)data = range->origin == PINNED
@@ -173,7 +173,9 @@ static void answer(const struct range *range, CUpointer_attribute attribute,
 	else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
 		*(int *)data = 0;
 	else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
-		*(unsigned long long *)data = range->identity.offset + 1;
+		*(unsigned long long *)data =
+			range->identity.offset + 1 +
+			(stand_in.seam && pointer >= stand_in.seam);
 	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
 		*(CUdeviceptr *)data = range->base;
 	else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
@@ -196,7 +198,7 @@ CUresult cuPointerGetAttributes(unsigned int numAttributes,
 	const struct range *range = find(ptr, 1);
 
 	for (unsigned int i = 0; range && i < numAttributes; i++)
-		answer(range, attributes[i], data[i]);
+		answer(range, ptr, attributes[i], data[i]);
 	return arena < 0 ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
 }
 

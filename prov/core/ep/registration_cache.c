@@ -237,6 +237,21 @@ static struct weft_registration *look_up(struct weft_registrar *registrar,
 	return fill(registrar, &wider);
 }
 
+/* False if no one id vouches for all of it: a buffer may span several mappings,
+ * and each can be replaced alone. */
+static bool identify(struct need *need)
+{
+	struct weft_kind *kind = need->kind;
+	struct weft_allocation first, last;
+
+	if (kind->loopback ||
+	    kind->ops->locate(kind, (void *)need->range.start, &first) ||
+	    kind->ops->locate(kind, (void *)(need->range.end - 1), &last))
+		return false;
+	need->allocation = first.id;
+	return first.id == last.id;
+}
+
 struct weft_registration *
 weft_registration_cached(struct weft_ep *ep, const struct weft_pd_slot *pd,
 			 const struct weft_buffer *buffer, unsigned int access)
@@ -244,16 +259,11 @@ weft_registration_cached(struct weft_ep *ep, const struct weft_pd_slot *pd,
 	struct weft_registrar *registrar = &ep->domain->registrar;
 	struct need need = {pd, weft_buffer_interval(buffer), access,
 			    weft_buffer_device(buffer), 0};
-	struct weft_allocation allocation = {0};
 	struct weft_registration *entry;
 
 	if (buffer->length > registrar->cache_limit ||
-	    (need.kind &&
-	     (need.kind->loopback ||
-	      need.kind->ops->locate(need.kind, weft_buffer_base(buffer),
-				     &allocation))))
+	    (need.kind && !identify(&need)))
 		return NULL;
-	need.allocation = allocation.id;
 	pthread_mutex_lock(&registrar->mutex);
 	entry = look_up(registrar, &need);
 	if (entry) {
