@@ -193,14 +193,13 @@ struct weft_registration *weft_pin_firmly(struct weft_domain *domain,
 	return weft_pin(pin);
 }
 
-static struct weft_registration *expose(const struct weft_route *route,
-					struct weft_interval range,
-					unsigned int access)
+struct weft_registration *weft_expose(const struct weft_route *route,
+				      struct weft_interval range,
+				      unsigned int access, char *why)
 {
 	struct weft_registration *registration,
 		fields = {.range = range, .access = access, .route = route};
 	struct weft_packed_key key;
-	char why[WEFT_REASON_SIZE];
 
 	key.length = 0;
 	if (route->ops.expose(route->iface, (void *)range.start,
@@ -255,10 +254,11 @@ weft_registration_make(struct weft_peer *peer, const struct weft_buffer *buffer,
 	uintptr_t start = (uintptr_t)weft_buffer_base(buffer) + offset;
 	struct weft_interval range = {start, start + length};
 	struct weft_registration *registration;
+	char why[WEFT_REASON_SIZE];
 	struct weft_pin pin;
 
 	if (!pd)
-		return expose(peer->conn.route, range, access);
+		return weft_expose(peer->conn.route, range, access, why);
 	pin = weft_pin_of(pd, weft_buffer_device(buffer), range, access);
 	registration = weft_pin_firmly(peer->ep->domain, &pin);
 	if (!pin.status)

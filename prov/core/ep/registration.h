@@ -83,6 +83,11 @@ void weft_registration_put(struct weft_registration *registration);
 
 /* What the two files below need of it. */
 
+/* For a connection that does not pin.  NULL if the transport refuses. */
+struct weft_registration *weft_expose(const struct weft_route *route,
+				      struct weft_interval range,
+				      unsigned int access, char *why);
+
 /* Memory to register with a protection domain. */
 struct weft_pin {
 	const struct weft_pd_slot *pd;

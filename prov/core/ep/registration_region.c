@@ -283,6 +283,21 @@ void weft_registrar_go_remote(struct weft_domain *domain)
 	pthread_mutex_unlock(&registrar->mutex);
 }
 
+static struct weft_registration *expose(const struct weft_route *route,
+					const struct weft_mr *mr,
+					unsigned int access)
+{
+	char why[WEFT_REASON_SIZE] = "out of memory";
+	struct weft_registration *registration = weft_expose(
+		route, weft_buffer_interval(&mr->memory), access, why);
+
+	if (!registration)
+		weft_inform("cannot register a region with %s, so RMA on it is "
+			    "emulated: %s",
+			    route->name, why);
+	return registration;
+}
+
 struct weft_registration *weft_registration_grant(struct weft_peer *peer,
 						  struct weft_mr *mr,
 						  unsigned int access)
@@ -292,8 +307,7 @@ struct weft_registration *weft_registration_grant(struct weft_peer *peer,
 	struct weft_registration *registration;
 
 	if (!pd)
-		return weft_registration_make(peer, &mr->memory, 0, size_of(mr),
-					      access);
+		return expose(peer->conn.route, mr, access);
 	pthread_mutex_lock(&registrar->mutex);
 	registration = find(mr, pd, access, true);
 	if (!registration)
