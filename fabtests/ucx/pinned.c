@@ -331,6 +331,22 @@ static void device_memory_needs_ucx_to_report_it(void **state)
 	assert_int_equal(spy.cuda_maps, 0);
 }
 
+/* UCX could cache them only with its memory hooks: UCX_MEM_EVENTS=y. */
+static void registrations_are_not_cached(void **state)
+{
+	struct weft_memory *memory;
+
+	spy = (struct spy){0};
+	domains[0] = open_domain("");
+	for (int i = 0; i < 2; i++) {
+		spy.registrations = 0;
+		assert_int_equal(reg(local, WEFT_MEMORY_HOST, &memory), 0);
+		assert_true(spy.registrations > 0);
+		mock_transport->dereg(domains[0], memory);
+	}
+	mock_transport->close_pd(domains[0]);
+}
+
 static void check_devices(const char *nearest, const char *given,
 			  const char *rails)
 {
@@ -349,6 +365,12 @@ static void the_nearest_ports_are_the_default(void **state)
 	check_devices("", "lo,rxe0:1,rxe1:1", "2");
 	setenv("UCX_NET_DEVICES", "rxe0:1", 1);
 	check_devices("rxe1:1", "", "1");
+	setenv("UCX_NET_DEVICES", "rxe,rxe1", 1);
+	info = (struct weft_transport_info){.by_default = 1};
+	assert_int_equal(mock_transport->query(&mock_host, &info, why), 0);
+	setenv("UCX_NET_DEVICES", "^rxe0,rxe1", 1);
+	assert_int_equal(mock_transport->query(&mock_host, &info, why),
+			 -FI_ENODEV);
 	unsetenv("UCX_NET_DEVICES");
 }
 
@@ -377,6 +399,7 @@ int main(int argc, char **argv)
 			atomics_beside_another_lane_are_the_cpus, &newer),
 		ON(cuda, device_memory_goes_by_its_type),
 		ON(newer, device_memory_needs_ucx_to_report_it),
+		cmocka_unit_test(registrations_are_not_cached),
 		cmocka_unit_test(the_nearest_ports_are_the_default),
 	};
 

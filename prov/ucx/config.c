@@ -130,8 +130,14 @@ static void set_rdma_defaults(ucp_config_t *config, const char *ports)
 	 * of a registered buffer. */
 	if (ucx_fork_is_safe())
 		prefer(config, ucx_before(17) ? "" : "IB_", "FORK_INIT", "n");
-	/* The context's lock is held for as long as a registration takes. */
-	prefer(config, "", "USE_MT_MUTEX", "y");
+	/* If the application has given UCX its memory hooks, the device would
+	 * have a cache too, which misses a raw munmap and keeps keys valid. */
+	if (ucx_before(16))
+		prefer(config, "", "REG_METHODS", "direct");
+	/* The context's lock is held for as long as a registration takes.  But
+	 * UCX's cache may take it twice, which only the spinlock allows. */
+	if (!user_sets("RCACHE_ENABLE"))
+		prefer(config, "", "USE_MT_MUTEX", "y");
 	if (!ucx_has_new_protocols())
 		return;
 

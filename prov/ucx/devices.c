@@ -9,12 +9,15 @@
 
 #include "ucx.h"
 
-static bool is_in_list(const char *list, const char *word)
+/* A device's name alone stands for all its ports. */
+static bool is_in_list(const char *list, const char *port)
 {
-	for (; *list; list += strcspn(list, ","), list += !!*list)
-		if (strcspn(list, ",") == strlen(word) &&
-		    !strncmp(list, word, strlen(word)))
+	for (size_t length; *list; list += length, list += !!*list) {
+		length = strcspn(list, ",");
+		if (!strncmp(list, port, length) &&
+		    (!port[length] || port[length] == ':'))
 			return true;
+	}
 	return false;
 }
 
@@ -123,6 +126,8 @@ int ucx_devices_settle(struct ucx_devices *devices, char *why)
 		find_default_route(devices->interface);
 	if (!*devices->interface)
 		find_interface(NULL, devices->interface);
+	if (!*devices->interface)
+		find_interface("lo", devices->interface);
 	return 0;
 }
 
