@@ -351,13 +351,41 @@ CASE(symmetric_fails_everywhere, 2)
 		-FI_ENOMEM);
 }
 
+enum {
+	READS_AT_ONCE = 20
+};
+
+/* Each region holds its own number. */
+static void read_regions(struct node *node, uint64_t first_key, size_t start)
+{
+	struct fi_rma_iov from[READS_AT_ONCE];
+	struct op reads[READS_AT_ONCE];
+	uint64_t words[READS_AT_ONCE];
+
+	for (size_t i = 0; i < READS_AT_ONCE; i++) {
+		from[i] = (struct fi_rma_iov){0, sizeof(*words),
+					      first_key + start + i};
+		reads[i] = (struct op){OP_READ,
+				       .peer = 1,
+				       .rma_iov = &from[i],
+				       .rma_count = 1,
+				       .buf = &words[i],
+				       .len = sizeof(*words)};
+		OK(op_try(node, &reads[i]));
+	}
+	for (size_t i = 0; i < READS_AT_ONCE; i++) {
+		WAIT(&reads[i]);
+		EQUAL(words[i], start + i);
+	}
+}
+
 static void rotate_keys(size_t count)
 {
 	enum {
 		TURNS = 6
 	};
 	struct node *node = start();
-	uint64_t *words = allocate(node, count * LINE), word = 0;
+	uint64_t *words = allocate(node, count * LINE);
 	struct region *first = NULL;
 	struct fi_weft_stats warm;
 
@@ -370,18 +398,11 @@ static void rotate_keys(size_t count)
 		first = first ? first : region;
 	}
 	region_share(first);
-	for (size_t i = 0; job_rank == 0 && i < TURNS * count; i++) {
-		struct fi_rma_iov from = {0, sizeof(word),
-					  first->at[1].key + i % count};
-		struct op read = {OP_READ,	    .peer = 1,
-				  .rma_iov = &from, .rma_count = 1,
-				  .buf = &word,	    .len = sizeof(word)};
-
+	for (size_t i = 0; job_rank == 0 && i < TURNS * count;
+	     i += READS_AT_ONCE) {
 		if (i == (TURNS - 1) * count)
 			warm = counts_to(node, 1);
-		OK(op_try(node, &read));
-		WAIT(&read);
-		EQUAL(word, i % count);
+		read_regions(node, first->at[1].key, i % count);
 	}
 	if (job_rank == 0)
 		CHECK(counts_to(node, 1).native_reads.operations -
@@ -392,7 +413,7 @@ static void rotate_keys(size_t count)
 /* In the last turn the reads are mapped, but for a few keys that collide. */
 CASE(keys_in_rotation, 2)
 {
-	static const size_t counts[] = {16, 300, 10000};
+	static const size_t counts[] = {20, 300, 10000};
 
 	if (!maps(start(), OTHER))
 		return;
