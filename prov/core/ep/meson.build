@@ -31,6 +31,7 @@ core_sources += files(
   'quota.c',
   'registration.c',
   'registration_cache.c',
+  'registration_device.c',
   'registration_region.c',
   'rails.c',
   'reply.c',

@@ -81,7 +81,7 @@ weft_registration_make(struct weft_peer *peer, const struct weft_buffer *buffer,
 /* The last user ends it.  Takes NULL. */
 void weft_registration_put(struct weft_registration *registration);
 
-/* What the two files below need of it. */
+/* What the files below need of it. */
 
 /* For a connection that does not pin.  NULL if the transport refuses. */
 struct weft_registration *weft_expose(const struct weft_route *route,
@@ -127,6 +127,12 @@ weft_buffer_device(const struct weft_buffer *buffer)
 
 /* registration_region.c */
 
+static inline bool weft_mr_holds(const struct weft_mr *mr,
+				 struct weft_interval range)
+{
+	return weft_interval_covers(weft_buffer_interval(&mr->memory), range);
+}
+
 /* Gives a new region its descriptor. */
 void weft_registrar_add(struct weft_mr *mr);
 /* Registers it with the transports that are in use, unless it is short. */
@@ -150,6 +156,14 @@ struct weft_registration *weft_registration_grant(struct weft_peer *peer,
 struct weft_registration *weft_registration_described(
 	struct weft_domain *domain, const struct weft_pd_slot *pd,
 	const struct weft_buffer *buffer, unsigned int access);
+/* Its two steps, under the mutex, which the second may leave meanwhile. */
+struct weft_mr *weft_registrar_region(struct weft_registrar *registrar,
+				      const struct weft_buffer *buffer);
+struct weft_registration *weft_registration_local(struct weft_mr *mr,
+						  const struct weft_pd_slot *pd,
+						  unsigned int access);
+
+/* registration_device.c */
 
 /* The kind of the open region of device memory that holds a byte, or NULL. */
 struct weft_kind *weft_registrar_kind(struct weft_domain *domain,

@@ -317,10 +317,10 @@ struct weft_registration *weft_registration_grant(struct weft_peer *peer,
 	return registration;
 }
 
-/* Under the mutex.  A region whose pages come and go is left to the cache. */
-static struct weft_registration *for_local_use(struct weft_mr *mr,
-					       const struct weft_pd_slot *pd,
-					       unsigned int access)
+/* A region whose pages come and go is left to the cache. */
+struct weft_registration *weft_registration_local(struct weft_mr *mr,
+						  const struct weft_pd_slot *pd,
+						  unsigned int access)
 {
 	struct weft_registration *registration = find(mr, pd, access, false);
 	unsigned int usual = usual_access(mr, pd);
@@ -334,21 +334,16 @@ static struct weft_registration *for_local_use(struct weft_mr *mr,
 	return hold(registration);
 }
 
-static bool holds(const struct weft_mr *mr, struct weft_interval range)
-{
-	return weft_interval_covers(weft_buffer_interval(&mr->memory), range);
-}
-
-/* Under the mutex. */
-static struct weft_mr *described_by(struct weft_registrar *registrar,
-				    const struct weft_buffer *buffer)
+struct weft_mr *weft_registrar_region(struct weft_registrar *registrar,
+				      const struct weft_buffer *buffer)
 {
 	struct weft_keyed *keyed = weft_multimap_first(&registrar->regions,
 						       (uintptr_t)buffer->desc);
 	struct weft_mr *mr =
 		keyed ? weft_container(keyed, struct weft_mr, by_desc) : NULL;
 
-	return mr && holds(mr, weft_buffer_interval(buffer)) ? mr : NULL;
+	return mr && weft_mr_holds(mr, weft_buffer_interval(buffer)) ? mr
+								     : NULL;
 }
 
 struct weft_registration *weft_registration_described(
@@ -359,93 +354,9 @@ struct weft_registration *weft_registration_described(
 	struct weft_mr *mr;
 
 	pthread_mutex_lock(&domain->registrar.mutex);
-	mr = described_by(&domain->registrar, buffer);
+	mr = weft_registrar_region(&domain->registrar, buffer);
 	if (mr && weft_buffer_device(&mr->memory) == weft_buffer_device(buffer))
-		registration = for_local_use(mr, pd, access);
+		registration = weft_registration_local(mr, pd, access);
 	pthread_mutex_unlock(&domain->registrar.mutex);
 	return registration;
-}
-
-int weft_registrar_classify(struct weft_domain *domain,
-			    struct weft_buffer *buffer)
-{
-	struct weft_mr *mr = NULL;
-
-	if (domain->described && weft_buffer_is_plain(buffer) &&
-	    buffer->length) {
-		pthread_mutex_lock(&domain->registrar.mutex);
-		mr = described_by(&domain->registrar, buffer);
-		if (mr && weft_buffer_is_cuda(&mr->memory))
-			weft_buffer_slice(
-				&mr->memory,
-				(size_t)(weft_buffer_base(buffer) -
-					 weft_buffer_base(&mr->memory)),
-				buffer->length, buffer);
-		else
-			mr = NULL;
-		pthread_mutex_unlock(&domain->registrar.mutex);
-	}
-	return mr ? 0 : weft_buffer_classify(buffer, &domain->kinds);
-}
-
-/* Under the mutex. */
-static struct weft_mr *device_region(struct weft_registrar *registrar,
-				     const void *memory, size_t length)
-{
-	struct weft_interval range = {(uintptr_t)memory,
-				      (uintptr_t)memory + length};
-	struct weft_mr *mr;
-
-	LIST_FOREACH(mr, &registrar->device_regions, link)
-		if (holds(mr, range))
-			break;
-	return mr;
-}
-
-struct weft_kind *weft_registrar_kind(struct weft_domain *domain,
-				      const void *memory)
-{
-	const struct weft_mr *mr;
-	struct weft_kind *kind;
-
-	pthread_mutex_lock(&domain->registrar.mutex);
-	mr = device_region(&domain->registrar, memory, 1);
-	kind = mr ? mr->memory.view.kind : NULL;
-	pthread_mutex_unlock(&domain->registrar.mutex);
-	return kind;
-}
-
-bool weft_registrar_can_copy(struct weft_domain *domain)
-{
-	const struct weft_pd_slot *pd;
-
-	weft_registrar_go_remote(domain);
-	pd = domain->registrar.first_pd;
-	return pd && pd->ops.copy && pd->info.flags & WEFT_TRANSPORT_CUDA;
-}
-
-int weft_registrar_copy(struct weft_domain *domain, void *device, void *host,
-			size_t length, bool to_host)
-{
-	const struct weft_pd_slot *pd = domain->registrar.first_pd;
-	struct weft_registration *registration = NULL;
-	struct weft_mr *mr;
-	int ret = -FI_EFAULT;
-
-	pthread_mutex_lock(&domain->registrar.mutex);
-	mr = device_region(&domain->registrar, device, length);
-	if (mr)
-		registration = for_local_use(
-			mr, pd, to_host ? 0 : WEFT_ACCESS_LOCAL_WRITE);
-	pthread_mutex_unlock(&domain->registrar.mutex);
-	if (registration && registration->memory)
-		ret = pd->ops.copy(pd->handle, registration->memory, device,
-				   host, length, to_host);
-	else
-		weft_warn("cannot copy %zu bytes at %p without CUDA: %s",
-			  length, device,
-			  mr ? "the NIC cannot register their region"
-			     : "no open region holds them");
-	weft_registration_put(registration);
-	return ret;
 }
