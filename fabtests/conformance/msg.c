@@ -384,7 +384,7 @@ TEST(msg, limits_refused, 1, .weft_only = true)
 }
 
 /* Before API 1.22, fi_mr(3) lets a program leave the descriptors unset. */
-TEST(msg, unset_descriptors, 2)
+TEST(msg, unset_descriptors, 2, .weft_only = true)
 {
 	struct node *node = START(.caps = FI_MSG);
 	struct iovec iov = {buffer_filled(8, job_rank), 8};

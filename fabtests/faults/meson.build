@@ -66,6 +66,8 @@ foreach name, options : fault_runs
       'FI_WEFT_IFACE': name.endswith('IPv6') ? '::1' : 'lo',
     },
     suite: 'faults',
+    # Those that mostly wait go early, beside the longest guest and the checks.
+    priority: name.endswith('scale') or name.endswith('crowds') ? 0 : 20,
     timeout: 600,
   )
 endforeach

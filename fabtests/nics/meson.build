@@ -27,5 +27,6 @@ test('two Soft-RoCE NICs', find_program('guest'),
   env: script_env,
   depends: packed,
   suite: 'nics',
+  priority: 10,
   timeout: 900,
 )

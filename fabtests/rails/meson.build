@@ -13,6 +13,7 @@ test('rails on tcp', isolated,
   env: test_env,
   depends: libraries,
   suite: 'rails',
+  priority: 20,
   timeout: 600,
 )
 

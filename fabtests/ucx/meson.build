@@ -25,7 +25,7 @@ test('UCX on RDMA', find_program('rdma'),
   ],
   protocol: 'tap',
   suite: 'ucx',
-  priority: 20,
+  priority: 30,
   timeout: 1200,
 )
 
