@@ -155,6 +155,15 @@ struct node *node_open(const struct node_config *config)
 	return node;
 }
 
+void node_close_domain(struct node *node)
+{
+	test_close(&node->ep->fid);
+	test_close(&node->tx->fid);
+	test_close(&node->rx->fid);
+	test_close(&node->av->fid);
+	test_close(&node->domain->fid);
+}
+
 struct node_name node_name(const struct node *node)
 {
 	struct node_name name = {.length = sizeof(name.bytes)};

@@ -94,6 +94,9 @@ struct node *node_start(const struct node_config *config);
 #define START(...) AT_LINE(node_start(&(struct node_config){__VA_ARGS__}))
 #define OPEN(...) AT_LINE(node_open(&(struct node_config){__VA_ARGS__}))
 
+/* Closes the endpoint, its two queues, its address vector and its domain. */
+void node_close_domain(struct node *node);
+
 struct node_name node_name(const struct node *node);
 fi_addr_t node_insert(struct node *node, const struct node_name *name);
 

@@ -238,11 +238,7 @@ CUDA_TEST(closing_frees_everything)
 	pass(node, buffer_new(SIZE), SIZE, 2);
 	CHECK(driver->host_bytes >= SIZE);
 	job_barrier();
-	test_close(&node->ep->fid);
-	test_close(&node->tx->fid);
-	test_close(&node->rx->fid);
-	test_close(&node->av->fid);
-	test_close(&node->domain->fid);
+	node_close_domain(node);
 	EQUAL(driver->objects, before + 2);
 }
 

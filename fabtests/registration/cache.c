@@ -1,6 +1,5 @@
 /* The cache's bounds, and what happens without it.  For the `pinning`
  * transport, whose counts hold nothing else. */
-#include <errno.h>
 #include <glob.h>
 #include <linux/filter.h>
 #include <linux/mman.h>
@@ -15,6 +14,7 @@
 
 #include <weft/fi_ext_weft.h>
 
+#include "../faults/process.h"
 #include "common.h"
 
 static void reset_counts(void)
@@ -171,11 +171,7 @@ TEST(cache, ends_with_its_domain, 2)
 	pass(node, buffer, LONG, NULL);
 	EQUAL(count_monitors(), 1);
 	job_barrier();
-	test_close(&node->ep->fid);
-	test_close(&node->tx->fid);
-	test_close(&node->rx->fid);
-	test_close(&node->av->fid);
-	test_close(&node->domain->fid);
+	node_close_domain(node);
 	EQUAL(pins.bytes, 0);
 	for (unsigned int turns = 0; count_monitors();)
 		test_pause(&turns, "the monitor to end");
@@ -185,17 +181,9 @@ TEST(cache, ends_with_its_domain, 2)
 /* As Docker's default profile does. */
 static void forbid_userfaultfd(void)
 {
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
-			 offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-
-	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-		 &(struct sock_fprog){COUNT_OF(code), code}));
+	/* Fail, and do not skip, on a kernel without seccomp. */
+	CHECK(prctl(PR_GET_SECCOMP) >= 0);
+	process_deny(SYS_userfaultfd);
 }
 
 TEST(cache, pages_on_demand_without_userfaultfd, 2)

@@ -1,5 +1,6 @@
 registration_cases = executable('registration-cases',
   'cache.c', 'common.c', 'described.c', 'pins.c', 'remap.c', 'warm.c',
+  '../faults/process.c',
   link_args: ['-Wl,--export-dynamic-symbol=pins', '-Wl,--export-dynamic-symbol=ibv_*'],
   dependencies: harness,
 )

@@ -265,13 +265,22 @@ void weft_registrar_pin(struct weft_mr *mr)
 	pthread_mutex_unlock(&registrar->mutex);
 }
 
+static bool has_opened_deferred(const struct weft_domain *domain)
+{
+	for (size_t i = 0; i < domain->selection.count; i++)
+		if (domain->selection.choices[i].deferred &&
+		    domain->pds.all[i].open)
+			return true;
+	return false;
+}
+
 void weft_registrar_go_remote(struct weft_domain *domain)
 {
 	struct weft_registrar *registrar = &domain->registrar;
 	const struct weft_pd_slot *pd = first_pd(domain, true);
 	struct weft_mr *mr;
 
-	if (!pd)
+	if (!pd && !has_opened_deferred(domain))
 		weft_selection_preload(&domain->selection, domain->pds.host);
 	if (!pd || atomic_exchange(&registrar->first_pd, pd))
 		return;

@@ -77,14 +77,13 @@ static const struct weft_registration *
 need_registration(struct weft_peer *peer, struct weft_mr_ref *ref)
 {
 	struct weft_registration **held = weft_mr_ref_registration(ref, peer);
+	bool atomics = weft_peer_offers_native_atomics(peer);
 	unsigned int access =
-		weft_native_access(ref->mr, ref->bounds.rights,
-				   weft_peer_offers_native_atomics(peer));
+		weft_native_access(ref->mr, ref->bounds.rights, atomics);
 
 	if (!weft_registration_is_possible(peer, &ref->mr->memory) ||
 	    !(ref->direct_base || weft_peer_pd(peer)) ||
-	    !(weft_peer_has(peer, WEFT_TRANSPORT_GRANTS) ||
-	      weft_peer_offers_native_atomics(peer)))
+	    !(weft_peer_has(peer, WEFT_TRANSPORT_GRANTS) || atomics))
 		return NULL;
 	if (!*held)
 		*held = weft_registration_grant(peer, ref->mr, access);
