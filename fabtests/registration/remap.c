@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -149,6 +150,59 @@ TEST(remap, hole_in_a_shared_file, 2)
 	change_often(start(), buffer, NULL, punch_hole, ROUNDS);
 	munmap(buffer, LONG);
 	close(file);
+}
+
+/* Nor of this. */
+static void attach_segment(char *buffer)
+{
+	int segment = shmget(IPC_PRIVATE, getpagesize(), 0600);
+
+	CHECK(segment >= 0);
+	EQUAL(shmat(segment, buffer + LONG / 2, SHM_REMAP), buffer + LONG / 2);
+	OK(shmctl(segment, IPC_RMID, NULL));
+}
+
+TEST(remap, segment_attached_over_it, 2)
+{
+	char *buffer = map(LONG);
+
+	change_often(start(), buffer, NULL, attach_segment, 1);
+	unmap(buffer, LONG);
+}
+
+/* The buffer is all watched again by the time it is next sent. */
+TEST(remap, segment_that_has_come_and_gone, 2)
+{
+	struct node *node = start();
+	char *buffer = map(2 * LONG), *half = buffer + LONG / 2;
+	int segment = shmget(IPC_PRIVATE, LONG + LONG / 2, 0600);
+	size_t before;
+
+	pass(node, buffer, LONG, NULL);
+	EQUAL(shmat(segment, half, SHM_REMAP), half);
+	OK(shmctl(segment, IPC_RMID, NULL));
+	EQUAL(mmap(half, LONG + LONG / 2, READ_WRITE, ANONYMOUS | MAP_FIXED, -1,
+		   0),
+	      half);
+	pass(node, buffer + LONG, LONG, NULL);
+	before = fresh_starts();
+	pass(node, buffer, LONG, NULL);
+	CHECK(fresh_starts() > before);
+	unmap(buffer, 2 * LONG);
+}
+
+TEST(remap, buffer_in_several_mappings_stays_cached, 2)
+{
+	struct node *node = start();
+	char *buffer = map(LONG);
+	size_t before;
+
+	OK(madvise(buffer + getpagesize(), getpagesize(), MADV_DONTDUMP));
+	pass(node, buffer, LONG, NULL);
+	before = fresh_starts();
+	pass(node, buffer, LONG, NULL);
+	EQUAL(fresh_starts(), before);
+	unmap(buffer, LONG);
 }
 
 TEST(remap, heap, 2)

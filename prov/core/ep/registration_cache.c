@@ -53,9 +53,13 @@ static void drop(struct weft_registrar *registrar,
 	weft_registration_put(entry);
 }
 
-static void apply_changes(struct weft_registrar *registrar)
+/* Returns whether there were any. */
+static bool apply_changes(struct weft_registrar *registrar)
 {
-	uint64_t count = weft_monitor_count();
+	uint64_t count = registrar->monitor == WEFT_MONITOR_OPEN
+				 ? weft_monitor_count()
+				 : 0;
+	bool any = registrar->changes_seen < count;
 	struct weft_registration *entry;
 	struct weft_interval range;
 
@@ -69,6 +73,7 @@ static void apply_changes(struct weft_registrar *registrar)
 						    range)))
 				drop(registrar, entry);
 	}
+	return any;
 }
 
 /* Drops idle entries until the rest hold no more than so many bytes. */
@@ -124,8 +129,7 @@ uint64_t weft_registrar_sweep(struct weft_registrar *registrar, uint64_t now)
 	/* Whoever holds it may be pinning gigabytes. */
 	if (pthread_mutex_trylock(&registrar->mutex))
 		return now + SWEEP_INTERVAL;
-	if (registrar->monitor == WEFT_MONITOR_OPEN)
-		apply_changes(registrar);
+	apply_changes(registrar);
 	if (weft_container(registrar, struct weft_domain, registrar)
 		    ->kinds.cuda)
 		drop_idle_device_memory(registrar, now);
@@ -193,6 +197,8 @@ static struct weft_registration *fill(struct weft_registrar *registrar,
 		weft_pin_of(need->pd, need->kind, need->range, need->access);
 	struct weft_registration *entry;
 
+	/* What the watch has just logged is no change to the new entry. */
+	apply_changes(registrar);
 	if ((on_demand && *lacks_on_demand) ||
 	    !shrink_to(registrar,
 		       registrar->cache_limit - size_of(need->range)))
@@ -209,26 +215,37 @@ static struct weft_registration *fill(struct weft_registrar *registrar,
 		weft_registration_put(entry);
 		return NULL;
 	}
+	entry->watched = watched;
 	entry->allocation = need->allocation;
 	TAILQ_INSERT_TAIL(&registrar->lru, entry, link);
 	registrar->cache_bytes += size_of(entry->range);
 	return entry;
 }
 
+static struct weft_registration *find(struct weft_registrar *registrar,
+				      const struct need *need)
+{
+	struct weft_registration *entry =
+		overlapping(tree_of(registrar, need->pd), need->range);
+
+	return entry && weft_interval_covers(entry->range, need->range) &&
+			       !(need->access & ~entry->access) &&
+			       is_same_memory(entry, need)
+		       ? entry
+		       : NULL;
+}
+
 static struct weft_registration *look_up(struct weft_registrar *registrar,
 					 const struct need *need)
 {
-	struct weft_registration *entry;
+	struct weft_registration *entry = find(registrar, need);
 	struct need wider;
 
-	if (registrar->monitor == WEFT_MONITOR_OPEN && !need->kind) {
-		if (!weft_monitor_is_settled())
-			return NULL;
-		apply_changes(registrar);
-	}
-	entry = overlapping(tree_of(registrar, need->pd), need->range);
-	if (entry && weft_interval_covers(entry->range, need->range) &&
-	    !(need->access & ~entry->access) && is_same_memory(entry, need)) {
+	if (entry && entry->watched && !weft_monitor_catch_up(need->range))
+		return NULL;
+	if (apply_changes(registrar))
+		entry = find(registrar, need);
+	if (entry) {
 		TAILQ_REMOVE(&registrar->lru, entry, link);
 		TAILQ_INSERT_TAIL(&registrar->lru, entry, link);
 		return entry;

@@ -5,6 +5,9 @@
  *
  * Ranges are registered for write protection, which is never turned on: no page
  * fault comes to us.
+ *
+ * shmat with SHM_REMAP replaces a mapping with no event.  What it leaves is not
+ * watched, so pages that turn out not to be watched count as changed.
  */
 #include "memory/monitor.h"
 
@@ -44,7 +47,6 @@ static struct {
 	size_t users;
 	int fd, stop_fd;
 	pthread_t thread;
-	void *probe; /* a watched page that nobody uses */
 	size_t page;
 
 	pthread_mutex_t mutex; /* guards what follows */
@@ -67,7 +69,17 @@ static void set_up(void)
 	pthread_atfork(NULL, NULL, reset);
 }
 
-static void record(const struct uffd_msg *event)
+/* These two are under the mutex. */
+
+static void record(struct weft_interval range, bool same_mapping)
+{
+	monitor.log[monitor.count++ % LOG_SIZE] = range;
+	for (size_t i = 0; !same_mapping && i < HINTS; i++)
+		if (weft_intervals_overlap(monitor.hints[i].range, range))
+			monitor.hints[i] = (struct hint){0};
+}
+
+static void record_event(const struct uffd_msg *event)
 {
 	struct weft_interval range = {event->arg.remove.start,
 				      event->arg.remove.end};
@@ -76,10 +88,7 @@ static void record(const struct uffd_msg *event)
 		range = (struct weft_interval){event->arg.remap.from,
 					       event->arg.remap.from +
 						       event->arg.remap.len};
-	monitor.log[monitor.count++ % LOG_SIZE] = range;
-	for (size_t i = 0; event->event != UFFD_EVENT_REMOVE && i < HINTS; i++)
-		if (weft_intervals_overlap(monitor.hints[i].range, range))
-			monitor.hints[i] = (struct hint){0};
+	record(range, event->event == UFFD_EVENT_REMOVE);
 }
 
 static void *run(void *unused)
@@ -95,7 +104,7 @@ static void *run(void *unused)
 		pthread_mutex_lock(&monitor.mutex);
 		got = read(monitor.fd, events, sizeof(events));
 		for (ssize_t i = 0; i < got / (ssize_t)sizeof(*events); i++)
-			record(&events[i]);
+			record_event(&events[i]);
 		pthread_mutex_unlock(&monitor.mutex);
 	}
 	/* Ends the watch, with no lock, before anybody can wait in vain. */
@@ -103,23 +112,89 @@ static void *run(void *unused)
 	return NULL;
 }
 
-static bool register_pages(struct weft_interval range)
+static struct uffdio_range pages_of(struct weft_interval range)
 {
 	uintptr_t start = range.start & -monitor.page;
-	struct uffdio_register request = {
-		.range = {start, (range.end - start + monitor.page - 1) &
-					 -monitor.page},
-		.mode = UFFDIO_REGISTER_MODE_WP};
+
+	return (struct uffdio_range){
+		start, (range.end - start + monitor.page - 1) & -monitor.page};
+}
+
+static bool register_pages(struct weft_interval range)
+{
+	struct uffdio_register request = {.range = pages_of(range),
+					  .mode = UFFDIO_REGISTER_MODE_WP};
 
 	return !ioctl(monitor.fd, UFFDIO_REGISTER, &request);
+}
+
+/*
+ * UFFDIO_CONTINUE does nothing to anonymous memory, but its error tells:
+ *
+ *  EAGAIN  A call is changing watched memory, and its event is not yet read.
+ *  ENOENT  No one watched mapping holds all of the pages.
+ *  other   One does.
+ */
+static int ask_kernel(struct uffdio_range pages)
+{
+	struct uffdio_continue request = {
+		.range = pages, .mode = UFFDIO_CONTINUE_MODE_DONTWAKE};
+
+	for (int i = 0; i < SETTLE_TRIES; i++) {
+		if (!ioctl(monitor.fd, UFFDIO_CONTINUE, &request))
+			return 0;
+		if (errno != EAGAIN)
+			return errno == ENOENT ? ENOENT : 0;
+		sched_yield();
+	}
+	return EAGAIN;
+}
+
+/* The same, for pages that may lie in several mappings. */
+static int ask_in_halves(struct uffdio_range pages)
+{
+	uint64_t half = pages.len / 2 & -monitor.page;
+	int answer = ask_kernel(pages);
+
+	if (answer != ENOENT || !half)
+		return answer;
+	answer = ask_in_halves((struct uffdio_range){pages.start, half});
+	return answer ? answer
+		      : ask_in_halves((struct uffdio_range){pages.start + half,
+							    pages.len - half});
+}
+
+static void record_unseen(struct weft_interval range)
+{
+	pthread_mutex_lock(&monitor.mutex);
+	record(range, false);
+	pthread_mutex_unlock(&monitor.mutex);
 }
 
 static void release(void)
 {
 	weft_fd_close(monitor.fd);
 	weft_fd_close(monitor.stop_fd);
-	if (monitor.probe != MAP_FAILED)
-		munmap(monitor.probe, monitor.page);
+}
+
+/* An older kernel lacks ask_kernel's call, or write protection. */
+static bool kernel_suffices(void)
+{
+	void *page = mmap(NULL, monitor.page, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct weft_interval range = {(uintptr_t)page, (uintptr_t)page + 1};
+	struct uffdio_range pages = pages_of(range);
+	bool suffices;
+
+	if (page == MAP_FAILED)
+		return false;
+	suffices = ask_kernel(pages) == ENOENT && register_pages(range) &&
+		   !ask_kernel(pages);
+	/* Nobody reads events yet. */
+	ioctl(monitor.fd, UFFDIO_UNREGISTER, &pages);
+	munmap(page, monitor.page);
+	errno = EOPNOTSUPP;
+	return suffices;
 }
 
 static int start(char *why)
@@ -132,15 +207,11 @@ static int start(char *why)
 
 	memset(monitor.hints, 0, sizeof(monitor.hints));
 	monitor.page = (size_t)sysconf(_SC_PAGESIZE);
-	monitor.probe = mmap(NULL, monitor.page, PROT_NONE,
-			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	monitor.stop_fd = weft_fd_adopt(eventfd(0, EFD_CLOEXEC));
 	monitor.fd = weft_fd_adopt((int)syscall(
 		SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY));
-	if (monitor.probe != MAP_FAILED && monitor.stop_fd >= 0 &&
-	    monitor.fd >= 0 && !ioctl(monitor.fd, UFFDIO_API, &api) &&
-	    register_pages((struct weft_interval){
-		    (uintptr_t)monitor.probe, (uintptr_t)monitor.probe + 1}) &&
+	if (monitor.stop_fd >= 0 && monitor.fd >= 0 &&
+	    !ioctl(monitor.fd, UFFDIO_API, &api) && kernel_suffices() &&
 	    !(errno = weft_thread_start(&monitor.thread, run, NULL))) {
 		pthread_setname_np(monitor.thread, "weft-monitor");
 		return 0;
@@ -208,6 +279,8 @@ static bool widen(struct weft_interval *range)
 			*range = mapping;
 			break;
 		}
+		if (ask_kernel(pages_of(mapping)))
+			record_unseen(mapping);
 		range->start = weft_min(range->start, mapping.start);
 		range->end = reached = mapping.end;
 	}
@@ -217,8 +290,7 @@ static bool widen(struct weft_interval *range)
 	return reached >= end;
 }
 
-/* Widens the range to the hint's, if there is one. */
-static bool find_hint(struct weft_interval *range, bool *watched)
+static bool find_hint(struct weft_interval range, bool *watched)
 {
 	uint64_t now = weft_now();
 	bool found = false;
@@ -229,11 +301,9 @@ static bool find_hint(struct weft_interval *range, bool *watched)
 
 		*watched = !hint->refused_at;
 		found = *watched
-				? weft_interval_covers(hint->range, *range)
-				: weft_intervals_overlap(hint->range, *range) &&
+				? weft_interval_covers(hint->range, range)
+				: weft_intervals_overlap(hint->range, range) &&
 					  now < hint->refused_at + REFUSAL_LIFE;
-		if (found)
-			*range = hint->range;
 	}
 	pthread_mutex_unlock(&monitor.mutex);
 	return found;
@@ -247,8 +317,9 @@ bool weft_monitor_watch(struct weft_interval range)
 	bool watched;
 
 	/* A hint can be out of date, so the kernel has the last word. */
-	if (find_hint(&whole, &watched))
-		return watched && register_pages(whole);
+	if (find_hint(range, &watched) &&
+	    (!watched || !ask_in_halves(pages_of(range))))
+		return watched;
 	watched = widen(&whole) && register_pages(whole);
 	pthread_mutex_lock(&monitor.mutex);
 	monitor.hints[monitor.next_hint++ % HINTS] =
@@ -267,22 +338,13 @@ uint64_t weft_monitor_count(void)
 	return count;
 }
 
-/* The kernel answers EAGAIN from before such a call frees the address until its
- * event has been read. */
-bool weft_monitor_is_settled(void)
+bool weft_monitor_catch_up(struct weft_interval range)
 {
-	struct uffdio_writeprotect nothing = {
-		.range = {(uintptr_t)monitor.probe, monitor.page},
-		.mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
+	int answer = ask_in_halves(pages_of(range));
 
-	for (int i = 0; i < SETTLE_TRIES; i++) {
-		if (!ioctl(monitor.fd, UFFDIO_WRITEPROTECT, &nothing))
-			return true;
-		if (errno != EAGAIN)
-			break;
-		sched_yield();
-	}
-	return false;
+	if (answer == ENOENT)
+		record_unseen(range);
+	return answer != EAGAIN;
 }
 
 bool weft_monitor_change(uint64_t number, struct weft_interval *range)

@@ -31,15 +31,16 @@ static inline bool weft_interval_covers(struct weft_interval outer,
 int weft_monitor_open(char *why);
 void weft_monitor_close(void);
 
-/* Returns false if pages there could change unseen. */
+/* Returns false if pages there could change unseen.  It may log a change. */
 bool weft_monitor_watch(struct weft_interval range);
 
 /* The number of the next change.  Those whose system call has returned are
  * below it. */
 uint64_t weft_monitor_count(void);
-/* Whether no such call is under way either.  One that is may have freed an
- * address that another thread has mapped again by now.  Ask this first. */
-bool weft_monitor_is_settled(void);
+/* Brings the log up to date for pages that have been watched.  Returns false if
+ * a call is still under way: it may have freed an address that another thread
+ * has mapped again by now. */
+bool weft_monitor_catch_up(struct weft_interval range);
 /* Returns false if the log no longer has that change. */
 bool weft_monitor_change(uint64_t number, struct weft_interval *range);
 
