@@ -20,6 +20,13 @@ static bool names_nic(const char *name)
 	return name && strcasecmp(name, WEFT_NAME) != 0;
 }
 
+/* By its name, or by a description that is not from the default list. */
+static bool singles_out_nic(const struct fi_info *info)
+{
+	return names_nic(info->domain_attr->name) ||
+	       (info->nic && !weft_fid_nic_was_offered(info->nic));
+}
+
 static int is_open_mpi(struct dl_phdr_info *object, size_t size, void *unused)
 {
 	return !!strstr(object->dlpi_name, "libopen-pal");
@@ -41,8 +48,9 @@ static bool refuse(const char *name, const struct weft_nics *nics)
 	for (size_t i = 0; i < nics->count; i++)
 		weft_append(offered, sizeof(offered), ", %s",
 			    nics->all[i].name);
-	return weft_hint_refuse(name ? "domain_attr->name" : "nic",
-				name ? name : "another NIC", offered);
+	if (!names_nic(name))
+		return weft_hint_refuse("nic", "another NIC", offered);
+	return weft_hint_refuse("domain_attr->name", name, offered);
 }
 
 /* Adds a copy of `model` at *tail. */
@@ -125,7 +133,8 @@ static int add_entries(const struct fi_info *hints,
 	const char *name = hints->domain_attr->name;
 	int ret;
 
-	if (!names_nic(name) && (name || !nics->count))
+	if (!names_nic(name) &&
+	    (!nics->count || (name && !singles_out_nic(hints))))
 		return add_entry(model, WEFT_NAME,
 				 nics->count ? &nics->all[weft_nics_turn(nics)]
 					     : NULL,
@@ -184,7 +193,9 @@ static int configure_on(const struct weft_nics *nics,
 	int ret;
 
 	while (index < nics->count &&
-	       !weft_nic_is_called(&nics->all[index], name))
+	       !(names_nic(name)
+			 ? weft_nic_is_called(&nics->all[index], name)
+			 : weft_fid_nic_matches(info->nic, &nics->all[index])))
 		index++;
 	if (index == nics->count) {
 		refuse(name, nics);
@@ -209,7 +220,7 @@ int weft_info_configure(const struct fi_info *info,
 	struct weft_nics *nics;
 	int ret;
 
-	if (!names_nic(info->domain_attr->name))
+	if (!singles_out_nic(info))
 		return weft_configure(NULL, settings, selection);
 	nics = weft_nics_rank();
 	ret = nics ? configure_on(nics, info, settings, selection) : -FI_ENOMEM;
