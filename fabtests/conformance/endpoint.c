@@ -24,6 +24,25 @@ TEST(endpoint, options, 1)
 		-FI_ENOPROTOOPT);
 }
 
+/* Without FI_HMEM nothing calls CUDA, but the option still needs a GPU. */
+TEST(endpoint, forbidding_cuda, 1, .weft_only = true)
+{
+	/* FI_OPT_CUDA_API_PERMITTED, which libfabric 1.17's headers lack. */
+	const int option = 10;
+	struct node *node = OPEN(.caps = FI_MSG, .disabled = true);
+	struct fi_info *hints = fi_dupinfo(node->info), *found = NULL;
+	bool permitted = node->info->caps & FI_HMEM, has_gpu;
+
+	CHECK(hints);
+	hints->caps |= FI_HMEM;
+	has_gpu = !fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &found);
+	fi_freeinfo(hints);
+	fi_freeinfo(found);
+	RETURNS(fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT, option, &permitted,
+			  sizeof(permitted)),
+		has_gpu ? 0 : -FI_EINVAL);
+}
+
 TEST(endpoint, op_flags, 2)
 {
 	struct node *node = START(.caps = FI_TAGGED, .selective = true,

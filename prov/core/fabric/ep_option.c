@@ -1,8 +1,10 @@
 /* struct fi_ops_ep: options and cancelling. */
+#include "base/log.h"
 #include "ep/cancel.h"
 #include "ep/cuda_api.h"
 #include "fabric/ep.h"
 #include "memory/arithmetic.h"
+#include "memory/cuda.h"
 
 /* Options that libfabric has gained since the headers that we need. */
 enum {
@@ -84,6 +86,11 @@ static int permit(const struct weft_ep *ep, int name, const void *value,
 {
 	if (!value || size != sizeof(bool))
 		return -FI_EINVAL;
+	if (name == OPT_CUDA_API_PERMITTED && weft_cuda_probe()) {
+		weft_inform("cannot set FI_OPT_CUDA_API_PERMITTED: %s",
+			    weft_cuda_probe());
+		return -FI_EINVAL;
+	}
 	if (*(const bool *)value)
 		return 0;
 	if (name == OPT_CUDA_API_PERMITTED)
