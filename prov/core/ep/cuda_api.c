@@ -57,12 +57,12 @@ static int export(struct weft_mr *mr)
 {
 	struct weft_kind *kind = mr->memory.view.kind;
 	char *base = weft_buffer_base(&mr->memory);
-	struct weft_allocation allocation;
+	uint64_t allocation;
 	int fd;
 
 	if (mr->dmabuf >= 0)
 		return 0;
-	if (kind->ops->locate(kind, base, &allocation))
+	if (kind->ops->identify(base, &allocation))
 		return -FI_EOPNOTSUPP;
 	fd = kind->ops->dmabuf(kind, base, mr->memory.length,
 			       &mr->dmabuf_offset);

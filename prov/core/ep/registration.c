@@ -133,13 +133,13 @@ static int pin_device(const struct weft_pin *pin, struct weft_memory **memory,
 	const struct weft_pd_slot *pd = pin->pd;
 	bool may_ask_driver = !pin->kind->loopback;
 	struct weft_reg reg = pin->reg;
-	struct weft_allocation allocation;
+	uint64_t allocation;
 	int ret = -FI_EOPNOTSUPP;
 
 	if (!may_ask_driver && !pin->for_region)
 		return weft_explain(why, ret, "they came without a descriptor");
 	if (may_ask_driver && reg.dmabuf < 0 &&
-	    pin->kind->ops->locate(pin->kind, reg.base, &allocation))
+	    pin->kind->ops->identify(reg.base, &allocation))
 		return weft_explain(why, ret, "a NIC cannot reach such memory");
 	if (may_ask_driver && reg.dmabuf < 0)
 		reg.dmabuf = pin->kind->ops->dmabuf(

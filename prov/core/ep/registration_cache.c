@@ -259,14 +259,13 @@ static struct weft_registration *look_up(struct weft_registrar *registrar,
 static bool identify(struct need *need)
 {
 	struct weft_kind *kind = need->kind;
-	struct weft_allocation first, last;
+	uint64_t last;
 
-	if (kind->loopback ||
-	    kind->ops->locate(kind, (void *)need->range.start, &first) ||
-	    kind->ops->locate(kind, (void *)(need->range.end - 1), &last))
-		return false;
-	need->allocation = first.id;
-	return first.id == last.id;
+	return !kind->loopback &&
+	       !kind->ops->identify((void *)need->range.start,
+				    &need->allocation) &&
+	       !kind->ops->identify((void *)(need->range.end - 1), &last) &&
+	       last == need->allocation;
 }
 
 struct weft_registration *

@@ -32,13 +32,6 @@ struct weft_staging_buf {
 	bool busy;	   /* a move may still be under way */
 };
 
-/* `id` changes if the address is freed and reused. */
-struct weft_allocation {
-	char *base;
-	size_t size;
-	uint64_t id;
-};
-
 /* Any thread may call these.  They log the cause of a failure. */
 struct weft_kind_ops {
 	bool cuda;
@@ -72,10 +65,10 @@ struct weft_kind_ops {
 
 	/* Optional, both: for registering it with a NIC. */
 
-	/* Finds the allocation around a byte.  Fails for memory that a NIC must
-	 * not be given. */
-	int (*locate)(struct weft_kind *kind, const void *memory,
-		      struct weft_allocation *allocation);
+	/* Gets the id of the allocation around a byte, which changes if the
+	 * address is freed and reused.  Fails for memory that a NIC must not be
+	 * given. */
+	int (*identify)(const void *memory, uint64_t *allocation);
 	/* Returns a dmabuf that holds the range, for the caller to close, or a
 	 * negative code.  *offset is where `base` lies in it. */
 	int (*dmabuf)(struct weft_kind *kind, void *base, size_t length,

@@ -234,6 +234,6 @@ const struct weft_kind_ops weft_gpu_ops = {
 	.prepare = weft_gpu_prepare,
 	.export = weft_gpu_export,
 	.import = weft_gpu_import,
-	.locate = weft_gpu_locate,
+	.identify = weft_gpu_identify,
 	.dmabuf = weft_gpu_dmabuf,
 };

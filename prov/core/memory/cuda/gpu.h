@@ -109,8 +109,7 @@ int weft_gpu_export(struct weft_kind *kind, const void *memory, void *handle);
 int weft_gpu_import(const void *handle, size_t span,
 		    const struct weft_view *from, const struct weft_view *to,
 		    size_t length);
-int weft_gpu_locate(struct weft_kind *kind, const void *memory,
-		    struct weft_allocation *allocation);
+int weft_gpu_identify(const void *memory, uint64_t *allocation);
 int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
 		    uint64_t *offset);
 /* Closes the mappings, under the context. */

@@ -5,28 +5,23 @@
 #include "memory/cuda.h"
 #include "memory/cuda/gpu.h"
 
-int weft_gpu_locate(struct weft_kind *kind, const void *memory,
-		    struct weft_allocation *allocation)
+int weft_gpu_identify(const void *memory, uint64_t *allocation)
 {
 	CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_BUFFER_ID,
-					CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
 					CU_POINTER_ATTRIBUTE_RANGE_SIZE,
 					CU_POINTER_ATTRIBUTE_IS_MANAGED};
-	struct weft_allocation found = {0};
+	size_t size = 0;
 	unsigned int managed = 0;
-	void *answers[] = {&found.id, &found.base, &found.size, &managed};
+	void *answers[] = {allocation, &size, &managed};
 	int ret = WEFT_CUDA(cuPointerGetAttributes, weft_count(wanted), wanted,
 			    answers, (uintptr_t)memory);
 
 	if (ret)
 		return ret;
-	if (!found.size)
+	if (!size)
 		return -FI_EFAULT;
 	/* Its pages move between the GPU and the host. */
-	if (managed)
-		return -FI_EOPNOTSUPP;
-	*allocation = found;
-	return 0;
+	return managed ? -FI_EOPNOTSUPP : 0;
 }
 
 int weft_gpu_dmabuf(struct weft_kind *kind, void *base, size_t length,
