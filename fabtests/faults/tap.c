@@ -36,12 +36,8 @@ static struct connection *find(const struct weft_conn *conn)
 static int query(const struct weft_host *given,
 		 struct weft_transport_info *info, char *why)
 {
-	int ret = honest.query(given, info, why);
-
 	host = given;
-	/* Its connections must be the core's own, for fail and the limit. */
-	info->flags &= ~WEFT_TRANSPORT_RAILS;
-	return ret;
+	return honest.query(given, info, why);
 }
 
 static int prepare(struct weft_iface *iface, struct weft_peer *peer,
@@ -103,6 +99,8 @@ void tap_transport(tap_function *send)
 	size_t into_page;
 	void *library;
 
+	/* Its connections must be the core's own, for fail and the limit. */
+	setenv("FI_WEFT_RAILS", "1", 1);
 	snprintf(path, sizeof(path), "%s/libweft-%s.so",
 		 getenv("FI_PROVIDER_PATH") ?: ".",
 		 test_options.transport ?: "shm");

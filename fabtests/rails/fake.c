@@ -36,6 +36,9 @@ struct weft_conn {
 	STAILQ_HEAD(, packet) arriving;
 };
 
+bool fake_needs_flush;
+size_t fake_padding;
+
 static struct weft_pd pds[NICS];
 static struct weft_conn conns[CONNS];
 static size_t conn_count, bytes_put[NICS], notices;
@@ -143,8 +146,8 @@ static int prepare(struct weft_iface *iface, struct weft_peer *peer,
 	*conn = &conns[conn_count];
 	**conn = (struct weft_conn){.iface = iface, .peer = peer};
 	STAILQ_INIT(&(*conn)->arriving);
-	offer->data[0] = (uint8_t)conn_count++;
-	offer->length = 1;
+	offer->length = 1 + fake_padding;
+	memset(offer->data, (int)conn_count++, offer->length);
 	objects++;
 	return 0;
 }
@@ -152,7 +155,7 @@ static int prepare(struct weft_iface *iface, struct weft_peer *peer,
 static int connect_conn(struct weft_conn *conn, const struct weft_offer *offer,
 			char *why)
 {
-	if (offer->length != 1 || offer->data[0] >= conn_count)
+	if (offer->length != 1 + fake_padding || offer->data[0] >= conn_count)
 		return -FI_EINVAL;
 	conn->other = &conns[offer->data[0]];
 	return 0;
@@ -200,16 +203,16 @@ static int send_frame(struct weft_conn *conn, const struct weft_header *header,
 static int put(struct weft_conn *conn, const struct weft_rma *rma)
 {
 	assert_ptr_equal(rma->key, conn->iface);
-	assert_true(rma->flags & WEFT_RMA_VISIBLE);
+	assert_int_equal(!(rma->flags & WEFT_RMA_VISIBLE), fake_needs_flush);
 	if (conn->failed || !fake_random(4))
 		return WEFT_RETRY;
 	bytes_put[conn->iface->nic] += rma->length;
 	transmit(conn,
 		 (struct packet){.to = (char *)(uintptr_t)rma->remote,
-				 .op = rma->op,
+				 .op = fake_needs_flush ? NULL : rma->op,
 				 .length = rma->length},
 		 rma->local);
-	return WEFT_POSTED;
+	return fake_needs_flush ? WEFT_DONE : WEFT_POSTED;
 }
 
 static int put_data(struct weft_conn *conn, const struct weft_rma *rma,
@@ -227,11 +230,16 @@ static int put_data(struct weft_conn *conn, const struct weft_rma *rma,
 	return ret;
 }
 
-/* With several lanes, the layer does not call it. */
+/* An empty put, behind the others. */
 static int flush(struct weft_conn *conn, struct weft_op *op)
 {
-	fail();
-	return 0;
+	static char nowhere;
+
+	assert_true(fake_needs_flush);
+	if (conn->failed || !fake_random(4))
+		return WEFT_RETRY;
+	transmit(conn, (struct packet){.to = &nowhere, .op = op}, NULL);
+	return WEFT_POSTED;
 }
 
 static void land(struct weft_conn *conn, struct packet *packet)
@@ -241,7 +249,8 @@ static void land(struct weft_conn *conn, struct packet *packet)
 	STAILQ_REMOVE(&conn->arriving, packet, packet, link);
 	if (packet->to) {
 		memcpy(packet->to, packet->bytes, packet->length);
-		transmit(conn, (struct packet){.op = packet->op}, NULL);
+		if (packet->op)
+			transmit(conn, (struct packet){.op = packet->op}, NULL);
 	} else if (packet->op) {
 		host->complete(packet->op, 0);
 	} else if (packet->written) {

@@ -13,6 +13,11 @@ enum {
 };
 
 extern const struct weft_transport_ops fake_ops;
+/* Whether a put completes at once, and only a flush shows that it has landed.
+ */
+extern bool fake_needs_flush;
+/* Bytes by which each NIC's offer is longer than it need be. */
+extern size_t fake_padding;
 
 void fake_reset(unsigned int seed);
 unsigned int fake_random(unsigned int bound);

@@ -102,7 +102,9 @@ static void open_side(struct weft_peer *side, const char *ports)
 	memset(side->target, SPENT, PUT_SIZE);
 	slot->ops = fake_ops;
 	slot->info.host = &host;
-	slot->info.flags = WEFT_TRANSPORT_PINS | WEFT_TRANSPORT_ORDERED_PUT;
+	slot->info.flags = WEFT_TRANSPORT_PINS;
+	if (!fake_needs_flush)
+		slot->info.flags |= WEFT_TRANSPORT_ORDERED_PUT;
 	snprintf(slot->info.rdma_ports, WEFT_PORTS_SIZE, "%s", ports);
 	assert_int_equal(weft_rails_open(slot, &settings, why), 0);
 	assert_int_equal(
@@ -218,7 +220,8 @@ static void take_step(unsigned int sloth)
 	unsigned int choice = fake_random(20);
 
 	if (choice < 2)
-		send_put(side, choice, fake_random(2) ? PUT_SIZE : SHORT_PUT);
+		send_put(side, choice && !fake_needs_flush,
+			 fake_random(2) ? PUT_SIZE : SHORT_PUT);
 	else if (choice < 10)
 		send_frame(side);
 	else
@@ -251,6 +254,13 @@ static void all_but_one_nic_fail_at_random(void **state)
 	}
 }
 
+static void the_same_where_puts_need_a_flush(void **state)
+{
+	fake_needs_flush = true;
+	all_but_one_nic_fail_at_random(state);
+	fake_needs_flush = false;
+}
+
 static void a_put_takes_every_nic(void **state)
 {
 	connect_both(1);
@@ -260,6 +270,20 @@ static void a_put_takes_every_nic(void **state)
 	}
 	for (int nic = 0; nic < NICS; nic++)
 		assert_true(fake_bytes_put(nic) > 5 * PUT_SIZE);
+	close_both();
+}
+
+static void a_nic_that_does_not_fit_the_offer_is_left_out(void **state)
+{
+	fake_padding = WEFT_OFFER_SIZE / NICS;
+	connect_both(1);
+	fake_padding = 0;
+	for (int i = 0; i < 10; i++) {
+		send_put(&sides[0], false, PUT_SIZE);
+		poll_both(STEPS);
+	}
+	assert_true(fake_bytes_put(0) && fake_bytes_put(1));
+	assert_int_equal(fake_bytes_put(0) + fake_bytes_put(1), 10 * PUT_SIZE);
 	close_both();
 }
 
@@ -361,7 +385,9 @@ static void offers_and_keys_may_be_anything(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(all_but_one_nic_fail_at_random),
+	  cmocka_unit_test(the_same_where_puts_need_a_flush),
 	  cmocka_unit_test(a_put_takes_every_nic),
+	  cmocka_unit_test(a_nic_that_does_not_fit_the_offer_is_left_out),
 	  cmocka_unit_test(a_short_put_takes_its_data_along),
 	  cmocka_unit_test(device_memory_keeps_to_one_nic_that_reaches_it),
 	  cmocka_unit_test(a_dead_nic_does_not_stop_registration),

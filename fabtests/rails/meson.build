@@ -53,3 +53,15 @@ if 'verbs' in transports
     timeout: 900,
   )
 endif
+
+if 'ucx' in transports
+  test('rails on ucx', find_program('ucx'),
+    args: ['conformance', 'short_set', 'other_lanes'],
+    env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '870'},
+    depends: [libraries, conformance, rails],
+    protocol: 'tap',
+    suite: ['rails', 'ucx'],
+    priority: 10,
+    timeout: 900,
+  )
+endif

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/utsname.h>
 
 enum {
 	NETWORKS = 2,
@@ -80,10 +81,20 @@ struct node *rig_start(void)
 	return node;
 }
 
+/* Linux 6.1's Soft-RoCE can spin in the kernel on a link without a carrier. */
+static bool survives_a_cut(void)
+{
+	struct utsname system;
+
+	return !uname(&system) && strverscmp(system.release, "6.12") >= 0;
+}
+
 void rig_cut(int network)
 {
 	if (rig_is_tcp())
 		process_shell("ip link set rail%d down", network);
+	else if (!survives_a_cut())
+		rig_jam(network);
 	else
 		process_shell("ip link set net%d down", 2 * network + job_rank);
 }

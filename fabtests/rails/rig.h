@@ -1,7 +1,7 @@
 /*
  * Two processes joined by two networks, 0 and 1, that do not reach each other.
  * On tcp each process is a host with the interfaces rail0 and rail1.  On verbs
- * both are in the guest, with WITH_RXE_DEVICES=4.
+ * and ucx both are in the guest, with WITH_RXE_DEVICES=4.
  */
 #ifndef RAILS_RIG_H
 #define RAILS_RIG_H
@@ -23,7 +23,8 @@ void rig_settle(struct node *node);
 /* Collective: that, on a new endpoint. */
 struct node *rig_start(void);
 
-/* The process that calls one of these acts for both. */
+/* The process that calls one of these acts for both.  In a guest that is older
+ * than Linux 6.12, a cut is a jam. */
 void rig_cut(int network);
 /* The links stay up, and lose every packet. */
 void rig_jam(int network);

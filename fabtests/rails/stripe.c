@@ -16,8 +16,9 @@ RAIL_CASE(stripe, sends)
 	node = rig_start();
 	rig_expect_both(node);
 	finish(node);
-	CHECK(stats_total("rail0_bytes") > rig_long_size() / 8);
-	CHECK(stats_total("rail1_bytes") > rig_long_size() / 8);
+	/* A lane that is held up gets only its first piece. */
+	CHECK(stats_total("rail0_bytes") > rig_long_size() / 9);
+	CHECK(stats_total("rail1_bytes") > rig_long_size() / 9);
 	CHECK(strstr(stats_lines(), " failovers=0 rail0="));
 }
 

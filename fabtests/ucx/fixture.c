@@ -37,6 +37,7 @@ static void open_route(struct weft_route *route, uint64_t endpoint)
 	*route = (struct weft_route){.epoll = epoll_create1(0)};
 	if (mock_transport->query(&mock_host, &route->info, why))
 		fail_msg("%s", why);
+	route->info.host = &mock_host;
 	route->info.pd = domains[route - routes];
 	if (mock_transport->open(route, endpoint, &route->info, &route->iface,
 				 why))

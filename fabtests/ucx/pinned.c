@@ -356,15 +356,18 @@ static void check_devices(const char *nearest, const char *given,
 	assert_string_equal(spy.rails, rails);
 }
 
-static void the_nearest_ports_are_the_default(void **state)
+static void the_preferred_port_is_the_default(void **state)
 {
 	if (!getenv("WEFT_TEST_TWO_DEVICES"))
 		skip();
 	check_devices("rxe1:1", "lo,rxe1:1", "1");
-	check_devices("rxe1:1,rxe0:1", "lo,rxe0:1,rxe1:1", "2");
+	check_devices("rxe1:1,rxe0:1", "lo,rxe1:1", "1");
 	check_devices("", "lo,rxe0:1,rxe1:1", "2");
 	setenv("UCX_NET_DEVICES", "rxe0:1", 1);
 	check_devices("rxe1:1", "", "1");
+	setenv("UCX_NET_DEVICES", "rxe0:1,rxe1:1", 1);
+	check_devices("rxe1:1,rxe0:1", "", "2");
+	assert_string_equal(info.rdma_ports, "rxe0:1");
 	setenv("UCX_NET_DEVICES", "rxe,rxe1", 1);
 	info = (struct weft_transport_info){.by_default = 1};
 	assert_int_equal(mock_transport->query(&mock_host, &info, why), 0);
@@ -400,7 +403,7 @@ int main(int argc, char **argv)
 		ON(cuda, device_memory_goes_by_its_type),
 		ON(newer, device_memory_needs_ucx_to_report_it),
 		cmocka_unit_test(registrations_are_not_cached),
-		cmocka_unit_test(the_nearest_ports_are_the_default),
+		cmocka_unit_test(the_preferred_port_is_the_default),
 	};
 
 	if (argc != 2 && argc != 3) {

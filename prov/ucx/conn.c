@@ -50,6 +50,7 @@ int ucx_prepare(struct weft_iface *iface, struct weft_peer *peer,
 		return ucx_explain(status, "cannot add a connection", why);
 	}
 	conn->iface = iface;
+	conn->host = iface->host;
 	conn->peer = peer;
 	TAILQ_INIT(&conn->active);
 	TAILQ_INIT(&conn->awaiting);
@@ -76,7 +77,7 @@ void ucx_conn_fail(struct weft_conn *conn, ucs_status_t status)
 		return;
 	snprintf(why, sizeof(why), "UCX lost the connection: %s",
 		 ucs_status_string(status));
-	ucx_host->fail(conn->peer, ucx_error_code(status), why);
+	conn->host->fail(conn->peer, ucx_error_code(status), why);
 }
 
 static void endpoint_failed(void *conn, ucp_ep_h ep, ucs_status_t status)

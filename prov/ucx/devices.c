@@ -22,13 +22,16 @@ static bool is_in_list(const char *list, const char *port)
 }
 
 /* UCX_NET_DEVICES lists those to use, or after ^ those to leave.  Without it,
- * the core's nearest are used, if it knows any. */
+ * the core's preferred port is used, if it knows any: its rails see to the
+ * others. */
 static bool is_wanted(const char *port, const char *nearest)
 {
 	const char *list = getenv("UCX_NET_DEVICES");
+	size_t length = strcspn(nearest, ",");
 
 	if (!list)
-		return !*nearest || is_in_list(nearest, port);
+		return !length ||
+		       (!strncmp(nearest, port, length) && !port[length]);
 	if (!strcmp(list, "all"))
 		return true;
 	return *list == '^' ? !is_in_list(list + 1, port)

@@ -205,11 +205,11 @@ __attribute__((cold)) static void reorder(struct weft_conn *conn,
 		return;
 	}
 	conn->next_received++;
-	ucx_host->deliver(conn->peer, header, payload, length);
+	conn->host->deliver(conn->peer, header, payload, length);
 	while ((frame = take_next(conn))) {
 		conn->next_received++;
-		ucx_host->deliver(conn->peer, &frame->header, frame->payload,
-				  frame->length);
+		conn->host->deliver(conn->peer, &frame->header, frame->payload,
+				    frame->length);
 		free(frame);
 	}
 }
@@ -225,7 +225,7 @@ static inline void take(struct weft_conn *conn, uint16_t number,
 		return;
 	}
 	conn->next_received++;
-	ucx_host->deliver(conn->peer, header, payload, length);
+	conn->host->deliver(conn->peer, header, payload, length);
 }
 
 ucs_status_t ucx_frame_arrived(void *argument, const void *header,

@@ -73,7 +73,7 @@ int ucx_follow_handshake(struct weft_iface *iface, struct weft_peer *peer,
 	bool needed = !iface->has_met_peer && !iface->pd &&
 		      !iface->devices.rdma_only && !*iface->devices.interface &&
 		      !getenv("UCX_NET_DEVICES") &&
-		      !ucx_host->interface(peer, name) &&
+		      !iface->host->interface(peer, name) &&
 		      ucx_has_other_interfaces(name);
 
 	if (needed && weft_descriptors_are_scarce())
@@ -129,6 +129,7 @@ int ucx_open(struct weft_route *route, uint64_t endpoint,
 
 	if (!iface)
 		return ucx_explain(UCS_ERR_NO_MEMORY, "cannot open UCX", why);
+	iface->host = info->host;
 	iface->route = route;
 	iface->endpoint = endpoint;
 	iface->pd = info->pd;
@@ -160,7 +161,7 @@ static int report_finished(struct weft_iface *iface)
 	TAILQ_CONCAT(&batch, &iface->finished, link);
 	TAILQ_FOREACH(request, &batch, link) {
 		request->conn->posted--;
-		ucx_host->complete(request->op, request->status);
+		iface->host->complete(request->op, request->status);
 		count++;
 	}
 	ucx_request_free_all(&batch);

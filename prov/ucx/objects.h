@@ -119,7 +119,8 @@ TAILQ_HEAD(ucx_requests, ucx_request);
 
 struct weft_conn {
 	ucp_ep_h ep;
-	struct weft_peer *peer; /* NULL once abandoned */
+	const struct weft_host *host; /* the interface's */
+	struct weft_peer *peer;	      /* NULL once abandoned */
 	uint16_t remote_id;
 	uint16_t next_received; /* the low bits of a frame's number */
 	size_t next_sent;
@@ -172,6 +173,7 @@ struct weft_iface {
 	unsigned int unfinished; /* requests, and connections opening */
 
 	LIST_HEAD(, weft_conn) opening, abandoned;
+	const struct weft_host *host; /* for whatever concerns a connection */
 	struct weft_route *route;
 	uint64_t endpoint;
 	struct weft_pd *pd; /* NULL without RDMA */

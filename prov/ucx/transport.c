@@ -1,5 +1,7 @@
 /* The ops table, and what the transport says of itself. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "ucx.h"
 
@@ -8,6 +10,8 @@ const struct weft_host *ucx_host;
 static int ucx_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
+	const struct ucx_devices devices = ucx_devices_for(info);
+
 	if (host->size < sizeof(*host))
 		return weft_explain(why, -FI_ENOSYS,
 				    "libweft-fi.so is older than this "
@@ -15,13 +19,17 @@ static int ucx_query(const struct weft_host *host,
 	/* Written once: later calls may overlap open interfaces' reads. */
 	if (!ucx_host)
 		ucx_host = host;
-	if (info->by_default && !*ucx_devices_for(info).ports)
+	if (info->by_default && !*devices.ports)
 		return weft_explain(
 			why, -FI_ENODEV,
 			"it has no RDMA device, and its other lanes "
 			"are used only if FI_WEFT_TRANSPORT names it");
 
-	info->flags = WEFT_TRANSPORT_GRANTS;
+	/* UCX gets the user's list whole, so to the core that is one NIC. */
+	if (getenv("UCX_NET_DEVICES"))
+		snprintf(info->rdma_ports, sizeof(info->rdma_ports), "%.*s",
+			 (int)strcspn(devices.ports, ","), devices.ports);
+	info->flags = WEFT_TRANSPORT_GRANTS | WEFT_TRANSPORT_RAILS;
 	info->bulk = WEFT_BULK_GET;
 	info->atomic_widths = 4 | 8;
 	info->atomic_ops = (2U << WEFT_ATOMIC_READ) - 1;

@@ -45,8 +45,9 @@ static void choose_ports(const struct path *path)
 
 	setenv("LOCAL_RANK", "0", 1);
 	setenv("FI_WEFT_RAILS", "8", 0);
-	setenv("UCX_NET_DEVICES", path->ports, 1);
-	setenv("UCX_TLS", path->gpu == HOST_MEMORY ? "^sm" : "^sm,cuda_ipc", 1);
+	unsetenv("UCX_NET_DEVICES");
+	setenv("UCX_TLS",
+	       path->gpu == HOST_MEMORY ? "^sm,tcp" : "^sm,tcp,cuda_ipc", 1);
 	if (!path->nic)
 		return;
 	snprintf(port, sizeof(port), "%u", path->nic->port);

@@ -59,11 +59,13 @@ static struct weft_conn *new_conn(struct weft_iface *iface,
 		lane->fd = -1;
 		TAILQ_INIT(&lane->posted);
 		TAILQ_INIT(&lane->written);
+		TAILQ_INIT(&lane->flushing);
 	}
 	return conn;
 }
 
-/* A NIC that is down is left out.  A shortage is for the core to relieve. */
+/* A NIC that is down is left out, and so is one that does not fit.  A shortage
+ * is for the core to relieve. */
 static int offer_rails(struct weft_conn *conn, struct weft_offer *offer,
 		       char *why)
 {
@@ -82,15 +84,15 @@ static int offer_rails(struct weft_conn *conn, struct weft_offer *offer,
 			ret = rail_lane_prepare(lane, &inner, why);
 		if (ret == -FI_ENOSPC || ret == -FI_EMFILE)
 			return ret;
+		if (!ret && !rail_offer_add(offer, label, lane->rail, &inner)) {
+			disconnect_lane(lane, RAIL_UNUSED);
+			ret = weft_explain(why, -FI_EMSGSIZE,
+					   "the offer has no room for it");
+		}
 		if (ret)
 			weft_inform("a new connection leaves out %s: %s",
 				    label->name, why);
-		else if (rail_offer_add(offer, label, lane->rail, &inner))
-			any = true;
-		else
-			return weft_explain(why, -FI_EMSGSIZE,
-					    "its rails do not fit an offer: "
-					    "lower FI_WEFT_RAILS");
+		any |= !ret;
 	}
 	return any ? 0 : ret;
 }
@@ -103,7 +105,7 @@ int rail_prepare(struct weft_iface *iface, struct weft_peer *peer,
 
 	if (!conn)
 		return weft_explain_memory(why, "allocate a connection");
-	if (iface->pd->sockets && getentropy(&conn->token, sizeof(conn->token)))
+	if (getentropy(&conn->token, sizeof(conn->token)))
 		ret = weft_explain_errno(why, "get random bytes");
 	else
 		ret = offer_rails(conn, offer, why);
@@ -138,42 +140,97 @@ static int connect_first_socket(struct weft_conn *conn,
 	return connect_lane(conn->lanes, offers, 0, why);
 }
 
-static int connect_pairs(struct weft_conn *conn,
-			 const struct rail_offers *offers, char *why)
+/* A lane of ours, and the place of its other end in the peer's offer. */
+struct pair {
+	struct rail_lane *lane;
+	size_t place;
+};
+
+/* Fills `pairs`, in an order that the peer finds too, and closes the lanes that
+ * are in none.  Returns how many there are. */
+static size_t find_pairs(struct weft_conn *conn, const struct rail_offer *head,
+			 struct pair *pairs)
 {
 	struct weft_rail_label ours[WEFT_RAILS_MAX] = {0};
 	struct weft_rail_label theirs[WEFT_RAILS_MAX] = {0};
 	struct rail_lane *lanes[WEFT_RAILS_MAX];
-	int partner[WEFT_RAILS_MAX], ret = -FI_ENETDOWN;
-	size_t count = 0, connected = 0;
+	struct pair sorted[WEFT_RAILS_MAX] = {0};
+	int partner[WEFT_RAILS_MAX];
+	size_t count = 0, found = 0;
 
 	RAIL_EACH_LANE(lane, conn) {
 		ours[count] = conn->iface->pd->rails[lane->rail].label;
 		lanes[count] = lane;
 		count += lane->inner != NULL;
 	}
-	for (size_t i = 0; i < offers->head.count; i++)
-		theirs[i] = offers->head.rails[i].label;
-	conn->single = rail_pair(ours, count, theirs, offers->head.count,
-				 partner) == 1;
+	for (size_t i = 0; i < head->count; i++)
+		theirs[i] = head->rails[i].label;
+	rail_pair(ours, count, theirs, head->count, partner);
 	for (size_t i = 0; i < count; i++) {
-		struct rail_lane *lane = lanes[i];
+		size_t place = (size_t)partner[i];
 
-		if (partner[i] >= 0)
-			ret = connect_lane(lane, offers, partner[i], why);
-		if (partner[i] >= 0 && ret)
-			weft_inform("a new connection leaves out %s: %s",
-				    ours[i].name, why);
-		if (partner[i] < 0 || ret) {
-			disconnect_lane(lane, RAIL_UNUSED);
-			continue;
-		}
-		lane->theirs = (uint8_t)offers->head.rails[partner[i]].index;
-		if (conn->single)
-			rail_lane_prove(lane);
-		connected++;
+		if (partner[i] < 0)
+			disconnect_lane(lanes[i], RAIL_UNUSED);
+		else
+			sorted[conn->token < head->token ? i : place] =
+				(struct pair){lanes[i], place};
 	}
-	return connected ? 0 : ret;
+	for (size_t i = 0; i < WEFT_RAILS_MAX; i++)
+		if (sorted[i].lane)
+			pairs[found++] = sorted[i];
+	return found;
+}
+
+/* A transport may have other ways to a peer, such as shared memory. */
+static bool takes_its_nic(const struct rail_lane *lane)
+{
+	const struct weft_pd *pd = lane->conn->iface->pd;
+
+	return pd->rails[lane->rail].info.flags & WEFT_TRANSPORT_PINS ||
+	       pd->inner.flags(lane->inner) & WEFT_TRANSPORT_PINS;
+}
+
+/* Only the first pair may join by another way, and is then the only one. */
+static int connect_pair(const struct pair *pair, bool is_first,
+			const struct rail_offers *offers, char *why)
+{
+	struct rail_lane *lane = pair->lane;
+	struct weft_conn *conn = lane->conn;
+	int ret = connect_lane(lane, offers, pair->place, why);
+
+	if (!ret && !takes_its_nic(lane)) {
+		if (is_first)
+			conn->single = true;
+		else
+			ret = weft_explain(why, -FI_EHOSTUNREACH,
+					   "it has no RDMA path to the peer");
+	}
+	if (ret) {
+		weft_inform("a new connection leaves out %s: %s",
+			    conn->iface->pd->rails[lane->rail].label.name, why);
+		disconnect_lane(lane, RAIL_UNUSED);
+		return ret;
+	}
+	lane->theirs = (uint8_t)offers->head.rails[pair->place].index;
+	if (conn->single)
+		rail_lane_prove(lane);
+	return 0;
+}
+
+static int connect_pairs(struct weft_conn *conn,
+			 const struct rail_offers *offers, char *why)
+{
+	struct pair pairs[WEFT_RAILS_MAX];
+	size_t count = find_pairs(conn, &offers->head, pairs);
+	int ret = -FI_ENETDOWN;
+
+	conn->single = count == 1;
+	for (size_t i = 0; i < count; i++)
+		if (i && conn->single)
+			disconnect_lane(pairs[i].lane, RAIL_UNUSED);
+		else
+			ret = connect_pair(&pairs[i], !i, offers, why);
+	return rail_any_lane(conn) ? 0 : ret;
 }
 
 int rail_connect(struct weft_conn *conn, const struct weft_offer *offer,

@@ -196,6 +196,8 @@ static WEFT_NOINLINE int attend(struct weft_iface *iface)
 		rail_unschedule(conn);
 		moved += rail_lanes_retire(conn);
 		blocked = rail_pieces_push(conn, &moved);
+		if (iface->pd->flushes && !conn->failed)
+			blocked |= rail_lanes_flush(conn, &moved);
 		blocked |= !conn->failed && rail_frames_push(conn, &moved);
 		moved += rail_transfers_complete(conn);
 		/* The lane will wake us when it has room. */
@@ -234,7 +236,17 @@ static int arm(struct weft_iface *iface)
 
 static uint32_t flags_of(struct weft_conn *conn)
 {
-	return conn->main ? conn->iface->inner->flags(conn->main->inner) : 0;
+	const struct rail_lane *lane = rail_any_lane(conn);
+
+	return lane ? conn->iface->inner->flags(lane->inner) : 0;
+}
+
+static enum weft_bulk plan(struct weft_conn *conn, size_t length)
+{
+	const struct rail_lane *lane = rail_any_lane(conn);
+
+	return lane ? conn->iface->inner->plan(lane->inner, length)
+		    : WEFT_BULK_FRAMES;
 }
 
 void rail_fill_ops(const struct weft_pd *pd, struct weft_transport_ops *ops)
@@ -258,6 +270,7 @@ void rail_fill_ops(const struct weft_pd *pd, struct weft_transport_ops *ops)
 		.put_data = inner->put_data ? rail_put_data : NULL,
 		.flush = inner->flush ? rail_flush : NULL,
 		.atomic = inner->atomic ? rail_atomic : NULL,
+		.plan = inner->plan ? plan : NULL,
 		.flags = inner->flags ? flags_of : NULL,
 		.unsent = inner->unsent ? rail_unsent : NULL,
 		.adopt = inner->adopt ? rail_adopt : NULL,

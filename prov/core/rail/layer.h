@@ -10,6 +10,7 @@
 struct weft_pd {
 	struct weft_transport_ops inner;
 	bool sockets; /* the lanes are sockets, all in the first interface */
+	bool flushes; /* a put is visible only after a flush of its lane */
 	size_t count, preferred;
 	struct rail_pd {
 		struct weft_rail_label label;
@@ -64,11 +65,11 @@ struct rail_lane {
 
 	struct rail_pieces posted;
 	size_t posted_bytes;
-	/* Puts in a socket, until the peer has read them; and their counts. */
-	struct rail_pieces written;
-	uint32_t puts_written, puts_confirmed, puts_read;
+	/* Puts that may not be visible yet, and those that a flush follows. */
+	struct rail_pieces written, flushing;
 
 	/* If it is a socket. */
+	uint32_t puts_written, puts_confirmed, puts_read;
 	int fd;
 	struct weft_cm_sock *sock; /* NULL for the handshake's */
 	struct weft_tcp_news news;
@@ -86,6 +87,7 @@ struct weft_conn {
 	bool failed;	  /* the core has been told */
 	bool busy;
 	TAILQ_ENTRY(weft_conn) busy_link;
+	uint64_t token; /* as in struct rail_offer */
 
 	struct weft_replay replay;
 	uint64_t received;	/* frames */
@@ -100,7 +102,7 @@ struct weft_conn {
 	int handshake_fd;
 	bool was_reset; /* the peer has ended one */
 	bool owes_news; /* of that, at the next check */
-	uint64_t token, peer_token;
+	uint64_t peer_token;
 	struct weft_ips peer_ips;
 
 	struct rail_lane lanes[];
@@ -128,6 +130,16 @@ static inline size_t rail_owner(const struct rail_lane *lane)
 static inline bool rail_is_open(const struct rail_lane *lane)
 {
 	return lane->state == RAIL_UNPROVED || lane->state == RAIL_UP;
+}
+
+/* Any lane tells what the transport can do for this peer.  NULL if none is
+ * open. */
+static inline struct rail_lane *rail_any_lane(struct weft_conn *conn)
+{
+	RAIL_EACH_LANE(lane, conn)
+		if (rail_is_open(lane))
+			return lane;
+	return NULL;
 }
 
 /* pd.c.  Narrows `info` to what this rail can do too. */
@@ -216,6 +228,8 @@ bool rail_puts_confirm(struct rail_lane *lane, uint32_t count);
 void rail_pieces_reclaim(struct rail_lane *lane);
 /* Posts what there is room for.  Returns whether more waits. */
 bool rail_pieces_push(struct weft_conn *conn, int *moved);
+/* For weft_pd.flushes.  Returns whether a lane had no room. */
+bool rail_lanes_flush(struct weft_conn *conn, int *moved);
 /* Part of a poll.  Returns how many it completed. */
 int rail_transfers_complete(struct weft_conn *conn);
 void rail_transfers_drop(struct weft_conn *conn);

@@ -80,22 +80,72 @@ static int copy(struct weft_pd *pd, struct weft_memory *memory,
 	return ret;
 }
 
+static void conceal(struct weft_iface *iface, struct weft_memory *memory)
+{
+	for (size_t i = 0; i < iface->pd->count; i++)
+		if (memory->of[i])
+			iface->inner->conceal(iface->rails[i].inner,
+					      memory->of[i]);
+	free(memory);
+}
+
+/* For a peer that no NIC reaches, whose one lane may be on any rail. */
+static int expose(struct weft_iface *iface, void *base, size_t length,
+		  unsigned int access, struct weft_memory **result,
+		  struct weft_packed_key *packed, char *why)
+{
+	struct weft_memory *memory = calloc(1, sizeof(*memory));
+	int ret = 0;
+
+	if (!memory)
+		return weft_explain_memory(why, "expose memory");
+	packed->length = 0;
+	for (size_t i = 0; !ret && i < iface->pd->count; i++) {
+		struct weft_packed_key part;
+
+		part.length = 0;
+		if (iface->rails[i].inner)
+			ret = iface->inner->expose(iface->rails[i].inner, base,
+						   length, access,
+						   &memory->of[i], &part, why);
+		if (ret)
+			memory->of[i] = NULL;
+		else
+			ret = append_key(packed, &part, why);
+	}
+	if (ret)
+		conceal(iface, memory);
+	else
+		*result = memory;
+	return ret;
+}
+
+/* With several lanes the memory is a NIC's, which cannot take it back. */
+static int revoke(struct weft_conn *conn, struct weft_memory *memory)
+{
+	struct weft_memory *part =
+		conn->single ? memory->of[conn->main->rail] : NULL;
+
+	return part ? conn->iface->inner->revoke(conn->main->inner, part)
+		    : WEFT_RETRY;
+}
+
 /* Sockets share an interface, so these three pass its memory through. */
 
-static int expose(struct weft_iface *iface, void *base, size_t length,
-		  unsigned int access, struct weft_memory **memory,
-		  struct weft_packed_key *packed, char *why)
+static int expose_shared(struct weft_iface *iface, void *base, size_t length,
+			 unsigned int access, struct weft_memory **memory,
+			 struct weft_packed_key *packed, char *why)
 {
 	return iface->inner->expose(iface->rails->inner, base, length, access,
 				    memory, packed, why);
 }
 
-static void conceal(struct weft_iface *iface, struct weft_memory *memory)
+static void conceal_shared(struct weft_iface *iface, struct weft_memory *memory)
 {
 	iface->inner->conceal(iface->rails->inner, memory);
 }
 
-static int revoke(struct weft_conn *conn, struct weft_memory *memory)
+static int revoke_shared(struct weft_conn *conn, struct weft_memory *memory)
 {
 	return conn->iface->inner->revoke(conn->main->inner, memory);
 }
@@ -149,10 +199,13 @@ void rail_fill_memory_ops(const struct weft_pd *pd,
 	ops->unpack = unpack;
 	ops->release = release;
 	if (pd->sockets) {
-		ops->expose = expose;
-		ops->conceal = conceal;
-		ops->revoke = inner->revoke ? revoke : NULL;
+		ops->expose = expose_shared;
+		ops->conceal = conceal_shared;
+		ops->revoke = inner->revoke ? revoke_shared : NULL;
 	} else {
+		ops->expose = inner->expose ? expose : NULL;
+		ops->conceal = inner->conceal ? conceal : NULL;
+		ops->revoke = inner->revoke ? revoke : NULL;
 		ops->reg = reg;
 		ops->dereg = dereg;
 		ops->copy = inner->copy ? copy : NULL;

@@ -101,7 +101,7 @@ static void find_ports(struct weft_pd *pd,
 			continue;
 		}
 		rail->info.pd = handle;
-		pd->count++;
+		pd->count += handle != NULL;
 	}
 	preferred = pd->rails->label;
 	qsort(pd->rails, pd->count, sizeof(*pd->rails), compare_rails);
@@ -140,18 +140,23 @@ static void wrap(struct weft_pd_slot *slot, struct weft_pd *pd)
 	slot->handle = pd->sockets ? NULL : pd;
 }
 
-/* A put must be able to complete only when it is visible. */
+static bool needs_flush(const struct weft_pd_slot *slot)
+{
+	return slot->ops.flush &&
+	       !(slot->info.flags & WEFT_TRANSPORT_ORDERED_PUT);
+}
+
 static bool may_have_several(const struct weft_pd_slot *slot,
 			     const struct weft_settings *settings)
 {
-	uint32_t flags = slot->info.flags;
+	const struct weft_transport_ops *ops = &slot->ops;
 
-	if (settings->rails < 2 ||
-	    (slot->ops.flush && !(flags & WEFT_TRANSPORT_ORDERED_PUT)))
+	if (settings->rails < 2)
 		return false;
-	if (slot->ops.adopt)
-		return *settings->iface && !slot->ops.open_pd;
-	return slot->ops.open_pd && flags & WEFT_TRANSPORT_PINS &&
+	if (ops->adopt)
+		return *settings->iface && !ops->open_pd && !needs_flush(slot);
+	return ops->open_pd &&
+	       (slot->info.flags & WEFT_TRANSPORT_PINS || ops->flags) &&
 	       strchr(slot->info.rdma_ports, ',');
 }
 
@@ -169,6 +174,7 @@ int weft_rails_open(struct weft_pd_slot *slot,
 		return weft_explain_memory(why, "allocate the rails");
 	pd->inner = slot->ops;
 	pd->sockets = slot->ops.adopt;
+	pd->flushes = needs_flush(slot);
 	if (pd->sockets)
 		find_interfaces(pd, &slot->info, settings);
 	else

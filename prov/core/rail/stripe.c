@@ -3,8 +3,9 @@
  *
  * A piece is done only when its bytes are visible where they went, since the
  * frame that tells of them may take another lane, and a lane that fails may
- * lose what it holds.  RDMA sees to that itself.  For a socket the peer says
- * how many puts it has read.
+ * lose what it holds.  A transport with ordered puts sees to that itself, and
+ * another's lane is flushed.  For a socket the peer says how many puts it has
+ * read.
  *
  * A put_data has a notice among the frames, which is held back until the put is
  * done.  If the put is one piece, on the frames' lane and next in their order,
@@ -20,8 +21,10 @@ enum {
 	/* A lane with this much under way gets no more, so a slow one gets
 	 * less. */
 	LANE_DEPTH = 4 << 20,
-	/* Set in a pointer to a piece that poses as a weft_op. */
+	/* Set in a pointer that poses as a weft_op: a piece's, or for a flush
+	 * its lane's. */
 	PIECE_TAG = 1,
+	FLUSH_TAG = 2,
 };
 
 struct rail_transfer {
@@ -110,20 +113,65 @@ static void on_lane_done(struct rail_piece *piece, int status)
 	if (status && lane->state != RAIL_UP)
 		return;
 	TAILQ_REMOVE(&lane->posted, piece, link);
-	if (status || !piece->transfer->put || lane->fd < 0) {
+	if (status || !piece->transfer->put ||
+	    (lane->fd < 0 && !lane->conn->iface->pd->flushes)) {
 		end_piece(piece, status);
 		return;
 	}
 	TAILQ_INSERT_TAIL(&lane->written, piece, link);
-	lane->puts_written++;
-	lane->owes_state = true;
+	if (lane->fd >= 0) {
+		lane->puts_written++;
+		lane->owes_state = true;
+	}
 	rail_schedule(lane->conn);
+}
+
+static void on_flushed(struct rail_lane *lane, int status)
+{
+	struct rail_piece *next;
+
+	/* They will be repeated. */
+	if (status && lane->state != RAIL_UP)
+		return;
+	for (struct rail_piece *piece = TAILQ_FIRST(&lane->flushing); piece;
+	     piece = next) {
+		next = TAILQ_NEXT(piece, link);
+		end_piece(piece, status);
+	}
+	TAILQ_INIT(&lane->flushing);
+	rail_schedule(lane->conn);
+}
+
+bool rail_lanes_flush(struct weft_conn *conn, int *moved)
+{
+	bool blocked = false;
+
+	RAIL_EACH_LANE(lane, conn) {
+		int ret;
+
+		if (lane->state != RAIL_UP || TAILQ_EMPTY(&lane->written) ||
+		    !TAILQ_EMPTY(&lane->flushing))
+			continue;
+		ret = conn->iface->inner->flush(
+			lane->inner, (void *)((char *)lane + FLUSH_TAG));
+		if (ret == WEFT_RETRY) {
+			blocked = true;
+			continue;
+		}
+		TAILQ_CONCAT(&lane->flushing, &lane->written, link);
+		if (ret != WEFT_POSTED)
+			on_flushed(lane, ret);
+		++*moved;
+	}
+	return blocked;
 }
 
 void rail_complete(struct weft_op *op, int status)
 {
 	if ((uintptr_t)op & PIECE_TAG)
 		on_lane_done((void *)((char *)op - PIECE_TAG), status);
+	else if ((uintptr_t)op & FLUSH_TAG)
+		on_flushed((void *)((char *)op - FLUSH_TAG), status);
 	else
 		rail_core->complete(op, status);
 }
@@ -147,6 +195,7 @@ void rail_pieces_reclaim(struct rail_lane *lane)
 	struct weft_conn *conn = lane->conn;
 	struct rail_piece *piece;
 
+	TAILQ_CONCAT(&conn->unposted, &lane->flushing, link);
 	TAILQ_CONCAT(&conn->unposted, &lane->written, link);
 	TAILQ_CONCAT(&conn->unposted, &lane->posted, link);
 	TAILQ_FOREACH(piece, &conn->unposted, link)
@@ -267,7 +316,7 @@ static bool post_piece(struct rail_piece *piece, struct rail_lane *lane)
 	rma.remote += piece->offset;
 	rma.length = piece->length;
 	rma.op = (void *)((char *)piece + PIECE_TAG);
-	if (transfer->put && inner->flush)
+	if (transfer->put && inner->flush && !conn->iface->pd->flushes)
 		rma.flags |= WEFT_RMA_VISIBLE;
 	piece->has_notice = false;
 	ret = may_take_notice(piece, lane)

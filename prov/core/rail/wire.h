@@ -40,7 +40,9 @@ static inline struct weft_header rail_header(enum rail_frame_kind kind,
 /* An offer is this, and then each rail's data in turn. */
 struct rail_offer {
 	uint64_t magic;
-	uint64_t token; /* as in struct weft_join_ticket */
+	/* Random.  It is as in struct weft_join_ticket, and the side with the
+	 * lower one sets the order of the pairs. */
+	uint64_t token;
 	uint32_t count;
 	uint32_t alone; /* the sender has no rails, so its keys are plain */
 	struct {
