@@ -19,21 +19,6 @@ enum {
 	ROUNDS = 40,
 };
 
-static bool is_connected(struct node *node, int rank)
-{
-	const char *name;
-
-	return !ep_ops(node)->route(node->ep, node->peer[rank], &name);
-}
-
-static void await_parking(struct node *node, int rank)
-{
-	for (unsigned int turns = 0; is_connected(node, rank);) {
-		node_progress(node);
-		test_pause(&turns, "a connection to close");
-	}
-}
-
 static int fillers[LIMIT], filler_count;
 
 static void free_descriptors(int count)
@@ -74,7 +59,7 @@ static void park_by_removal(struct node *node)
 				&name.length));
 		OK(fi_av_remove(node->av, &node->peer[1], 1, 0));
 	} else {
-		await_parking(node, 0);
+		await_disconnection(node, 0);
 	}
 	job_barrier();
 	if (job_rank == 0)

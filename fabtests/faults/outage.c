@@ -76,6 +76,10 @@ static struct node *lose_a_batch(void)
 	if (job_rank == 0) {
 		await_loss(node, &node->lost_sends, 1);
 		EQUAL(node->lost_sends, BATCH);
+	} else if (transport_is("ucx")) {
+		/* The sender's kernel goes on resending what UCX's socket held,
+		 * so the batch could still arrive. */
+		await_disconnection(node, OTHER);
 	}
 	wire_mend();
 	return node;

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "../conformance/extension.h"
+
 enum {
 	WORD_ROOM = 64,
 	EXERCISE_TAG = 1000,
@@ -189,6 +191,21 @@ void await_loss(struct node *node, const uint64_t *count, uint64_t least)
 {
 	for (unsigned int turns = 0; op_collect(node), *count < least;)
 		test_pause(&turns, "a loss to be reported");
+}
+
+bool is_connected(struct node *node, int rank)
+{
+	const char *name;
+
+	return !ep_ops(node)->route(node->ep, node->peer[rank], &name);
+}
+
+void await_disconnection(struct node *node, int rank)
+{
+	for (unsigned int turns = 0; is_connected(node, rank);) {
+		node_progress(node);
+		test_pause(&turns, "a connection to close");
+	}
 }
 
 void await_death(struct node *node)

@@ -64,6 +64,9 @@ void expect_failure(struct op *op, const char *cause);
  */
 void await_loss(struct node *node, const uint64_t *count, uint64_t least);
 
+bool is_connected(struct node *node, int rank);
+void await_disconnection(struct node *node, int rank);
+
 /* Polls until killed. */
 noreturn void await_death(struct node *node);
 
