@@ -24,6 +24,9 @@ foreach name, transport : transports
   libraries += transport
 endforeach
 
+# The priority of a test that runs alone.  Later it would wait for the others.
+alone = 100
+
 subdir('mock')
 subdir('scaling')
 subdir('fast')

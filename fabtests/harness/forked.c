@@ -57,11 +57,17 @@ static bool has_ended(int rank, struct child *child)
 	return true;
 }
 
+/* It seldom wakes, since each wake-up costs an emulated guest dearly. */
 static void supervise(struct child *children)
 {
+	static const struct timespec period = {.tv_nsec = 200000000};
 	double limit = test_seconds() + test_options.timeout + GRACE;
+	sigset_t endings;
 
-	for (int running = job_size; running; test_sleep(1e-3)) {
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &endings, NULL);
+	for (int running = job_size; running;) {
 		double now = test_seconds();
 
 		if (board->verdict == VERDICT_FAIL && limit > now + GRACE)
@@ -77,7 +83,10 @@ static void supervise(struct child *children)
 				       "process %d hung inside a call", rank);
 			kill(children[rank].pid, SIGKILL);
 		}
+		if (running)
+			sigtimedwait(&endings, NULL, &period);
 	}
+	sigprocmask(SIG_UNBLOCK, &endings, NULL);
 }
 
 void forked_run(const struct test_case *test)

@@ -4,6 +4,7 @@ foreach name : ['interface', 'run']
     env: script_env,
     depends: libraries,
     suite: 'install',
+    priority: 5,
     timeout: 900,
   )
 endforeach

@@ -77,6 +77,7 @@ if 'mpi' in layout_transports
     ],
     suite: 'layout',
     is_parallel: false,
+    priority: alone,
     timeout: 300,
   )
 endif

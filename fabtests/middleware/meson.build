@@ -11,5 +11,6 @@ test('middleware', find_program('run'),
   depends: [libraries, mpi_job],
   suite: 'middleware',
   is_parallel: false,
+  priority: alone,
   timeout: 1200,
 )

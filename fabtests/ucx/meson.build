@@ -12,7 +12,7 @@ ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', 'spy.c',
 )
 
 test('UCX on RDMA', find_program('rdma'),
-  env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '1170'},
+  env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '1470'},
   depends: [
     libraries,
     conformance,
@@ -26,7 +26,7 @@ test('UCX on RDMA', find_program('rdma'),
   protocol: 'tap',
   suite: 'ucx',
   priority: 30,
-  timeout: 1200,
+  timeout: 1500,
 )
 
 foreach version : ['system', 'newer']
@@ -83,6 +83,7 @@ if find_program('ucx_perftest', required: false).found()
       depends: [libraries, weft_perf],
       suite: 'ucx',
       is_parallel: false,
+      priority: alone,
       timeout: 300,
     )
   endforeach
