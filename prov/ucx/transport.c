@@ -10,8 +10,6 @@ const struct weft_host *ucx_host;
 static int ucx_query(const struct weft_host *host,
 		     struct weft_transport_info *info, char *why)
 {
-	const struct ucx_devices devices = ucx_devices_for(info);
-
 	if (host->size < sizeof(*host))
 		return weft_explain(why, -FI_ENOSYS,
 				    "libweft-fi.so is older than this "
@@ -19,16 +17,19 @@ static int ucx_query(const struct weft_host *host,
 	/* Written once: later calls may overlap open interfaces' reads. */
 	if (!ucx_host)
 		ucx_host = host;
-	if (info->by_default && !*devices.ports)
+	if (info->by_default && !*ucx_devices_for(info).ports)
 		return weft_explain(
 			why, -FI_ENODEV,
 			"it has no RDMA device, and its other lanes "
 			"are used only if FI_WEFT_TRANSPORT names it");
 
 	/* UCX gets the user's list whole, so to the core that is one NIC. */
-	if (getenv("UCX_NET_DEVICES"))
+	if (getenv("UCX_NET_DEVICES")) {
+		const struct ucx_devices devices = ucx_devices_for(info);
+
 		snprintf(info->rdma_ports, sizeof(info->rdma_ports), "%.*s",
 			 (int)strcspn(devices.ports, ","), devices.ports);
+	}
 	info->flags = WEFT_TRANSPORT_GRANTS | WEFT_TRANSPORT_RAILS;
 	info->bulk = WEFT_BULK_GET;
 	info->atomic_widths = 4 | 8;
