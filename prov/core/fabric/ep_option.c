@@ -84,11 +84,14 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 static int permit(const struct weft_ep *ep, int name, const void *value,
 		  size_t size)
 {
+	const char *absence;
+
 	if (!value || size != sizeof(bool))
 		return -FI_EINVAL;
-	if (name == OPT_CUDA_API_PERMITTED && weft_cuda_probe()) {
+	absence = name == OPT_CUDA_API_PERMITTED ? weft_cuda_probe() : NULL;
+	if (absence) {
 		weft_inform("cannot set FI_OPT_CUDA_API_PERMITTED: %s",
-			    weft_cuda_probe());
+			    absence);
 		return -FI_EINVAL;
 	}
 	if (*(const bool *)value)

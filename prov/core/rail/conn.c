@@ -39,6 +39,13 @@ static void disconnect_lane(struct rail_lane *lane, enum rail_lane_state state)
 		lane->conn->iface->inner->disconnect(inner);
 }
 
+static void leave_out(struct rail_lane *lane, const char *why)
+{
+	weft_inform("a new connection leaves out %s: %s",
+		    lane->conn->iface->pd->rails[lane->rail].label.name, why);
+	disconnect_lane(lane, RAIL_UNUSED);
+}
+
 static struct weft_conn *new_conn(struct weft_iface *iface,
 				  struct weft_peer *peer)
 {
@@ -84,14 +91,11 @@ static int offer_rails(struct weft_conn *conn, struct weft_offer *offer,
 			ret = rail_lane_prepare(lane, &inner, why);
 		if (ret == -FI_ENOSPC || ret == -FI_EMFILE)
 			return ret;
-		if (!ret && !rail_offer_add(offer, label, lane->rail, &inner)) {
-			disconnect_lane(lane, RAIL_UNUSED);
+		if (!ret && !rail_offer_add(offer, label, lane->rail, &inner))
 			ret = weft_explain(why, -FI_EMSGSIZE,
 					   "the offer has no room for it");
-		}
 		if (ret)
-			weft_inform("a new connection leaves out %s: %s",
-				    label->name, why);
+			leave_out(lane, why);
 		any |= !ret;
 	}
 	return any ? 0 : ret;
@@ -206,9 +210,7 @@ static int connect_pair(const struct pair *pair, bool is_first,
 					   "it has no RDMA path to the peer");
 	}
 	if (ret) {
-		weft_inform("a new connection leaves out %s: %s",
-			    conn->iface->pd->rails[lane->rail].label.name, why);
-		disconnect_lane(lane, RAIL_UNUSED);
+		leave_out(lane, why);
 		return ret;
 	}
 	lane->theirs = (uint8_t)offers->head.rails[pair->place].index;

@@ -179,10 +179,10 @@ int rail_offer_parse(const struct weft_offer *offer, struct rail_offers *offers,
 void rail_offer_extract(const struct rail_offers *offers, size_t place,
 			struct weft_offer *inner);
 /* Sets partner[i] to the place among `theirs` for ours[i], or to -1.  The peer
- * finds the same pairs.  Returns how many there are. */
-size_t rail_pair(const struct weft_rail_label *ours, size_t our_count,
-		 const struct weft_rail_label *theirs, size_t their_count,
-		 int *partner);
+ * finds the same pairs. */
+void rail_pair(const struct weft_rail_label *ours, size_t our_count,
+	       const struct weft_rail_label *theirs, size_t their_count,
+	       int *partner);
 
 /* conn.c */
 int rail_prepare(struct weft_iface *iface, struct weft_peer *peer,

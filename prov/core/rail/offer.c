@@ -97,9 +97,9 @@ static unsigned int affinity(const struct weft_rail_label *a, size_t a_place,
 	return score << 8 | (WEFT_RAILS_MAX - weft_min(a_place, b_place));
 }
 
-size_t rail_pair(const struct weft_rail_label *ours, size_t our_count,
-		 const struct weft_rail_label *theirs, size_t their_count,
-		 int *partner)
+void rail_pair(const struct weft_rail_label *ours, size_t our_count,
+	       const struct weft_rail_label *theirs, size_t their_count,
+	       int *partner)
 {
 	size_t pairs = weft_min(our_count, their_count);
 	bool taken[WEFT_RAILS_MAX] = {false};
@@ -124,7 +124,6 @@ size_t rail_pair(const struct weft_rail_label *ours, size_t our_count,
 		partner[our_best] = (int)their_best;
 		taken[their_best] = true;
 	}
-	return pairs;
 }
 
 static const struct weft_rail_label *label_of(const struct weft_route *route)
