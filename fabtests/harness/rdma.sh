@@ -47,6 +47,14 @@ needs_two_devices() {
 	fi
 }
 
+# ucx_lanes COMMAND... runs a command that calls `passes`, and leaves in the file
+# `lanes` a line for each end of a connection, with what UCX reached the peer by.
+ucx_lanes() {
+	(FI_LOG_LEVEL=info FI_LOG_PROV=weft "$@") 2>/dev/null ||
+		fail "$(grep -v -e '^ok ' -e '<info>' out | uniq)"
+	sed -n 's/.*UCX reaches a peer by //p' out >lanes
+}
+
 use_ucx_on_rdma() {
 	unset UCX_NET_DEVICES
 	export UCX_TLS=rc,ud

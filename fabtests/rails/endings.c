@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "../conformance/extension.h"
 #include "rig.h"
 
 enum {
@@ -254,7 +253,6 @@ RAIL_CASE(rdma, parking_with_a_dead_socket)
 	struct node *node = start_and_jam_the_socket();
 	struct node_name name = {.length = sizeof(name.bytes)};
 	double start = test_seconds();
-	const char *route;
 	bool parked = job_rank == 0;
 
 	if (job_rank == 0) {
@@ -264,7 +262,7 @@ RAIL_CASE(rdma, parking_with_a_dead_socket)
 	}
 	while (!parked && test_seconds() - start < 5 * PROMPTLY) {
 		node_linger(node, 0.01);
-		parked = ep_ops(node)->route(node->ep, node->peer[0], &route);
+		parked = !is_connected(node, 0);
 	}
 	mend_the_socket();
 	CHECK(parked);
