@@ -204,6 +204,12 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 	is half of the host's memory for each processor, within a quarter of
 	*ulimit -l*.
 
+*FI_WEFT_MR_CACHE_MONITOR*
+	With *auto*, that cache relies on *userfaultfd*(2) only on kernels without
+	guard regions, which discard pages unseen. From Linux 6.13 on it needs a NIC
+	with on-demand paging. With *userfaultfd* it relies on that everywhere, which
+	is safe if no buffer gets a *MADV_GUARD_INSTALL* between transfers (auto).
+
 *FI_WEFT_YIELD*
 	Let other threads have the core when polling has long found nothing (on).
 

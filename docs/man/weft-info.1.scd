@@ -69,8 +69,9 @@ in an installed or a build tree. Transports are found in
 # CHECKING
 
 The report begins with the kernel, processor, limit on locked memory, whether
-*userfaultfd*(2) is allowed, the state of every RDMA port, the GPU driver, and the
-variables that start with *FI\_*, *UCX\_*, *MLX5\_* or *CUDA_VISIBLE\_*. Then come
+*userfaultfd*(2) is allowed and guard regions exist, the state of every RDMA port,
+the GPU driver, and the variables that start with *FI\_*, *UCX\_*, *MLX5\_* or
+*CUDA_VISIBLE\_*. Then come
 the transports, the usable NICs and the GPUs. A NIC is *offered* if it is on the
 fabric that *fi_getinfo*(3) lists, and its *distance* is 10 if it is local.
 

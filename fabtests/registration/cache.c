@@ -202,6 +202,23 @@ TEST(cache, pages_on_demand_without_userfaultfd, 2)
 	unmap(buffer, LONG);
 }
 
+/* One registration either way: userfaultfd cannot vouch for pinned pages on a
+ * kernel with guard regions. */
+TEST(cache, pages_on_demand_only_with_guard_regions, 2)
+{
+	char *buffer = map(LONG);
+	struct node *node;
+
+	reset_counts();
+	pins.has_on_demand = true;
+	node = start_on_defaults();
+	for (int i = 0; i < 10; i++)
+		pass(node, buffer, LONG, NULL);
+	EQUAL(pins.calls, 1);
+	EQUAL(pins.on_demand, kernel_has_guard_regions());
+	unmap(buffer, LONG);
+}
+
 #define MANY_PIECES (8 * MIB + 5)
 
 TEST(pieces, without_userfaultfd, 2)

@@ -13,9 +13,30 @@ struct node *connected(struct node *node)
 	return node;
 }
 
-struct node *start(void)
+bool kernel_has_guard_regions(void)
+{
+	char *page = map(1);
+	bool has = !madvise(page, 1, MADV_GUARD_INSTALL);
+
+	unmap(page, 1);
+	return has;
+}
+
+struct node *start_on_defaults(void)
 {
 	return connected(START(.caps = FI_MSG | FI_TAGGED | FI_RMA));
+}
+
+/* An older kernel gets no setting, so that its default is tested. */
+struct node *start(void)
+{
+	struct node *node;
+
+	if (kernel_has_guard_regions())
+		setenv("FI_WEFT_MR_CACHE_MONITOR", "userfaultfd", 1);
+	node = start_on_defaults();
+	unsetenv("FI_WEFT_MR_CACHE_MONITOR");
+	return node;
 }
 
 struct node *start_with_cache(const char *size)

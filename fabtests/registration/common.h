@@ -8,6 +8,16 @@
 /* Long enough to go by RDMA on every transport that pins. */
 #define LONG (128 * KIB)
 
+/* Linux 6.13 brought these. */
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#define MADV_GUARD_REMOVE 103
+#endif
+
+bool kernel_has_guard_regions(void);
+
+struct node *start_on_defaults(void);
+/* The cache relies on userfaultfd, whatever the kernel. */
 struct node *start(void);
 /* The same, with FI_WEFT_MR_CACHE_SIZE. */
 struct node *start_with_cache(const char *size);

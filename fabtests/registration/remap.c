@@ -170,6 +170,27 @@ TEST(remap, segment_attached_over_it, 2)
 	unmap(buffer, LONG);
 }
 
+/* Nor of this. */
+static void guard_one_page(char *buffer)
+{
+	OK(madvise(buffer + LONG / 2, getpagesize(), MADV_GUARD_INSTALL));
+	OK(madvise(buffer + LONG / 2, getpagesize(), MADV_GUARD_REMOVE));
+}
+
+TEST(remap, guard_region_that_has_come_and_gone, 2)
+{
+	struct node *node;
+	char *buffer;
+
+	if (!kernel_has_guard_regions())
+		test_skip("needs Linux 6.13");
+	node = start_on_defaults();
+	buffer = map(LONG);
+	change_often(node, buffer, NULL, guard_one_page, ROUNDS);
+	check_zero_copy(node, ROUNDS * LONG);
+	unmap(buffer, LONG);
+}
+
 /* The buffer is all watched again by the time it is next sent. */
 TEST(remap, segment_that_has_come_and_gone, 2)
 {

@@ -109,6 +109,8 @@ static void print_limits(void)
 	if (allowed)
 		weft_monitor_close();
 	print_text("userfaultfd", allowed ? "allowed" : text);
+	print_text("guard_regions",
+		   weft_monitor_misses_guard_regions() ? "yes" : "no");
 	PRINT_FILE("ptrace_scope", "/proc/sys/kernel/yama/ptrace_scope");
 }
 

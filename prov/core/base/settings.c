@@ -42,6 +42,10 @@ static const struct {
 	 "Memory per domain that stays registered with RDMA devices for "
 	 "buffers without a descriptor; 0 for none (default: half of the "
 	 "host's memory per processor, within a quarter of ulimit -l)"},
+	{"mr_cache_monitor",
+	 "auto: the cache relies on userfaultfd only on kernels without guard "
+	 "regions; userfaultfd: on all, for programs that put no guard region "
+	 "over a buffer (default: auto)"},
 	{"yield", "Let other threads have the core when polling has long found "
 		  "nothing (default: on)"},
 #include "../../mpi/settings.inc"
@@ -240,15 +244,18 @@ static int read_ports(struct weft_settings *settings, char *why)
 	return 0;
 }
 
-static int read_atomics(struct weft_settings *settings, char *why)
+/* For a setting that takes "auto" or one other word. */
+static int read_auto_or(const char *name, const char *word, bool *chosen,
+			char *why)
 {
-	char text[VALUE_SIZE] = "auto";
-	int ret = weft_setting_text("atomics", text, sizeof(text), why);
+	char text[VALUE_SIZE] = "auto", takes[VALUE_SIZE] = "";
+	int ret = weft_setting_text(name, text, sizeof(text), why);
 
-	if (!ret && !is_one_of(text, " auto cpu "))
-		return refuse("atomics", "auto or cpu", why);
-	settings->cpu_atomics = !strcasecmp(text, "cpu");
-	return ret;
+	*chosen = !strcasecmp(text, word);
+	if (ret || *chosen || !strcasecmp(text, "auto"))
+		return ret;
+	weft_append(takes, sizeof(takes), "auto or %s", word);
+	return refuse(name, takes, why);
 }
 
 int weft_settings_read(struct weft_settings *settings, char *why)
@@ -266,7 +273,10 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 			      why) ||
 	    weft_setting_text("iface", s->iface, sizeof(s->iface), why) ||
 	    weft_setting_number("rails", 1, WEFT_RAILS_MAX, &s->rails, why) ||
-	    read_ports(s, why) || read_atomics(s, why) ||
+	    read_ports(s, why) ||
+	    read_auto_or("atomics", "cpu", &s->cpu_atomics, why) ||
+	    read_auto_or("mr_cache_monitor", "userfaultfd",
+			 &s->trust_userfaultfd, why) ||
 	    weft_setting_duration("timeout", &s->timeout, why) ||
 	    weft_setting_duration("stall_warning", &s->stall_warning, why) ||
 	    weft_setting_number("unexpected_limit", 0, UINT64_C(1) << 44,

@@ -18,6 +18,7 @@ struct weft_settings {
 	uint64_t mr_cache_size; /* bytes; UINT64_MAX: as the host allows */
 	int stats, yield;
 	bool cpu_atomics;
+	bool trust_userfaultfd; /* even where guard regions escape it */
 };
 
 /* Tells libfabric of every variable, the shipped transports' included. */

@@ -33,6 +33,7 @@ struct weft_registrar {
 	TAILQ_HEAD(, weft_registration) lru; /* the least recently used first */
 	size_t cache_bytes, cache_limit;
 	uint64_t changes_seen; /* of the monitor's */
+	bool trusts_monitor;   /* to see every change to an entry's pages */
 	bool lacks_on_demand[WEFT_ROUTE_MAX];
 	_Atomic uint64_t sweep_due;
 };

@@ -40,6 +40,8 @@ void weft_registrar_init(struct weft_domain *domain)
 	if (domain->settings.mr_cache_size == UINT64_MAX)
 		registrar->cache_limit =
 			weft_min(memory_share(), registrar->region_limit);
+	registrar->trusts_monitor = domain->settings.trust_userfaultfd ||
+				    !weft_monitor_misses_guard_regions();
 }
 
 void weft_registrar_destroy(struct weft_domain *domain)

@@ -7,6 +7,7 @@
  */
 #include <search.h>
 
+#include "base/log.h"
 #include "ep/registration.h"
 
 #define SWEEP_INTERVAL (250 * WEFT_MS)
@@ -190,8 +191,8 @@ static struct weft_registration *fill(struct weft_registrar *registrar,
 	bool *lacks_on_demand =
 		&registrar->lacks_on_demand[tree_of(registrar, need->pd) -
 					    registrar->trees];
-	bool watched =
-		!need->kind && weft_registrar_watch(registrar, need->range);
+	bool watched = !need->kind && registrar->trusts_monitor &&
+		       weft_registrar_watch(registrar, need->range);
 	bool on_demand = !need->kind && !watched;
 	struct weft_pin pin =
 		weft_pin_of(need->pd, need->kind, need->range, need->access);
@@ -209,7 +210,15 @@ static struct weft_registration *fill(struct weft_registrar *registrar,
 		weft_registration_put(entry);
 		entry = weft_pin(&pin);
 	}
-	*lacks_on_demand |= on_demand && pin.status == -FI_EOPNOTSUPP;
+	if (on_demand && pin.status == -FI_EOPNOTSUPP) {
+		*lacks_on_demand = true;
+		if (!registrar->trusts_monitor)
+			weft_inform(
+				"pinned memory is not cached: the NIC has no "
+				"on-demand paging, and userfaultfd misses "
+				"this kernel's guard regions; see "
+				"FI_WEFT_MR_CACHE_MONITOR");
+	}
 	if (!entry || (pin.status && !need->kind) ||
 	    !tsearch(&entry->range, tree_of(registrar, need->pd), compare)) {
 		weft_registration_put(entry);

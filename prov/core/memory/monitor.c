@@ -33,6 +33,11 @@ enum {
 	SETTLE_TRIES = 64,
 };
 
+/* Linux 6.13 brought it. */
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
 /* Nothing tells us when a mapping that we do not watch is replaced. */
 #define REFUSAL_LIFE WEFT_SECOND
 
@@ -219,6 +224,12 @@ static int start(char *why)
 	ret = weft_explain_errno(why, "use userfaultfd");
 	release();
 	return ret;
+}
+
+/* The kernel refuses advice that it does not know, even for no bytes. */
+bool weft_monitor_misses_guard_regions(void)
+{
+	return !madvise(NULL, 0, MADV_GUARD_INSTALL);
 }
 
 int weft_monitor_open(char *why)

@@ -27,6 +27,10 @@ static inline bool weft_interval_covers(struct weft_interval outer,
 	return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+/* Whether this kernel has guard regions.  Installing one discards pages with no
+ * event, and removing it leaves no trace. */
+bool weft_monitor_misses_guard_regions(void);
+
 /* The rest may be called only between a successful open and its close. */
 int weft_monitor_open(char *why);
 void weft_monitor_close(void);
