@@ -3,9 +3,17 @@
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 cuda_header = dependency('', required: false)
 if nvcc.found()
-  fs = import('fs')
-  cuda_bin = fs.parent(nvcc.full_path())
-  cuda_flags = ['-idirafter', fs.parent(cuda_bin) / 'include']
+  # nvcc may be a wrapper far from its toolkit, so it is asked where that is.
+  cuda_bin = ''
+  cuda_flags = []
+  nvcc_plan = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: false).stderr()
+  foreach line : nvcc_plan.split('\n')
+    if line.startswith('#$ _HERE_=')
+      cuda_bin = line.replace('#$ _HERE_=', '')
+    elif line.startswith('#$ INCLUDES="-I')
+      cuda_flags = ['-idirafter', line.split('"')[1].substring(2)]
+    endif
+  endforeach
   cuda_version = cc.get_define('CUDA_VERSION', prefix: '#if __has_include(<cuda.h>)\n#include <cuda.h>\n#endif', args: cuda_flags)
   bin2c = find_program(cuda_bin / 'bin2c', 'bin2c', required: get_option('cuda'))
   if bin2c.found() and cuda_version != '' and cuda_version.to_int() >= 12010
