@@ -28,6 +28,8 @@ skip() {
 	exit
 }
 
+needs_cuda() { [[ -e $build/fabtests/memory/libcuda.so.1 ]] || skip 'Weft is built without CUDA'; }
+
 # exits STATUS COMMAND... leaves the command's output in the files out and err.
 exits() {
 	local expected=$1 status=0

@@ -186,37 +186,32 @@ static void forbid_userfaultfd(void)
 	process_deny(SYS_userfaultfd);
 }
 
-TEST(cache, pages_on_demand_without_userfaultfd, 2)
+/* On a card with on-demand paging, ten transfers take one registration. */
+static void check_one_registration(struct node *(*begin)(void), bool on_demand)
 {
 	char *buffer = map(LONG);
 	struct node *node;
 
 	reset_counts();
 	pins.has_on_demand = true;
-	forbid_userfaultfd();
-	node = start();
+	node = begin();
 	for (int i = 0; i < 10; i++)
 		pass(node, buffer, LONG, NULL);
 	EQUAL(pins.calls, 1);
-	EQUAL(pins.on_demand, 1);
+	EQUAL(pins.on_demand, on_demand);
 	unmap(buffer, LONG);
 }
 
-/* One registration either way: userfaultfd cannot vouch for pinned pages on a
- * kernel with guard regions. */
+TEST(cache, pages_on_demand_without_userfaultfd, 2)
+{
+	forbid_userfaultfd();
+	check_one_registration(start, true);
+}
+
+/* userfaultfd cannot vouch for pinned pages on a kernel with guard regions. */
 TEST(cache, pages_on_demand_only_with_guard_regions, 2)
 {
-	char *buffer = map(LONG);
-	struct node *node;
-
-	reset_counts();
-	pins.has_on_demand = true;
-	node = start_on_defaults();
-	for (int i = 0; i < 10; i++)
-		pass(node, buffer, LONG, NULL);
-	EQUAL(pins.calls, 1);
-	EQUAL(pins.on_demand, kernel_has_guard_regions());
-	unmap(buffer, LONG);
+	check_one_registration(start_on_defaults, kernel_has_guard_regions());
 }
 
 #define MANY_PIECES (8 * MIB + 5)
