@@ -76,26 +76,15 @@ TEST(tables, filled, 1, .weft_only = true)
 TEST(tables, not_offered, 1, .weft_only = true)
 {
 	struct node *node = OPEN(.caps = FI_MSG);
-	struct fi_info *info = node->info;
-	struct fid_pep *pep;
 	struct fid_wait *wait;
 	struct fid_poll *poll;
-	struct fid_stx *stx;
-	struct fid_ep *ep;
-	struct fid_av_set *set;
 	struct fid_mc *group;
 	char name[NODE_NAME_SIZE] = {0};
 	size_t length = sizeof(name);
 
-	ABSENT(fi_passive_ep(node->fabric, info, &pep, NULL));
 	ABSENT(fi_wait_open(node->fabric, &(struct fi_wait_attr){0}, &wait));
 	ABSENT(fi_poll_open(node->domain, &(struct fi_poll_attr){0}, &poll));
-	ABSENT(fi_scalable_ep(node->domain, info, &ep, NULL));
-	ABSENT(fi_stx_context(node->domain, info->tx_attr, &stx, NULL));
-	ABSENT(fi_srx_context(node->domain, info->rx_attr, &ep, NULL));
-	ABSENT(fi_av_set(node->av, &(struct fi_av_set_attr){0}, &set, NULL));
-	ABSENT(fi_tx_context(node->ep, 0, info->tx_attr, &ep, NULL));
-	ABSENT(fi_rx_context(node->ep, 0, info->rx_attr, &ep, NULL));
+	/* Those of other kinds of endpoint. */
 	ABSENT(fi_getpeer(node->ep, name, &length));
 	ABSENT(fi_connect(node->ep, name, NULL, 0));
 	ABSENT(fi_accept(node->ep, NULL, 0));

@@ -21,7 +21,7 @@ handshake: LDFLAGS += \
 	-Wl,--wrap=weft_now,--wrap=weft_connect_unix,--wrap=weft_connect_tcp \
 	-Wl,--wrap=weft_peer_new,--wrap=weft_connection_send_open,--wrap=weft_linger \
 	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
-frame: frame.o pipe.o $(call objects,base memory transport cm rail ep rndv msg rma fabric)
+frame: frame.o pipe.o $(call objects,base memory transport cm rail ep rndv msg rma coll fabric)
 frame: LDFLAGS += -Wl,--wrap=weft_now,--wrap=weft_nap,--wrap=weft_registry_load \
 	-Wl,--wrap=weft_service_add,--wrap=weft_service_remove
 

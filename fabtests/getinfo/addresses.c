@@ -147,8 +147,8 @@ TEST(addresses, bad, 1)
 {
 	struct fi_info *hints = WITH(addr_format, FI_SOCKADDR_IN6);
 
-	REFUSED("addr_format: asked FI_ADDR_STR",
-		WITH(addr_format, FI_ADDR_STR));
+	REFUSED("addr_format: asked FI_ADDR_PSMX2",
+		WITH(addr_format, FI_ADDR_PSMX2));
 	REFUSED("cannot resolve node localhost", NULL, 0, "localhost", "1",
 		FI_NUMERICHOST);
 	REFUSED("cannot resolve node ::1", v4_hints(), 0, "::1", "1",

@@ -18,8 +18,7 @@ struct question {
 };
 
 struct fi_info *blank_hints(void);
-/* Fails unless there is exactly one answer, Weft's own, and nothing is logged.
- */
+/* Fails unless every answer is Weft's own, and nothing is logged. */
 struct fi_info *granted(const struct question *question);
 /* Fails unless the answer is -FI_ENODATA and the log holds `reason`. */
 void refused(const char *reason, const struct question *question);

@@ -6,13 +6,15 @@
 #include "ask.h"
 
 #define PRIMARY                                                                \
-	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV | hmem())
+	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV |          \
+	 FI_COLLECTIVE | hmem())
 #define RMA_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define WAYS (FI_SEND | FI_RECV | RMA_WAYS)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define OFFERED                                                                \
 	(PRIMARY | WAYS | REACH | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR |  \
-	 FI_RMA_EVENT | FI_FENCE)
+	 FI_RMA_EVENT | FI_FENCE | FI_NAMED_RX_CTX | FI_SHARED_AV |            \
+	 FI_TRIGGER | FI_AV_USER_ID)
 
 static struct fi_info *answer(uint64_t caps)
 {
@@ -24,7 +26,8 @@ TEST(caps, without_hints, 1)
 {
 	struct fi_info *info = GRANTED(NULL);
 
-	EQUAL(info->caps, OFFERED & ~(FI_HMEM | FI_SOURCE_ERR));
+	EQUAL(info->caps, OFFERED & ~(FI_HMEM | FI_SOURCE_ERR | FI_TRIGGER |
+				      FI_AV_USER_ID));
 	EQUAL(info->tx_attr->caps | info->rx_attr->caps |
 		      info->domain_attr->caps,
 	      info->caps);
@@ -42,8 +45,8 @@ TEST(caps, each_bit, 1)
 		else
 			REFUSED("cannot offer caps: asked", WITH(caps, caps));
 	}
-	REFUSED("caps: asked FI_TRIGGER (0x100000), offered FI_MSG, FI_RMA",
-		WITH(caps, FI_MSG | FI_TRIGGER));
+	REFUSED("caps: asked FI_MULTICAST (0x20), offered FI_MSG, FI_RMA",
+		WITH(caps, FI_MSG | FI_MULTICAST));
 	REFUSED("asked FI_SOURCE_ERR alone",
 		WITH(caps, FI_MSG | FI_SOURCE_ERR));
 }
@@ -97,12 +100,12 @@ TEST(caps, of_contexts_and_domain, 1)
 
 	hints->tx_attr->caps = FI_TAGGED;
 	REFUSED("tx_attr->caps: asked FI_TAGGED", hints);
-	REFUSED("rx_attr->caps: asked FI_TRIGGER",
-		WITH(rx_attr->caps, FI_TRIGGER));
-	REFUSED("domain_attr->caps: asked FI_SHARED_AV",
-		WITH(domain_attr->caps, FI_SHARED_AV));
+	REFUSED("rx_attr->caps: asked FI_MULTICAST",
+		WITH(rx_attr->caps, FI_MULTICAST));
+	REFUSED("domain_attr->caps: asked FI_RMA_PMEM",
+		WITH(domain_attr->caps, FI_RMA_PMEM));
 	EQUAL(GRANTED(WITH(domain_attr->caps, REACH))->domain_attr->caps,
-	      REACH);
+	      REACH | FI_SHARED_AV);
 }
 
 TEST(caps, remote_only_if_true_or_chosen, 1)

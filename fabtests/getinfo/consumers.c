@@ -74,8 +74,8 @@ TEST(consumers, open_mpi_4_btl, 1)
 
 	hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
 	info = serve(hints, FI_VERSION(1, 5));
-	/* With more it would open a scalable endpoint. */
-	EQUAL(info->domain_attr->max_ep_tx_ctx, 1);
+	/* So it opens a scalable endpoint. */
+	CHECK(info->domain_attr->max_ep_tx_ctx > 1);
 	START(.info = info, .av_type = FI_AV_MAP);
 }
 

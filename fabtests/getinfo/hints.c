@@ -39,17 +39,17 @@ TEST(hints, context_limits, 1)
 
 TEST(hints, endpoint_limits, 1)
 {
-	LIMIT(ep_attr->protocol_version, 2);
+	LIMIT(ep_attr->protocol_version, 3);
 	LIMIT(ep_attr->max_msg_size, (size_t)PTRDIFF_MAX);
-	LIMIT(ep_attr->max_order_raw_size, 2048);
-	LIMIT(ep_attr->max_order_war_size, 2048);
-	LIMIT(ep_attr->max_order_waw_size, 2048);
-	LIMIT(ep_attr->tx_ctx_cnt, 1);
-	LIMIT(ep_attr->rx_ctx_cnt, 1);
-	REFUSED("ep_attr->tx_ctx_cnt",
-		WITH(ep_attr->tx_ctx_cnt, FI_SHARED_CONTEXT));
-	REFUSED("ep_attr->rx_ctx_cnt",
-		WITH(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT));
+	LIMIT(ep_attr->max_order_raw_size, MIB);
+	LIMIT(ep_attr->max_order_war_size, MIB);
+	LIMIT(ep_attr->max_order_waw_size, MIB);
+	EQUAL(GRANTED(NULL)->ep_attr->tx_ctx_cnt, 1);
+	EQUAL(GRANTED(NULL)->ep_attr->rx_ctx_cnt, 1);
+	UP_TO(ep_attr->tx_ctx_cnt, 64);
+	UP_TO(ep_attr->rx_ctx_cnt, 64);
+	ECHOED(ep_attr->tx_ctx_cnt, FI_SHARED_CONTEXT);
+	ECHOED(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
 }
 
 TEST(hints, domain_limits, 1)
@@ -61,11 +61,11 @@ TEST(hints, domain_limits, 1)
 	LIMIT(domain_attr->tx_ctx_cnt, 65536);
 	LIMIT(domain_attr->rx_ctx_cnt, 65536);
 	LIMIT(domain_attr->cntr_cnt, 65536);
-	LIMIT(domain_attr->max_ep_tx_ctx, 1);
-	LIMIT(domain_attr->max_ep_rx_ctx, 1);
-	LIMIT(domain_attr->max_ep_stx_ctx, 0);
-	LIMIT(domain_attr->max_ep_srx_ctx, 0);
-	LIMIT(domain_attr->mr_iov_limit, 1);
+	LIMIT(domain_attr->max_ep_tx_ctx, 64);
+	LIMIT(domain_attr->max_ep_rx_ctx, 64);
+	LIMIT(domain_attr->max_ep_stx_ctx, 65536);
+	LIMIT(domain_attr->max_ep_srx_ctx, 65536);
+	LIMIT(domain_attr->mr_iov_limit, 4);
 	LIMIT(domain_attr->max_err_data, 512);
 	LIMIT(domain_attr->mr_cnt, 1 << 24);
 }
@@ -109,13 +109,18 @@ TEST(hints, orders, 1)
 	const uint64_t orders = FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR |
 				FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR |
 				FI_ORDER_ATOMIC_WAW;
+	const uint64_t on_request = FI_ORDER_STRICT | FI_ORDER_RMA_RAR |
+				    FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |
+				    FI_ORDER_RMA_WAW;
 
-	BITS(tx_attr->msg_order, orders)
-	BITS(rx_attr->msg_order, orders)
+	EQUAL(GRANTED(NULL)->tx_attr->msg_order, orders);
+	BITS(tx_attr->msg_order, orders | on_request)
+	BITS(rx_attr->msg_order, orders | on_request)
 	BITS(tx_attr->comp_order, 0)
 	BITS(rx_attr->comp_order, 0)
-	REFUSED("asked FI_ORDER_RAW (0x2), offered FI_ORDER_SAS, ",
-		WITH(tx_attr->msg_order, FI_ORDER_RAW | FI_ORDER_SAS));
+	EQUAL(GRANTED(WITH(tx_attr->msg_order, FI_ORDER_RAW))
+		      ->ep_attr->max_order_raw_size,
+	      PTRDIFF_MAX);
 }
 
 TEST(hints, operation_flags, 1)
@@ -142,13 +147,43 @@ TEST(hints, endpoint_kind, 1)
 	ECHOED(tx_attr->tclass, FI_TC_LOW_LATENCY);
 	ECHOED(domain_attr->tclass, FI_TC_BULK_DATA);
 	ECHOED(rx_attr->total_buffered_recv, 4096);
-	REFUSED("ep_attr->type: asked FI_EP_MSG (1), offered FI_EP_RDM",
-		WITH(ep_attr->type, FI_EP_MSG));
-	REFUSED("asked FI_EP_DGRAM", WITH(ep_attr->type, FI_EP_DGRAM));
+	ECHOED(ep_attr->type, FI_EP_MSG);
+	ECHOED(ep_attr->type, FI_EP_DGRAM);
+	REFUSED("offered FI_EP_RDM, FI_EP_MSG or FI_EP_DGRAM",
+		WITH(ep_attr->type, 4));
 	REFUSED("ep_attr->protocol: asked FI_PROTO_UDP",
 		WITH(ep_attr->protocol, FI_PROTO_UDP));
+	CHECK(GRANTED(hints)->handle == &passive);
+	hints->ep_attr->type = FI_EP_RDM;
 	REFUSED("cannot offer handle", hints);
 	hints->handle = NULL;
+}
+
+/* The types in the answer, in order, as the digits of a number. */
+static int types_of(const struct fi_info *info)
+{
+	int types = 0;
+
+	for (; info; info = info->next)
+		if (types % 10 != (int)info->ep_attr->type)
+			types = 10 * types + (int)info->ep_attr->type;
+	return types;
+}
+
+TEST(hints, types_that_suit, 1)
+{
+	struct fi_info *hints = WITH(ep_attr->type, FI_EP_DGRAM);
+
+	EQUAL(types_of(GRANTED(NULL)),
+	      100 * FI_EP_RDM + 10 * FI_EP_MSG + FI_EP_DGRAM);
+	EQUAL(types_of(GRANTED(WITH(caps, FI_RMA))),
+	      10 * FI_EP_RDM + FI_EP_MSG);
+	EQUAL(types_of(GRANTED(WITH(caps, FI_COLLECTIVE))), FI_EP_RDM);
+	EQUAL(types_of(GRANTED(WITH(ep_attr->tx_ctx_cnt, 2))),
+	      10 * FI_EP_RDM + FI_EP_DGRAM);
+	EQUAL(GRANTED(hints)->ep_attr->max_msg_size, 4096);
+	hints->caps = FI_RMA;
+	REFUSED("caps: asked FI_RMA", hints);
 }
 
 TEST(hints, names, 1)
@@ -203,11 +238,11 @@ TEST(hints, authorisation_keys, 1)
 
 TEST(hints, every_refusal_is_logged, 1)
 {
-	struct fi_info *hints = WITH(caps, FI_COLLECTIVE);
+	struct fi_info *hints = WITH(caps, FI_MULTICAST);
 
 	hints->tx_attr->inject_size = 5000;
 	hints->domain_attr->cq_data_size = 16;
-	REFUSED("FI_COLLECTIVE", hints);
+	REFUSED("FI_MULTICAST", hints);
 	CHECK(logged("inject_size: asked 5000"));
 	CHECK(logged("cq_data_size: asked 16"));
 }

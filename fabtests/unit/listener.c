@@ -93,7 +93,8 @@ static void incarnations_are_siphash(void **state)
 {
 	const uint64_t key[] = {0x0706050403020100, 0x0f0e0d0c0b0a0908};
 
-	assert_true(weft_incarnation_of(key) == 0x726fdb47dd0e0e31);
+	assert_true(weft_incarnation_of(key) ==
+		    (0x726fdb47dd0e0e31 & ~WEFT_MEMBER_MASK));
 }
 
 UNIT_MAIN(cmocka_unit_test_setup_teardown(asks_its_owner_only_with_the_secret,

@@ -10,6 +10,7 @@ subdir('ep')
 subdir('rndv')
 subdir('msg')
 subdir('rma')
+subdir('coll')
 subdir('fabric')
 
 cc.has_header('uthash.h', required: true)

@@ -13,6 +13,15 @@ uint64_t weft_hash_bytes(const void *bytes, size_t length, uint64_t seed)
 	return hash;
 }
 
+void *weft_calloc_lines(size_t size)
+{
+	size_t whole =
+		(size + WEFT_CACHE_LINE - 1) & ~(size_t)(WEFT_CACHE_LINE - 1);
+	void *memory = aligned_alloc(WEFT_CACHE_LINE, whole);
+
+	return memory ? memset(memory, 0, whole) : NULL;
+}
+
 void weft_nap(uint64_t duration)
 {
 	struct timespec left = {.tv_sec = (time_t)(duration / WEFT_SECOND),

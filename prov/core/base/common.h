@@ -47,6 +47,8 @@ static inline uint32_t weft_hash(uint64_t value)
 }
 
 uint64_t weft_hash_bytes(const void *bytes, size_t length, uint64_t seed);
+/* Zeroed, and on cache lines of its own.  NULL without memory. */
+void *weft_calloc_lines(size_t size);
 void weft_nap(uint64_t duration);
 /* When a libfabric timeout, in milliseconds or negative for none, runs out. */
 uint64_t weft_deadline(int timeout);

@@ -4,20 +4,33 @@
 
 #include "base/waiter.h"
 
+enum weft_watcher {
+	WEFT_WATCHER_SLEEPER = 1 << 0,
+	WEFT_WATCHER_TRIGGER = 1 << 1,
+};
+
 struct weft_counter {
 	_Atomic uint64_t value, errors;
-	/* A sleeper sets this and then reads the counts; a writer changes a
+	/* A watcher sets its bit and then reads the counts; a writer changes a
 	 * count and then reads this.  All four are sequentially consistent. */
-	atomic_bool armed;
+	atomic_uchar watchers;
 	struct weft_waiter waiter;
+	struct weft_trigger_queue *triggers; /* NULL until it has had one */
 };
+
+/* The next change wakes the waiter. */
+static inline void weft_counter_arm(struct weft_counter *counter)
+{
+	atomic_fetch_or(&counter->watchers, WEFT_WATCHER_SLEEPER);
+}
+
+void weft_counter_alert(struct weft_counter *counter);
 
 /* Call after changing a count. */
 static inline void weft_counter_wake(struct weft_counter *counter)
 {
-	if (unlikely(atomic_load(&counter->armed)) &&
-	    atomic_exchange(&counter->armed, false))
-		weft_waiter_wake(&counter->waiter);
+	if (unlikely(atomic_load(&counter->watchers)))
+		weft_counter_alert(counter);
 }
 
 /* Counts one operation, if there is a counter. */

@@ -6,6 +6,8 @@ void weft_lock_init(struct weft_lock *lock, bool biased)
 	atomic_init(&lock->wanted, true);
 	lock->owner_has_mutex = false;
 	lock->biased = biased;
+	lock->shared = false;
+	lock->held = &lock->mutex;
 	pthread_mutex_init(&lock->mutex, NULL);
 }
 
@@ -14,19 +16,39 @@ void weft_lock_destroy(struct weft_lock *lock)
 	pthread_mutex_destroy(&lock->mutex);
 }
 
+void weft_lock_share(struct weft_lock *lock, pthread_mutex_t *mutex)
+{
+	pthread_mutex_lock(&lock->mutex);
+	lock->shared = true;
+	lock->held = mutex;
+	pthread_mutex_unlock(&lock->mutex);
+}
+
+static WEFT_NOINLINE void enter_special(struct weft_lock *lock)
+{
+	if (lock->shared) {
+		pthread_mutex_unlock(&lock->mutex);
+		pthread_mutex_lock(lock->held);
+	} else {
+		atomic_store_explicit(&lock->wanted, false,
+				      memory_order_relaxed);
+	}
+	lock->owner_has_mutex = true;
+}
+
 void weft_lock_enter_slow(struct weft_lock *lock)
 {
 	pthread_mutex_lock(&lock->mutex);
-	lock->owner_has_mutex = true;
-	if (lock->biased)
-		atomic_store_explicit(&lock->wanted, false,
-				      memory_order_relaxed);
+	if (lock->special)
+		enter_special(lock);
+	else
+		lock->owner_has_mutex = true;
 }
 
 void weft_lock_leave_slow(struct weft_lock *lock)
 {
 	lock->owner_has_mutex = false;
-	pthread_mutex_unlock(&lock->mutex);
+	pthread_mutex_unlock(lock->held);
 }
 
 /* The owner may share our core, so waiting must give it up. */
@@ -37,16 +59,26 @@ static bool wait_a_little(unsigned int *rounds, uint64_t deadline)
 	return deadline == WEFT_NEVER || weft_now() < deadline;
 }
 
+static bool lock_by(pthread_mutex_t *mutex, unsigned int *rounds,
+		    uint64_t deadline)
+{
+	if (deadline == WEFT_NEVER)
+		return !pthread_mutex_lock(mutex);
+	while (pthread_mutex_trylock(mutex))
+		if (!wait_a_little(rounds, deadline))
+			return false;
+	return true;
+}
+
 bool weft_lock_seize_by(struct weft_lock *lock, uint64_t deadline)
 {
 	unsigned int rounds = 0;
 
-	if (deadline == WEFT_NEVER) {
-		pthread_mutex_lock(&lock->mutex);
-	} else {
-		while (pthread_mutex_trylock(&lock->mutex))
-			if (!wait_a_little(&rounds, deadline))
-				return false;
+	if (!lock_by(&lock->mutex, &rounds, deadline))
+		return false;
+	if (lock->shared) {
+		pthread_mutex_unlock(&lock->mutex);
+		return lock_by(lock->held, &rounds, deadline);
 	}
 	if (atomic_load_explicit(&lock->wanted, memory_order_relaxed))
 		return true;
@@ -70,5 +102,5 @@ void weft_lock_seize(struct weft_lock *lock)
 
 void weft_lock_release(struct weft_lock *lock)
 {
-	pthread_mutex_unlock(&lock->mutex);
+	pthread_mutex_unlock(lock->held);
 }

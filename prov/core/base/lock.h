@@ -7,7 +7,7 @@
  * that finds `wanted` set takes the mutex too, and clears the flag.
  *
  * Without bias `wanted` stays set, so everyone takes the mutex and any number
- * of threads may enter.
+ * of threads may enter.  Several such locks may share one mutex.
  */
 #ifndef WEFT_BASE_LOCK_H
 #define WEFT_BASE_LOCK_H
@@ -20,12 +20,22 @@ struct weft_lock {
 	atomic_bool inside;   /* the owner is in, without the mutex */
 	atomic_bool wanted;   /* the owner must take the mutex */
 	bool owner_has_mutex; /* and must unlock it to leave */
-	bool biased;	      /* the owner may clear `wanted` */
+	union {
+		struct {
+			bool biased; /* the owner may clear `wanted` */
+			bool shared; /* `held` is another's */
+		};
+		uint16_t special; /* either */
+	};
+	pthread_mutex_t *held; /* the mutex that excludes */
 	pthread_mutex_t mutex;
 };
 
 void weft_lock_init(struct weft_lock *lock, bool biased);
 void weft_lock_destroy(struct weft_lock *lock);
+/* From now on it is held by holding `mutex`, which is recursive and outlives
+ * it. It has no bias, and the caller does not hold it. */
+void weft_lock_share(struct weft_lock *lock, pthread_mutex_t *mutex);
 void weft_lock_enter_slow(struct weft_lock *lock);
 void weft_lock_leave_slow(struct weft_lock *lock);
 

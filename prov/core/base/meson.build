@@ -3,6 +3,7 @@ core_sources += files(
   'churn.c',
   'common.c',
   'copy.c',
+  'counter.c',
   'fork.c',
   'idle.c',
   'lock.c',
@@ -13,5 +14,6 @@ core_sources += files(
   'service.c',
   'settings.c',
   'siphash.c',
+  'trigger.c',
   'waiter.c',
 )

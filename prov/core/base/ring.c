@@ -13,7 +13,8 @@ int weft_ring_init(struct weft_ring *ring, struct weft_waiter *waiter)
 {
 	*ring = (struct weft_ring){.capacity = FIRST_CAPACITY,
 				   .waiter = waiter};
-	ring->entries = malloc(FIRST_CAPACITY * sizeof(*ring->entries));
+	ring->entries = aligned_alloc(WEFT_CACHE_LINE,
+				      FIRST_CAPACITY * sizeof(*ring->entries));
 	return ring->entries ? 0 : -FI_ENOMEM;
 }
 

@@ -145,7 +145,7 @@ int weft_service_add(struct weft_service *service, struct weft_client *client,
 	pthread_mutex_lock(&service->mutex);
 	if (!service->running)
 		ret = start(service, why);
-	if (!ret &&
+	if (!ret && control_fd >= 0 &&
 	    epoll_ctl(service->epoll_fd, EPOLL_CTL_ADD, control_fd, &event))
 		ret = weft_explain_errno(why, "watch the endpoint's sockets");
 	if (!ret) {
@@ -159,7 +159,8 @@ int weft_service_add(struct weft_service *service, struct weft_client *client,
 void weft_service_remove(struct weft_client *client)
 {
 	pthread_mutex_lock(&client->service->mutex);
-	weft_client_forget(client, client->control_fd);
+	if (client->control_fd >= 0)
+		weft_client_forget(client, client->control_fd);
 	LIST_REMOVE(client, link);
 	pthread_mutex_unlock(&client->service->mutex);
 }

@@ -38,7 +38,7 @@ void weft_service_stop(struct weft_service *service);
 void weft_service_destroy(struct weft_service *service);
 
 /* Starts the thread for the first client.  The client is served on each new
- * event of `control_fd`. */
+ * event of `control_fd`, unless that is -1. */
 int weft_service_add(struct weft_service *service, struct weft_client *client,
 		     int control_fd, char *why);
 /* Once this returns the client is not served again. */

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "cm/name.h"
+#include "cm/av_file.h"
 
 struct weft_av_table {
 	pthread_mutex_t mutex;
@@ -15,10 +15,26 @@ struct weft_av_table {
 	uint32_t count;	     /* one more than the highest number ever used */
 	uint32_t first_free; /* every entry below this is in use */
 	_Atomic uint64_t generation; /* changes with the contents; never 0 */
+	/* For a named table, of which this is a copy.  Its numbers are not used
+	 * twice, since other processes may go on using the first name. */
+	struct weft_av_file *file;
+	/* What completions report in place of each number, or NULL for the
+	 * numbers themselves. */
+	fi_addr_t *user_ids;
+	bool needs_user_ids; /* an entry without one reports FI_ADDR_NOTAVAIL */
 };
 
 void weft_av_table_init(struct weft_av_table *table);
 void weft_av_table_destroy(struct weft_av_table *table);
+
+/* The generation, with what other processes have changed. */
+uint64_t weft_av_table_generation(struct weft_av_table *table);
+/* One more than the highest number ever used. */
+uint32_t weft_av_table_count(struct weft_av_table *table);
+int weft_av_table_set_user_id(struct weft_av_table *table, fi_addr_t number,
+			      fi_addr_t id);
+/* What a completion reports as the source. */
+fi_addr_t weft_av_table_user_id(struct weft_av_table *table, fi_addr_t number);
 
 /* Gives the lowest number not in use. */
 int weft_av_table_insert(struct weft_av_table *table,

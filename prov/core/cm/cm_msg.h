@@ -15,6 +15,10 @@
  * carries DOORBELL, FDS, PING, PONG and BYE both ways.  If the transport adopts
  * it after ANSWER, the last three travel in frames.  ep/handshake.h has the two
  * sides.
+ *
+ * A connected endpoint sends CONNECT to a passive one, in place of HELLO.
+ * PENDING comes back at once.  When the application has decided, REFUSE
+ * follows, or ACCEPT in place of WELCOME.
  */
 #ifndef WEFT_CM_CM_MSG_H
 #define WEFT_CM_CM_MSG_H
@@ -24,8 +28,9 @@
 
 enum {
 	WEFT_CM_MAGIC = 0x74666557, /* "Weft" */
-	WEFT_WIRE_VERSION = 2,	    /* covers frames too */
+	WEFT_WIRE_VERSION = 3,	    /* covers frames too */
 	WEFT_AUTH_KEY_MAX = 64,
+	WEFT_CM_DATA_MAX = 256, /* FI_OPT_CM_DATA_SIZE */
 };
 
 enum weft_cm_msg_type {
@@ -53,6 +58,10 @@ enum weft_cm_msg_type {
 	WEFT_CM_FAREWELL,  /* in place of HELLO: a weft_farewell */
 	WEFT_CM_JOIN,	   /* in place of HELLO: a weft_join */
 	WEFT_CM_SOCKET_LOST, /* only in a frame: see ep/rails.h */
+	WEFT_CM_CONNECT,     /* a weft_connect */
+	WEFT_CM_PENDING,
+	WEFT_CM_ACCEPT, /* a weft_accept */
+	WEFT_CM_REFUSE, /* the application's private data */
 };
 
 struct weft_cm_msg {
@@ -113,6 +122,22 @@ struct weft_join_ticket {
 struct weft_join {
 	struct weft_hello hello;
 	struct weft_join_ticket ticket;
+};
+
+struct weft_cm_data {
+	uint64_t size;
+	uint8_t bytes[WEFT_CM_DATA_MAX];
+};
+
+struct weft_connect {
+	struct weft_hello hello;
+	struct weft_name shown; /* what the caller's fi_getname gives */
+	struct weft_cm_data data;
+};
+
+struct weft_accept {
+	struct weft_name name; /* of the endpoint that takes the connection */
+	struct weft_cm_data data;
 };
 
 enum {

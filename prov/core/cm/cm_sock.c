@@ -19,12 +19,16 @@ union control {
 static int watch(struct weft_cm_sock *sock, int operation)
 {
 	struct epoll_event event = {
-		.events = sock->state == WEFT_SOCK_CONNECTING ? EPOLLOUT
-							      : EPOLLIN,
+		.events = sock->state == WEFT_SOCK_CONNECTING ||
+					  sock->state == WEFT_SOCK_FORWARDED
+				  ? EPOLLOUT
+				  : EPOLLIN,
 		.data.ptr = sock,
 	};
 
-	return epoll_ctl(sock->epoll_fd, operation, sock->fd, &event);
+	return sock->epoll_fd < 0
+		       ? 0
+		       : epoll_ctl(sock->epoll_fd, operation, sock->fd, &event);
 }
 
 struct weft_cm_sock *weft_cm_sock_new(int fd, int epoll_fd,
@@ -63,6 +67,15 @@ static void drop_msg(struct weft_cm_sock *sock)
 void weft_cm_sock_ignore(struct weft_cm_sock *sock)
 {
 	watch(sock, EPOLL_CTL_DEL);
+}
+
+int weft_cm_sock_move(struct weft_cm_sock *sock, int epoll_fd,
+		      enum weft_cm_sock_state state)
+{
+	watch(sock, EPOLL_CTL_DEL);
+	sock->epoll_fd = epoll_fd;
+	sock->state = state;
+	return watch(sock, EPOLL_CTL_ADD) ? -errno : 0;
 }
 
 void weft_cm_sock_reclaim(struct weft_cm_sock *sock)

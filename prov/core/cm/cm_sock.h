@@ -15,6 +15,8 @@ enum weft_cm_sock_state {
 	WEFT_SOCK_PONGED,  /* it is, and the frame gets a last chance */
 	/* The accepting side. */
 	WEFT_SOCK_UNAUTHENTICATED, /* the listener's, until HELLO is in */
+	WEFT_SOCK_FORWARDED, /* it is in, and another listener is to act on it
+			      */
 	WEFT_SOCK_WELCOMED,
 	/* Both, once a frame has crossed. */
 	WEFT_SOCK_ESTABLISHED,
@@ -67,6 +69,11 @@ struct weft_cm_sock *weft_cm_sock_new(int fd, int epoll_fd,
 void weft_cm_sock_free(struct weft_cm_sock *sock);
 /* Stops watching a socket, but leaves it open. */
 void weft_cm_sock_ignore(struct weft_cm_sock *sock);
+/* Has another epoll set watch it, or with -1 none, in a new state.  A socket
+ * that is forwarded is ready at once, and is that set's owner's from then on.
+ */
+int weft_cm_sock_move(struct weft_cm_sock *sock, int epoll_fd,
+		      enum weft_cm_sock_state state);
 /* Takes it back from a transport. */
 void weft_cm_sock_reclaim(struct weft_cm_sock *sock);
 /* Whether the other end has closed, whatever is still unread. */

@@ -25,7 +25,7 @@ static const char elsewhere[] = "it is meant for another endpoint";
 
 uint64_t weft_incarnation_of(const uint64_t *credential)
 {
-	return weft_siphash(credential) | 1;
+	return (weft_siphash(credential) & ~(uint64_t)WEFT_MEMBER_MASK) | 1;
 }
 
 int weft_listener_init(struct weft_listener *listener,
@@ -145,6 +145,18 @@ int weft_listener_listen(struct weft_listener *listener, bool local, bool tcp,
 	return end_listen(listener, ret);
 }
 
+void weft_listener_follow(struct weft_listener *listener,
+			  const struct weft_listener *whole,
+			  unsigned int member)
+{
+	memcpy(listener->credential, whole->credential,
+	       sizeof(listener->credential));
+	listener->incarnation = whole->incarnation | member << 1;
+	listener->name = weft_name_of_member(&whole->name, member);
+	listener->ips = whole->ips;
+	listener->listening = whole->listening;
+}
+
 static void unlist(struct weft_listener *listener, struct weft_cm_sock *sock)
 {
 	TAILQ_REMOVE(&listener->unauthenticated, sock, link);
@@ -182,6 +194,14 @@ void weft_conn_request_reject(struct weft_conn_request *request,
 		request->sock,
 		why == elsewhere ? WEFT_CM_ELSEWHERE : WEFT_CM_REJECT, why);
 	weft_warn("dropped a connection: %s", why);
+	weft_cm_sock_free(request->sock);
+}
+
+void weft_conn_request_refuse(struct weft_conn_request *request,
+			      const void *data, size_t size)
+{
+	weft_cm_sock_send(request->sock, WEFT_CM_REFUSE, data,
+			  data ? weft_min(size, WEFT_CM_DATA_MAX) : 0, NULL, 0);
 	weft_cm_sock_free(request->sock);
 }
 
@@ -320,10 +340,25 @@ uint64_t weft_listener_due(const struct weft_listener *listener)
 			oldest ? oldest->deadline : WEFT_NEVER);
 }
 
+struct weft_hello weft_listener_hello(const struct weft_listener *listener,
+				      const struct weft_name *to)
+{
+	struct weft_hello hello = {.to = *to,
+				   .from = listener->name,
+				   .incarnation = listener->incarnation,
+				   .auth_key_size = listener->auth_key_size};
+
+	memcpy(hello.credential, listener->credential,
+	       sizeof(hello.credential));
+	memcpy(hello.auth_key, listener->auth_key, sizeof(hello.auth_key));
+	return hello;
+}
+
 const char *weft_listener_check(const struct weft_listener *listener,
 				const void *bytes, size_t length,
 				struct weft_hello *hello)
 {
+	struct weft_name ours = listener->name;
 	uint64_t difference;
 
 	if (length < sizeof(*hello))
@@ -331,7 +366,11 @@ const char *weft_listener_check(const struct weft_listener *listener,
 	memcpy(hello, bytes, sizeof(*hello));
 	if (!weft_name_is_valid(&hello->from))
 		return "its connection request is malformed";
-	if (hello->to.endpoint != listener->name.endpoint)
+	if (listener->scalable &&
+	    weft_name_member(&hello->to) < WEFT_MEMBER_MAX)
+		ours = weft_name_of_member(&ours, weft_name_member(&hello->to));
+	if (hello->to.endpoint != ours.endpoint ||
+	    weft_name_member(&hello->to) != weft_name_member(&ours))
 		return elsewhere;
 	if (hello->to.secret != listener->name.secret)
 		return "it has the wrong secret";
@@ -341,7 +380,8 @@ const char *weft_listener_check(const struct weft_listener *listener,
 		difference |= hello->auth_key[i] ^ listener->auth_key[i];
 	if (difference)
 		return "it has the wrong auth_key";
-	if (hello->incarnation != weft_incarnation_of(hello->credential) ||
+	if (hello->incarnation != (weft_incarnation_of(hello->credential) |
+				   weft_name_member(&hello->from) << 1) ||
 	    (!hello->from.by_service &&
 	     hello->from.endpoint != hello->incarnation))
 		return "it claims the name of another endpoint";
@@ -363,26 +403,42 @@ static void read_ips(struct weft_conn_request *request)
 
 	weft_name_ips(&request->hello.from, &request->ips);
 	for (size_t at = sizeof(request->hello);
-	     at + sizeof(ip) <= sock->msg.length; at += sizeof(ip)) {
+	     sock->msg.type == WEFT_CM_HELLO &&
+	     at + sizeof(ip) <= sock->msg.length;
+	     at += sizeof(ip)) {
 		memcpy(&ip, sock->body + at, sizeof(ip));
 		weft_ips_add(&request->ips, &ip);
 	}
+}
+
+static const char *check_type(const struct weft_listener *listener,
+			      const struct weft_cm_msg *msg)
+{
+	static const size_t sizes[] = {
+		[WEFT_CM_FAREWELL] = sizeof(struct weft_farewell),
+		[WEFT_CM_JOIN] = sizeof(struct weft_join),
+		[WEFT_CM_CONNECT] = sizeof(struct weft_connect)};
+
+	if (msg->type != WEFT_CM_HELLO &&
+	    (msg->type >= weft_count(sizes) || !sizes[msg->type] ||
+	     msg->length != sizes[msg->type]))
+		return "its connection request is malformed";
+	if (listener->passive == (msg->type == WEFT_CM_CONNECT))
+		return NULL;
+	return listener->passive ? "a passive endpoint takes only fi_connect"
+				 : "fi_connect needs a passive endpoint";
 }
 
 static void take_hello(struct weft_listener *listener,
 		       struct weft_cm_sock *sock)
 {
 	struct weft_conn_request request = {.sock = sock};
-	bool farewell = sock->msg.type == WEFT_CM_FAREWELL &&
-			sock->msg.length == sizeof(struct weft_farewell);
-	bool join = sock->msg.type == WEFT_CM_JOIN &&
-		    sock->msg.length == sizeof(struct weft_join);
-	const char *fault =
-		sock->msg.type == WEFT_CM_HELLO || farewell || join
-			? weft_listener_check(listener, sock->body,
-					      sock->msg.length, &request.hello)
-			: "its connection request is malformed";
+	bool farewell = sock->msg.type == WEFT_CM_FAREWELL;
+	const char *fault = check_type(listener, &sock->msg);
 
+	if (!fault)
+		fault = weft_listener_check(listener, sock->body,
+					    sock->msg.length, &request.hello);
 	if (fault) {
 		reject(listener, sock, fault);
 		return;
@@ -401,8 +457,17 @@ void weft_listener_read(struct weft_listener *listener,
 			struct weft_cm_sock *sock)
 {
 	char why[WEFT_REASON_SIZE];
-	int ret = weft_cm_sock_read(sock, why);
+	int ret = 0;
 
+	if (sock->state == WEFT_SOCK_FORWARDED) {
+		TAILQ_INSERT_TAIL(&listener->unauthenticated, sock, link);
+		listener->unauthenticated_count++;
+		if (weft_cm_sock_move(sock, listener->epoll_fd,
+				      WEFT_SOCK_UNAUTHENTICATED))
+			ret = weft_explain_errno(why, "watch a socket");
+	} else {
+		ret = weft_cm_sock_read(sock, why);
+	}
 	if (!ret && sock->local && sock->msg.type == WEFT_CM_WHO)
 		tell_name(listener, sock);
 	else if (!ret)

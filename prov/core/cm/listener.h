@@ -10,7 +10,7 @@
 #include "base/settings.h"
 #include "cm/cm_sock.h"
 
-/* An authenticated request to connect, or a FAREWELL or JOIN. */
+/* An authenticated HELLO, CONNECT, FAREWELL or JOIN. */
 struct weft_conn_request {
 	struct weft_cm_sock *sock; /* the owner's, to keep or free */
 	struct weft_hello hello;
@@ -37,6 +37,8 @@ struct weft_listener {
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 	size_t auth_key_size;
 	bool listening;
+	bool passive;  /* it takes CONNECT, and nothing else */
+	bool scalable; /* it takes calls for every member of its name */
 	/* It is bound to every address, but FI_WEFT_IFACE allows only `ips`. */
 	bool only_at_ips;
 
@@ -62,23 +64,35 @@ int weft_listener_listen_at(struct weft_listener *listener,
  * are asked for. */
 int weft_listener_listen(struct weft_listener *listener, bool local, bool tcp,
 			 const struct weft_location *location, char *why);
+/* Makes it a member of a scalable endpoint, whose sockets are `whole`'s.  Call
+ * it before using the incarnation, and again once `whole` listens. */
+void weft_listener_follow(struct weft_listener *listener,
+			  const struct weft_listener *whole,
+			  unsigned int member);
 /* Closes every socket.  It may listen again. */
 void weft_listener_stop(struct weft_listener *listener);
 
 /* A listening socket is readable. */
 void weft_listener_accept(struct weft_listener *listener);
-/* A socket in WEFT_SOCK_UNAUTHENTICATED is readable. */
+/* A socket in WEFT_SOCK_UNAUTHENTICATED or WEFT_SOCK_FORWARDED is ready. */
 void weft_listener_read(struct weft_listener *listener,
 			struct weft_cm_sock *sock);
 void weft_listener_run_timers(struct weft_listener *listener);
 /* When to call that next. */
 uint64_t weft_listener_due(const struct weft_listener *listener);
 
+/* That of member 0. */
 uint64_t weft_incarnation_of(const uint64_t *credential);
+/* With which its owner calls that name. */
+struct weft_hello weft_listener_hello(const struct weft_listener *listener,
+				      const struct weft_name *to);
 /* Returns what is wrong with a HELLO, or NULL. */
 const char *weft_listener_check(const struct weft_listener *listener,
 				const void *bytes, size_t length,
 				struct weft_hello *hello);
+/* The application has rejected a CONNECT.  Frees the request's socket. */
+void weft_conn_request_refuse(struct weft_conn_request *request,
+			      const void *data, size_t size);
 /* Tells the peer why, and frees the request's socket. */
 void weft_conn_request_reject(struct weft_conn_request *request,
 			      const char *why);

@@ -1,4 +1,6 @@
 core_sources += files(
+  'acceptor.c',
+  'av_file.c',
   'av_table.c',
   'cm_sock.c',
   'dial.c',

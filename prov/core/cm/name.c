@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "cm/uri.h"
 
 static bool is_v4(const struct weft_name *name)
 {
@@ -74,8 +75,8 @@ bool weft_name_is_valid(const struct weft_name *name)
 	if (!name->by_service)
 		return name->endpoint != 0;
 	return name->port && !weft_ip_is_wildcard(&name->ip) &&
-	       !(name->form | name->rank | name->job | name->endpoint |
-		 name->secret);
+	       name->rank < WEFT_MEMBER_MAX &&
+	       !(name->form | name->job | name->endpoint | name->secret);
 }
 
 static size_t import_socket(int family, const void *address, size_t size,
@@ -114,6 +115,8 @@ size_t weft_name_import(uint32_t format, const void *address, size_t size,
 	if (weft_format_is_socket(format))
 		return import_socket(weft_format_family(format), address, size,
 				     name);
+	if (format == FI_ADDR_STR)
+		return weft_uri_import(address, size, name);
 	if (size < sizeof(*name))
 		return 0;
 	memcpy(name, address, sizeof(*name));
@@ -123,6 +126,8 @@ size_t weft_name_import(uint32_t format, const void *address, size_t size,
 size_t weft_name_export(uint32_t format, const struct weft_name *name,
 			union weft_address *address)
 {
+	if (format == FI_ADDR_STR)
+		return weft_uri_export(name, address->text);
 	if (!weft_format_is_socket(format)) {
 		address->name = *name;
 		return sizeof(*name);

@@ -7,6 +7,13 @@
 enum {
 	WEFT_NAME_VERSION = 0xa2,
 	WEFT_NAME_TEXT = 128,
+	/* The contexts of each direction that a scalable endpoint may have. */
+	WEFT_CONTEXT_BITS = 6,
+	WEFT_CONTEXT_MAX = 1 << WEFT_CONTEXT_BITS,
+	/* And its members: see fabric/scalable.c. */
+	WEFT_MEMBER_MAX = 2 * WEFT_CONTEXT_MAX,
+	/* The bits of an incarnation that say which member it is. */
+	WEFT_MEMBER_MASK = (WEFT_MEMBER_MAX - 1) << 1,
 };
 
 enum weft_name_form {
@@ -19,11 +26,11 @@ enum weft_name_form {
 
 struct weft_name {
 	uint8_t version;
-	/* Named by node and service: just `ip` and `port`, the rest zero. */
+	/* Named by node and service: just `ip`, `port` and `rank`. */
 	uint8_t by_service : 1;
 	uint8_t form : 7;   /* enum weft_name_form */
 	uint16_t port;	    /* 0: not reachable by TCP */
-	uint32_t rank;	    /* in `job` */
+	uint32_t rank;	    /* in `job`; by service, the member */
 	uint64_t job;	    /* an MPI job */
 	struct in6_addr ip; /* IPv4 is mapped */
 	uint64_t endpoint;  /* its listener's incarnation */
@@ -42,6 +49,7 @@ union weft_sockaddr {
 union weft_address {
 	struct weft_name name;
 	union weft_sockaddr socket;
+	char text[WEFT_NAME_TEXT];
 };
 
 static inline bool weft_name_equal(const struct weft_name *a,
@@ -63,6 +71,26 @@ static inline struct weft_name weft_name_at(const struct in6_addr *ip,
 				  .by_service = 1,
 				  .port = port,
 				  .ip = *ip};
+}
+
+/* Which member of a scalable endpoint it names.  Any other endpoint is member
+ * 0, and only such names reach the application. */
+static inline unsigned int weft_name_member(const struct weft_name *name)
+{
+	return name->by_service ? name->rank
+				: (name->endpoint & WEFT_MEMBER_MASK) >> 1;
+}
+
+static inline struct weft_name weft_name_of_member(const struct weft_name *name,
+						   unsigned int member)
+{
+	struct weft_name result = *name;
+
+	if (name->by_service)
+		result.rank = member;
+	else
+		result.endpoint ^= (weft_name_member(name) ^ member) << 1;
+	return result;
 }
 
 /* 0 if it names none. */

@@ -153,7 +153,8 @@ static socklen_t to_unix(const struct weft_name *name,
 		weft_append(path, size, "%s",
 			    weft_name_print(FI_FORMAT_UNSPEC, name, text));
 	else
-		weft_append(path, size, "weft/%016" PRIx64, name->endpoint);
+		weft_append(path, size, "weft/%016" PRIx64,
+			    name->endpoint & ~(uint64_t)WEFT_MEMBER_MASK);
 	return (socklen_t)(path + strlen(path) - (char *)address);
 }
 

@@ -20,10 +20,62 @@ static uint64_t query_value(const char *text, const char *key, int base)
 	return found ? strtoull(found + strlen(key), NULL, base) : 0;
 }
 
+static const char scheme[] = "weft://";
+
+static bool parse_bytes(const char *text, struct weft_name *name)
+{
+	uint8_t *bytes = (uint8_t *)name;
+
+	if (!starts_with(text, scheme))
+		return false;
+	text += strlen(scheme);
+	if (strspn(text, "0123456789abcdefABCDEF") != 2 * sizeof(*name) ||
+	    text[2 * sizeof(*name)])
+		return false;
+	for (size_t i = 0; i < sizeof(*name); i++, text += 2)
+		bytes[i] = (uint8_t)strtoul((char[]){text[0], text[1], '\0'},
+					    NULL, 16);
+	return name->version == WEFT_NAME_VERSION;
+}
+
+size_t weft_uri_export(const struct weft_name *name, char *text)
+{
+	if (name->by_service)
+		return strlen(weft_name_print(FI_SOCKADDR, name, text)) + 1;
+	snprintf(text, WEFT_NAME_TEXT, "%s", scheme);
+	for (size_t i = 0; i < sizeof(*name); i++)
+		weft_append(text, WEFT_NAME_TEXT, "%02x",
+			    ((const uint8_t *)name)[i]);
+	return strlen(text) + 1;
+}
+
+size_t weft_uri_import(const char *text, size_t size, struct weft_name *name)
+{
+	size_t length = strnlen(text, weft_min(size, WEFT_URI_SIZE));
+	char copy[WEFT_URI_SIZE + 1], why[WEFT_REASON_SIZE];
+	struct weft_uri uri;
+
+	snprintf(copy, sizeof(copy), "%.*s", (int)length, text);
+	if (!weft_uri_parse(copy, &uri))
+		return 0;
+	*name = uri.whole;
+	if (!uri.is_whole &&
+	    (uri.endpoint || weft_name_resolve(uri.node, uri.service, AF_UNSPEC,
+					       false, name, why)))
+		return 0;
+	return length + 1;
+}
+
 bool weft_uri_parse(const char *text, struct weft_uri *uri)
 {
 	char *host, *path, *end;
 
+	uri->is_whole = text && parse_bytes(text, &uri->whole);
+	if (uri->is_whole) {
+		uri->node = uri->service = NULL;
+		uri->endpoint = uri->whole.endpoint;
+		return true;
+	}
 	if (!weft_is_uri(text) ||
 	    !(starts_with(text, "fi_sockaddr") || starts_with(text, "weft:")) ||
 	    snprintf(uri->text, WEFT_URI_SIZE, "%s", text) >= WEFT_URI_SIZE)
@@ -38,6 +90,7 @@ bool weft_uri_parse(const char *text, struct weft_uri *uri)
 					.endpoint = uri->endpoint};
 	weft_name_set_job(&uri->whole, query_value(text, "&job=", 16),
 			  (uint32_t)query_value(text, "?rank=", 10));
+	uri->is_whole = uri->whole.job;
 	end = host;
 	if (*host == '[') {
 		end = strchr(++host, ']');

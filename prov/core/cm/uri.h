@@ -12,8 +12,8 @@ enum {
 struct weft_uri {
 	const char *node, *service; /* in `text`, or NULL */
 	uint64_t endpoint;	    /* 0 in a chosen name */
-	/* If its job is not 0, the text leaves nothing out. */
-	struct weft_name whole;
+	bool is_whole;		    /* the text leaves nothing out */
+	struct weft_name whole;	    /* and this is it */
 	char text[WEFT_URI_SIZE];
 };
 
@@ -24,6 +24,12 @@ static inline bool weft_is_uri(const char *text)
 
 /* Returns false unless the scheme is Weft's or a socket's. */
 bool weft_uri_parse(const char *text, struct weft_uri *uri);
+
+/* The addresses of a domain with FI_ADDR_STR: a socket address, or "weft://"
+ * and all the bytes of a name in hexadecimal.  Both return the length,
+ * terminator included.  Importing returns 0 for any other text. */
+size_t weft_uri_export(const struct weft_name *name, char *text);
+size_t weft_uri_import(const char *text, size_t size, struct weft_name *name);
 
 /* The text of an endpoint's own name leaves its secret out.  This asks the
  * endpoint for the whole name, which only its user on its host is told. */

@@ -6,18 +6,40 @@ enum {
 	FIRST_ADDRS = 64
 };
 
+/* With receive contexts most slots stay empty, and their pages untouched. */
 static int grow_addrs(struct weft_ep *ep, fi_addr_t address)
 {
 	size_t count = weft_max(2 * address, FIRST_ADDRS);
-	const size_t size = sizeof(struct weft_peer *);
-	struct weft_peer **slots = reallocarray(ep->peers_by_addr, count, size);
+	struct weft_peer **slots = calloc(count, sizeof(struct weft_peer *));
 
 	if (!slots)
 		return -FI_ENOMEM;
-	memset(slots + ep->addr_count, 0, (count - ep->addr_count) * size);
+	for (size_t i = 0; i < ep->addr_count; i++)
+		if (ep->peers_by_addr[i])
+			slots[i] = ep->peers_by_addr[i];
+	free(ep->peers_by_addr);
 	ep->peers_by_addr = slots;
 	ep->addr_count = count;
 	return 0;
+}
+
+/* WEFT_NO_SLOT if there is no room for the member. */
+static fi_addr_t slot_of(const struct weft_ep *ep, fi_addr_t number,
+			 unsigned int member)
+{
+	unsigned int bits = ep->addressing.member_bits;
+
+	return member >> bits ? WEFT_NO_SLOT : number << bits | member;
+}
+
+void weft_peer_set_addr(struct weft_peer *peer, fi_addr_t number)
+{
+	peer->address = number;
+	peer->user_id =
+		number == FI_ADDR_NOTAVAIL
+			? number
+			: weft_av_table_user_id(peer->ep->av_table, number);
+	weft_peer_update_fast(peer);
 }
 
 struct weft_alias {
@@ -47,6 +69,7 @@ void weft_peer_set_aliases(struct weft_peer *peer, const struct weft_ips *ips)
 		struct weft_alias *alias = &peer->aliases[peer->alias_count++];
 
 		alias->name = weft_name_at(&ips->ip[i], peer->name.port);
+		alias->name.rank = peer->name.rank;
 		alias->peer = peer;
 		weft_multimap_add(map, &alias->keyed, key_of(&alias->name));
 	}
@@ -97,28 +120,55 @@ void weft_peer_check_bound(struct weft_peer *peer)
 			(*each)->peer_removed(peer);
 }
 
-int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
-			 struct weft_peer **result)
+static int find_member(struct weft_ep *ep, fi_addr_t number,
+		       unsigned int member, struct weft_peer **result)
 {
 	struct weft_name name;
 	struct weft_peer *peer;
 
-	if (!ep->enabled)
-		return -FI_EOPBADSTATE;
-	if (weft_av_table_lookup(ep->av_table, address, &name)) {
-		weft_warn("fi_addr %lld is not in the address vector",
-			  (long long)address);
+	if (weft_av_table_lookup(ep->av_table, number, &name))
 		return -FI_EINVAL;
-	}
-	if (address >= ep->addr_count && grow_addrs(ep, address))
-		return -FI_ENOMEM;
+	name = weft_name_of_member(&name, member);
 	peer = weft_peer_find(ep, &name);
 	if (!peer)
 		peer = find_by_alias(ep, &name);
-	if (!peer)
-		peer = weft_peer_new(ep, &name);
-	if (!peer)
+	*result = peer ? peer : weft_peer_new(ep, &name);
+	return *result ? 0 : -FI_ENOMEM;
+}
+
+static int refuse_addr(const struct weft_ep *ep, fi_addr_t address)
+{
+	if (ep->connected)
+		return -FI_ENOTCONN;
+	if (address == WEFT_NO_SLOT)
+		weft_warn(
+			"an address names a receive context past the last, %d",
+			WEFT_CONTEXT_MAX - 1);
+	else
+		weft_warn("fi_addr %lld is not in the address vector",
+			  (long long)address >> ep->addressing.member_bits);
+	return -FI_EINVAL;
+}
+
+int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
+			 struct weft_peer **result)
+{
+	fi_addr_t number = address >> ep->addressing.member_bits;
+	struct weft_name name;
+	struct weft_peer *peer;
+	int ret;
+
+	if (!ep->enabled)
+		return -FI_EOPBADSTATE;
+	if (weft_av_table_lookup(ep->av_table, number, &name))
+		return refuse_addr(ep, address);
+	if (address >= ep->addr_count && grow_addrs(ep, address))
 		return -FI_ENOMEM;
+	ret = find_member(ep, number,
+			  (unsigned int)(address - slot_of(ep, number, 0)),
+			  &peer);
+	if (ret)
+		return ret;
 	weft_peer_bind(peer, address);
 	/* A server may have come back under the name. */
 	if (peer->state == WEFT_PEER_DRAINING && peer->name.by_service &&
@@ -127,36 +177,80 @@ int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 	if (peer->state == WEFT_PEER_FAILED)
 		peer->has_failed = false;
 	*result = peer;
-	if (peer->address == FI_ADDR_NOTAVAIL)
-		peer->address = address;
-	weft_peer_update_fast(peer);
+	weft_peer_set_addr(peer, peer->address == FI_ADDR_NOTAVAIL
+					 ? number
+					 : peer->address);
 	return 0;
 }
 
-static void forget_addr(struct weft_peer *peer, fi_addr_t address)
+int weft_ep_get_member(struct weft_ep *ep, fi_addr_t number,
+		       unsigned int member, struct weft_peer **result)
 {
-	if (!peer)
-		return;
-	if (peer->address == address) {
-		peer->address = FI_ADDR_NOTAVAIL;
-		weft_peer_update_fast(peer);
+	fi_addr_t slot = slot_of(ep, number, member);
+
+	return slot == WEFT_NO_SLOT ? find_member(ep, number, member, result)
+				    : weft_ep_get_peer(ep, slot, result);
+}
+
+/* Calls `visit` on each peer that may go by that number. */
+static void
+visit_number(struct weft_ep *ep, fi_addr_t number, const struct weft_name *name,
+	     void (*visit)(struct weft_peer *peer, fi_addr_t number))
+{
+	for (unsigned int i = 0; i <= ep->addressing.last_member; i++) {
+		struct weft_name member = weft_name_of_member(name, i);
+		struct weft_peer *peer = weft_peer_find(ep, &member);
+
+		if (peer)
+			visit(peer, number);
+		peer = weft_ep_peer(ep, slot_of(ep, number, i));
+		if (peer)
+			visit(peer, number);
 	}
+}
+
+static void forget_addr(struct weft_peer *peer, fi_addr_t number)
+{
+	if (peer->address == number)
+		weft_peer_set_addr(peer, FI_ADDR_NOTAVAIL);
 	weft_cache_release(peer);
 }
 
-void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t address,
+void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t number,
 			 const struct weft_name *name)
 {
-	struct weft_peer *bound = weft_ep_peer(ep, address);
+	visit_number(ep, number, name, forget_addr);
+	for (unsigned int i = 0; i <= ep->addressing.last_member; i++) {
+		fi_addr_t slot = slot_of(ep, number, i);
+		struct weft_peer *bound = weft_ep_peer(ep, slot);
 
-	forget_addr(weft_peer_find(ep, name), address);
-	if (!bound)
-		return;
-	forget_addr(bound, address);
-	weft_peer_hold(bound);
-	weft_peer_unbind(bound, address);
-	weft_peer_check_bound(bound);
-	weft_peer_drop(bound);
+		if (!bound)
+			continue;
+		weft_peer_hold(bound);
+		weft_peer_unbind(bound, slot);
+		weft_peer_check_bound(bound);
+		weft_peer_drop(bound);
+	}
+}
+
+static void update_user_id(struct weft_peer *peer, fi_addr_t number)
+{
+	if (peer->address == number)
+		weft_peer_set_addr(peer, number);
+}
+
+void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t number,
+			    const struct weft_name *name)
+{
+	visit_number(ep, number, name, update_user_id);
+}
+
+static fi_addr_t find_number(const struct weft_ep *ep,
+			     const struct weft_name *name)
+{
+	struct weft_name whole = weft_name_of_member(name, 0);
+
+	return weft_av_table_find(ep->av_table, &whole);
 }
 
 /* An inserted alias that is the peer's becomes bound to it, as if by use. */
@@ -166,32 +260,36 @@ static fi_addr_t find_alias(struct weft_peer *peer)
 
 	for (size_t i = 0; i < peer->alias_count; i++) {
 		const struct weft_name *name = &peer->aliases[i].name;
-		fi_addr_t address = weft_av_table_find(ep->av_table, name);
+		fi_addr_t number = find_number(ep, name);
+		fi_addr_t slot = slot_of(ep, number, weft_name_member(name));
 
-		if (address == FI_ADDR_NOTAVAIL || weft_ep_peer(ep, address) ||
-		    (address >= ep->addr_count && grow_addrs(ep, address)) ||
+		if (number == FI_ADDR_NOTAVAIL)
+			continue;
+		if (slot == WEFT_NO_SLOT)
+			return number;
+		if (weft_ep_peer(ep, slot) ||
+		    (slot >= ep->addr_count && grow_addrs(ep, slot)) ||
 		    find_by_alias(ep, name) != peer)
 			continue;
-		weft_peer_bind(peer, address);
-		return address;
+		weft_peer_bind(peer, slot);
+		return number;
 	}
 	return FI_ADDR_NOTAVAIL;
 }
 
 fi_addr_t weft_peer_addr(struct weft_peer *peer)
 {
-	struct weft_av_table *table = peer->ep->av_table;
 	uint64_t generation;
+	fi_addr_t number;
 
 	if (peer->address != FI_ADDR_NOTAVAIL)
 		return peer->address;
-	generation = atomic_load(&table->generation);
-	if (peer->av_generation != generation) {
-		peer->address = weft_av_table_find(table, &peer->name);
-		if (peer->address == FI_ADDR_NOTAVAIL)
-			peer->address = find_alias(peer);
-	}
+	generation = weft_av_table_generation(peer->ep->av_table);
+	if (peer->av_generation == generation)
+		return FI_ADDR_NOTAVAIL;
+	number = find_number(peer->ep, &peer->name);
+	weft_peer_set_addr(peer, number == FI_ADDR_NOTAVAIL ? find_alias(peer)
+							    : number);
 	peer->av_generation = generation;
-	weft_peer_update_fast(peer);
 	return peer->address;
 }

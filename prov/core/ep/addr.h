@@ -1,8 +1,24 @@
-/* From an fi_addr_t to its peer, and back. */
+/* From an address to its peer, and back.  An address here is a slot, as in
+ * struct weft_addressing, unless it is called a number. */
 #ifndef WEFT_EP_ADDR_H
 #define WEFT_EP_ADDR_H
 
 #include "ep/ep.h"
+
+/* No peer has it, and it is not FI_ADDR_UNSPEC. */
+#define WEFT_NO_SLOT (FI_ADDR_UNSPEC - 1)
+
+/* The slot of an application's fi_addr_t. */
+WEFT_INLINE fi_addr_t weft_ep_slot(const struct weft_ep *ep, fi_addr_t address)
+{
+	const struct weft_addressing *how = &ep->addressing;
+	fi_addr_t member = address >> 1 >> (63 - how->context_bits);
+	fi_addr_t number = address & how->number_mask;
+
+	if (unlikely(member >> how->member_bits))
+		return address == FI_ADDR_UNSPEC ? address : WEFT_NO_SLOT;
+	return number << how->member_bits | member;
+}
 
 /* The peer at an address, or NULL if the address has not been used yet. */
 WEFT_INLINE struct weft_peer *weft_ep_peer(struct weft_ep *ep,
@@ -15,9 +31,17 @@ WEFT_INLINE struct weft_peer *weft_ep_peer(struct weft_ep *ep,
 int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 			 struct weft_peer **result);
 
-/* The address, which had this name, has left the address table. */
-void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t address,
+/* Any member of the endpoint that has that number, whether a slot has room for
+ * it or not. */
+int weft_ep_get_member(struct weft_ep *ep, fi_addr_t number,
+		       unsigned int member, struct weft_peer **result);
+
+/* The number, which had this name, has left the address table. */
+void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t number,
 			 const struct weft_name *name);
+/* It has another user id. */
+void weft_ep_update_user_id(struct weft_ep *ep, fi_addr_t number,
+			    const struct weft_name *name);
 
 WEFT_INLINE int weft_ep_get_peer(struct weft_ep *ep, fi_addr_t address,
 				 struct weft_peer **peer)
@@ -37,7 +61,8 @@ void weft_peer_check_bound(struct weft_peer *peer);
  * be inserted.  NULL: none. */
 void weft_peer_set_aliases(struct weft_peer *peer, const struct weft_ips *ips);
 
-/* The peer's place in the address vector, or FI_ADDR_NOTAVAIL. */
+void weft_peer_set_addr(struct weft_peer *peer, fi_addr_t number);
+/* The peer's number in the address vector, or FI_ADDR_NOTAVAIL. */
 fi_addr_t weft_peer_addr(struct weft_peer *peer);
 
 #endif

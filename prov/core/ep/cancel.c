@@ -112,7 +112,7 @@ void weft_cancel_op(struct weft_op *op)
 	weft_control_wake_by(ep, ep->cancel.due);
 }
 
-void weft_cancel(struct weft_ep *ep, void *context)
+bool weft_cancel(struct weft_ep *ep, void *context)
 {
 	struct weft_ring *tx = ep->tx.base.ring, *rx = ep->rx.base.ring;
 	struct weft_op *op;
@@ -121,11 +121,11 @@ void weft_cancel(struct weft_ep *ep, void *context)
 	while ((op = op_of(weft_multimap_first(&ep->cancel.by_context,
 					       (uintptr_t)context)))) {
 		if (op->type->cancel(ep, op))
-			return;
+			return true;
 		weft_cancel_forget(ep, op);
 	}
-	if (!(tx && weft_ring_cancel(tx, context)) && rx)
-		weft_ring_cancel(rx, context);
+	return (tx && weft_ring_cancel(tx, context)) ||
+	       (rx && weft_ring_cancel(rx, context));
 }
 
 /* Whether nobody else can touch the buffer any more. */

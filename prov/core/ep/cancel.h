@@ -4,7 +4,8 @@
 
 #include "ep/ep.h"
 
-void weft_cancel(struct weft_ep *ep, void *context);
+/* Returns whether something had that context. */
+bool weft_cancel(struct weft_ep *ep, void *context);
 
 /* For weft_op_type.cancel.  The next operation with the same context, or NULL.
  */

@@ -16,16 +16,39 @@ static const char *peer_fault(const struct weft_peer *peer, int status)
 	return peer && peer->error == status ? weft_peer_why(peer) : NULL;
 }
 
+void weft_complete_owned_tx(const struct weft_op *op, int status,
+			    const char *text)
+{
+	struct weft_owner *owner = op->context;
+
+	owner->done(owner, op->peer->ep,
+		    &(struct weft_completion){.cq.flags = op->flags &
+							  WEFT_KIND_FLAGS,
+					      .status = status,
+					      .text = text});
+}
+
 void weft_complete_tx_error(const struct weft_op *op, int status,
 			    const char *text)
 {
 	struct weft_tx_ctx *tx = &op->peer->ep->tx;
 	const char *fault = peer_fault(op->peer, status);
 
-	tx->lost += weft_op_is_inject(op) ||
-		    (fault && weft_op_is_silent_inject(op));
+	/* A datagram that cannot be delivered is dropped. */
+	if (fault && op->peer->ep->datagram)
+		status = 0;
 	if (!text)
 		text = fault ? fault : fi_strerror(-status);
+	if (op->flags & WEFT_OWNED) {
+		weft_complete_owned_tx(op, status, text);
+		return;
+	}
+	if (!status) {
+		weft_complete_tx_op(op->peer->ep, op);
+		return;
+	}
+	tx->lost += weft_op_is_inject(op) ||
+		    (fault && weft_op_is_silent_inject(op));
 	if (tx->base.ring)
 		weft_ring_push_error(
 			tx->base.ring,
@@ -53,6 +76,8 @@ void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
 	struct weft_ctx *ctx =
 		weft_ep_ctx(peer->ep, side == FI_SEND ? WEFT_TX : WEFT_RX);
 
+	if (peer->ep->datagram)
+		return;
 	weft_warn("%s", text);
 	if (side == FI_SEND)
 		peer->ep->tx.lost += count;
@@ -65,36 +90,42 @@ void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
 	weft_counter_tick(ctx->counters[WEFT_CNTR_MSG], status);
 }
 
-void weft_complete_rx(struct weft_ep *ep,
-		      const struct weft_rx_completion *completion)
+void weft_complete(struct weft_ep *ep, enum weft_direction direction,
+		   const struct weft_completion *completion)
 {
+	struct weft_ring *ring = weft_ep_ctx(ep, direction)->ring;
 	struct weft_cq_entry entry = {.cq = completion->cq,
 				      .source = FI_ADDR_NOTAVAIL};
 	struct weft_peer *source = completion->source;
 
-	if (!ep->rx.base.ring)
+	if (!ring)
 		return;
-	if (source && ep->caps & FI_SOURCE)
-		entry.source = weft_peer_addr(source);
+	if (source && ep->caps & FI_SOURCE &&
+	    weft_peer_addr(source) != FI_ADDR_NOTAVAIL)
+		entry.source = source->user_id;
 	if (completion->status) {
-		const char *text = peer_fault(source, completion->status);
+		const char *text =
+			completion->text
+				? completion->text
+				: peer_fault(source, completion->status);
 
 		/* Programs read a missed peek or a cancellation into an entry
 		 * whose err_data is garbage, so the code alone must tell. */
 		entry.error = weft_error_new(-completion->status,
 					     completion->overflow, text,
 					     text ? strlen(text) + 1 : 0);
-	} else if (source && entry.source == FI_ADDR_NOTAVAIL &&
+	} else if (source && source->address == FI_ADDR_NOTAVAIL &&
 		   ep->caps & FI_SOURCE_ERR && entry.cq.flags & FI_RECV) {
+		struct weft_name name = weft_name_of_member(&source->name, 0);
 		union weft_address address;
-		size_t size = weft_name_export(ep->domain->format,
-					       &source->name, &address);
+		size_t size =
+			weft_name_export(ep->domain->format, &name, &address);
 
 		entry.error =
 			weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);
 	}
 	if (entry.error)
-		weft_ring_push_error(ep->rx.base.ring, &entry);
+		weft_ring_push_error(ring, &entry);
 	else
-		*weft_ring_push(ep->rx.base.ring) = entry;
+		*weft_ring_push(ring) = entry;
 }

@@ -59,17 +59,29 @@ struct weft_cq_entry weft_loss_entry(uint64_t side, int status, uint64_t count,
 void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
 			uint64_t count, const char *text);
 
-/* A receive completion, or an error in its place. */
-struct weft_rx_completion {
+/* A completion, or an error in its place. */
+struct weft_completion {
 	struct fi_cq_tagged_entry cq;
 	struct weft_peer *source; /* may be NULL */
 	int status;		  /* 0 or negative */
 	size_t overflow;	  /* bytes cut off the message */
+	const char
+		*text; /* an error's cause, if it is not the source's failure */
 };
 
-/* Writes to the receive queue, and leaves counting to the caller. */
-void weft_complete_rx(struct weft_ep *ep,
-		      const struct weft_rx_completion *completion);
+/* Writes to that direction's queue, and leaves counting to the caller. */
+void weft_complete(struct weft_ep *ep, enum weft_direction direction,
+		   const struct weft_completion *completion);
+
+static inline void weft_complete_rx(struct weft_ep *ep,
+				    const struct weft_completion *completion)
+{
+	weft_complete(ep, WEFT_RX, completion);
+}
+
+/* For an operation with WEFT_OWNED. */
+void weft_complete_owned_tx(const struct weft_op *op, int status,
+			    const char *text);
 
 /* `kind` is FI_MSG or FI_TAGGED, with FI_REMOTE_CQ_DATA if there is some. */
 WEFT_INLINE void weft_fill_rx(struct weft_cq_entry *entry, uint64_t kind,

@@ -78,6 +78,8 @@ void weft_connection_on_open(struct weft_peer *peer,
 			       "messages that waited");
 		return;
 	}
+	if (peer->ep->datagram)
+		peer->conn.eager_limit = WEFT_DATAGRAM_MAX;
 	peer->conn.max_frame = weft_min(route->info.max_frame, header->word[2]);
 	peer->conn.native_atomics =
 		route->ops.atomic &&
@@ -97,6 +99,10 @@ void weft_connection_on_open(struct weft_peer *peer,
 	weft_park_resume(peer);
 	weft_peer_update_fast(peer);
 	weft_queue_resume(peer);
+	for (const struct weft_protocol *const *each = peer->ep->protocols;
+	     *each; each++)
+		if ((*each)->peer_connected)
+			(*each)->peer_connected(peer);
 }
 
 void weft_connection_send_bye(struct weft_peer *peer,
@@ -162,7 +168,8 @@ static void lose(struct weft_peer *peer)
 	weft_queue_abandon(peer, peer->error);
 	for (const struct weft_protocol *const *each = ep->protocols; *each;
 	     each++)
-		(*each)->peer_lost(peer, peer->error);
+		if ((*each)->peer_lost)
+			(*each)->peer_lost(peer, peer->error);
 	if (peer->conn.opened)
 		close_accounts(peer);
 	else if (peer->kept_rts)

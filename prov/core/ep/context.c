@@ -10,10 +10,19 @@ void weft_tx_ctx_init(struct weft_tx_ctx *tx)
 	TAILQ_INIT(&tx->scheduled);
 }
 
-void weft_rx_ctx_init(struct weft_rx_ctx *rx)
+void weft_rx_ctx_init(struct weft_ep *ep)
 {
+	struct weft_rx_ctx *rx = &ep->rx;
+
+	rx->owner = ep;
+	TAILQ_INIT(&rx->sharers);
 	weft_pool_init(&rx->base.ops, sizeof(struct weft_op));
 	rx->fast_ring = &no_room;
+}
+
+void weft_ctx_update_flags(struct weft_ctx *ctx)
+{
+	ctx->flags = ctx->op_flags | ctx->completion;
 }
 
 void weft_ctx_destroy(struct weft_ctx *ctx)
@@ -52,10 +61,11 @@ static struct weft_ring *fast_ring_of(const struct weft_rx_ctx *rx)
 }
 
 /* The fast path does not classify memory, index a receive for fi_cancel, or
- * let a refused peer send again. */
+ * let a refused peer send again.  It knows only one endpoint and no kin. */
 static bool needs_slow_posts(const struct weft_ep *ep)
 {
-	return ep->hmem || ep->cancel.index_posts_left ||
+	return ep->hmem || ep->cancel.index_posts_left || ep->rx.is_shared ||
+	       ep->rx.owner != ep || ep->rx.has_kin || ep->rx.ended ||
 	       !LIST_EMPTY(&ep->rx.refused[WEFT_QUOTA_RTS]);
 }
 

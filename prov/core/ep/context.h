@@ -1,6 +1,10 @@
 /*
  * Transmit and receive contexts: what fi_endpoint(3) lets an endpoint have
  * several of, or share.  Each endpoint has one of each, under its lock.
+ *
+ * A shared receive context is an endpoint that has nothing but its receive
+ * context.  The endpoints bound to it, its *sharers*, share its lock, and match
+ * the application's messages in its queues.
  */
 #ifndef WEFT_EP_CONTEXT_H
 #define WEFT_EP_CONTEXT_H
@@ -44,6 +48,13 @@ struct weft_tx_ctx {
 	uint64_t lost;	  /* operations lost that had no completion to fail */
 };
 
+enum weft_matcher_kind {
+	WEFT_MATCHER_UNTAGGED,
+	WEFT_MATCHER_TAGGED,
+	WEFT_MATCHER_COLLECTIVE, /* coll/'s own messages; it is never shared */
+	WEFT_MATCHERS,
+};
+
 struct weft_rx_ctx {
 	struct weft_ctx base;
 	/* base.ring, or a ring with no room if the fast path may not complete
@@ -52,21 +63,32 @@ struct weft_rx_ctx {
 	/* ORed into each receive's source: 0 with FI_DIRECTED_RECV, otherwise
 	 * FI_ADDR_UNSPEC. */
 	fi_addr_t any_source;
-	struct weft_matcher matchers[2]; /* untagged, tagged */
-	struct weft_multimap claimed;	 /* by FI_CLAIM, under their context */
-	size_t min_multi_recv;		 /* FI_OPT_MIN_MULTI_RECV */
+	struct weft_matcher matchers[WEFT_MATCHERS];
+	/* Whose queues the application's receives wait in: its own endpoint's,
+	 * or the shared context's. */
+	struct weft_ep *owner;
+	bool is_shared; /* this is such a context */
+	TAILQ_HEAD(, weft_ep) sharers;
+	TAILQ_ENTRY(weft_ep) sharer_link;
+	size_t refusals; /* peers that it or its sharers refuse RTS frames */
+	bool has_kin;	 /* some peer matches as another: see kin.h */
+	bool ended;	 /* its connection has, so no message will come */
+	struct weft_multimap claimed; /* by FI_CLAIM, under their context */
+	size_t min_multi_recv;	      /* FI_OPT_MIN_MULTI_RECV */
 
 	/* The sum of these two is held to FI_WEFT_UNEXPECTED_LIMIT. */
 	int64_t unexpected_bytes; /* the cost of the unexpected queue */
 	int64_t window_bytes;	  /* the credit windows given to peers */
 	size_t window_count;
+	int64_t drop_above; /* datagrams, when unexpected_bytes would be */
 	LIST_HEAD(, weft_peer) starved; /* whose credit is being withheld */
 	LIST_HEAD(, weft_quota) refused[WEFT_QUOTA_KINDS];
 };
 
 /* Each starts zeroed. */
 void weft_tx_ctx_init(struct weft_tx_ctx *tx);
-void weft_rx_ctx_init(struct weft_rx_ctx *rx);
+void weft_rx_ctx_init(struct weft_ep *ep);
+void weft_ctx_update_flags(struct weft_ctx *ctx);
 void weft_ctx_destroy(struct weft_ctx *ctx);
 /* Lets go of the queue and counters. */
 void weft_ctx_unbind(struct weft_ctx *ctx);

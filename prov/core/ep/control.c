@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "ep/adoption.h"
+#include "ep/connected.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 #include "ep/rails.h"
@@ -27,6 +28,8 @@ static void handle(struct weft_ep *ep, struct weft_cm_sock *sock)
 		weft_listener_accept(&ep->listener);
 	else if (!peer)
 		weft_listener_read(&ep->listener, sock);
+	else if (sock->owner == ep->connected)
+		weft_connected_on_sock(ep, sock);
 	else if (sock->ticket.lane)
 		weft_join_on_connected(peer, sock);
 	else if (sock->state == WEFT_SOCK_ESTABLISHED)
@@ -68,7 +71,8 @@ static void run_timers(struct weft_ep *ep)
 	weft_listener_run_timers(&ep->listener);
 	if (ep->silence_due <= weft_now())
 		weft_peers_check_silence(ep);
-	due = weft_cache_run(ep);
+	due = ep->connected ? weft_connected_run_timer(ep) : WEFT_NEVER;
+	due = weft_min(due, weft_cache_run(ep));
 	due = weft_min(due, weft_listener_due(&ep->listener));
 	due = weft_min(due, ep->silence_due);
 	LIST_FOREACH(peer, &ep->timed_peers, timer_link)

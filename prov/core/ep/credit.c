@@ -98,15 +98,8 @@ void weft_credit_return(struct weft_peer *peer)
 		NULL, 0);
 }
 
-void weft_credit_hold(struct weft_peer *peer, size_t length)
+void weft_credit_withhold(struct weft_peer *peer, int64_t cost)
 {
-	int64_t cost = (int64_t)weft_credit_cost(length);
-
-	peer->ep->rx.unexpected_bytes += cost;
-	if (weft_credit_has_room(peer->ep)) {
-		weft_credit_consume(peer, length);
-		return;
-	}
 	peer->conn.credit.withheld += cost;
 	/* Nothing more is due, but the sender expects to hear at its
 	 * next_credit_at.
@@ -143,19 +136,12 @@ static void feed_the_starved(struct weft_ep *ep)
 		weft_quota_review(ep, WEFT_QUOTA_RTS, false);
 }
 
-void weft_credit_release(struct weft_peer *peer, size_t length)
+void weft_credit_pass_on(struct weft_peer *peer, size_t cost)
 {
-	struct weft_ep *ep = peer->ep;
-	size_t cost = weft_credit_cost(length);
-
-	ep->rx.unexpected_bytes -= (int64_t)cost;
-	if (likely(LIST_EMPTY(&ep->rx.starved) &&
-		   LIST_EMPTY(&ep->rx.refused[WEFT_QUOTA_RTS])))
-		return;
 	if (peer->conn.credit.withheld)
 		give_back(peer,
 			  (int64_t)weft_min(cost, peer->conn.credit.withheld));
-	feed_the_starved(ep);
+	feed_the_starved(peer->ep);
 }
 
 void weft_credit_hold_rts(struct weft_ep *ep, size_t length)

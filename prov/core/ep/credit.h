@@ -55,9 +55,33 @@ WEFT_INLINE void weft_credit_consume(struct weft_peer *peer, size_t length)
 		weft_credit_return(peer);
 }
 
+/* There is no room for what a message costs, or there is again. */
+void weft_credit_withhold(struct weft_peer *peer, int64_t cost);
+void weft_credit_pass_on(struct weft_peer *peer, size_t cost);
+
 /* A message has joined the unexpected queue, or left it. */
-void weft_credit_hold(struct weft_peer *peer, size_t length);
-void weft_credit_release(struct weft_peer *peer, size_t length);
+WEFT_INLINE void weft_credit_hold(struct weft_peer *peer, size_t length)
+{
+	int64_t cost = (int64_t)weft_credit_cost(length);
+
+	peer->ep->rx.unexpected_bytes += cost;
+	if (weft_credit_has_room(peer->ep))
+		weft_credit_consume(peer, length);
+	else
+		weft_credit_withhold(peer, cost);
+}
+
+WEFT_INLINE void weft_credit_release(struct weft_peer *peer, size_t length)
+{
+	struct weft_rx_ctx *rx = &peer->ep->rx;
+	size_t cost = weft_credit_cost(length);
+
+	rx->unexpected_bytes -= (int64_t)cost;
+	if (unlikely(!LIST_EMPTY(&rx->starved) ||
+		     !LIST_EMPTY(&rx->refused[WEFT_QUOTA_RTS])))
+		weft_credit_pass_on(peer, cost);
+}
+
 /* The same for an RTS, which takes room and no credit. */
 void weft_credit_hold_rts(struct weft_ep *ep, size_t length);
 void weft_credit_release_rts(struct weft_ep *ep, size_t length);

@@ -29,7 +29,7 @@ static void report_gap(struct weft_peer *peer, struct weft_gap gap)
 	uint64_t count = gap.count;
 	char why[WEFT_REASON_SIZE], name[WEFT_NAME_TEXT];
 
-	if (!gap.found || !peer->ep->enabled)
+	if (!gap.found || !weft_ep_is_open(peer->ep))
 		return;
 	weft_name_print(FI_FORMAT_UNSPEC, &peer->name, name);
 	if (count)
@@ -295,7 +295,7 @@ static void settle_accounts(struct weft_peer *peer)
 	/* When we close, a live peer reads to the end of such a transport.
 	 * After a failure it may be ending the connection too. */
 	if (weft_peer_has(peer, WEFT_TRANSPORT_SEND_DELIVERS) &&
-	    !peer->hung_up && !peer->ep->enabled)
+	    !peer->hung_up && !weft_ep_is_open(peer->ep))
 		weft_delivery_acknowledge(peer, peer->stream.sent);
 	else if (weft_peer_transport(peer)->undelivered)
 		weft_delivery_acknowledge(peer, count_delivered(peer));
@@ -304,7 +304,7 @@ static void settle_accounts(struct weft_peer *peer)
 void weft_delivery_end(struct weft_peer *peer)
 {
 	struct weft_stream *stream = &peer->stream;
-	bool open = peer->ep->enabled;
+	bool open = weft_ep_is_open(peer->ep);
 	struct weft_bye bye = weft_delivery_make_bye(
 		peer, open ? WEFT_BYE_DISCONNECT : WEFT_BYE_CLOSE);
 	char why[WEFT_REASON_SIZE];
@@ -326,8 +326,9 @@ void weft_delivery_end(struct weft_peer *peer)
 	}
 	stream->reported = peer->stream.sent;
 	/* After an outage the peer may be waiting for them. */
-	peer->reconnect = open && bye.sent > stream->acknowledged &&
-			  peer->sock && !peer->sock->local &&
+	peer->reconnect = open && !peer->ep->connected && !peer->ep->datagram &&
+			  bye.sent > stream->acknowledged && peer->sock &&
+			  !peer->sock->local &&
 			  peer->bye.reason == WEFT_BYE_NONE;
 }
 

@@ -38,6 +38,7 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 	weft_heap_init(&domain->heap);
 	weft_kinds_init(&domain->kinds, hmem);
 	weft_service_init(&domain->service);
+	weft_triggers_init(&domain->triggers, &domain->service);
 	pthread_mutex_init(&domain->device_atomics, NULL);
 	pthread_mutex_init(&domain->mutex, NULL);
 
@@ -53,6 +54,7 @@ void weft_domain_destroy(struct weft_domain *domain)
 	LIST_REMOVE(domain, link);
 	pthread_mutex_unlock(&domains_mutex);
 
+	weft_triggers_destroy(&domain->triggers);
 	weft_service_destroy(&domain->service);
 	weft_registrar_destroy(domain);
 	weft_pds_destroy(&domain->pds);
@@ -170,7 +172,7 @@ int weft_domains_resolve_uri(const struct weft_uri *uri, uint64_t timeout,
 {
 	struct weft_domain *domain;
 
-	if (uri->whole.job) {
+	if (uri->is_whole) {
 		*name = uri->whole;
 		return 0;
 	}

@@ -2,13 +2,13 @@
  * A domain: what its endpoints share.
  *
  * Locks are taken in this order: a domain's, service's, queue's or counter's
- * mutex; one endpoint's lock; the mutex of the regions, the registrar, the heap
- * or an address table.
+ * mutex; the triggers' `firing`; one endpoint's lock; the mutex of the regions,
+ * the registrar, the heap, the triggers, an acceptor or an address table.
  */
 #ifndef WEFT_EP_DOMAIN_H
 #define WEFT_EP_DOMAIN_H
 
-#include "base/service.h"
+#include "base/trigger.h"
 #include "cm/cm_msg.h"
 #include "cm/uri.h"
 #include "ep/registrar.h"
@@ -31,6 +31,7 @@ struct weft_domain {
 	bool thread_domain;	/* FI_THREAD_DOMAIN */
 	bool thread_completion; /* that, or FI_THREAD_COMPLETION */
 	bool manual;		/* data progress is not FI_PROGRESS_AUTO */
+	bool triggered; /* FI_TRIGGER: reading a queue or counter fires them */
 	uint8_t auth_key[WEFT_AUTH_KEY_MAX];
 	size_t auth_key_size;
 	struct weft_settings settings;
@@ -48,6 +49,7 @@ struct weft_domain {
 	/* held for each atomic on device memory */
 	pthread_mutex_t device_atomics;
 	struct weft_service service;
+	struct weft_triggers triggers;
 
 	pthread_mutex_t mutex; /* guards `eps` */
 	LIST_HEAD(, weft_ep) eps;

@@ -5,9 +5,11 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "ep/handshake.h"
+#include "ep/kin.h"
 #include "ep/linger.h"
 #include "ep/progress.h"
 #include "ep/registration.h"
+#include "ep/scalable.h"
 
 static int poll_nothing(struct weft_iface *iface)
 {
@@ -35,7 +37,7 @@ static int allocate(struct weft_ep *ep, char *why)
 	int ret;
 
 	weft_tx_ctx_init(&ep->tx);
-	weft_rx_ctx_init(&ep->rx);
+	weft_rx_ctx_init(ep);
 	ep->bounce = aligned_alloc(WEFT_CACHE_LINE, WEFT_EAGER_MAX);
 	ret = ep->bounce ? 0 : -FI_ENOMEM;
 	for (const struct weft_protocol *const *each = ep->protocols;
@@ -67,6 +69,10 @@ static int prepare_to_connect(struct weft_ep *ep, const struct weft_host *host,
 				 why);
 	if (ret)
 		return ret;
+	if (ep->scalable)
+		weft_listener_follow(&ep->listener,
+				     &ep->scalable->acceptor.listener,
+				     ep->member);
 	ep->listener.on_request = weft_handshake_accept;
 	ep->listener.room = weft_cache_room;
 	ep->routes.host = host;
@@ -81,10 +87,9 @@ static int prepare_to_connect(struct weft_ep *ep, const struct weft_host *host,
 				ep->epoll_fd, why);
 }
 
-int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
+static void set_defaults(struct weft_ep *ep)
 {
 	struct weft_domain *domain = ep->domain;
-	int ret;
 
 	ep->control_due = ep->cancel.due = ep->async.sweep_due = WEFT_NEVER;
 	ep->silence_due = WEFT_NEVER;
@@ -96,13 +101,41 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
 				     : weft_kinds_any(&domain->kinds);
 	weft_lock_init(&ep->lock, false);
 	weft_cache_init(&ep->cache);
+}
+
+static void undo_init(struct weft_ep *ep)
+{
+	close_protocols(ep);
+	deallocate(ep);
+	weft_lock_destroy(&ep->lock);
+}
+
+int weft_ep_init_shared(struct weft_ep *ep)
+{
+	char why[WEFT_REASON_SIZE];
+	int ret;
+
+	ep->rx.is_shared = true;
+	set_defaults(ep);
+	/* It has nothing to do, and no service thread to hand that to. */
+	ep->work = WEFT_WORK_MANUAL | WEFT_WORK_ASYNC;
+	ret = allocate(ep, why);
+	if (ret)
+		undo_init(ep);
+	return ret;
+}
+
+int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
+{
+	struct weft_domain *domain = ep->domain;
+	int ret;
+
+	set_defaults(ep);
 	ret = allocate(ep, why);
 	if (!ret)
 		ret = prepare_to_connect(ep, host, why);
 	if (ret) {
-		close_protocols(ep);
-		deallocate(ep);
-		weft_lock_destroy(&ep->lock);
+		undo_init(ep);
 		return ret;
 	}
 	weft_cache_enlist(&ep->cache);
@@ -112,13 +145,33 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why)
 	return 0;
 }
 
-static int listen_anywhere(struct weft_ep *ep, char *why)
+/* A connected endpoint's src_addr is only what it shows. */
+static int listen_with(struct weft_ep *ep, struct weft_listener *listener,
+		       char *why)
 {
 	const struct weft_selection *selection = &ep->domain->selection;
-	struct weft_location at = weft_routes_locate(&ep->routes);
+	struct weft_location at;
 
-	return weft_listener_listen(&ep->listener, selection->needs_socket,
+	if (listener->listening)
+		return 0;
+	if (ep->src_addr.by_service && !ep->connected)
+		return weft_listener_listen_at(listener, &ep->src_addr, why);
+	at = weft_routes_locate(&ep->routes);
+	return weft_listener_listen(listener, selection->needs_socket,
 				    selection->needs_tcp, &at, why);
+}
+
+static int listen_as_member(struct weft_ep *ep, char *why)
+{
+	struct weft_acceptor *acceptor = &ep->scalable->acceptor;
+	int ret;
+
+	pthread_mutex_lock(&acceptor->mutex);
+	ep->src_addr = ep->scalable->src_addr;
+	ret = listen_with(ep, &acceptor->listener, why);
+	weft_listener_follow(&ep->listener, &acceptor->listener, ep->member);
+	pthread_mutex_unlock(&acceptor->mutex);
+	return ret;
 }
 
 int weft_ep_listen(struct weft_ep *ep)
@@ -126,12 +179,10 @@ int weft_ep_listen(struct weft_ep *ep)
 	char why[WEFT_REASON_SIZE];
 	int ret;
 
-	if (ep->listener.listening)
+	if (ep->enabled)
 		return 0;
-	ret = ep->src_addr.by_service
-		      ? weft_listener_listen_at(&ep->listener, &ep->src_addr,
-						why)
-		      : listen_anywhere(ep, why);
+	ret = ep->scalable ? listen_as_member(ep, why)
+			   : listen_with(ep, &ep->listener, why);
 	if (ret == -FI_EINVAL)
 		weft_complain(why);
 	else if (ret)
@@ -200,6 +251,14 @@ static bool has_one_owner(const struct weft_ep *ep)
 	       (ep->domain->thread_completion && one_queue);
 }
 
+/* Triggers post from any thread. */
+void weft_ep_update_bias(struct weft_ep *ep)
+{
+	if (!ep->lock.shared)
+		ep->lock.biased = ep->enabled && ep->domain->biased &&
+				  has_one_owner(ep) && !(ep->caps & FI_TRIGGER);
+}
+
 int weft_ep_enable(struct weft_ep *ep, char *why)
 {
 	const struct weft_name *name = &ep->listener.name;
@@ -212,8 +271,10 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 		weft_registrar_go_remote(ep->domain);
 	ep->work |= ret ? WEFT_WORK_COLLECTIVE : 0;
 	weft_rx_ctx_update_fast(ep);
-	ep->lock.biased = ep->domain->biased && has_one_owner(ep);
 	ep->enabled = true;
+	if (ep->scalable)
+		ep->scalable->in_use = true;
+	weft_ep_update_bias(ep);
 	weft_progress_update_mode(ep);
 	return 0;
 }
@@ -252,8 +313,11 @@ static void disconnect_peers(struct weft_ep *ep)
 /* Whatever addresses still hold them. */
 static void free_peers(struct weft_ep *ep)
 {
-	struct weft_peer *peer = LIST_FIRST(&ep->peers);
+	struct weft_peer *peer;
 
+	LIST_FOREACH(peer, &ep->peers, link)
+		weft_kin_leave(peer);
+	peer = LIST_FIRST(&ep->peers);
 	for (struct weft_peer *next; peer; peer = next) {
 		next = LIST_NEXT(peer, link);
 		peer->references = 1;
@@ -261,14 +325,28 @@ static void free_peers(struct weft_ep *ep)
 	}
 }
 
+void weft_ep_close_shared(struct weft_ep *ep)
+{
+	weft_lock_seize(&ep->lock);
+	weft_ctx_unbind(&ep->rx.base);
+	close_protocols(ep);
+	free_peers(ep);
+	weft_lock_release(&ep->lock);
+	deallocate(ep);
+}
+
+/* A sharer keeps its receive queue to the end: the receives that it takes are
+ * not its own to discard. */
 void weft_ep_close(struct weft_ep *ep)
 {
+	bool shares = ep->rx.owner != ep;
 	struct weft_domain *domain = ep->domain;
 	struct weft_ring *tx = ep->tx.base.ring;
 
 	weft_lock_seize(&ep->lock);
 	weft_ctx_unbind(&ep->tx.base);
-	weft_ctx_unbind(&ep->rx.base);
+	if (!shares)
+		weft_ctx_unbind(&ep->rx.base);
 	weft_rx_ctx_update_fast(ep);
 	weft_lock_release(&ep->lock);
 	weft_cache_delist(&ep->cache);
@@ -283,10 +361,14 @@ void weft_ep_close(struct weft_ep *ep)
 	weft_listener_stop(&ep->listener);
 	disconnect_peers(ep);
 	close_protocols(ep);
+	if (ep->scalable)
+		weft_scalable_leave(ep);
 	pthread_mutex_unlock(&domain->mutex);
 	if (domain->settings.stats)
 		weft_stats_print(ep);
 	free_peers(ep);
+	if (shares)
+		TAILQ_REMOVE(&ep->rx.owner->rx.sharers, ep, rx.sharer_link);
 	weft_routes_close(&ep->routes);
 	weft_stream_cache_clear(&ep->stream_cache);
 	ep->poll = poll_nothing;

@@ -24,13 +24,20 @@ enum weft_work {
 	WEFT_WORK_COLLECTIVE = 1 << 4, /* open a transport that was put off */
 	/* see whether refused CQ data now has room */
 	WEFT_WORK_CQ_DATA = 1 << 5,
+	WEFT_WORK_PROTOCOLS = 1 << 6, /* call each protocol's `progress` */
 };
 
 /* A folder above this one that keeps state in endpoints and peers. */
 struct weft_protocol {
 	/* Optional.  Returns 0 or -FI_ENOMEM; close follows either way. */
 	int (*open)(struct weft_ep *ep);
-	/* The connection has ended, and the peer's queues are empty. */
+	/* Optional.  Called after a poll that WEFT_WORK_PROTOCOLS was set for,
+	 * where it may post.  Returns how much happened. */
+	int (*progress)(struct weft_ep *ep);
+	/* Optional.  A connection has opened. */
+	void (*peer_connected)(struct weft_peer *peer);
+	/* Optional.  The connection has ended, and the peer's queues are empty.
+	 */
 	void (*peer_lost)(struct weft_peer *peer, int status);
 	/* Optional.  Whether its connection is in use, though no operation is
 	 * under way. */
@@ -41,6 +48,8 @@ struct weft_protocol {
 	void (*peer_removed)(struct weft_peer *peer);
 	/* Optional.  See weft_peer_merge. */
 	void (*peer_merged)(struct weft_peer *from, struct weft_peer *into);
+	/* Optional.  A connected endpoint will get no more messages. */
+	void (*ended)(struct weft_ep *ep);
 	/* Optional.  Visits the operations that are in no peer's queue. */
 	void (*visit_ops)(struct weft_ep *ep,
 			  void (*visit)(struct weft_ep *ep,
@@ -58,6 +67,14 @@ struct weft_ep_rma {
 	LIST_HEAD(, weft_rkey) retained_rkeys;
 	uint32_t *key_uses;	       /* of keys that are not cached yet */
 	struct weft_multimap mappings; /* of peers' heaps, by inode */
+};
+
+/* For coll/. */
+struct weft_ep_coll {
+	struct weft_multimap groups; /* by their address */
+	struct weft_multimap joins;  /* counts of joins, by their members */
+	TAILQ_HEAD(, weft_group) runnable, joining;
+	size_t under_way; /* operations, which may wait for a message */
 };
 
 /* For cancel.c. */
@@ -95,16 +112,50 @@ struct weft_binding {
 	struct weft_ep_entry *entry; /* NULL if another binding owns it */
 };
 
+/* An fi_addr_t may name a receive context in its top bits.  A *slot* has that
+ * member in its bottom bits instead, and is what the data paths call an
+ * address. Without rx_ctx_bits the two are the same. */
+struct weft_addressing {
+	fi_addr_t number_mask; /* the bits that index the address table */
+	uint8_t context_bits;  /* rx_ctx_bits */
+	uint8_t member_bits;   /* those of them that a slot has room for */
+	uint8_t last_member;   /* the highest among the peers so far */
+};
+
 enum weft_direction {
 	WEFT_TX,
 	WEFT_RX,
 	WEFT_DIRECTIONS,
 };
 
-struct weft_ep {
+/* What the application holds: the endpoint's own, an alias, or a context of a
+ * scalable endpoint.  See fabric/forward.c. */
+struct weft_handle {
 	struct fid_ep fid;
+	struct weft_ep *ep;
+	/* Its calls cannot go straight on to the endpoint's own. */
+	bool detour[WEFT_DIRECTIONS];
+	bool lacks_queue[WEFT_DIRECTIONS];
+	uint64_t *alias_flags; /* by direction; NULL unless it is an alias */
+	atomic_uint aliases;   /* that are open on it */
+};
+
+/* For the application's event queue. */
+struct weft_event {
+	uint32_t type;
+	struct fid *fid;
+	void *context;
+	int status; /* negative for an error */
+	/* Private data.  An error without it has a text instead. */
+	const void *data;
+	size_t size;
+	const char *text;
+};
+
+struct weft_ep {
+	struct weft_handle handle;
 	struct weft_lock lock;
-	struct weft_peer **peers_by_addr; /* by fi_addr_t; NULL until used */
+	struct weft_peer **peers_by_addr; /* by slot; NULL until used */
 	size_t addr_count;
 	/* The poll and interface of the first open transport. */
 	int (*poll)(struct weft_iface *iface);
@@ -115,12 +166,16 @@ struct weft_ep {
 	bool exiting;		/* the process's exit handler has run */
 	bool hmem; /* a buffer may be device memory without saying so */
 	bool pins; /* an open transport registers memory */
+	/* The application has asked for order among all RMA and atomics, and
+	 * between those and sends. */
+	bool orders_rma, orders_sends;
 	uint64_t caps;
 	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
 	uint64_t remote_access;
 	struct weft_tx_ctx tx;
 	struct weft_rx_ctx rx;
 	struct weft_ep_rma rma;
+	struct weft_ep_coll coll;
 	struct weft_ep_cancel cancel;
 	char *bounce; /* WEFT_EAGER_MAX bytes, for use within one call */
 
@@ -128,7 +183,17 @@ struct weft_ep {
 	LIST_ENTRY(weft_ep) link; /* in domain->eps, under the domain's mutex */
 	const struct weft_protocol *const *protocols; /* ending in NULL */
 	struct weft_av_table *av_table;
+	struct weft_addressing addressing;
 	struct weft_eq *eq;
+	void (*post_event)(struct weft_ep *ep, const struct weft_event *event);
+	LIST_ENTRY(weft_ep) eq_link; /* see weft_eq_add_polled */
+	bool eq_polls;
+	struct weft_stx *stx;
+	bool datagram;			  /* FI_EP_DGRAM */
+	struct weft_connected *connected; /* FI_EP_MSG, or NULL */
+	bool shutting_down;		  /* fi_shutdown has begun */
+	struct weft_scalable *scalable;	  /* that it is a member of, or NULL */
+	unsigned int member;
 	struct weft_binding av, cqs[WEFT_DIRECTIONS],
 		counters[WEFT_DIRECTIONS * WEFT_CNTR_KINDS];
 	atomic_uint references; /* the application's, and each list entry's */
@@ -141,6 +206,7 @@ struct weft_ep {
 	uint64_t attempts; /* at reconnecting, so far: see weft_hello.serial */
 	struct weft_peer *peers_by_name;
 	struct weft_multimap peers_by_incarnation; /* those named by service */
+	struct weft_multimap families;		   /* see kin.h */
 	struct weft_multimap aliases; /* see weft_peer_set_aliases */
 	LIST_HEAD(, weft_peer) peers, timed_peers;
 	struct weft_cache cache;
@@ -157,9 +223,25 @@ struct weft_ep {
 	bool route_used[WEFT_ROUTE_MAX];
 };
 
+/* For an endpoint's own handle. */
 static inline struct weft_ep *weft_ep_of(struct fid_ep *fid)
 {
-	return weft_container(fid, struct weft_ep, fid);
+	return weft_container(fid, struct weft_ep, handle.fid);
+}
+
+/* Who is told of a receive that no message has matched.  A shared context
+ * without a queue has that of its first sharer. */
+static inline struct weft_ep *weft_ep_reporter(struct weft_ep *ep)
+{
+	struct weft_ep *sharer = TAILQ_FIRST(&ep->rx.sharers);
+
+	return sharer && !ep->rx.base.ring ? sharer : ep;
+}
+
+/* Whether the application still cares for what becomes of its messages. */
+static inline bool weft_ep_is_open(const struct weft_ep *ep)
+{
+	return ep->enabled && !ep->shutting_down;
 }
 
 WEFT_INLINE struct weft_ctx *weft_ep_ctx(struct weft_ep *ep,
@@ -174,10 +256,17 @@ int weft_ep_init(struct weft_ep *ep, const struct weft_host *host, char *why);
 /* Leaves the lock for the caller to destroy.  Polling stays harmless. */
 void weft_ep_close(struct weft_ep *ep);
 
+/* The same two for a shared receive context.  It closes once it has no sharers.
+ */
+int weft_ep_init_shared(struct weft_ep *ep);
+void weft_ep_close_shared(struct weft_ep *ep);
+
 /* Takes an address, unless it has one.  Logs why it cannot. */
 int weft_ep_listen(struct weft_ep *ep);
 /* It is listening, and has its address vector, queues and counters. */
 int weft_ep_enable(struct weft_ep *ep, char *why);
+/* Gives the lock a bias if the bindings allow one. */
+void weft_ep_update_bias(struct weft_ep *ep);
 /* weft_route_open, and has the endpoint's polls include the route. */
 int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why);
 /* Opens the transports that wait for other processes. */

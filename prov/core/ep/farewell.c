@@ -43,9 +43,7 @@ void weft_farewell_take(struct weft_ep *ep,
 	struct weft_farewell farewell;
 
 	if (!peer)
-		peer = weft_peer_find(ep, &hello->from);
-	if (!peer)
-		peer = weft_peer_new(ep, &hello->from);
+		peer = weft_peer_named(ep, &hello->from);
 	if (!peer)
 		return;
 	weft_peer_hold(peer);

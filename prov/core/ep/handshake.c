@@ -8,6 +8,22 @@
 #include "ep/peer_cm.h"
 #include "ep/rails.h"
 
+/* Whether the first transport to be offered will carry on over the socket. */
+static bool wants_tcp(const struct weft_ep *ep)
+{
+	for (size_t i = 0; i < ep->domain->selection.count; i++)
+		if (!ep->routes.all[i].refusal)
+			return ep->routes.all[i].ops.adopt;
+	return false;
+}
+
+void weft_handshake_init_dial(const struct weft_ep *ep, struct weft_dial *dial)
+{
+	dial->timeout = ep->domain->settings.timeout;
+	dial->wants_tcp = wants_tcp(ep);
+	dial->epoll_fd = ep->epoll_fd;
+}
+
 bool weft_handshake_is_pending(struct weft_peer *peer)
 {
 	struct weft_route *route = peer->conn.route;

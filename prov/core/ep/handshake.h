@@ -5,6 +5,7 @@
 #ifndef WEFT_EP_HANDSHAKE_H
 #define WEFT_EP_HANDSHAKE_H
 
+#include "cm/dial.h"
 #include "ep/ep.h"
 
 enum {
@@ -18,6 +19,8 @@ enum {
 void weft_handshake_start(struct weft_peer *peer);
 /* Begins an attempt now.  With `unasked`, no operation waits for the result. */
 void weft_handshake_connect(struct weft_peer *peer, bool unasked);
+/* Goes on with a socket on which the peer's application has accepted us. */
+void weft_handshake_continue(struct weft_peer *peer, struct weft_cm_sock *sock);
 /* The cache has given a peer that waited its turn. */
 void weft_handshake_resume(struct weft_peer *peer);
 void weft_handshake_end_attempt(struct weft_peer *peer);
@@ -38,6 +41,10 @@ void weft_handshake_transport_failed(struct weft_peer *peer, const char *why);
 /* weft_listener.on_request. */
 void weft_handshake_accept(struct weft_listener *listener,
 			   struct weft_conn_request *request);
+/* Takes the request's socket, and awaits the first offer.  The caller answers.
+ */
+void weft_handshake_admit(struct weft_peer *peer,
+			  const struct weft_conn_request *request);
 void weft_handshake_read_offer(struct weft_peer *peer);
 /* weft_host.accept, for a transport that needs no socket. */
 struct weft_peer *weft_handshake_accept_direct(struct weft_route *route,
@@ -46,6 +53,9 @@ struct weft_peer *weft_handshake_accept_direct(struct weft_route *route,
 					       size_t length);
 
 /* Both sides, in handshake.c. */
+
+/* Sets up a dial from the endpoint, but for its name, owner and greeting. */
+void weft_handshake_init_dial(const struct weft_ep *ep, struct weft_dial *dial);
 
 /* Polls the route first: the peer may have sent its first frames and closed. */
 bool weft_handshake_is_pending(struct weft_peer *peer);

@@ -1,6 +1,7 @@
 /* The accepting side of the handshake: it answers each offer of a transport. */
 #include "base/log.h"
 #include "ep/adoption.h"
+#include "ep/connected.h"
 #include "ep/farewell.h"
 #include "ep/handshake.h"
 #include "ep/identity.h"
@@ -22,6 +23,16 @@ static void send_welcome(const struct weft_ep *ep, struct weft_cm_sock *sock,
 	weft_cm_sock_send(sock, type, &welcome, sizeof(welcome), NULL, 0);
 }
 
+void weft_handshake_admit(struct weft_peer *peer,
+			  const struct weft_conn_request *request)
+{
+	make_way(peer, &request->hello);
+	weft_identity_learn(peer, request);
+	request->sock->state = WEFT_SOCK_WELCOMED;
+	request->sock->owner = peer;
+	peer->sock = request->sock;
+}
+
 void weft_handshake_accept(struct weft_listener *listener,
 			   struct weft_conn_request *request)
 {
@@ -37,6 +48,11 @@ void weft_handshake_accept(struct weft_listener *listener,
 	}
 	if (sock->msg.type == WEFT_CM_JOIN) {
 		weft_join_accept(ep, request);
+		return;
+	}
+	if (ep->connected && !weft_connected_awaits(ep, &request->hello.from)) {
+		weft_conn_request_reject(
+			request, "a connected endpoint takes no other call");
 		return;
 	}
 	if (request->hello.incarnation == listener->incarnation) {
@@ -58,11 +74,7 @@ void weft_handshake_accept(struct weft_listener *listener,
 		weft_conn_request_reject(request,
 					 "the listener is out of memory");
 	} else {
-		make_way(peer, &request->hello);
-		weft_identity_learn(peer, request);
-		sock->state = WEFT_SOCK_WELCOMED;
-		sock->owner = peer;
-		peer->sock = sock;
+		weft_handshake_admit(peer, request);
 		send_welcome(ep, sock, WEFT_CM_WELCOME);
 	}
 }
@@ -174,7 +186,8 @@ struct weft_peer *weft_handshake_accept_direct(struct weft_route *route,
 
 	if (fault)
 		weft_warn("dropped a connection on %s: %s", route->name, fault);
-	if (fault || !ep->listener.listening)
+	if (fault || !ep->listener.listening ||
+	    (ep->connected && !weft_connected_awaits(ep, &hello.from)))
 		return NULL;
 	peer = weft_peer_find(ep, &hello.from);
 	/* This is a callback: only a handshake on another route can be torn

@@ -149,7 +149,7 @@ void weft_handshake_resume(struct weft_peer *peer)
 	weft_attempt_advance(peer);
 }
 
-void weft_handshake_connect(struct weft_peer *peer, bool unasked)
+static bool begin_attempt(struct weft_peer *peer, bool unasked)
 {
 	struct weft_attempt *attempt = calloc(1, sizeof(*attempt));
 
@@ -157,12 +157,31 @@ void weft_handshake_connect(struct weft_peer *peer, bool unasked)
 	peer->attempt = attempt;
 	if (!attempt) {
 		weft_peer_fail(peer, -FI_ENOMEM, "out of memory");
-		return;
+		return false;
 	}
 	attempt->self = weft_name_equal(&peer->name, &peer->ep->listener.name);
 	attempt->unasked = unasked;
 	attempt->serial = peer->was_connected ? ++peer->ep->attempts : 0;
 	weft_attempt_init_dial(peer);
+	return true;
+}
+
+void weft_handshake_continue(struct weft_peer *peer, struct weft_cm_sock *sock)
+{
+	sock->state = WEFT_SOCK_OFFERED;
+	sock->owner = peer;
+	peer->sock = sock;
+	peer->incarnation = peer->name.endpoint;
+	peer->best_ip = sock->ip;
+	peer->reached = true;
+	if (begin_attempt(peer, false))
+		weft_attempt_advance(peer);
+}
+
+void weft_handshake_connect(struct weft_peer *peer, bool unasked)
+{
+	if (!begin_attempt(peer, unasked))
+		return;
 	if (weft_now() < peer->next_attempt)
 		weft_peer_set_timer(peer, peer->next_attempt);
 	else

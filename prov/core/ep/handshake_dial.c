@@ -18,19 +18,12 @@ enum {
 
 struct weft_hello weft_attempt_hello(const struct weft_peer *peer)
 {
-	const struct weft_listener *listener = &peer->ep->listener;
-	struct weft_hello hello = {
-		.to = peer->dial_name,
-		.from = listener->name,
-		.incarnation = listener->incarnation,
-		.nonce = peer->nonce,
-		.echo = peer->echo,
-		.serial = peer->attempt ? peer->attempt->serial : 0,
-		.auth_key_size = listener->auth_key_size};
+	struct weft_hello hello =
+		weft_listener_hello(&peer->ep->listener, &peer->dial_name);
 
-	memcpy(hello.credential, listener->credential,
-	       sizeof(hello.credential));
-	memcpy(hello.auth_key, listener->auth_key, sizeof(hello.auth_key));
+	hello.nonce = peer->nonce;
+	hello.echo = peer->echo;
+	hello.serial = peer->attempt ? peer->attempt->serial : 0;
 	return hello;
 }
 
@@ -49,24 +42,13 @@ static int greet(struct weft_cm_sock *sock)
 				 sizeof(body.hello) + size, NULL, 0);
 }
 
-/* Whether the first transport to be offered will carry on over the socket. */
-static bool wants_tcp(const struct weft_ep *ep)
-{
-	for (size_t i = 0; i < ep->domain->selection.count; i++)
-		if (!ep->routes.all[i].refusal)
-			return ep->routes.all[i].ops.adopt;
-	return false;
-}
-
 void weft_attempt_init_dial(struct weft_peer *peer)
 {
 	struct weft_attempt *attempt = peer->attempt;
 	struct weft_dial *dial = &attempt->dial;
 	const struct weft_ep *ep = peer->ep;
 
-	dial->timeout = ep->domain->settings.timeout;
-	dial->wants_tcp = wants_tcp(ep);
-	dial->epoll_fd = ep->epoll_fd;
+	weft_handshake_init_dial(ep, dial);
 	dial->greet = greet;
 	attempt->deadline = weft_now() + dial->timeout;
 	attempt->pause = FIRST_PAUSE;

@@ -154,7 +154,9 @@ static enum weft_verdict find_inserted(struct weft_ep *ep,
 		fi_addr_t address = weft_av_table_find(ep->av_table, &name);
 
 		if (address != FI_ADDR_NOTAVAIL &&
-		    !weft_ep_get_peer(ep, address, peer))
+		    !weft_ep_get_member(ep, address,
+					weft_name_member(&request->hello.from),
+					peer))
 			verdict = judge(*peer, request);
 	}
 	return verdict;
@@ -234,12 +236,12 @@ void weft_peer_merge(struct weft_peer *from, struct weft_peer *into)
 	struct weft_ep *ep = from->ep;
 
 	if (weft_peer_addr(into) == FI_ADDR_NOTAVAIL) {
-		into->address = from->address;
+		weft_peer_set_addr(into, from->address);
 		into->dial_name = from->dial_name;
 		into->reached = true;
 		into->behind_nat = into->removed = false;
 	}
-	from->address = FI_ADDR_NOTAVAIL;
+	weft_peer_set_addr(from, FI_ADDR_NOTAVAIL);
 	for (size_t i = 0; i < ep->addr_count; i++) {
 		if (ep->peers_by_addr[i] != from)
 			continue;

@@ -10,6 +10,7 @@
 #include "ep/farewell.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
+#include "ep/queue.h"
 #include "ep/rails.h"
 #include "ep/reply.h"
 
@@ -120,6 +121,9 @@ static void survey(struct weft_ep *ep, struct linger_state *linger_state)
 	}
 	linger_state->patience =
 		weft_min(linger_state->patience, ep->domain->settings.timeout);
+	if (ep->datagram)
+		linger_state->patience =
+			weft_min(linger_state->patience, EXIT_PATIENCE);
 }
 
 /* Tells the peer what we have sent and received. */
@@ -155,7 +159,7 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 		weft_farewell_send(peer,
 				   closing ? WEFT_BYE_CLOSE : WEFT_BYE_EXIT,
 				   deadline);
-	if (!lost)
+	if (!lost || ep->datagram)
 		return;
 	weft_explain(why, 0,
 		     "%" PRIu64
@@ -200,4 +204,55 @@ void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring)
 			found = weft_domain_poll(ep->domain);
 		weft_backoff(&since, found);
 	}
+}
+
+static bool uses_buffers(struct weft_peer *peer, enum weft_direction direction)
+{
+	struct weft_ops *queues[] = WEFT_PEER_QUEUES(peer);
+	const struct weft_op *op;
+
+	for (size_t i = 0; i < weft_count(queues); i++)
+		TAILQ_FOREACH(op, queues[i], link)
+			if (op->kind <= WEFT_OP_ATOMIC && !op->detached &&
+			    !weft_op_is_silent_inject(op) &&
+			    (op->kind == WEFT_OP_RECV) ==
+				    (direction == WEFT_RX))
+				return true;
+	return false;
+}
+
+static struct weft_peer *find_user(struct weft_ep *ep,
+				   enum weft_direction direction)
+{
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link)
+		if (uses_buffers(peer, direction))
+			break;
+	return peer;
+}
+
+void weft_linger_context(struct weft_ep *ep, enum weft_direction direction)
+{
+	uint64_t deadline = weft_now() + EXIT_PATIENCE, since = 0;
+	struct weft_peer *peer;
+
+	weft_lock_seize(&ep->lock);
+	while ((peer = find_user(ep, direction))) {
+		int found;
+
+		if (weft_now() >= deadline) {
+			weft_peer_fail(peer, -FI_ECONNABORTED,
+				       "a context of ours closed with "
+				       "operations to it under way");
+			weft_peer_teardown(peer);
+			continue;
+		}
+		found = weft_progress_all(ep);
+		weft_lock_release(&ep->lock);
+		weft_backoff(&since,
+			     found ? found : weft_domain_poll(ep->domain));
+		weft_lock_seize(&ep->lock);
+	}
+	weft_lock_release(&ep->lock);
 }

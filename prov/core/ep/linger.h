@@ -12,5 +12,9 @@
  * left undelivered is reported on standard error and, if it is given, in
  * `ring`. */
 void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring);
+/* One context closes, and the endpoint stays.  Returns once no operation of
+ * that direction uses the application's memory, if need be by ending
+ * connections. */
+void weft_linger_context(struct weft_ep *ep, enum weft_direction direction);
 
 #endif

@@ -34,6 +34,19 @@ enum weft_op_kind {
 
 struct weft_ep;
 
+/* In the flags of an operation that Weft has posted itself.  Its context is a
+ * weft_owner, which hears of its end in place of the queue and counter.
+ * libfabric leaves this bit to providers. */
+#define WEFT_OWNED (UINT64_C(1) << 61)
+
+struct weft_completion;
+
+struct weft_owner {
+	/* It may be called from a transport's callback, so it must not post. */
+	void (*done)(struct weft_owner *owner, struct weft_ep *ep,
+		     const struct weft_completion *completion);
+};
+
 /* A slot is NULL if its event cannot happen to the kind, or needs no action. */
 struct weft_op_type {
 	enum weft_op_kind kind;

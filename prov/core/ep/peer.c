@@ -10,6 +10,7 @@
 #include "ep/delivery.h"
 #include "ep/handshake.h"
 #include "ep/identity.h"
+#include "ep/kin.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
@@ -33,14 +34,15 @@ static struct weft_peer_fast fast_of(const struct weft_peer *peer)
 {
 	const struct weft_ep *ep = peer->ep;
 	bool may_send = weft_queue_is_clear(peer) &&
-			TAILQ_EMPTY(&peer->blocked) && !ep->hmem;
+			TAILQ_EMPTY(&peer->blocked) && !ep->hmem &&
+			!ep->orders_sends && !peer->rma.barrier;
 	bool wants_source = ep->caps & FI_SOURCE;
-	bool may_deliver = peer->conn.receiving &&
+	bool may_deliver = peer->conn.receiving && peer->kin == peer &&
 			   !(wants_source && peer->address == FI_ADDR_NOTAVAIL);
 
 	return (struct weft_peer_fast){
 		.send_below = may_send ? peer->conn.eager_limit + 1 : 0,
-		.source = wants_source ? peer->address : FI_ADDR_NOTAVAIL,
+		.source = wants_source ? peer->user_id : FI_ADDR_NOTAVAIL,
 		.slow_mask = may_deliver ? 0 : UINT32_MAX};
 }
 
@@ -61,7 +63,7 @@ bool weft_peer_fast_is_valid(const struct weft_peer *peer)
 struct weft_peer *weft_peer_new(struct weft_ep *ep,
 				const struct weft_name *name)
 {
-	struct weft_peer *peer = calloc(1, sizeof(*peer));
+	struct weft_peer *peer = weft_calloc_lines(sizeof(*peer));
 
 	if (!peer)
 		return NULL;
@@ -71,9 +73,14 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 		free(peer);
 		return NULL;
 	}
-	weft_stream_cache_take(&ep->stream_cache, name, &peer->stream);
 	peer->ep = ep;
-	peer->address = FI_ADDR_NOTAVAIL;
+	if (weft_kin_join(peer)) {
+		HASH_DEL(ep->peers_by_name, peer);
+		free(peer);
+		return NULL;
+	}
+	weft_stream_cache_take(&ep->stream_cache, name, &peer->stream);
+	peer->address = peer->user_id = FI_ADDR_NOTAVAIL;
 	peer->timer_due = WEFT_NEVER;
 	weft_connection_init(&peer->conn);
 	weft_queue_init(peer);
@@ -81,6 +88,14 @@ struct weft_peer *weft_peer_new(struct weft_ep *ep,
 	weft_peer_update_fast(peer);
 	LIST_INSERT_HEAD(&ep->peers, peer, link);
 	return peer;
+}
+
+struct weft_peer *weft_peer_named(struct weft_ep *ep,
+				  const struct weft_name *name)
+{
+	struct weft_peer *peer = weft_peer_find(ep, name);
+
+	return peer ? peer : weft_peer_new(ep, name);
 }
 
 void weft_peer_drop(struct weft_peer *peer)
@@ -97,6 +112,7 @@ void weft_peer_drop(struct weft_peer *peer)
 				       &peer->stream);
 	assert(!peer->conn.route && !peer->sock && !peer->attempt);
 	weft_peer_set_aliases(peer, NULL);
+	weft_kin_leave(peer);
 	free(peer->why);
 	free(peer);
 }
@@ -139,11 +155,13 @@ void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 	peer->why = strdup(why);
 	/* Posts return it, so it must not ask for another try. */
 	peer->error = status < 0 && status != -FI_EAGAIN ? status : -FI_EIO;
+	if (peer->ep->shutting_down)
+		peer->error = -FI_ECANCELED;
 	if (peer->state == WEFT_PEER_CONNECTING)
 		back_off(peer);
 	peer->has_failed = true;
 	peer->state = WEFT_PEER_DRAINING;
-	if (status == -FI_ESHUTDOWN)
+	if (status == -FI_ESHUTDOWN || peer->ep->shutting_down)
 		weft_inform("%s", why);
 	else
 		weft_warn("%s", why);

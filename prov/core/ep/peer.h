@@ -37,7 +37,7 @@ struct weft_peer_fast {
 	/* Shorter payloads may go straight to the transport.  0 while anything
 	 * is queued that must go first. */
 	size_t send_below;
-	fi_addr_t source;   /* for completions: `address` with FI_SOURCE */
+	fi_addr_t source;   /* for completions: `user_id` with FI_SOURCE */
 	uint32_t slow_mask; /* ORed into opcodes, to stop fast delivery */
 };
 
@@ -68,6 +68,11 @@ struct weft_peer_rma {
 	bool atomics_serial;   /* those must end before the next one starts */
 	bool unflushed; /* a write has completed that may not be visible yet */
 	int error;	/* a failure that no flush has returned yet */
+	/* Under ep->orders_rma: a later operation could overtake the last one,
+	 * unless that `pipelines` and the two have the same kind and key. */
+	bool barrier, pipelines;
+	enum weft_op_kind barrier_kind;
+	uint64_t barrier_key;
 
 	/* As the target. */
 	struct weft_gate *own_gate; /* ours, once we have given a mapping */
@@ -105,7 +110,8 @@ struct weft_peer {
 	size_t awaiting_count;	   /* replies due */
 	size_t awaiting_bytes;	   /* and the payload that they will carry */
 	struct weft_backlog backlog;
-	bool scheduled; /* it is in tx.scheduled */
+	bool last_was_rma; /* see weft_peer_fence_for */
+	bool scheduled;	   /* it is in tx.scheduled */
 	TAILQ_ENTRY(weft_peer) scheduled_link;
 
 	/* its unmatched RTS, by their id */
@@ -115,8 +121,12 @@ struct weft_peer {
 
 	struct weft_name name;
 	uint64_t incarnation; /* its endpoint's random number; 0 until known */
-	fi_addr_t address;    /* or FI_ADDR_NOTAVAIL if none is known */
-	struct weft_alias *aliases; /* see weft_peer_set_aliases */
+	fi_addr_t address; /* in the table, or FI_ADDR_NOTAVAIL if none is known
+			    */
+	fi_addr_t user_id; /* what completions report for that */
+	struct weft_peer *kin;	     /* whom receives name it by: see kin.h */
+	struct weft_keyed by_family; /* key 0 unless it is in ep->families */
+	struct weft_alias *aliases;  /* see weft_peer_set_aliases */
 	size_t alias_count;
 	unsigned int bound; /* entries of ep->peers_by_addr */
 	bool was_bound;
@@ -196,6 +206,16 @@ static inline bool weft_peer_completes_at_once(const struct weft_peer *peer)
 	       (WEFT_TRANSPORT_SEND_DELIVERS | WEFT_TRANSPORT_SHARED_FATE);
 }
 
+/* Under ep->orders_sends: FI_FENCE for a send after RMA, or RMA after a send.
+ */
+static inline uint64_t weft_peer_fence_for(struct weft_peer *peer, bool rma)
+{
+	bool switches = peer->last_was_rma != rma;
+
+	peer->last_was_rma = rma;
+	return switches ? FI_FENCE : 0;
+}
+
 /* Recomputes peer->fast. */
 void weft_peer_update_fast(struct weft_peer *peer);
 /* For assertions: whether peer->fast allows no more than it should. */
@@ -203,6 +223,9 @@ bool weft_peer_fast_is_valid(const struct weft_peer *peer);
 
 struct weft_peer *weft_peer_find(struct weft_ep *ep,
 				 const struct weft_name *name);
+/* The peer of that name, which is made if need be.  NULL without memory. */
+struct weft_peer *weft_peer_named(struct weft_ep *ep,
+				  const struct weft_name *name);
 /* There is none of that name yet. */
 struct weft_peer *weft_peer_new(struct weft_ep *ep,
 				const struct weft_name *name);

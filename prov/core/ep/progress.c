@@ -47,9 +47,22 @@ static void run_control(struct weft_ep *ep)
 	weft_control_wake_by(ep, ep->cancel.due);
 }
 
+static int run_protocols(struct weft_ep *ep)
+{
+	int found = 0;
+
+	ep->work &= ~WEFT_WORK_PROTOCOLS;
+	for (const struct weft_protocol *const *each = ep->protocols; *each;
+	     each++)
+		if ((*each)->progress)
+			found += (*each)->progress(ep);
+	return found;
+}
+
 int weft_progress_slow(struct weft_ep *ep, int found)
 {
-	if (unlikely(ep->work & ~(WEFT_WORK_SCHEDULED | WEFT_WORK_ROUTES))) {
+	if (unlikely(ep->work & ~(WEFT_WORK_SCHEDULED | WEFT_WORK_ROUTES |
+				  WEFT_WORK_PROTOCOLS))) {
 		if (!ep->enabled)
 			return 0;
 		weft_progress_need_poll(ep);
@@ -65,6 +78,8 @@ int weft_progress_slow(struct weft_ep *ep, int found)
 		found += weft_routes_poll_others(&ep->routes, found);
 	if (ep->work & WEFT_WORK_SCHEDULED)
 		found += weft_progress_push(ep);
+	if (unlikely(ep->work & WEFT_WORK_PROTOCOLS))
+		found += run_protocols(ep);
 	return found;
 }
 
@@ -73,7 +88,20 @@ static int poll_everything(struct weft_ep *ep)
 	int found = weft_routes_poll(&ep->routes);
 
 	weft_quota_review(ep, WEFT_QUOTA_CQ_DATA, false);
-	return found + weft_progress_push(ep);
+	found += weft_progress_push(ep);
+	return ep->work & WEFT_WORK_PROTOCOLS ? found + run_protocols(ep)
+					      : found;
+}
+
+void weft_progress_for_event(struct weft_ep *ep)
+{
+	if (!ep->enabled || !(ep->work & WEFT_WORK_MANUAL))
+		return;
+	/* Nobody else would open a transport for a request that is refused. */
+	if (ep->work & WEFT_WORK_COLLECTIVE && ep->connected)
+		run_control(ep);
+	else
+		weft_progress(ep);
 }
 
 int weft_progress_all(struct weft_ep *ep)

@@ -31,6 +31,8 @@ WEFT_INLINE int weft_progress(struct weft_ep *ep)
 
 /* The same with the handshakes, for a call that does not rely on the thread. */
 int weft_progress_all(struct weft_ep *ep);
+/* For a reader of its event queue, where the service thread cannot poll. */
+void weft_progress_for_event(struct weft_ep *ep);
 /* Pushes the scheduled peers. */
 int weft_progress_push(struct weft_ep *ep);
 

@@ -26,6 +26,8 @@ static void set_refusing(struct weft_peer *peer, enum weft_quota_kind kind,
 	if (refusing == quota->refusing)
 		return;
 	quota->refusing = refusing;
+	if (kind == WEFT_QUOTA_RTS)
+		ep->rx.owner->rx.refusals += refusing ? 1 : -1;
 	if (refusing)
 		LIST_INSERT_HEAD(&ep->rx.refused[kind], quota, link);
 	else
@@ -70,15 +72,22 @@ static void answer(struct weft_peer *peer, enum weft_quota_kind kind, bool more)
 				NULL, 0);
 }
 
+static bool has_receives(const struct weft_ep *ep)
+{
+	const struct weft_matcher *matchers = ep->rx.owner->rx.matchers;
+
+	return weft_matcher_has_receives(&matchers[WEFT_MATCHER_UNTAGGED]) ||
+	       weft_matcher_has_receives(&matchers[WEFT_MATCHER_TAGGED]) ||
+	       ep->coll.under_way;
+}
+
 static bool has_room(const struct weft_ep *ep, enum weft_quota_kind kind)
 {
 	const struct weft_ring *ring = ep->rx.base.ring;
 	size_t unread = ring ? ring->tail - ring->head : 0;
 
 	if (kind == WEFT_QUOTA_RTS)
-		return weft_credit_has_room(ep) ||
-		       weft_matcher_has_receives(&ep->rx.matchers[0]) ||
-		       weft_matcher_has_receives(&ep->rx.matchers[1]);
+		return weft_credit_has_room(ep) || has_receives(ep);
 	/* A ring may be four times as large as what it holds. */
 	return 4 * unread * sizeof(*ring->entries) <=
 	       ep->domain->settings.unexpected_limit;

@@ -130,7 +130,8 @@ weft_buffer_device(const struct weft_buffer *buffer)
 static inline bool weft_mr_holds(const struct weft_mr *mr,
 				 struct weft_interval range)
 {
-	return weft_interval_covers(weft_buffer_interval(&mr->memory), range);
+	return !weft_mr_is_scattered(mr) &&
+	       weft_interval_covers(weft_buffer_interval(&mr->memory), range);
 }
 
 /* Gives a new region its descriptor. */

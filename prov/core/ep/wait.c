@@ -53,20 +53,18 @@ static int connect_all(struct weft_ep *ep)
 {
 	struct weft_peer *peer;
 	struct weft_name name;
-	uint32_t count;
+	uint32_t count = weft_av_table_count(ep->av_table);
 	int ret = 0;
 
-	pthread_mutex_lock(&ep->av_table->mutex);
-	count = ep->av_table->capacity;
-	pthread_mutex_unlock(&ep->av_table->mutex);
 	for (int waits = 0; waits < 2; waits++) {
 		for (fi_addr_t address = 0; address < count; address++) {
 			int status;
 
 			if (weft_av_table_lookup(ep->av_table, address, &name))
 				continue;
-			status = (waits ? end_connect
-					: begin_connect)(ep, address, &peer);
+			status = (waits ? end_connect : begin_connect)(
+				ep, address << ep->addressing.member_bits,
+				&peer);
 			ret = ret ? ret : status;
 		}
 	}

@@ -75,6 +75,8 @@ enum weft_frame_flag {
 	WEFT_WIRE_REPEAT = 1 << 5,
 	WEFT_WIRE_OF_ATOMIC = 1 << 6, /* a WRITE that only reports an atomic */
 
+	WEFT_WIRE_COLLECTIVE = 1 << 7, /* a message of coll/ */
+
 	WEFT_WIRE_RESULT = 1 << 0, /* REPLY */
 	WEFT_WIRE_FULL = 1 << 0,   /* CREDIT, QUOTA: do not wait for more */
 
@@ -124,6 +126,7 @@ struct weft_wire_rkey {
 };
 
 enum {
+	WEFT_DATAGRAM_MAX = 4096, /* so that each is one eager frame */
 	WEFT_RANGE_FIXED = offsetof(struct weft_wire_range, key),
 	WEFT_RKEY_FIXED = offsetof(struct weft_wire_rkey, key),
 };

@@ -2,15 +2,9 @@
 #include "fabric/atomic.h"
 
 #include "base/log.h"
+#include "fabric/call.h"
 #include "fabric/data.h"
 #include "rma/fast.h"
-
-/* Elements in pieces. */
-struct vector {
-	const struct fi_ioc *pieces;
-	size_t count;
-	void **descs;
-};
 
 /* An atomic on contiguous elements. */
 struct call {
@@ -49,7 +43,7 @@ static int begin(struct weft_rma_request *request, enum family family,
 
 static int refuse_count(void)
 {
-	weft_warn("an atomic covers up to %d bytes", WEFT_ATOMIC_BYTES);
+	weft_warn("an atomic covers up to %d bytes", WEFT_ATOMIC_MAX);
 	return -FI_EMSGSIZE;
 }
 
@@ -68,8 +62,8 @@ static WEFT_NOINLINE ssize_t post_locked(struct weft_ep *ep, enum family family,
 		.compare = family == COMPARE ? &compare : NULL};
 	int ret = begin(&request, family, call->type, call->op);
 
-	if (!ret && (piece.len > WEFT_ATOMIC_BYTES ||
-		     piece.len * request.size > WEFT_ATOMIC_BYTES))
+	if (!ret && (piece.len > WEFT_ATOMIC_MAX ||
+		     piece.len * request.size > WEFT_ATOMIC_MAX))
 		ret = refuse_count();
 	if (unlikely(ret)) {
 		weft_lock_leave(&ep->lock);
@@ -137,18 +131,19 @@ WEFT_INLINE ssize_t run(struct weft_ep *ep, enum family family,
 	return run_locked(ep, family, call);
 }
 
-static int gather(struct weft_buffer *buffer, struct vector vector, size_t size)
+static int gather(struct weft_buffer *buffer, struct weft_vector vector,
+		  size_t size)
 {
+	const struct fi_ioc *pieces = vector.pieces;
 	struct iovec iov[WEFT_IOV_LIMIT];
 	int ret;
 
 	if (vector.count > WEFT_IOV_LIMIT || (vector.count && !vector.pieces))
 		return -FI_EINVAL;
 	for (size_t i = 0; i < vector.count; i++) {
-		if (vector.pieces[i].count > WEFT_ATOMIC_BYTES)
+		if (pieces[i].count > WEFT_ATOMIC_MAX)
 			return refuse_count();
-		iov[i] = (struct iovec){vector.pieces[i].addr,
-					vector.pieces[i].count * size};
+		iov[i] = (struct iovec){pieces[i].addr, pieces[i].count * size};
 	}
 	ret = weft_buffer_set_iov(buffer, iov, vector.count);
 	weft_buffer_describe(buffer, vector.descs, vector.count);
@@ -162,7 +157,8 @@ struct buffers {
 
 /* Sets request->length, and cuts the result down to it. */
 static int gather_all(struct weft_rma_request *request, enum family family,
-		      const struct vector *vectors, struct buffers *buffers)
+		      const struct weft_vector *vectors,
+		      struct buffers *buffers)
 {
 	bool reads = request->operation == FI_ATOMIC_READ;
 	struct weft_buffer result;
@@ -177,7 +173,7 @@ static int gather_all(struct weft_rma_request *request, enum family family,
 	request->length = reads ? result.length : buffers->operand.length;
 	request->operand = reads ? NULL : &buffers->operand;
 	request->compare = family == COMPARE ? &buffers->compare : NULL;
-	if (request->length > WEFT_ATOMIC_BYTES)
+	if (request->length > WEFT_ATOMIC_MAX)
 		return refuse_count();
 	if ((family != BASE && result.length < request->length) ||
 	    (family == COMPARE && buffers->compare.length < request->length)) {
@@ -190,44 +186,52 @@ static int gather_all(struct weft_rma_request *request, enum family family,
 	return 0;
 }
 
-static ssize_t run_msg(struct fid_ep *fid, enum family family,
-		       const struct fi_msg_atomic *msg, struct vector compare,
-		       struct vector result, uint64_t flags)
+ssize_t weft_ep_atomic_call(struct weft_ep *ep, const struct weft_call *call)
 {
-	struct vector vectors[] = {
-		{msg->msg_iov, msg->iov_count, msg->desc}, compare, result};
-	struct weft_rma_request request = {.to = msg->addr,
-					   .flags = flags,
-					   .context = msg->context,
-					   .data = msg->data};
+	enum family family = call->type - FI_OP_ATOMIC;
+	struct weft_vector vectors[] = {call->local, call->compare,
+					call->result};
+	struct weft_rma_request request = {.to = call->address,
+					   .flags = call->flags,
+					   .context = call->context,
+					   .data = call->data};
 	struct fi_rma_iov given[WEFT_IOV_LIMIT], pieces[WEFT_IOV_LIMIT];
-	struct weft_ep *ep = weft_ep_of(fid);
+	const struct fi_rma_ioc *targets = call->remote.pieces;
 	struct buffers buffers;
-	/* With FI_TAGGED the key would be a tag, which is not offered. */
-	int ret = weft_check_flags(flags, ~FI_TAGGED, "an atomic");
-
-	if (!ret)
-		ret = weft_ep_flags(ep, WEFT_TX, &request.flags);
+	int ret;
 
 	/* An atomic's buffers are copied, so only their kind matters. */
 	for (size_t i = 0; !ep->domain->described && i < weft_count(vectors);
 	     i++)
 		vectors[i].descs = NULL;
 	for (size_t i = 0;
-	     msg->rma_iov && i < weft_min(msg->rma_iov_count, WEFT_IOV_LIMIT);
-	     i++)
-		given[i] = (struct fi_rma_iov){msg->rma_iov[i].addr,
-					       msg->rma_iov[i].count,
-					       msg->rma_iov[i].key};
-	if (!ret)
-		ret = begin(&request, family, msg->datatype, msg->op);
+	     targets && i < weft_min(call->remote.count, WEFT_IOV_LIMIT); i++)
+		given[i] = (struct fi_rma_iov){
+			targets[i].addr, targets[i].count, targets[i].key};
+	ret = begin(&request, family, call->datatype, call->op);
 	if (!ret)
 		ret = gather_all(&request, family, vectors, &buffers);
 	if (!ret)
 		ret = weft_rma_request_set_pieces(
-			&request, msg->rma_iov ? given : NULL,
-			msg->rma_iov_count, request.size, pieces);
+			&request, targets ? given : NULL, call->remote.count,
+			request.size, pieces);
 	return ret ? ret : weft_ep_rma_buffer(ep, &request, &buffers.result);
+}
+
+static ssize_t run_msg(struct fid_ep *fid, enum fi_op_type type,
+		       const struct fi_msg_atomic *msg,
+		       struct weft_vector compare, struct weft_vector result,
+		       uint64_t flags)
+{
+	struct weft_call call =
+		weft_call_of_atomic(type, msg, compare, result, flags);
+	struct weft_ep *ep = weft_ep_of(fid);
+	/* With FI_TAGGED the key would be a tag, which is not offered. */
+	int ret = weft_check_flags(flags, ~FI_TAGGED, "an atomic");
+
+	if (!ret)
+		ret = weft_ep_flags(ep, WEFT_TX, &call.flags);
+	return ret ? ret : weft_ep_atomic_call(ep, &call);
 }
 
 static ssize_t base_one(struct fid_ep *fid, const void *operand, size_t count,
@@ -345,16 +349,16 @@ static ssize_t compare_one(struct fid_ep *fid, const void *operand,
 static ssize_t base_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			uint64_t flags)
 {
-	return run_msg(fid, BASE, msg, (struct vector){0}, (struct vector){0},
-		       flags);
+	return run_msg(fid, FI_OP_ATOMIC, msg, (struct weft_vector){0},
+		       (struct weft_vector){0}, flags);
 }
 
 static ssize_t fetch_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			 struct fi_ioc *results, void **result_desc,
 			 size_t result_count, uint64_t flags)
 {
-	return run_msg(fid, FETCH, msg, (struct vector){0},
-		       (struct vector){results, result_count, result_desc},
+	return run_msg(fid, FI_OP_FETCH_ATOMIC, msg, (struct weft_vector){0},
+		       (struct weft_vector){results, result_desc, result_count},
 		       flags);
 }
 
@@ -364,10 +368,11 @@ static ssize_t compare_msg(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 			   void **result_desc, size_t result_count,
 			   uint64_t flags)
 {
-	return run_msg(fid, COMPARE, msg,
-		       (struct vector){compares, compare_count, compare_desc},
-		       (struct vector){results, result_count, result_desc},
-		       flags);
+	return run_msg(
+		fid, FI_OP_COMPARE_ATOMIC, msg,
+		(struct weft_vector){compares, compare_desc, compare_count},
+		(struct weft_vector){results, result_desc, result_count},
+		flags);
 }
 
 /* The message of a call with vectors and one target, from its arguments. */

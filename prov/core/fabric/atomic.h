@@ -6,6 +6,7 @@
 
 #include "memory/arithmetic.h"
 
+/* In the order of enum fi_op_type. */
 enum family {
 	BASE,
 	FETCH,

@@ -10,7 +10,7 @@ static int valid(enum family family, enum fi_datatype type, enum fi_op op,
 	if (!size)
 		return -FI_EOPNOTSUPP;
 	if (count)
-		*count = WEFT_ATOMIC_BYTES / size;
+		*count = WEFT_ATOMIC_MAX / size;
 	return 0;
 }
 

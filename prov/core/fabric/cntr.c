@@ -35,7 +35,7 @@ static int poll_eps(struct weft_cntr *cntr, bool hand_over)
 	struct weft_ep_entry *entry;
 	int found = 0;
 
-	if (cntr->counts_regions) {
+	if (cntr->polls_domain) {
 		pthread_mutex_lock(&domain->mutex);
 		LIST_FOREACH(ep, &domain->eps, link)
 			found += poll_ep(ep, domain->thread_domain, hand_over);
@@ -122,7 +122,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 	if (atomic_load(&counter->value) >= threshold)
 		return 0;
-	while (cntr_read(fid) < threshold) {
+	while (fi_cntr_read(fid) < threshold) {
 		uint32_t ticket = weft_waiter_ticket(&counter->waiter);
 		uint64_t now = weft_now();
 
@@ -138,7 +138,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 			return -FI_ETIMEDOUT;
 		if (now < spin_until)
 			continue;
-		atomic_store(&counter->armed, true);
+		weft_counter_arm(counter);
 		poll_eps(cntr, true);
 		/* A manual endpoint wakes only the counters bound to it. */
 		if (atomic_load(&counter->value) < threshold &&
@@ -159,6 +159,7 @@ static int cntr_close(struct fid *fid)
 
 	if (ret)
 		return ret < 0 ? ret : 0;
+	weft_triggers_forget(&cntr->counter);
 	weft_waiter_destroy(&cntr->counter.waiter);
 	free(cntr);
 	return 0;
@@ -192,6 +193,37 @@ static struct fi_ops_cntr cntr_ops = {
 	.seterr = cntr_seterr,
 };
 
+/* With FI_TRIGGER, what a call makes ready fires before it returns. */
+#define FIRING(type, name, parameters, arguments)                              \
+	static type firing_##name parameters                                   \
+	{                                                                      \
+		struct weft_triggers *triggers =                               \
+			&cntr_of(fid)->list.domain->triggers;                  \
+		type ret;                                                      \
+                                                                               \
+		weft_triggers_expect(triggers);                                \
+		ret = cntr_##name arguments;                                   \
+		weft_triggers_run(triggers);                                   \
+		return ret;                                                    \
+	}
+FIRING(uint64_t, read, (struct fid_cntr * fid), (fid))
+FIRING(uint64_t, readerr, (struct fid_cntr * fid), (fid))
+FIRING(int, add, (struct fid_cntr * fid, uint64_t value), (fid, value))
+FIRING(int, set, (struct fid_cntr * fid, uint64_t value), (fid, value))
+FIRING(int, adderr, (struct fid_cntr * fid, uint64_t value), (fid, value))
+FIRING(int, seterr, (struct fid_cntr * fid, uint64_t value), (fid, value))
+
+static struct fi_ops_cntr firing_ops = {
+	.size = sizeof(struct fi_ops_cntr),
+	.read = firing_read,
+	.readerr = firing_readerr,
+	.add = firing_add,
+	.set = firing_set,
+	.wait = cntr_wait,
+	.adderr = firing_adderr,
+	.seterr = firing_seterr,
+};
+
 struct weft_cntr *weft_cntr_of(struct fid *fid,
 			       const struct weft_domain *domain)
 {
@@ -210,7 +242,7 @@ int weft_cntr_trywait(struct fid *fid)
 	if (fid->ops != &fid_ops || counter->waiter.fd < 0)
 		return -FI_EINVAL;
 	weft_waiter_clear(&counter->waiter);
-	atomic_store(&counter->armed, true);
+	weft_counter_arm(counter);
 	poll_eps(cntr, true);
 	value = atomic_load(&counter->value);
 	errors = atomic_load(&counter->errors);
@@ -234,7 +266,7 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	ret = weft_check_flags(attr->flags, 0, "fi_cntr_open");
 	if (ret)
 		return ret;
-	cntr = calloc(1, sizeof(*cntr));
+	cntr = weft_calloc_lines(sizeof(*cntr));
 	ret = cntr ? weft_waiter_init(&cntr->counter.waiter, attr->wait_obj)
 		   : -FI_ENOMEM;
 	if (ret) {
@@ -244,7 +276,9 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	cntr->fid = (struct fid_cntr){.fid = {.fclass = FI_CLASS_CNTR,
 					      .context = context,
 					      .ops = &fid_ops},
-				      .ops = &cntr_ops};
+				      .ops = weft_domain_of(domain)->triggered
+						     ? &firing_ops
+						     : &cntr_ops};
 	weft_ep_list_init(&cntr->list, domain, true);
 	weft_idle_init(&cntr->idle, cntr->list.domain->settings.yield);
 	*result = &cntr->fid;

@@ -305,7 +305,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
 {
 	struct weft_cq *cq = cq_of(fid);
 	unsigned int signals = atomic_load(&cq->signals);
-	ssize_t ret = cq_readfrom(fid, out, count, sources);
+	ssize_t ret = fi_cq_readfrom(fid, out, count, sources);
 	uint64_t deadline, spin_until;
 	bool interrupted = false;
 
@@ -324,7 +324,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count,
 		if (now > spin_until && arm(cq))
 			interrupted = weft_waiter_sleep(&cq->waiter, ticket,
 							deadline);
-		ret = cq_readfrom(fid, out, count, sources);
+		ret = fi_cq_readfrom(fid, out, count, sources);
 	} while (ret == -FI_EAGAIN && !interrupted);
 	return ret;
 }
@@ -408,6 +408,35 @@ static struct {
 	[FI_CQ_FORMAT_TAGGED] = FORMAT(tagged, fi_cq_tagged_entry),
 };
 
+/* With FI_TRIGGER, what a poll makes ready fires before the read returns. */
+static ssize_t firing_readfrom(struct fid_cq *fid, void *out, size_t count,
+			       fi_addr_t *sources)
+{
+	struct weft_triggers *triggers = &cq_of(fid)->list.domain->triggers;
+	ssize_t ret;
+
+	weft_triggers_expect(triggers);
+	ret = cq_readfrom(fid, out, count, sources);
+	weft_triggers_run(triggers);
+	return ret;
+}
+
+static ssize_t firing_read(struct fid_cq *fid, void *out, size_t count)
+{
+	return firing_readfrom(fid, out, count, NULL);
+}
+
+static struct fi_ops_cq firing_ops = {
+	.size = sizeof(struct fi_ops_cq),
+	.read = firing_read,
+	.readfrom = firing_readfrom,
+	.readerr = cq_readerr,
+	.sread = cq_sread,
+	.sreadfrom = cq_sreadfrom,
+	.signal = cq_signal,
+	.strerror = cq_strerror,
+};
+
 struct weft_cq *weft_cq_of(struct fid *fid, const struct weft_domain *domain)
 {
 	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
@@ -439,7 +468,7 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	ret = weft_check_flags(attr->flags, FI_AFFINITY, "fi_cq_open");
 	if (ret)
 		return ret;
-	cq = calloc(1, sizeof(*cq));
+	cq = weft_calloc_lines(sizeof(*cq));
 	ret = cq ? weft_waiter_init(&cq->waiter, attr->wait_obj) : -FI_ENOMEM;
 	if (ret) {
 		free(cq);
@@ -450,7 +479,9 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	cq->fid = (struct fid_cq){.fid = {.fclass = FI_CLASS_CQ,
 					  .context = context,
 					  .ops = &fid_ops},
-				  .ops = &formats[attr->format].ops};
+				  .ops = weft_domain_of(domain)->triggered
+						 ? &firing_ops
+						 : &formats[attr->format].ops};
 	cq->entry_size = formats[attr->format].entry_size;
 	weft_ep_list_init(&cq->list, domain, true);
 	weft_idle_init(&cq->idle, cq->list.domain->settings.yield);

@@ -1,6 +1,8 @@
 #include "fabric/dispatch.h"
 
 #include "base/log.h"
+#include "coll/coll.h"
+#include "ep/connected.h"
 #include "ep/handshake.h"
 #include "ep/native.h"
 #include "ep/park.h"
@@ -156,8 +158,12 @@ static void need_poll(struct weft_route *route)
 	weft_progress_need_poll(weft_route_ep(route));
 }
 
-const struct weft_protocol *const weft_protocols[] = {&weft_msg_protocol,
-						      &weft_rma_protocol, NULL};
+const struct weft_protocol *const weft_protocols[] = {
+	&weft_msg_protocol, &weft_rma_protocol, &weft_coll_protocol, NULL};
+const struct weft_protocol *const weft_connected_protocols[] = {
+	&weft_msg_protocol, &weft_rma_protocol, &weft_connected_protocol, NULL};
+const struct weft_protocol *const weft_shared_protocols[] = {&weft_msg_protocol,
+							     NULL};
 
 const struct weft_host weft_host = {
 	.size = sizeof(weft_host),

@@ -8,5 +8,8 @@
 extern const struct weft_host weft_host;
 /* For weft_ep.protocols. */
 extern const struct weft_protocol *const weft_protocols[];
+/* For FI_EP_MSG, and for a shared receive context. */
+extern const struct weft_protocol *const weft_connected_protocols[];
+extern const struct weft_protocol *const weft_shared_protocols[];
 
 #endif

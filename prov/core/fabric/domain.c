@@ -7,6 +7,7 @@
 #include "fabric/dispatch.h"
 #include "fabric/extension.h"
 #include "fabric/info.h"
+#include "fabric/trigger.h"
 
 int weft_check_unused(const atomic_uint *users, const char *object,
 		      const char *by)
@@ -65,6 +66,11 @@ static int domain_control(struct fid *fid, int command, void *argument)
 {
 	struct fi_mr_map_raw *map = argument;
 
+	if (command == FI_QUEUE_WORK || command == FI_CANCEL_WORK ||
+	    command == FI_FLUSH_WORK)
+		return weft_work_control(
+			weft_container(fid, struct weft_domain, fid), command,
+			argument);
 	if (command == FI_UNMAP_KEY)
 		return 0;
 	if (command != FI_MAP_RAW_MR)
@@ -75,32 +81,8 @@ static int domain_control(struct fid *fid, int command, void *argument)
 	return 0;
 }
 
-static int no_scalable_ep(struct fid_domain *domain, struct fi_info *info,
-			  struct fid_ep **ep, void *context)
-{
-	return -FI_ENOSYS;
-}
-
 static int no_poll_set(struct fid_domain *domain, struct fi_poll_attr *attr,
 		       struct fid_poll **set)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_shared_tx(struct fid_domain *domain, struct fi_tx_attr *attr,
-			struct fid_stx **stx, void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_shared_rx(struct fid_domain *domain, struct fi_rx_attr *attr,
-			struct fid_ep **ep, void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_collective(struct fid_domain *domain, enum fi_collective_op op,
-			 struct fi_collective_attr *attr, uint64_t flags)
 {
 	return -FI_ENOSYS;
 }
@@ -128,13 +110,13 @@ static struct fi_ops_domain domain_ops = {
 	.av_open = weft_av_open,
 	.cq_open = weft_cq_open,
 	.endpoint = weft_ep_open,
-	.scalable_ep = no_scalable_ep,
+	.scalable_ep = weft_scalable_open,
 	.cntr_open = weft_cntr_open,
 	.poll_open = no_poll_set,
-	.stx_ctx = no_shared_tx,
-	.srx_ctx = no_shared_rx,
+	.stx_ctx = weft_stx_open,
+	.srx_ctx = weft_srx_open,
 	.query_atomic = weft_atomic_query,
-	.query_collective = no_collective,
+	.query_collective = weft_collective_query,
 	.endpoint2 = domain_endpoint2,
 };
 
@@ -155,6 +137,7 @@ static void take_attributes(struct weft_domain *domain,
 	domain->thread_domain = attr->threading == FI_THREAD_DOMAIN;
 	domain->thread_completion = domain->thread_domain ||
 				    attr->threading == FI_THREAD_COMPLETION;
+	domain->triggered = info->caps & FI_TRIGGER;
 	domain->manual = attr->data_progress > FI_PROGRESS_AUTO;
 }
 

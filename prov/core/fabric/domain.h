@@ -22,6 +22,14 @@ int weft_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		   struct fid_cntr **result, void *context);
 int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 		 struct fid_ep **result, void *context);
+int weft_scalable_open(struct fid_domain *domain, struct fi_info *info,
+		       struct fid_ep **result, void *context);
+int weft_stx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
+		  struct fid_stx **result, void *context);
+int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+		  struct fid_ep **result, void *context);
+int weft_collective_query(struct fid_domain *domain, enum fi_collective_op coll,
+			  struct fi_collective_attr *attr, uint64_t flags);
 int weft_atomic_query(struct fid_domain *domain, enum fi_datatype datatype,
 		      enum fi_op op, struct fi_atomic_attr *attr,
 		      uint64_t flags);

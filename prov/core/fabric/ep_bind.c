@@ -43,12 +43,34 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 {
 	const uint64_t always = 1;
 	struct weft_ep_entry *entry;
-	int ret = attach(ep, &ep->av, &always, 1, always, &av->list, NULL,
-			 &entry);
+	int ret;
 
-	if (!ret)
-		ep->av_table = &av->table;
-	return ret;
+	/* Programs that serve every type of endpoint bind one regardless. */
+	if (ep->connected)
+		return 0;
+	ret = attach(ep, &ep->av, &always, 1, always, &av->list, NULL, &entry);
+	if (ret)
+		return ret;
+	weft_lock_seize(&ep->lock);
+	ep->av_table = &av->table;
+	ep->addressing.number_mask = UINT64_MAX >> av->context_bits;
+	ep->addressing.context_bits = av->context_bits;
+	ep->addressing.member_bits =
+		(uint8_t)weft_min(av->context_bits, WEFT_CONTEXT_BITS);
+	weft_srx_adopt_addressing(ep);
+	weft_lock_release(&ep->lock);
+	if (av->context_bits)
+		weft_handle_forward(&ep->handle);
+	return 0;
+}
+
+/* A member of a scalable endpoint may be enabled already, by its other context.
+ */
+static void release_bound(struct weft_ep *ep)
+{
+	weft_rx_ctx_update_fast(ep);
+	weft_ep_update_bias(ep);
+	weft_lock_release(&ep->lock);
 }
 
 static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
@@ -71,8 +93,9 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		weft_ep_ctx(ep, side)->ring = &entry->ring;
 		weft_ep_ctx(ep, side)->completion =
 			flags & FI_SELECTIVE_COMPLETION ? 0 : FI_COMPLETION;
+		weft_ctx_update_flags(weft_ep_ctx(ep, side));
 	}
-	weft_lock_release(&ep->lock);
+	release_bound(ep);
 	return 0;
 }
 
@@ -95,23 +118,21 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 			weft_ep_ctx(ep, i / WEFT_CNTR_KINDS)
 				->counters[i % WEFT_CNTR_KINDS] =
 				&cntr->counter;
-	weft_lock_release(&ep->lock);
+	release_bound(ep);
 	return ret;
 }
 
-int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+int weft_ep_bind(struct weft_ep *ep, struct fid *other, uint64_t flags)
 {
-	struct weft_ep *ep = weft_container(fid, struct weft_ep, fid);
 	struct weft_cntr *cntr;
 	struct weft_av *av;
 	struct weft_cq *cq;
+	int ret;
 
 	if (!other)
 		return -FI_EINVAL;
-	if (ep->enabled) {
-		weft_warn("an endpoint cannot be bound once it is enabled");
-		return -FI_EOPBADSTATE;
-	}
+	if (weft_ep_bind_shared(ep, other, &ret))
+		return ret;
 	if ((av = weft_av_of(other, ep->domain)))
 		return bind_av(ep, av);
 	if ((cq = weft_cq_of(other, ep->domain)))
@@ -120,15 +141,57 @@ int weft_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		return bind_counter(ep, cntr, flags);
 	if (!ep->eq && (ep->eq = weft_eq_hold(other)))
 		return 0;
-	weft_warn("an endpoint is bound to an address vector, queues and "
-		  "counters of its own domain, and one event queue");
+	weft_warn("an endpoint is bound to an address vector, queues, "
+		  "counters and shared contexts of its own domain, and one "
+		  "event queue");
 	return -FI_EINVAL;
 }
 
-static void detach(struct weft_binding *binding)
+int weft_ep_copy_tx(struct weft_ep *from, struct weft_ep *to)
 {
-	if (binding->entry)
-		weft_ep_list_leave(binding->list, binding->entry);
+	struct weft_ep_list *list = from->cqs[WEFT_TX].list;
+	int ret = 0;
+
+	to->tx.base.op_flags = from->tx.base.op_flags;
+	weft_ctx_update_flags(&to->tx.base);
+	if (list)
+		ret = bind_cq(to, weft_container(list, struct weft_cq, list),
+			      FI_TRANSMIT |
+				      (from->tx.base.completion
+					       ? 0
+					       : FI_SELECTIVE_COMPLETION));
+	for (size_t i = 0; !ret && i < WEFT_CNTR_KINDS; i++)
+		if ((list = from->counters[i].list))
+			ret = bind_counter(
+				to,
+				weft_container(list, struct weft_cntr, list),
+				counted[i]);
+	return ret;
+}
+
+/* Its entry passes to another of the bindings that is to the same list, if any.
+ */
+static void detach(struct weft_binding *bindings, size_t count, size_t index)
+{
+	struct weft_binding gone = bindings[index];
+
+	bindings[index] = (struct weft_binding){0};
+	for (size_t i = 0; gone.entry && i < count; i++) {
+		if (bindings[i].list == gone.list) {
+			bindings[i].entry = gone.entry;
+			return;
+		}
+	}
+	if (gone.entry)
+		weft_ep_list_leave(gone.list, gone.entry);
+}
+
+void weft_ep_unbind_context(struct weft_ep *ep, enum weft_direction direction)
+{
+	detach(ep->cqs, WEFT_DIRECTIONS, direction);
+	for (size_t kind = 0; kind < WEFT_CNTR_KINDS; kind++)
+		detach(ep->counters, weft_count(counted),
+		       (size_t)direction * WEFT_CNTR_KINDS + kind);
 }
 
 void weft_ep_unbind(struct weft_ep *ep)
@@ -139,13 +202,14 @@ void weft_ep_unbind(struct weft_ep *ep)
 	 */
 	if (av)
 		av->users++;
-	detach(&ep->av);
+	detach(&ep->av, 1, 0);
+	weft_eq_remove_polled(ep->eq, ep);
 	weft_ep_close(ep);
 	if (av)
 		av->users--;
-	for (int side = WEFT_TX; side <= WEFT_RX; side++)
-		detach(&ep->cqs[side]);
-	for (size_t i = 0; i < weft_count(counted); i++)
-		detach(&ep->counters[i]);
+	weft_ep_unbind_context(ep, WEFT_TX);
+	weft_ep_unbind_context(ep, WEFT_RX);
+	weft_ep_unbind_shared(ep);
+	weft_eq_forget(ep->eq, &ep->handle.fid.fid);
 	weft_eq_drop(ep->eq);
 }

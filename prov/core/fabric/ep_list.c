@@ -64,8 +64,9 @@ int weft_ep_list_close(struct weft_ep_list *list, const char *object)
 
 	if (weft_domain_is_inherited(list->domain))
 		return 1;
-	ret = weft_check_unused(&list->users, object,
-				"an open endpoint or region is bound to it");
+	ret = weft_check_unused(
+		&list->users, object,
+		"an open endpoint, region, set or trigger uses it");
 	if (ret)
 		return ret;
 	TAILQ_CONCAT(&list->entries, &list->joining, link);
@@ -83,7 +84,7 @@ struct weft_ep_entry *weft_ep_list_join(struct weft_ep_list *list,
 					struct weft_ep *ep,
 					struct weft_waiter *waiter)
 {
-	struct weft_ep_entry *entry = calloc(1, sizeof(*entry));
+	struct weft_ep_entry *entry = weft_calloc_lines(sizeof(*entry));
 
 	if (!entry || (waiter && weft_ring_init(&entry->ring, waiter))) {
 		free(entry);

@@ -32,7 +32,7 @@ struct weft_ep_list {
 	pthread_mutex_t mutex;
 	struct weft_ep_entries entries;
 	struct weft_ep_entries joining; /* not yet moved to `entries` */
-	atomic_uint users;		/* bindings of endpoints and regions */
+	atomic_uint users;		/* bindings, triggers and sets */
 };
 
 /* `polled` is for a queue or counter. */
@@ -74,6 +74,10 @@ struct weft_av {
 	bool events; /* FI_EVENT: insertions are reported to `eq` */
 	/* a remote address has had the network transports loaded */
 	atomic_bool preloaded;
+	uint8_t context_bits; /* rx_ctx_bits */
+	bool read_only;	      /* FI_READ */
+	fi_addr_t *map;	      /* the map_addr of a named one, or NULL */
+	LIST_HEAD(, weft_av_set) sets; /* under the list's mutex */
 };
 
 struct weft_cq {
@@ -92,8 +96,9 @@ struct weft_cq {
 struct weft_cntr {
 	struct fid_cntr fid;
 	struct weft_counter counter;
-	/* it is bound to a region, which any endpoint may serve */
-	atomic_bool counts_regions;
+	/* Any endpoint may change it: it counts for a region or deferred work.
+	 */
+	atomic_bool polls_domain;
 	struct weft_ep_list list;
 	struct weft_idle idle;
 	_Atomic uint64_t value_seen,

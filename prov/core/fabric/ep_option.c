@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "ep/cancel.h"
 #include "ep/cuda_api.h"
-#include "fabric/ep.h"
+#include "fabric/trigger.h"
 #include "memory/arithmetic.h"
 #include "memory/cuda.h"
 
@@ -22,34 +22,47 @@ enum {
 
 static struct weft_ep *ep_of(struct fid *fid)
 {
-	return weft_container(fid, struct weft_ep, fid);
+	return weft_handle_of(fid)->ep;
 }
 
 static ssize_t ep_cancel(struct fid *fid, void *context)
 {
-	struct weft_ep *ep = ep_of(fid);
+	struct weft_ep *ep = ep_of(fid), *sharer;
+	bool found;
 
 	if (!context)
 		return -FI_EINVAL;
+	if (ep->caps & FI_TRIGGER && weft_trigger_cancel(ep, context))
+		return 0;
 	weft_lock_enter(&ep->lock);
-	weft_cancel(ep, context);
+	found = weft_cancel(ep, context);
+	/* A shared context's receive may have met a sharer's long message. */
+	for (sharer = TAILQ_FIRST(&ep->rx.sharers); sharer && !found;
+	     sharer = TAILQ_NEXT(sharer, rx.sharer_link))
+		found = weft_cancel(sharer, context);
+	if (!found && ep->rx.owner != ep)
+		weft_cancel(ep->rx.owner, context);
 	weft_lock_leave(&ep->lock);
 	return 0;
 }
 
 /* 0 if the option is not a limit. */
-static size_t limit_of(int name)
+static size_t limit_of(const struct weft_ep *ep, int name)
 {
-	if (name == OPT_MAX_ATOMIC_SIZE || name == OPT_INJECT_ATOMIC_SIZE)
-		return WEFT_ATOMIC_BYTES;
+	if (ep->datagram &&
+	    (name == OPT_MAX_MSG_SIZE || name == OPT_MAX_TAGGED_SIZE))
+		return WEFT_DATAGRAM_MAX;
+	if (name == OPT_MAX_ATOMIC_SIZE)
+		return WEFT_ATOMIC_MAX;
 	if (name >= OPT_MAX_MSG_SIZE && name <= OPT_MAX_RMA_SIZE)
 		return WEFT_MESSAGE_MAX;
-	if (name >= OPT_INJECT_MSG_SIZE && name <= OPT_INJECT_RMA_SIZE)
+	if (name >= OPT_INJECT_MSG_SIZE && name <= OPT_INJECT_ATOMIC_SIZE)
 		return WEFT_INJECT_SIZE;
 	return 0;
 }
 
-static int answer(const void *known, size_t length, void *value, size_t *size)
+int weft_give_option(const void *known, size_t length, void *value,
+		     size_t *size)
 {
 	size_t room;
 
@@ -67,18 +80,22 @@ static int ep_getopt(struct fid *fid, int level, int name, void *value,
 		     size_t *size)
 {
 	const struct weft_ep *ep = ep_of(fid);
-	size_t number = name == FI_OPT_MIN_MULTI_RECV ? ep->rx.min_multi_recv
-						      : limit_of(name);
+	size_t number = name == FI_OPT_MIN_MULTI_RECV
+				? ep->rx.owner->rx.min_multi_recv
+				: limit_of(ep, name);
 
 	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
+	if (name == FI_OPT_CM_DATA_SIZE && ep->connected)
+		number = WEFT_CM_DATA_MAX;
 	if (name == OPT_CUDA_API_PERMITTED)
-		return answer(&(bool){ep->domain->kinds.cuda &&
-				      !ep->domain->kinds.cuda_forbidden},
-			      sizeof(bool), value, size);
+		return weft_give_option(
+			&(bool){ep->domain->kinds.cuda &&
+				!ep->domain->kinds.cuda_forbidden},
+			sizeof(bool), value, size);
 	if (!number && name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
-	return answer(&number, sizeof(number), value, size);
+	return weft_give_option(&number, sizeof(number), value, size);
 }
 
 static int permit(const struct weft_ep *ep, int name, const void *value,
@@ -112,30 +129,18 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 	if (name == OPT_CUDA_API_PERMITTED ||
 	    name == OPT_SHARED_MEMORY_PERMITTED)
 		return permit(ep, name, value, size);
-	if (!limit_of(name) && name != FI_OPT_MIN_MULTI_RECV)
+	if (!limit_of(ep, name) && name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
 	if (!value || size != sizeof(number))
 		return -FI_EINVAL;
 	memcpy(&number, value, sizeof(number));
 	/* A lower limit is a promise by the application. */
-	if (limit_of(name))
-		return number <= limit_of(name) ? 0 : -FI_EINVAL;
+	if (limit_of(ep, name))
+		return number <= limit_of(ep, name) ? 0 : -FI_EINVAL;
 	weft_lock_seize(&ep->lock);
-	ep->rx.min_multi_recv = number;
+	ep->rx.owner->rx.min_multi_recv = number;
 	weft_lock_release(&ep->lock);
 	return 0;
-}
-
-static int no_tx_context(struct fid_ep *ep, int index, struct fi_tx_attr *attr,
-			 struct fid_ep **result, void *context)
-{
-	return -FI_ENOSYS;
-}
-
-static int no_rx_context(struct fid_ep *ep, int index, struct fi_rx_attr *attr,
-			 struct fid_ep **result, void *context)
-{
-	return -FI_ENOSYS;
 }
 
 static ssize_t no_size_left(struct fid_ep *ep)
@@ -148,8 +153,8 @@ struct fi_ops_ep weft_option_ops = {
 	.cancel = ep_cancel,
 	.getopt = ep_getopt,
 	.setopt = ep_setopt,
-	.tx_ctx = no_tx_context,
-	.rx_ctx = no_rx_context,
+	.tx_ctx = weft_tx_context,
+	.rx_ctx = weft_rx_context,
 	.rx_size_left = no_size_left,
 	.tx_size_left = no_size_left,
 };

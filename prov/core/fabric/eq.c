@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/waiter.h"
+#include "ep/progress.h"
 #include "fabric/absent.h"
 #include "fabric/provider.h"
 
@@ -11,8 +12,12 @@ struct event {
 	STAILQ_ENTRY(event) link;
 	uint32_t type;
 	struct fi_eq_err_entry error;
+	const struct fid *about; /* a connection, passive endpoint or group */
+	struct fi_info *info;	 /* FI_CONNREQ's, until it has been read */
+	size_t least;		 /* the fewest bytes that a reader must take */
 	size_t size;
-	char data[]; /* the entry, or an error's err_data and a terminator */
+	_Alignas(void *) char data[]; /* the entry, or an error's err_data and a
+					 terminator */
 };
 
 STAILQ_HEAD(events, event);
@@ -23,6 +28,11 @@ struct weft_eq {
 	atomic_uint users;
 	bool writable;
 	struct weft_waiter waiter;
+
+	pthread_mutex_t
+		polling; /* guards `polled`, and comes before their locks */
+	LIST_HEAD(, weft_ep) polled;
+	atomic_bool polls; /* that has been used */
 
 	/* guards the rest, and the waiter's descriptor */
 	pthread_mutex_t mutex;
@@ -47,10 +57,17 @@ static struct event *event_new(const void *data, size_t size)
 				      : NULL;
 
 	if (event && size) {
-		event->size = size;
-		memcpy(event->data, data, size);
+		event->size = event->least = size;
+		if (data)
+			memcpy(event->data, data, size);
 	}
 	return event;
+}
+
+static void event_free(struct event *event)
+{
+	fi_freeinfo(event->info);
+	free(event);
 }
 
 static void push(struct weft_eq *eq, struct events *list, struct event *event)
@@ -98,8 +115,123 @@ int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry)
 	if (!event)
 		return -FI_ENOMEM;
 	event->error = *entry;
+	event->about = entry->fid;
 	push(eq, &eq->errors, event);
 	return 0;
+}
+
+/* Private data that does not fit the reader's buffer is cut off. */
+int weft_eq_post_cm(struct weft_eq *eq, uint32_t type, struct fid *fid,
+		    struct fi_info *info, const void *data, size_t size)
+{
+	const struct fi_eq_cm_entry entry = {fid, info};
+	struct event *event = event_new(NULL, sizeof(entry) + size);
+
+	if (!event)
+		return -FI_ENOMEM;
+	memcpy(event->data, &entry, sizeof(entry));
+	if (size)
+		memcpy(event->data + sizeof(entry), data, size);
+	event->type = type;
+	event->about = fid;
+	event->info = info;
+	event->least = sizeof(entry);
+	push(eq, &eq->events, event);
+	return 0;
+}
+
+/* Only a positive prov_errno comes with a text, as in a completion queue. */
+int weft_eq_post_event(struct weft_eq *eq, const struct weft_event *event)
+{
+	const char *text = event->text;
+
+	if (event->status)
+		return weft_eq_post_error(
+			eq,
+			&(struct fi_eq_err_entry){
+				.fid = event->fid,
+				.context = event->context,
+				.err = -event->status,
+				.prov_errno =
+					text ? -event->status : event->status,
+				.err_data = (void *)(text ? text : event->data),
+				.err_data_size =
+					text ? strlen(text) + 1 : event->size});
+	if (event->type == FI_JOIN_COMPLETE)
+		return weft_eq_post(
+			eq, event->type,
+			&(struct fi_eq_entry){event->fid, event->context, 0});
+	return weft_eq_post_cm(eq, event->type, event->fid, NULL, event->data,
+			       event->size);
+}
+
+static void drop_about(struct events *list, const struct fid *fid)
+{
+	struct events kept = STAILQ_HEAD_INITIALIZER(kept);
+	struct event *event;
+
+	while ((event = STAILQ_FIRST(list))) {
+		STAILQ_REMOVE_HEAD(list, link);
+		if (event->about == fid)
+			event_free(event);
+		else
+			STAILQ_INSERT_TAIL(&kept, event, link);
+	}
+	STAILQ_CONCAT(list, &kept);
+}
+
+void weft_eq_forget(struct weft_eq *eq, const struct fid *fid)
+{
+	if (!eq)
+		return;
+	pthread_mutex_lock(&eq->mutex);
+	drop_about(&eq->events, fid);
+	drop_about(&eq->errors, fid);
+	if (is_empty(eq))
+		weft_waiter_clear(&eq->waiter);
+	pthread_mutex_unlock(&eq->mutex);
+}
+
+void weft_eq_add_polled(struct weft_eq *eq, struct weft_ep *ep)
+{
+	pthread_mutex_lock(&eq->polling);
+	LIST_INSERT_HEAD(&eq->polled, ep, eq_link);
+	eq->polls = ep->eq_polls = true;
+	pthread_mutex_unlock(&eq->polling);
+	/* A reader that sleeps must begin to poll. */
+	pthread_mutex_lock(&eq->mutex);
+	weft_waiter_wake(&eq->waiter);
+	if (is_empty(eq))
+		weft_waiter_clear(&eq->waiter);
+	pthread_mutex_unlock(&eq->mutex);
+}
+
+void weft_eq_remove_polled(struct weft_eq *eq, struct weft_ep *ep)
+{
+	if (!ep->eq_polls)
+		return;
+	pthread_mutex_lock(&eq->polling);
+	LIST_REMOVE(ep, eq_link);
+	pthread_mutex_unlock(&eq->polling);
+}
+
+/* Returns whether any endpoint still relies on this. */
+static bool poll_eps(struct weft_eq *eq)
+{
+	struct weft_ep *ep;
+	bool manual = false;
+
+	if (!eq->polls)
+		return false;
+	pthread_mutex_lock(&eq->polling);
+	LIST_FOREACH(ep, &eq->polled, eq_link) {
+		weft_lock_seize(&ep->lock);
+		weft_progress_for_event(ep);
+		manual |= !!(ep->work & WEFT_WORK_MANUAL);
+		weft_lock_release(&ep->lock);
+	}
+	pthread_mutex_unlock(&eq->polling);
+	return manual;
 }
 
 static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data,
@@ -122,15 +254,15 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data,
 static ssize_t take(struct weft_eq *eq, uint32_t *type, void *data, size_t size,
 		    uint64_t flags)
 {
-	const struct event *event = STAILQ_FIRST(&eq->events);
+	struct event *event = STAILQ_FIRST(&eq->events);
 
 	if (!STAILQ_EMPTY(&eq->errors))
 		return -FI_EAVAIL;
 	if (!event)
 		return -FI_EAGAIN;
-	if (size < event->size)
+	if (size < event->least)
 		return -FI_ETOOSMALL;
-	size = event->size;
+	size = weft_min(size, event->size);
 	if (type)
 		*type = event->type;
 	if (size)
@@ -140,10 +272,9 @@ static ssize_t take(struct weft_eq *eq, uint32_t *type, void *data, size_t size,
 	return (ssize_t)size;
 }
 
-static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data,
-		       size_t size, uint64_t flags)
+static ssize_t read_event(struct weft_eq *eq, uint32_t *type, void *data,
+			  size_t size, uint64_t flags)
 {
-	struct weft_eq *eq = eq_of(&fid->fid);
 	ssize_t ret;
 
 	if (size && !data)
@@ -152,6 +283,13 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data,
 	ret = take(eq, type, data, size, flags);
 	pthread_mutex_unlock(&eq->mutex);
 	return ret;
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *data,
+		       size_t size, uint64_t flags)
+{
+	poll_eps(eq_of(&fid->fid));
+	return read_event(eq_of(&fid->fid), type, data, size, flags);
 }
 
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data,
@@ -167,11 +305,15 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *data,
 	}
 	for (;;) {
 		uint32_t ticket = weft_waiter_ticket(&eq->waiter);
-		ssize_t ret = eq_read(fid, type, data, size, flags);
+		bool manual = poll_eps(eq);
+		ssize_t ret = read_event(eq, type, data, size, flags);
 
 		if (ret != -FI_EAGAIN || interrupted || weft_now() >= deadline)
 			return ret;
-		interrupted = weft_waiter_sleep(&eq->waiter, ticket, deadline);
+		interrupted = weft_waiter_sleep(
+			&eq->waiter, ticket,
+			manual ? weft_min(deadline, weft_now() + WEFT_MS)
+			       : deadline);
 	}
 }
 
@@ -189,7 +331,7 @@ static void copy_error(const struct weft_eq *eq, struct event *event,
 	if (room) {
 		/* A text stays one when it is cut short or empty. */
 		memcpy(entry->err_data, event->data, size);
-		if (room != event->size)
+		if (room != event->size && event->error.prov_errno >= 0)
 			((char *)entry->err_data)[weft_min(size, room - 1)] = 0;
 	} else {
 		entry->err_data = size ? event->data : NULL;
@@ -224,7 +366,7 @@ static const char *eq_strerror(struct fid_eq *fid, int code, const void *data,
 {
 	const char *cause = data;
 
-	if (!cause || !*cause)
+	if (!cause || code < 0 || !*cause)
 		cause = fi_strerror(abs(code));
 	if (!text || !size)
 		return cause;
@@ -241,6 +383,9 @@ int weft_eq_trywait(struct fid *fid)
 		weft_warn("fi_trywait needs an event queue with FI_WAIT_FD");
 		return -FI_EINVAL;
 	}
+	/* The descriptor would not tell of what only a poll finds. */
+	if (poll_eps(eq))
+		return -FI_EAGAIN;
 	pthread_mutex_lock(&eq->mutex);
 	empty = is_empty(eq);
 	pthread_mutex_unlock(&eq->mutex);
@@ -262,8 +407,9 @@ static int eq_close(struct fid *fid)
 	}
 	STAILQ_CONCAT(&eq->events, &eq->errors);
 	while (!STAILQ_EMPTY(&eq->events))
-		free(pop(eq, &eq->events));
+		event_free(pop(eq, &eq->events));
 	free(eq->lent);
+	pthread_mutex_destroy(&eq->polling);
 	weft_waiter_destroy(&eq->waiter);
 	pthread_mutex_destroy(&eq->mutex);
 	atomic_fetch_sub(&eq->fabric->users, 1);
@@ -296,6 +442,11 @@ struct weft_eq *weft_eq_hold(struct fid *fid)
 		return NULL;
 	atomic_fetch_add(&eq_of(fid)->users, 1);
 	return eq_of(fid);
+}
+
+struct fid *weft_eq_fid(struct weft_eq *eq)
+{
+	return &eq->fid.fid;
 }
 
 void weft_eq_drop(struct weft_eq *eq)
@@ -333,6 +484,7 @@ int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 	queue->fabric = weft_container(fabric, struct weft_fabric, fid);
 	queue->writable = attr->flags & FI_WRITE;
 	pthread_mutex_init(&queue->mutex, NULL);
+	pthread_mutex_init(&queue->polling, NULL);
 	STAILQ_INIT(&queue->events);
 	STAILQ_INIT(&queue->errors);
 	atomic_fetch_add(&queue->fabric->users, 1);

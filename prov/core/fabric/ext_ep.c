@@ -6,21 +6,26 @@
 #include "fabric/extension.h"
 #include "rma/flush.h"
 
+static struct weft_ep *ep_of(struct fid_ep *fid)
+{
+	return weft_handle_of(fid)->ep;
+}
+
 static int ep_flush(struct fid_ep *fid, fi_addr_t peer)
 {
-	return weft_rma_flush(weft_ep_of(fid), peer);
+	return weft_rma_flush(ep_of(fid), weft_ep_slot(ep_of(fid), peer));
 }
 
 static int ep_connect(struct fid_ep *fid, fi_addr_t peer)
 {
-	return weft_wait_connected(weft_ep_of(fid), peer);
+	return weft_wait_connected(ep_of(fid), weft_ep_slot(ep_of(fid), peer));
 }
 
 static int ep_pointer(struct fid_ep *fid, fi_addr_t peer, uint64_t address,
 		      size_t length, uint64_t key, void **pointer)
 {
 	int ret = pointer ? weft_rma_pointer(
-				    weft_ep_of(fid), peer,
+				    ep_of(fid), weft_ep_slot(ep_of(fid), peer),
 				    &(struct fi_rma_iov){address, length, key},
 				    pointer)
 			  : -FI_EINVAL;
@@ -37,14 +42,14 @@ static int ep_pointer(struct fid_ep *fid, fi_addr_t peer, uint64_t address,
 static int ep_route(struct fid_ep *fid, fi_addr_t address,
 		    const char **transport)
 {
-	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_ep *ep = ep_of(fid);
 	struct weft_peer *peer;
 	int ret;
 
 	if (!transport)
 		return -FI_EINVAL;
 	weft_lock_enter(&ep->lock);
-	ret = weft_ep_get_peer(ep, address, &peer);
+	ret = weft_ep_get_peer(ep, weft_ep_slot(ep, address), &peer);
 	if (!ret && weft_peer_is_connected(peer))
 		*transport = peer->conn.route->name;
 	else if (!ret)
@@ -56,7 +61,7 @@ static int ep_route(struct fid_ep *fid, fi_addr_t address,
 static int ep_stats(struct fid_ep *fid, size_t index,
 		    struct fi_weft_stats *stats)
 {
-	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_ep *ep = ep_of(fid);
 	struct fi_weft_stats all;
 	int ret;
 

@@ -80,7 +80,7 @@ static ssize_t layout_send(struct fid_ep *fid, const struct fi_weft_msg *msg,
 			   uint64_t flags)
 {
 	uint64_t kind = flags & FI_TAGGED ? FI_TAGGED : FI_MSG;
-	struct weft_ep *ep = weft_ep_of(fid);
+	struct weft_ep *ep = weft_handle_of(fid)->ep;
 	struct weft_buffer buffer;
 	int ret = prepare(ep, WEFT_TX, &flags, &msg->local, &buffer);
 
@@ -89,7 +89,7 @@ static ssize_t layout_send(struct fid_ep *fid, const struct fi_weft_msg *msg,
 	return weft_ep_send_buffer(
 		ep,
 		&(struct weft_send){
-			.to = msg->addr,
+			.to = weft_ep_slot(ep, msg->addr),
 			.flags = flags | kind,
 			.tag = kind == FI_TAGGED ? msg->tag : 0,
 			.data = flags & FI_REMOTE_CQ_DATA ? msg->data : 0,
@@ -101,9 +101,10 @@ static ssize_t layout_recv(struct fid_ep *fid, const struct fi_weft_msg *msg,
 			   uint64_t flags)
 {
 	uint64_t kind = flags & FI_TAGGED ? FI_TAGGED : FI_MSG;
-	struct weft_ep *ep = weft_ep_of(fid);
-	struct weft_recv receive = {
-		.from = msg->addr, .flags = flags, .context = msg->context};
+	struct weft_ep *ep = weft_handle_of(fid)->ep;
+	struct weft_recv receive = {.from = weft_ep_slot(ep, msg->addr),
+				    .flags = flags,
+				    .context = msg->context};
 	struct weft_buffer buffer;
 	int ret;
 
@@ -161,7 +162,7 @@ static ssize_t post_rma(struct weft_ep *ep, const struct fi_weft_msg_rma *msg,
 			uint64_t flags, uint64_t direction)
 {
 	struct fi_rma_iov piece = {.addr = msg->remote_base, .key = msg->key};
-	struct weft_rma_request request = {.to = msg->addr,
+	struct weft_rma_request request = {.to = weft_ep_slot(ep, msg->addr),
 					   .context = msg->context,
 					   .data = msg->data,
 					   .pieces = &piece,
@@ -186,13 +187,13 @@ static ssize_t post_rma(struct weft_ep *ep, const struct fi_weft_msg_rma *msg,
 static ssize_t layout_put(struct fid_ep *fid, const struct fi_weft_msg_rma *msg,
 			  uint64_t flags)
 {
-	return post_rma(weft_ep_of(fid), msg, flags, FI_WRITE);
+	return post_rma(weft_handle_of(fid)->ep, msg, flags, FI_WRITE);
 }
 
 static ssize_t layout_get(struct fid_ep *fid, const struct fi_weft_msg_rma *msg,
 			  uint64_t flags)
 {
-	return post_rma(weft_ep_of(fid), msg,
+	return post_rma(weft_handle_of(fid)->ep, msg,
 			flags & ~(FI_INJECT | FI_REMOTE_CQ_DATA), FI_READ);
 }
 

@@ -13,7 +13,17 @@ static const struct {
 	{FI_CLASS_DOMAIN, FI_WEFT_LAYOUT_OPS, &weft_ext_layout_ops},
 	{FI_CLASS_EP, FI_WEFT_EP_OPS, &weft_ext_ep_ops},
 	{FI_CLASS_EP, FI_WEFT_LAYOUT_OPS, &weft_ext_layout_ops},
+	{FI_CLASS_SRX_CTX, FI_WEFT_LAYOUT_OPS, &weft_ext_layout_ops},
 };
+
+/* A scalable endpoint and its contexts have an endpoint's extensions. */
+static size_t class_of(const struct fid *fid)
+{
+	return fid->fclass == FI_CLASS_SEP || fid->fclass == FI_CLASS_TX_CTX ||
+			       fid->fclass == FI_CLASS_RX_CTX
+		       ? FI_CLASS_EP
+		       : fid->fclass;
+}
 
 int weft_extension_open(struct fid *fid, const char *name, uint64_t flags,
 			void **ops, void *context)
@@ -21,7 +31,7 @@ int weft_extension_open(struct fid *fid, const char *name, uint64_t flags,
 	if (!name || !ops)
 		return -FI_EINVAL;
 	for (size_t i = 0; i < weft_count(tables); i++) {
-		if (tables[i].class != fid->fclass ||
+		if (tables[i].class != class_of(fid) ||
 		    strcmp(tables[i].name, name) != 0)
 			continue;
 		if (!flags)

@@ -32,8 +32,8 @@ static int fabric_close(struct fid *fid)
 	unsigned int users = atomic_load(&open->fabric.users);
 
 	if (users) {
-		weft_warn("cannot close the fabric: %u of its domains and "
-			  "event queues are open",
+		weft_warn("cannot close the fabric: %u of its domains, event "
+			  "queues and passive endpoints are open",
 			  users);
 		return -FI_EBUSY;
 	}
@@ -54,12 +54,6 @@ static int fabric_domain2(struct fid_fabric *fabric, struct fi_info *info,
 		return -FI_EBADFLAGS;
 	}
 	return weft_domain_open(fabric, info, domain, context);
-}
-
-static int fabric_passive_ep(struct fid_fabric *fabric, struct fi_info *info,
-			     struct fid_pep **pep, void *context)
-{
-	return -FI_ENOSYS;
 }
 
 static int fabric_wait_open(struct fid_fabric *fabric,
@@ -107,7 +101,7 @@ static struct fi_ops fabric_fid_ops = {
 static struct fi_ops_fabric fabric_ops = {
 	.size = sizeof(struct fi_ops_fabric),
 	.domain = weft_domain_open,
-	.passive_ep = fabric_passive_ep,
+	.passive_ep = weft_pep_open,
 	.eq_open = weft_eq_open,
 	.wait_open = fabric_wait_open,
 	.trywait = fabric_trywait,

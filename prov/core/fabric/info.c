@@ -64,18 +64,33 @@ static bool choose(const char *field, enum fi_type type, unsigned int asked,
 						       "any that is defined");
 }
 
-static bool answer_contexts(const struct fi_info *hints, struct fi_info *info)
+/* The initiator keeps the order, whichever context it is asked of. */
+static uint64_t orders_of(const struct weft_query *query)
 {
-	bool ok = FLAGS(tx_attr->op_flags, WEFT_TX_FLAGS);
+	uint64_t asked = query->hints.tx_attr->msg_order |
+			 query->hints.rx_attr->msg_order;
 
-	ok &= ORDER(tx_attr->msg_order, ORDERS);
+	if (query->type == FI_EP_DGRAM)
+		return FI_ORDER_SAS;
+	return ORDERS | (asked & (WEFT_RMA_ORDERS | WEFT_SEND_RMA_ORDERS));
+}
+
+static bool answer_contexts(const struct weft_query *query,
+			    struct fi_info *info)
+{
+	const struct fi_info *hints = &query->hints;
+	bool ok = FLAGS(tx_attr->op_flags,
+			WEFT_TX_FLAGS | (info->caps & FI_TRIGGER));
+
+	ok &= ORDER(tx_attr->msg_order, orders_of(query));
 	ok &= ORDER(tx_attr->comp_order, 0);
 	ok &= LIMIT(tx_attr->inject_size, WEFT_INJECT_SIZE);
 	ok &= SIZE(tx_attr->size);
 	ok &= LIMIT(tx_attr->iov_limit, WEFT_IOV_LIMIT);
 	ok &= LIMIT(tx_attr->rma_iov_limit, WEFT_IOV_LIMIT);
-	ok &= FLAGS(rx_attr->op_flags, WEFT_RX_FLAGS);
-	ok &= ORDER(rx_attr->msg_order, ORDERS);
+	ok &= FLAGS(rx_attr->op_flags,
+		    WEFT_RX_FLAGS | (info->caps & FI_TRIGGER));
+	ok &= ORDER(rx_attr->msg_order, orders_of(query));
 	ok &= ORDER(rx_attr->comp_order, 0);
 	ok &= SIZE(rx_attr->size);
 	ok &= LIMIT(rx_attr->iov_limit, WEFT_IOV_LIMIT);
@@ -83,41 +98,68 @@ static bool answer_contexts(const struct fi_info *hints, struct fi_info *info)
 	info->tx_attr->tclass = hints->tx_attr->tclass;
 	info->rx_attr->total_buffered_recv =
 		hints->rx_attr->total_buffered_recv;
+	if (query->type == FI_EP_DGRAM && !hints->rx_attr->total_buffered_recv)
+		info->rx_attr->total_buffered_recv = WEFT_DATAGRAM_BUFFER;
 	return ok;
 }
 
-static bool answer_endpoint(const struct fi_info *hints, struct fi_info *info)
+static size_t most_contexts(enum fi_ep_type type)
 {
-	const struct fi_ep_attr *asked = hints->ep_attr;
-	bool ok = true;
+	return type == FI_EP_MSG ? 1 : WEFT_CONTEXT_MAX;
+}
 
-	info->ep_attr->type = FI_EP_RDM;
+static size_t longest_message(enum fi_ep_type type)
+{
+	return type == FI_EP_DGRAM ? WEFT_DATAGRAM_MAX : WEFT_MESSAGE_MAX;
+}
+
+static bool answer_count(const char *field, size_t asked, size_t most,
+			 size_t *count)
+{
+	*count = asked ? asked : 1;
+	return asked == FI_SHARED_CONTEXT ||
+	       weft_hint_limit(field, asked, most);
+}
+
+static bool answer_endpoint(const struct weft_query *query,
+			    struct fi_info *info)
+{
+	const struct fi_info *hints = &query->hints;
+	const struct fi_ep_attr *asked = hints->ep_attr;
+	size_t ordered = orders_of(query) & WEFT_RMA_ORDERS ? WEFT_MESSAGE_MAX
+							    : WEFT_ATOMIC_MAX;
+	bool ok = weft_hint_ep_type(asked->type);
+
+	info->ep_attr->type = query->type;
 	info->ep_attr->protocol = PROTOCOL;
 	info->ep_attr->mem_tag_format =
 		asked->mem_tag_format ? asked->mem_tag_format : ANY_TAG;
-	if (asked->type && asked->type != FI_EP_RDM)
-		ok = weft_hint_refuse_value("ep_attr->type", FI_TYPE_EP_TYPE,
-					    asked->type, "FI_EP_RDM");
 	if (asked->protocol && asked->protocol != PROTOCOL)
 		ok = weft_hint_refuse_value("ep_attr->protocol",
 					    FI_TYPE_PROTOCOL, asked->protocol,
 					    "Weft's own");
-	if (hints->handle)
+	info->handle = hints->handle;
+	if (hints->handle && query->type != FI_EP_MSG)
 		ok = weft_hint_refuse("handle", "a passive endpoint or request",
-				      "no connected endpoints");
+				      "that only for FI_EP_MSG");
 	ok &= LIMIT(ep_attr->protocol_version, WEFT_WIRE_VERSION);
-	ok &= LIMIT(ep_attr->max_msg_size, WEFT_MESSAGE_MAX);
-	ok &= LIMIT(ep_attr->max_order_raw_size, WEFT_ATOMIC_BYTES);
-	ok &= LIMIT(ep_attr->max_order_war_size, WEFT_ATOMIC_BYTES);
-	ok &= LIMIT(ep_attr->max_order_waw_size, WEFT_ATOMIC_BYTES);
-	ok &= LIMIT(ep_attr->tx_ctx_cnt, 1);
-	ok &= LIMIT(ep_attr->rx_ctx_cnt, 1);
+	ok &= LIMIT(ep_attr->max_msg_size, longest_message(query->type));
+	ok &= LIMIT(ep_attr->max_order_raw_size, ordered);
+	ok &= LIMIT(ep_attr->max_order_war_size, ordered);
+	ok &= LIMIT(ep_attr->max_order_waw_size, ordered);
+	ok &= answer_count("ep_attr->tx_ctx_cnt", asked->tx_ctx_cnt,
+			   most_contexts(query->type),
+			   &info->ep_attr->tx_ctx_cnt);
+	ok &= answer_count("ep_attr->rx_ctx_cnt", asked->rx_ctx_cnt,
+			   most_contexts(query->type),
+			   &info->ep_attr->rx_ctx_cnt);
 	return ok;
 }
 
-static bool answer_domain_limits(const struct fi_info *hints,
+static bool answer_domain_limits(const struct weft_query *query,
 				 struct fi_info *info)
 {
+	const struct fi_info *hints = &query->hints;
 	bool ok = LIMIT(domain_attr->mr_key_size, sizeof(uint64_t));
 
 	ok &= LIMIT(domain_attr->cq_data_size, sizeof(uint64_t));
@@ -125,12 +167,12 @@ static bool answer_domain_limits(const struct fi_info *hints,
 	ok &= LIMIT(domain_attr->ep_cnt, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->tx_ctx_cnt, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->rx_ctx_cnt, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->max_ep_tx_ctx, 1);
-	ok &= LIMIT(domain_attr->max_ep_rx_ctx, 1);
-	ok &= LIMIT(domain_attr->max_ep_stx_ctx, 0);
-	ok &= LIMIT(domain_attr->max_ep_srx_ctx, 0);
+	ok &= LIMIT(domain_attr->max_ep_tx_ctx, most_contexts(query->type));
+	ok &= LIMIT(domain_attr->max_ep_rx_ctx, most_contexts(query->type));
+	ok &= LIMIT(domain_attr->max_ep_stx_ctx, OBJECT_COUNT);
+	ok &= LIMIT(domain_attr->max_ep_srx_ctx, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->cntr_cnt, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->mr_iov_limit, 1);
+	ok &= LIMIT(domain_attr->mr_iov_limit, WEFT_IOV_LIMIT);
 	ok &= LIMIT(domain_attr->max_err_data, WEFT_REASON_SIZE);
 	ok &= LIMIT(domain_attr->mr_cnt, REGION_COUNT);
 	info->domain_attr->tclass = hints->domain_attr->tclass;
@@ -259,9 +301,9 @@ static int answer(const struct weft_query *query, struct fi_info *info)
 	bool ok = weft_info_caps(query, info);
 	int ret;
 
-	ok &= answer_contexts(hints, info);
-	ok &= answer_endpoint(hints, info);
-	ok &= answer_domain_limits(hints, info);
+	ok &= answer_contexts(query, info);
+	ok &= answer_endpoint(query, info);
+	ok &= answer_domain_limits(query, info);
 	ok &= answer_domain_tail(query, info);
 	ok &= answer_models(query, info);
 	ok &= answer_mr_mode(query, info);
@@ -273,6 +315,65 @@ static int answer(const struct weft_query *query, struct fi_info *info)
 		return ret;
 	info->fabric_attr->name = strdup(WEFT_NAME);
 	return info->fabric_attr->name ? 0 : -FI_ENOMEM;
+}
+
+/* Without a type in the hints, one that they rule out is passed over in
+ * silence. */
+static bool suits(const struct fi_info *hints, enum fi_ep_type type)
+{
+	const struct fi_ep_attr *attr = hints->ep_attr;
+	const struct fi_domain_attr *domain = hints->domain_attr;
+	uint64_t caps =
+		hints->caps | hints->tx_attr->caps | hints->rx_attr->caps;
+	uint64_t orders = hints->tx_attr->msg_order | hints->rx_attr->msg_order;
+	/* FI_SHARED_CONTEXT wraps round to 0. */
+	size_t contexts = weft_max(
+		weft_max(attr->tx_ctx_cnt + 1, attr->rx_ctx_cnt + 1),
+		weft_max(domain->max_ep_tx_ctx, domain->max_ep_rx_ctx) + 1);
+
+	return !(caps & weft_caps_lacking(type)) &&
+	       contexts <= most_contexts(type) + 1 &&
+	       attr->max_msg_size <= longest_message(type) &&
+	       (type != FI_EP_DGRAM || !(orders & ~FI_ORDER_SAS));
+}
+
+static int answer_type(struct weft_query *query, enum fi_ep_type type,
+		       struct fi_info **tail)
+{
+	struct fi_info *model = fi_allocinfo();
+	int ret;
+
+	query->type = type;
+	ret = model ? answer(query, model) : -FI_ENOMEM;
+	if (!ret)
+		ret = weft_info_nics(query, model, tail);
+	for (struct fi_info *each = ret ? NULL : *tail; each; each = each->next)
+		each->handle = model->handle;
+	fi_freeinfo(model);
+	return ret;
+}
+
+static int answer_types(struct weft_query *query, struct fi_info **info)
+{
+	static const enum fi_ep_type others[] = {FI_EP_MSG, FI_EP_DGRAM};
+	enum fi_ep_type type = query->hints.ep_attr->type;
+	struct fi_info *list = NULL, **tail = &list;
+	int ret;
+
+	if (!type && query->hints.handle)
+		type = FI_EP_MSG;
+	ret = answer_type(query, type ? type : FI_EP_RDM, &list);
+	for (size_t i = 0; !ret && !type && i < weft_count(others); i++) {
+		while (*tail)
+			tail = &(*tail)->next;
+		if (suits(&query->hints, others[i]))
+			ret = answer_type(query, others[i], tail);
+	}
+	if (ret)
+		fi_freeinfo(list);
+	else
+		*info = list;
+	return ret;
 }
 
 #define OR_BLANK(attr) (given->attr ? given->attr : blank->attr)
@@ -319,7 +420,7 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 				   .node = node,
 				   .service = service,
 				   .flags = flags};
-	struct fi_info *blank, *offer;
+	struct fi_info *blank;
 	int ret = -FI_ENOMEM;
 
 	if (flags & LAYERING) {
@@ -337,14 +438,10 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 		return -FI_ENODATA;
 	/* Only libfabric knows how long its structures are. */
 	blank = fi_allocinfo();
-	offer = fi_allocinfo();
-	if (blank && offer) {
+	if (blank) {
 		query.hints = complete_hints(hints ? hints : blank, blank);
-		ret = answer(&query, offer);
+		ret = answer_types(&query, info);
 	}
-	if (!ret)
-		ret = weft_info_nics(&query, offer, info);
 	fi_freeinfo(blank);
-	fi_freeinfo(offer);
 	return ret;
 }

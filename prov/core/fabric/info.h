@@ -2,6 +2,7 @@
 #ifndef WEFT_FABRIC_INFO_H
 #define WEFT_FABRIC_INFO_H
 
+#include "cm/name.h"
 #include "fabric/provider.h"
 
 /* Of the provider, its one fabric, and the domain that leaves the choice of NIC
@@ -12,6 +13,7 @@ struct weft_query {
 	uint32_t version;
 	const char *node, *service;
 	uint64_t flags;
+	enum fi_ep_type type; /* of the entries being made */
 	struct fi_info hints; /* no attribute structure is NULL */
 	struct weft_settings settings;
 	struct weft_selection selection;
@@ -27,6 +29,14 @@ bool weft_hint_bits(const char *field, enum fi_type type, uint64_t asked,
 		    uint64_t offered);
 bool weft_hint_refuse_value(const char *field, enum fi_type type,
 			    unsigned int asked, const char *offered);
+
+bool weft_hint_ep_type(enum fi_ep_type asked);
+
+/* The capabilities that an endpoint of that type cannot have. */
+uint64_t weft_caps_lacking(enum fi_ep_type type);
+/* Sets an address of an fi_info, unless the name's version is 0. */
+int weft_info_export(uint32_t format, const struct weft_name *name,
+		     void **address, size_t *size);
 
 /* Each fills in its part of `info`. */
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info);

@@ -109,8 +109,8 @@ static bool default_source(const struct weft_query *query, struct ends *ends)
 	return !ret;
 }
 
-static int export(uint32_t format, const struct weft_name *name, void **address,
-		  size_t *size)
+int weft_info_export(uint32_t format, const struct weft_name *name,
+		     void **address, size_t *size)
 {
 	union weft_address *copy;
 
@@ -131,11 +131,12 @@ int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
 				    asked == SOCKADDR_IP ? FI_SOCKADDR : asked};
 	int ret;
 
-	if (asked != FI_FORMAT_UNSPEC && !weft_format_is_socket(ends.format)) {
-		weft_hint_refuse_value("addr_format", FI_TYPE_ADDR_FORMAT,
-				       asked,
-				       "FI_FORMAT_UNSPEC, FI_SOCKADDR, "
-				       "FI_SOCKADDR_IN or FI_SOCKADDR_IN6");
+	if (asked != FI_FORMAT_UNSPEC && asked != FI_ADDR_STR &&
+	    !weft_format_is_socket(ends.format)) {
+		weft_hint_refuse_value(
+			"addr_format", FI_TYPE_ADDR_FORMAT, asked,
+			"FI_FORMAT_UNSPEC, FI_ADDR_STR, FI_SOCKADDR, "
+			"FI_SOCKADDR_IN or FI_SOCKADDR_IN6");
 		return -FI_ENODATA;
 	}
 	if (!read_ends(query, &ends) ||
@@ -146,9 +147,9 @@ int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
 				      ? FI_SOCKADDR_IN
 				      : FI_SOCKADDR_IN6;
 	info->addr_format = ends.format;
-	ret = export(ends.format, &ends.source, &info->src_addr,
-		     &info->src_addrlen);
+	ret = weft_info_export(ends.format, &ends.source, &info->src_addr,
+			       &info->src_addrlen);
 	return ret ? ret
-		   : export(ends.format, &ends.destination, &info->dest_addr,
-			    &info->dest_addrlen);
+		   : weft_info_export(ends.format, &ends.destination,
+				      &info->dest_addr, &info->dest_addrlen);
 }

@@ -8,21 +8,25 @@
 #define MESSAGE_WAYS (FI_SEND | FI_RECV)
 #define ONE_SIDED (FI_RMA | FI_ATOMIC)
 #define ONE_SIDED_WAYS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define PRIMARY (MESSAGES | ONE_SIDED | FI_DIRECTED_RECV | FI_HMEM)
+#define PRIMARY                                                                \
+	(MESSAGES | ONE_SIDED | FI_DIRECTED_RECV | FI_HMEM | FI_COLLECTIVE)
 #define REACH (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define DOMAIN_CAPS (REACH | FI_SHARED_AV | FI_AV_USER_ID)
+/* With those that say nothing of which calls a context makes. */
 #define SECONDARY                                                              \
 	(FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT | FI_FENCE | \
-	 REACH)
+	 FI_TRIGGER | FI_NAMED_RX_CTX | DOMAIN_CAPS)
 #define EVERYTHING (PRIMARY | MESSAGE_WAYS | ONE_SIDED_WAYS | SECONDARY)
 /* These change what other calls cost or mean. */
-#define ON_REQUEST (FI_HMEM | FI_SOURCE_ERR)
+#define ON_REQUEST (FI_HMEM | FI_SOURCE_ERR | FI_TRIGGER | FI_AV_USER_ID)
 
 #define TX_CAPS                                                                \
 	(MESSAGES | ONE_SIDED | FI_HMEM | FI_SEND | FI_READ | FI_WRITE |       \
-	 FI_FENCE)
+	 FI_FENCE | FI_COLLECTIVE | FI_TRIGGER | FI_NAMED_RX_CTX)
 #define RX_CAPS                                                                \
 	(PRIMARY | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |                \
-	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT)
+	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT |            \
+	 FI_TRIGGER)
 
 /* Open MPI demands FI_REMOTE_COMM even on one host, so whoever asks for this
  * provider gets it.  Naming only a transport must not lead into a job that
@@ -69,14 +73,25 @@ static uint64_t narrow(uint64_t caps, uint64_t asked)
 	return caps & (with_modifiers(asked) | SECONDARY);
 }
 
+uint64_t weft_caps_lacking(enum fi_ep_type type)
+{
+	if (type == FI_EP_DGRAM)
+		return ONE_SIDED | ONE_SIDED_WAYS | FI_RMA_EVENT |
+		       FI_DIRECTED_RECV | FI_COLLECTIVE;
+	return type == FI_EP_MSG ? FI_COLLECTIVE | FI_NAMED_RX_CTX : 0;
+}
+
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 {
 	const struct fi_info *hints = &query->hints;
 	uint64_t tx = hints->tx_attr->caps, rx = hints->rx_attr->caps;
-	uint64_t offered = (EVERYTHING & ~(REACH | FI_HMEM)) | reach(query) |
-			   devices(hints);
-	uint64_t caps = hints->caps ? hints->caps | ((tx | rx) & SECONDARY)
-				    : (offered & ~ON_REQUEST) | tx | rx;
+	uint64_t domain = hints->domain_attr->caps & DOMAIN_CAPS;
+	uint64_t offered = (EVERYTHING & ~(REACH | FI_HMEM |
+					   weft_caps_lacking(query->type))) |
+			   reach(query) | devices(hints);
+	uint64_t caps =
+		domain | (hints->caps ? hints->caps | ((tx | rx) & SECONDARY)
+				      : (offered & ~ON_REQUEST) | tx | rx);
 	bool ok = weft_hint_bits("caps", FI_TYPE_CAPS, hints->caps, offered);
 
 	caps = with_modifiers(caps & offered) | FI_FENCE | (offered & REACH);
@@ -88,10 +103,10 @@ bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 	ok &= weft_hint_bits("tx_attr->caps", FI_TYPE_CAPS, tx, caps);
 	ok &= weft_hint_bits("rx_attr->caps", FI_TYPE_CAPS, rx, caps);
 	ok &= weft_hint_bits("domain_attr->caps", FI_TYPE_CAPS,
-			     hints->domain_attr->caps, caps & REACH);
+			     hints->domain_attr->caps, caps & DOMAIN_CAPS);
 	info->caps = caps;
 	info->tx_attr->caps = narrow(caps, tx) & TX_CAPS;
 	info->rx_attr->caps = narrow(caps, rx) & RX_CAPS;
-	info->domain_attr->caps = caps & REACH;
+	info->domain_attr->caps = caps & DOMAIN_CAPS;
 	return ok;
 }

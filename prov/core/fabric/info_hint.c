@@ -63,3 +63,11 @@ bool weft_hint_refuse_value(const char *field, enum fi_type type,
 	weft_append(text, sizeof(text), " (%u)", asked);
 	return weft_hint_refuse(field, text, offered);
 }
+
+bool weft_hint_ep_type(enum fi_ep_type asked)
+{
+	return asked == FI_EP_UNSPEC || asked == FI_EP_RDM ||
+	       asked == FI_EP_MSG || asked == FI_EP_DGRAM ||
+	       weft_hint_refuse_value("ep_attr->type", FI_TYPE_EP_TYPE, asked,
+				      "FI_EP_RDM, FI_EP_MSG or FI_EP_DGRAM");
+}

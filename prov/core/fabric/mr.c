@@ -5,7 +5,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "ep/cuda_api.h"
-#include "fabric/ep_list.h"
+#include "fabric/ep.h"
 #include "rma/mr_close.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -74,12 +74,12 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	int ret = weft_check_flags(flags, REMOTE_ACCESS, "fi_mr_bind");
 
 	/* A region serves every endpoint of its domain. */
-	if (ret || (other && other->fclass == FI_CLASS_EP))
+	if (ret || weft_handle_check(other))
 		return ret;
 	if (!cntr || !flags || (flags & FI_REMOTE_WRITE && mr->write_counter) ||
 	    (flags & FI_REMOTE_READ && mr->read_counter))
 		return -FI_EINVAL;
-	cntr->counts_regions = true;
+	cntr->polls_domain = true;
 	cntr->list.users += (unsigned int)__builtin_popcountll(flags);
 	if (flags & FI_REMOTE_WRITE)
 		mr->write_counter = &cntr->counter;
@@ -152,6 +152,27 @@ static int take_dmabuf(struct weft_mr *mr, const struct dmabuf *dmabuf,
 	return ret;
 }
 
+static int take_memory(struct weft_mr *mr, const struct fi_mr_attr *attr)
+{
+	struct weft_kinds *kinds = &mr->domain->kinds;
+	int ret = 0;
+
+	weft_kinds_close(kinds);
+	weft_buffer_set(&mr->memory, attr->mr_iov->iov_base,
+			attr->mr_iov->iov_len);
+	if (attr->iov_count > 1)
+		ret = weft_buffer_set_iov(&mr->memory, attr->mr_iov,
+					  attr->iov_count);
+	if (ret || !weft_mr_is_scattered(mr))
+		return ret ? ret : weft_region_classify(&mr->memory, kinds);
+	ret = weft_buffer_classify(&mr->memory, kinds);
+	if (ret || !mr->memory.mixed)
+		return ret;
+	weft_warn("cannot register: a region of several pieces must be host "
+		  "memory");
+	return -FI_EINVAL;
+}
+
 static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		  const struct dmabuf *dmabuf, uint64_t start,
 		  struct fid_mr **result)
@@ -164,13 +185,10 @@ static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	mr->domain = domain;
 	mr->key = attr->requested_key;
 	mr->access = attr->access;
-	mr->bounds = (struct weft_bounds){start, attr->mr_iov->iov_len,
-					  attr->access & REMOTE_ACCESS};
 	mr->dmabuf = -1;
-	weft_buffer_set(&mr->memory, attr->mr_iov->iov_base,
-			attr->mr_iov->iov_len);
-	weft_kinds_close(&domain->kinds);
-	ret = weft_region_classify(&mr->memory, &domain->kinds);
+	ret = take_memory(mr, attr);
+	mr->bounds = (struct weft_bounds){start, mr->memory.length,
+					  attr->access & REMOTE_ACCESS};
 	if (!ret && dmabuf)
 		ret = take_dmabuf(mr, dmabuf, attr->iface);
 	if (ret) {
@@ -215,13 +233,16 @@ static int check(const struct fi_mr_attr *attr, uint64_t flags)
 
 	if (ret)
 		return ret;
-	if (attr->iov_count != 1 || !attr->mr_iov)
-		fault = "a region is one piece of memory (mr_iov_limit is 1)";
-	else if (attr->mr_iov->iov_len >
-		 UINTPTR_MAX - (uintptr_t)attr->mr_iov->iov_base)
-		fault = "the region runs past the end of the address space";
+	if (!attr->iov_count || attr->iov_count > WEFT_IOV_LIMIT ||
+	    !attr->mr_iov)
+		fault = "a region has from one to mr_iov_limit pieces";
 	else if (attr->offset)
 		fault = "the offset is reserved and must be 0";
+	for (size_t i = 0; !fault && i < attr->iov_count; i++)
+		if (attr->mr_iov[i].iov_len >
+		    UINTPTR_MAX - (uintptr_t)attr->mr_iov[i].iov_base)
+			fault = "the region runs past the end of the address "
+				"space";
 	if (!fault)
 		return 0;
 	weft_warn("cannot register: %s", fault);
@@ -292,6 +313,10 @@ static int enrol_dmabuf(struct weft_domain *domain,
 		(void *)((uintptr_t)dmabuf->base + dmabuf->offset),
 		dmabuf->length};
 
+	if (attr->iov_count != 1) {
+		weft_warn("cannot register: a dmabuf is one piece of memory");
+		return -FI_EINVAL;
+	}
 	return enrol(&domain->fid.fid,
 		     (struct fi_mr_attr){.mr_iov = &iov,
 					 .iov_count = attr->iov_count,

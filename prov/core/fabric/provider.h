@@ -9,6 +9,9 @@
 
 enum {
 	WEFT_INJECT_SIZE = 4096,
+	WEFT_MIN_MULTI_RECV = 64,
+	/* For datagrams that find no receive, as a UDP socket has. */
+	WEFT_DATAGRAM_BUFFER = 256 << 10,
 	WEFT_QUEUE_SIZE = 16384, /* operations in flight to one peer */
 };
 
@@ -17,9 +20,20 @@ enum {
 	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define WEFT_RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
+/* The orders that are kept only when asked for. */
+#define WEFT_RMA_ORDERS                                                        \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |           \
+	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |              \
+	 FI_ORDER_RMA_WAW)
+#define WEFT_SEND_RMA_ORDERS                                                   \
+	(FI_ORDER_RAS | FI_ORDER_WAS | FI_ORDER_SAR | FI_ORDER_SAW)
+
+struct weft_ep;
+struct weft_event;
+
 struct weft_fabric {
 	struct fid_fabric fid;
-	atomic_uint users; /* its domains and event queues */
+	atomic_uint users; /* its domains, event queues and passive endpoints */
 };
 
 /* Reads the settings and calls weft_select_on.  Complains if either fails. */
@@ -41,7 +55,20 @@ void weft_eq_drop(struct weft_eq *eq);
 int weft_eq_post(struct weft_eq *eq, uint32_t event,
 		 const struct fi_eq_entry *entry);
 int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry);
+/* Takes over `info`, if it succeeds. */
+int weft_eq_post_cm(struct weft_eq *eq, uint32_t type, struct fid *fid,
+		    struct fi_info *info, const void *data, size_t size);
+int weft_eq_post_event(struct weft_eq *eq, const struct weft_event *event);
+struct fid *weft_eq_fid(struct weft_eq *eq);
+/* Has reading the queue poll an endpoint that the service thread may not. */
+void weft_eq_add_polled(struct weft_eq *eq, struct weft_ep *ep);
+/* These two take NULL too.  The second drops the events of what has closed. */
+void weft_eq_remove_polled(struct weft_eq *eq, struct weft_ep *ep);
+void weft_eq_forget(struct weft_eq *eq, const struct fid *fid);
 int weft_eq_trywait(struct fid *fid);
+
+int weft_pep_open(struct fid_fabric *fabric, struct fi_info *info,
+		  struct fid_pep **result, void *context);
 
 int weft_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		     struct fid_domain **result, void *context);

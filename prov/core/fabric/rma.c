@@ -1,4 +1,5 @@
 /* fi_rma(3). */
+#include "fabric/call.h"
 #include "fabric/data.h"
 #include "rma/fast.h"
 
@@ -80,7 +81,7 @@ static ssize_t write_with_data(struct weft_ep *ep, fi_addr_t to,
 	return post_locked(ep, to, &call, data, desc);
 }
 
-static ssize_t post_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
+ssize_t weft_ep_rma_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 			uint64_t flags)
 {
 	struct weft_rma_request request = {.to = msg->addr,
@@ -118,7 +119,7 @@ WEFT_INLINE ssize_t move_msg(struct weft_ep *ep, uint64_t kind,
 	if (msg->iov_count != 1 || msg->rma_iov_count != 1 || !msg->msg_iov ||
 	    !msg->rma_iov || msg->msg_iov->iov_len != msg->rma_iov->len ||
 	    flags & (FI_FENCE | FI_REMOTE_CQ_DATA))
-		return post_msg(ep, msg, flags | kind);
+		return weft_ep_rma_msg(ep, msg, flags | kind);
 	return move(ep, msg->addr,
 		    call_of(kind, flags, msg->msg_iov->iov_base, *msg->rma_iov,
 			    msg->context),

@@ -7,7 +7,8 @@
 #include <rdma/fi_domain.h>
 
 enum {
-	WEFT_ATOMIC_BYTES = 2048, /* the most in one operation */
+	WEFT_ATOMIC_BYTES = 2048,  /* the most in one frame */
+	WEFT_ATOMIC_MAX = 1 << 20, /* and in one call */
 	WEFT_ELEMENT_MAX = 32,
 };
 

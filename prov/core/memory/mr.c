@@ -75,19 +75,32 @@ struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key)
 	return mr;
 }
 
+static bool overlaps(const struct weft_mr *mr, uintptr_t start, uintptr_t end)
+{
+	bool scattered = weft_mr_is_scattered(mr);
+
+	for (size_t i = 0; i < (scattered ? mr->memory.count : 1); i++) {
+		const struct iovec *piece = &mr->memory.iov[i];
+		uintptr_t base = (uintptr_t)piece->iov_base;
+
+		if (base < end &&
+		    base + (scattered ? piece->iov_len : mr->bounds.length) >
+			    start)
+			return true;
+	}
+	return false;
+}
+
 bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 			   const char *end)
 {
 	const struct weft_mr *mr;
 
 	pthread_mutex_lock(&mrs->mutex);
-	for (mr = mrs->table; mr; mr = mr->hh.next) {
-		uintptr_t base = (uintptr_t)weft_buffer_base(&mr->memory);
-
-		if (mr->looked_up && base < (uintptr_t)end &&
-		    base + mr->bounds.length > (uintptr_t)start)
+	for (mr = mrs->table; mr; mr = mr->hh.next)
+		if (mr->looked_up &&
+		    overlaps(mr, (uintptr_t)start, (uintptr_t)end))
 			break;
-	}
 	pthread_mutex_unlock(&mrs->mutex);
 	return mr;
 }

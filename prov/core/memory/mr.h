@@ -61,6 +61,12 @@ struct weft_mr_table {
 	uint64_t next_key;
 };
 
+/* Whether it is several pieces of host memory, which no transport registers. */
+static inline bool weft_mr_is_scattered(const struct weft_mr *mr)
+{
+	return mr->memory.count > 1;
+}
+
 static inline bool weft_bounds_allow(const struct weft_bounds *bounds,
 				     uint64_t address, uint64_t length,
 				     uint64_t rights)

@@ -83,17 +83,17 @@ int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 
 	if (!msg)
 		return WEFT_WAIT;
-	assert(weft_peer_fast_is_valid(msg->match.source));
+	assert(weft_peer_fast_is_valid(msg->peer));
 	if (!weft_fast(WEFT_FAST_UNEXPECTED) ||
 	    weft_frame_is_rts(&msg->header) || msg->length > length ||
-	    msg->match.source->fast.slow_mask || ring->tail >= ring->limit)
+	    msg->peer->fast.slow_mask || ring->tail >= ring->limit)
 		return WEFT_RETRY;
 	weft_matcher_remove_unexpected(matcher, msg);
 	weft_copy(bytes, msg->payload, msg->length);
 	weft_fill_rx(&ring->entries[ring->tail++],
 		     kind | weft_frame_data_flag(&msg->header), context, bytes,
 		     msg->length, msg->match.tag, msg->header.word[2],
-		     msg->match.source->fast.source);
+		     msg->peer->fast.source);
 	weft_unexpected_free(msg);
 	if (ep->tx.scheduled_count)
 		weft_progress_push(ep);

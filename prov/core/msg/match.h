@@ -22,7 +22,8 @@ enum {
 
 /* An entry of the unexpected queue: an eager message, or a rendezvous's RTS. */
 struct weft_unexpected {
-	struct weft_match match;
+	struct weft_match match; /* its source is the peer's kin */
+	struct weft_peer *peer;
 	TAILQ_ENTRY(weft_unexpected) by_age;
 	struct weft_header header;
 	uint32_t length;     /* of `payload` */

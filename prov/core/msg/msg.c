@@ -22,6 +22,13 @@ static void msg_peer_lost(struct weft_peer *peer, int status)
 		weft_recv_clear(peer->ep);
 }
 
+static void msg_ended(struct weft_ep *ep)
+{
+	ep->rx.ended = true;
+	weft_rx_ctx_update_fast(ep);
+	weft_recv_cancel_all(ep);
+}
+
 static void msg_close(struct weft_ep *ep)
 {
 	weft_recv_clear(ep);
@@ -35,6 +42,7 @@ const struct weft_protocol weft_msg_protocol = {
 	.peer_parked = weft_unexpected_on_parked,
 	.peer_removed = weft_recv_cancel_directed,
 	.peer_merged = weft_recv_redirect,
+	.ended = msg_ended,
 	.visit_ops = weft_recv_visit,
 	.close = msg_close,
 };

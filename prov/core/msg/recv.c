@@ -5,6 +5,7 @@
 #include "ep/completion.h"
 #include "ep/credit.h"
 #include "ep/handshake.h"
+#include "ep/kin.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
 #include "msg/unexpected.h"
@@ -48,9 +49,8 @@ static struct weft_op *expand(struct weft_match *match)
 static void report(struct weft_ep *ep, struct weft_op *op, int status,
 		   bool release)
 {
-
 	size_t length = weft_min(op->recv.msg_len, op->buffer.length);
-	struct weft_rx_completion completion = {
+	struct weft_completion completion = {
 		.cq = {.op_context = op->context,
 		       .flags = (op->flags &
 				 (WEFT_KIND_FLAGS | FI_REMOTE_CQ_DATA)) |
@@ -65,10 +65,28 @@ static void report(struct weft_ep *ep, struct weft_op *op, int status,
 
 	if (completion.overflow)
 		completion.status = -FI_ETRUNC;
+	if (op->flags & WEFT_OWNED) {
+		struct weft_owner *owner = op->context;
+
+		owner->done(owner, ep, &completion);
+		return;
+	}
 	if (completion.status || release || op->flags & FI_COMPLETION)
 		weft_complete_rx(ep, &completion);
 	weft_counter_tick(ep->rx.base.counters[WEFT_CNTR_MSG],
 			  completion.status);
+}
+
+/* `ep` has the receive in its pool. */
+static void report_unmatched(struct weft_ep *ep, struct weft_op *op, int status)
+{
+	struct weft_peer *source = op->recv.match.source;
+
+	/* A shared context's own peers have no address. */
+	if (source && source->ep->rx.is_shared)
+		op->recv.match.source = NULL;
+	op->recv.data = op->recv.msg_len = 0;
+	report(weft_ep_reporter(ep), op, status, op->flags & FI_MULTI_RECV);
 }
 
 static void report_part(struct weft_ep *ep, struct weft_op *op, int status)
@@ -76,11 +94,12 @@ static void report_part(struct weft_ep *ep, struct weft_op *op, int status)
 	struct weft_op *whole = op->parent;
 	bool last = whole && !--whole->parts && whole->recv.retired;
 
-	report(ep, op, status, last && !whole->status);
+	report(ep, op, status,
+	       last && !whole->status && whole->flags & FI_MULTI_RECV);
 	if (last && whole->status)
-		report(ep, whole, whole->status, true);
+		report_unmatched(ep->rx.owner, whole, whole->status);
 	if (last)
-		weft_op_free(ep, whole);
+		weft_op_free(ep->rx.owner, whole);
 }
 
 static void finish(struct weft_ep *ep, struct weft_op *op, int status)
@@ -94,26 +113,28 @@ static void finish(struct weft_ep *ep, struct weft_op *op, int status)
 /* Ends a receive that no message has ended. */
 static void withdraw(struct weft_ep *ep, struct weft_op *op, int status)
 {
-	op->recv.data = op->recv.msg_len = 0;
 	op->recv.retired = true;
 	op->status = status;
 	if (op->parts)
 		return;
-	report(ep, op, status, op->flags & FI_MULTI_RECV);
+	report_unmatched(ep, op, status);
 	weft_op_free(ep, op);
 }
 
 static void unpost(struct weft_ep *ep, struct weft_op *op, int status)
 {
-	weft_matcher_unpost(weft_recv_matcher(ep, op->flags), &op->recv.match);
-	withdraw(ep, op, status);
+	weft_matcher_unpost(weft_matcher_for_flags(ep, op->flags),
+			    &op->recv.match);
+	withdraw(op->flags & FI_COLLECTIVE ? ep : ep->rx.owner, op, status);
 }
 
-/* Cuts a receive for one message out of a multi-receive. */
+/* Cuts a receive for one message out of a multi-receive, or out of any receive
+ * of a shared context. */
 static struct weft_op *carve(struct weft_peer *peer, struct weft_op *whole,
 			     size_t length)
 {
-	struct weft_op *op = new_recv(peer->ep);
+	struct weft_ep *ep = peer->ep;
+	struct weft_op *op = new_recv(ep);
 	size_t left = whole->buffer.length - whole->recv.used;
 
 	if (!op)
@@ -121,13 +142,14 @@ static struct weft_op *carve(struct weft_peer *peer, struct weft_op *whole,
 	length = weft_min(length, left);
 	weft_buffer_slice(&whole->buffer, whole->recv.used, length,
 			  &op->buffer);
-	op->flags = whole->flags & ~FI_MULTI_RECV;
+	op->flags = (whole->flags & ~FI_MULTI_RECV) | ep->rx.base.completion;
 	op->context = whole->context;
 	op->parent = whole;
 	whole->parts++;
 	whole->recv.used += length;
 	whole->recv.retired =
-		left - length < weft_max(peer->ep->rx.min_multi_recv, 1);
+		!(whole->flags & FI_MULTI_RECV) ||
+		left - length < weft_max(ep->rx.owner->rx.min_multi_recv, 1);
 	return op;
 }
 
@@ -138,7 +160,9 @@ static struct weft_op *assign(struct weft_peer *peer, struct weft_op *receive,
 {
 	struct weft_op *op = receive;
 
-	if (receive->flags & FI_MULTI_RECV)
+	if (receive->flags & FI_MULTI_RECV ||
+	    (peer->ep->rx.owner != peer->ep &&
+	     !(receive->flags & FI_COLLECTIVE)))
 		op = carve(peer, receive, weft_message_length(frame));
 	*used_up = op == receive || receive->recv.retired;
 	return op;
@@ -169,7 +193,7 @@ void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 {
 	unsigned int flags = weft_frame_flags(frame->header);
 	struct weft_matcher *matcher =
-		&peer->ep->rx.matchers[flags & WEFT_WIRE_TAGGED];
+		weft_matcher_for_frame(peer->ep, frame->header);
 	bool rts = weft_frame_is_rts(frame->header), used_up;
 	struct weft_match *match;
 	struct weft_op *op;
@@ -179,7 +203,7 @@ void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 		return;
 	weft_peer_count_recvs(peer, 1, weft_message_length(frame));
 	match = weft_matcher_find_receive(matcher, frame->header->word[1],
-					  peer);
+					  peer->kin);
 	if (!match) {
 		weft_unexpected_add(peer, matcher, frame);
 	} else if ((op = assign(peer, expand(match), frame, &used_up))) {
@@ -198,24 +222,39 @@ void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 
 static void fill_from(struct weft_op *op, struct weft_unexpected *msg)
 {
-	struct weft_peer *peer = msg->match.source;
+	struct weft_peer *peer = msg->peer;
+	struct weft_ep *ep = peer->ep;
 	struct weft_frame frame = weft_unexpected_frame(msg);
 
 	if (weft_unexpected_is_void(msg)) {
 		op->recv.match.source = peer;
-		finish(peer->ep, op,
-		       peer->error ? peer->error : -FI_ECONNRESET);
+		finish(ep, op, peer->error ? peer->error : -FI_ECONNRESET);
 	} else {
 		fill(peer, op, &frame);
 	}
 	weft_unexpected_free(msg);
+	if (ep != ep->rx.owner && ep->tx.scheduled_count)
+		weft_progress_push(ep);
 }
 
-/* Takes what has arrived already, and then waits for more. */
-static void post(struct weft_ep *ep, struct weft_op *receive)
+void weft_recv_lift_refusals(struct weft_ep *ep)
 {
-	struct weft_matcher *matcher = weft_recv_matcher(ep, receive->flags);
-	struct weft_peer *source = receive->recv.match.source;
+	struct weft_ep *sharer;
+
+	if (!ep->rx.owner->rx.refusals)
+		return;
+	weft_quota_review(ep, WEFT_QUOTA_RTS, true);
+	TAILQ_FOREACH(sharer, &ep->rx.sharers, rx.sharer_link)
+		weft_quota_review(sharer, WEFT_QUOTA_RTS, true);
+}
+
+/* Takes what has arrived already, and then waits for more.  `witness` is the
+ * weft_kin_witness of its source. */
+static void post(struct weft_ep *ep, struct weft_op *receive,
+		 struct weft_peer *witness)
+{
+	struct weft_matcher *matcher =
+		weft_matcher_for_flags(ep, receive->flags);
 	struct weft_unexpected *msg;
 	bool used_up = false;
 
@@ -224,7 +263,7 @@ static void post(struct weft_ep *ep, struct weft_op *receive)
 				    matcher, &receive->recv.match))) {
 		struct weft_frame frame = weft_unexpected_frame(msg);
 		struct weft_op *op =
-			assign(msg->match.source, receive, &frame, &used_up);
+			assign(msg->peer, receive, &frame, &used_up);
 
 		if (!op) {
 			withdraw(ep, receive, -FI_ENOMEM);
@@ -235,35 +274,83 @@ static void post(struct weft_ep *ep, struct weft_op *receive)
 	}
 	if (used_up)
 		return;
-	if (weft_matcher_post(matcher, &receive->recv.match)) {
-		withdraw(ep, receive, -FI_ENOMEM);
+	if (ep->rx.ended || weft_matcher_post(matcher, &receive->recv.match)) {
+		withdraw(ep, receive,
+			 ep->rx.ended ? -FI_ECANCELED : -FI_ENOMEM);
 		return;
 	}
-	weft_quota_review(ep, WEFT_QUOTA_RTS, true);
+	weft_recv_lift_refusals(ep);
 	/* Only a connection tells us if the peer dies. */
-	if (source && !weft_peer_is_connected(source)) {
-		source->has_directed_recvs = true;
-		weft_handshake_start(source);
+	if (witness && !weft_peer_is_connected(witness)) {
+		witness->has_directed_recvs = true;
+		weft_handshake_start(witness);
 	}
 }
 
-static int claim(struct weft_ep *ep, struct weft_op *op)
+static int claim(struct weft_ep *ep, struct weft_op *receive)
 {
-	struct weft_unexpected *msg = weft_unexpected_claim(ep, op->context);
+	struct weft_unexpected *msg =
+		weft_unexpected_claim(ep, receive->context);
 
-	if (msg && !(op->flags & FI_DISCARD)) {
-		op->flags &= ~FI_MULTI_RECV;
-		fill_from(op, msg);
-		return 0;
+	if (msg && !(receive->flags & FI_DISCARD)) {
+		struct weft_frame frame = weft_unexpected_frame(msg);
+		struct weft_op *op;
+		bool used_up;
+
+		receive->flags &= ~FI_MULTI_RECV;
+		op = assign(msg->peer, receive, &frame, &used_up);
+		if (op) {
+			fill_from(op, msg);
+			return 0;
+		}
+		weft_multimap_add(&ep->rx.claimed, &msg->keyed,
+				  (uintptr_t)receive->context);
+		weft_op_free(ep, receive);
+		return -FI_ENOMEM;
 	}
 	if (msg)
-		weft_unexpected_discard(msg, op->context);
+		weft_unexpected_discard(msg, receive->context);
 	else
 		weft_warn("FI_CLAIM: no peek has claimed a message with "
 			  "context %p",
-			  op->context);
-	weft_op_free(ep, op);
+			  receive->context);
+	weft_op_free(ep, receive);
 	return msg ? 0 : -FI_EINVAL;
+}
+
+static void poll_for_peek(struct weft_ep *ep)
+{
+	struct weft_ep *sharer;
+
+	if (!ep->rx.is_shared)
+		weft_progress(ep);
+	TAILQ_FOREACH(sharer, &ep->rx.sharers, rx.sharer_link)
+		weft_progress(sharer);
+}
+
+/* A receive of a shared context may outlast the sharer whose peer it names. */
+static void keep_kin(const struct weft_peer *peer)
+{
+	struct weft_peer *kin = peer->kin;
+
+	if (kin->ep->rx.is_shared && !kin->has_directed_recvs) {
+		kin->has_directed_recvs = true;
+		weft_peer_hold(kin);
+	}
+}
+
+/* A shared context asks its first sharer. */
+static int find_source(struct weft_ep *ep, fi_addr_t from,
+		       struct weft_peer **source)
+{
+	struct weft_ep *asked =
+		ep->rx.is_shared ? TAILQ_FIRST(&ep->rx.sharers) : ep;
+	int ret =
+		asked ? weft_ep_get_peer(asked, from, source) : -FI_EOPBADSTATE;
+
+	if (!ret)
+		keep_kin(*source);
+	return ret;
 }
 
 int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
@@ -272,13 +359,16 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 	bool claims = (receive->flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM;
 	struct weft_peer *source = NULL;
 	struct weft_op *op = NULL;
-	int ret = ep->enabled ? 0 : -FI_EOPBADSTATE;
+	int ret = ep->enabled || ep->connected || ep->rx.is_shared
+			  ? 0
+			  : -FI_EOPBADSTATE;
 
+	ep = ep->rx.owner;
 	/* First, since a poll may change the peer at an address. */
 	if (!ret && receive->flags & FI_PEEK)
-		weft_progress(ep);
+		poll_for_peek(ep);
 	if (!ret && !claims && receive->from != FI_ADDR_UNSPEC)
-		ret = weft_ep_get_peer(ep, receive->from, &source);
+		ret = find_source(ep, receive->from, &source);
 	if (!ret && receive->flags & FI_PEEK) {
 		weft_unexpected_peek(ep, receive, source);
 		return weft_buffer_finish(buffer);
@@ -295,24 +385,43 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 	op->recv.fast_buf = weft_buffer_base(buffer);
 	op->recv.fast_len =
 		weft_buffer_is_plain(buffer) &&
-				(op->flags & (FI_MULTI_RECV | FI_COMPLETION)) ==
-					FI_COMPLETION
+				(op->flags & (FI_MULTI_RECV | FI_COMPLETION |
+					      WEFT_OWNED)) == FI_COMPLETION
 			? (ptrdiff_t)buffer->length
 			: -1;
 	op->context = receive->context;
-	op->recv.match = (struct weft_match){.tag = receive->tag,
-					     .ignore = receive->ignore,
-					     .source = source};
+	op->recv.match =
+		(struct weft_match){.tag = receive->tag,
+				    .ignore = receive->ignore,
+				    .source = source ? source->kin : NULL};
 	op->buffer = *buffer;
 
 	weft_cancel_track(ep, op);
 	if (claims)
 		ret = claim(ep, op);
 	else
-		post(ep, op);
+		post(ep, op, source ? weft_kin_witness(source) : NULL);
 	if (ep->tx.scheduled_count)
 		weft_progress_push(ep);
 	return ret;
+}
+
+int weft_recv_post_collective(struct weft_ep *ep, struct weft_peer *source,
+			      uint64_t tag, void *bytes, size_t length,
+			      struct weft_owner *owner)
+{
+	struct weft_op *op = new_recv(ep);
+
+	if (!op)
+		return -FI_ENOMEM;
+	op->flags = FI_COLLECTIVE | FI_RECV | WEFT_OWNED | WHOLE;
+	op->context = owner;
+	op->recv.match.tag = tag;
+	op->recv.match.source = source ? source->kin : NULL;
+	weft_buffer_set(&op->buffer, bytes, length);
+	weft_cancel_track(ep, op);
+	post(ep, op, source ? weft_kin_witness(source) : NULL);
+	return 0;
 }
 
 struct sweep {
@@ -331,22 +440,39 @@ static void sweep_one(struct weft_match *match, void *argument)
 
 static void run_sweep(struct sweep *sweep)
 {
-	for (size_t i = 0; i < weft_count(sweep->ep->rx.matchers); i++)
-		weft_matcher_visit(&sweep->ep->rx.matchers[i], sweep_one,
-				   sweep);
+	struct weft_ep *ep = sweep->ep;
+
+	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
+		weft_matcher_visit(sweep->source ? weft_matcher_of(ep, kind)
+						 : &ep->rx.matchers[kind],
+				   sweep_one, sweep);
+}
+
+/* Ends the receives that it is the witness of. */
+static void sweep_peer(struct weft_peer *peer, int status)
+{
+	if (weft_kin_witness(peer) == peer)
+		run_sweep(&(struct sweep){peer->ep, peer->kin, status});
 }
 
 void weft_recv_abandon(struct weft_peer *peer, int status)
 {
 	weft_unexpected_abandon(peer);
 	if (peer->has_directed_recvs)
-		run_sweep(&(struct sweep){peer->ep, peer, status});
+		sweep_peer(peer, status);
 	peer->has_directed_recvs = false;
 }
 
 void weft_recv_cancel_directed(struct weft_peer *peer)
 {
-	run_sweep(&(struct sweep){peer->ep, peer, -FI_ECANCELED});
+	sweep_peer(peer, -FI_ECANCELED);
+}
+
+void weft_recv_cancel_all(struct weft_ep *ep)
+{
+	for (int kind = 0; kind < WEFT_MATCHER_COLLECTIVE; kind++)
+		weft_matcher_visit(&ep->rx.matchers[kind], sweep_one,
+				   &(struct sweep){ep, NULL, -FI_ECANCELED});
 }
 
 static void collect(struct weft_match *match, void *argument)
@@ -365,8 +491,8 @@ static int compare_ages(const void *a, const void *b)
 }
 
 /* All are posted again, so that they keep their order. */
-static void redirect(struct weft_matcher *matcher, struct weft_peer *from,
-		     struct weft_peer *into)
+static void redirect(struct weft_ep *ep, struct weft_matcher *matcher,
+		     struct weft_peer *from, struct weft_peer *into)
 {
 	size_t count = matcher->posted.count + matcher->by_pattern.count;
 	const size_t size = sizeof(struct weft_op *);
@@ -379,23 +505,29 @@ static void redirect(struct weft_matcher *matcher, struct weft_peer *from,
 	for (size_t i = 0; i < count; i++)
 		weft_matcher_unpost(matcher, &all[i]->recv.match);
 	for (size_t i = 0; i < count; i++) {
-		if (all[i]->recv.match.source == from)
-			all[i]->recv.match.source = into;
-		post(from->ep, all[i]);
+		struct weft_peer **source = &all[i]->recv.match.source;
+
+		if (*source == from->kin)
+			*source = into->kin;
+		post(ep, all[i],
+		     *source && (*source)->ep == from->ep ? *source : NULL);
 	}
 	free(all);
 }
 
 void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into)
 {
-	struct weft_rx_ctx *rx = &from->ep->rx;
+	struct weft_ep *ep = from->ep;
 
-	if (!from->has_directed_recvs)
+	if (!from->has_directed_recvs || weft_kin_witness(from) != from ||
+	    from->kin == into->kin)
 		return;
-	for (size_t i = 0; i < weft_count(rx->matchers); i++)
-		redirect(&rx->matchers[i], from, into);
+	keep_kin(into);
+	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
+		redirect(kind == WEFT_MATCHER_COLLECTIVE ? ep : ep->rx.owner,
+			 weft_matcher_of(ep, kind), from, into);
 	/* Some are left only if memory ran out. */
-	run_sweep(&(struct sweep){from->ep, from, -FI_ENOMEM});
+	sweep_peer(from, -FI_ENOMEM);
 }
 
 void weft_recv_clear(struct weft_ep *ep)
@@ -422,7 +554,9 @@ static bool cancel(struct weft_ep *ep, struct weft_op *first)
 {
 	struct weft_op *whole = first->parent ? first->parent : first,
 		       *op = first;
-	uint32_t parts = whole->flags & FI_MULTI_RECV ? whole->parts : 0;
+	uint32_t parts = whole != first || whole->flags & FI_MULTI_RECV
+				 ? whole->parts
+				 : 0;
 
 	/* A multi-receive that is used up waits only for its messages. */
 	if (first->recv.retired)

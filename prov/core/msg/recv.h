@@ -6,11 +6,39 @@
 
 struct weft_recv {
 	fi_addr_t from; /* FI_ADDR_UNSPEC: anybody */
-	uint64_t flags; /* libfabric's, with FI_MSG or FI_TAGGED */
+	uint64_t flags; /* libfabric's, with FI_MSG, FI_TAGGED or FI_COLLECTIVE
+			 */
 	uint64_t tag, ignore;
 	void *context;
 };
 
+/* The matcher that serves an endpoint, which may be its shared context's. */
+static inline struct weft_matcher *weft_matcher_of(struct weft_ep *ep,
+						   enum weft_matcher_kind kind)
+{
+	return &(kind == WEFT_MATCHER_COLLECTIVE ? ep : ep->rx.owner)
+			->rx.matchers[kind];
+}
+
+static inline struct weft_matcher *weft_matcher_for_flags(struct weft_ep *ep,
+							  uint64_t flags)
+{
+	return weft_matcher_of(ep, flags & FI_COLLECTIVE
+					   ? WEFT_MATCHER_COLLECTIVE
+					   : !!(flags & FI_TAGGED));
+}
+
+static inline struct weft_matcher *
+weft_matcher_for_frame(struct weft_ep *ep, const struct weft_header *header)
+{
+	unsigned int flags = weft_frame_flags(header);
+
+	return weft_matcher_of(ep, flags & WEFT_WIRE_COLLECTIVE
+					   ? WEFT_MATCHER_COLLECTIVE
+					   : flags & WEFT_WIRE_TAGGED);
+}
+
+/* For the fast paths.  A sharer's own matchers are empty, and take no posts. */
 WEFT_INLINE struct weft_matcher *weft_recv_matcher(struct weft_ep *ep,
 						   uint64_t flags)
 {
@@ -40,12 +68,21 @@ WEFT_INLINE struct weft_op *weft_recv_of(struct weft_match *match)
  * FI_DISCARD too. */
 int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 		   struct weft_buffer *buffer);
+/* A receive of coll/'s into host memory, from that peer or with NULL any.  Its
+ * owner may hear of it at once. */
+int weft_recv_post_collective(struct weft_ep *ep, struct weft_peer *source,
+			      uint64_t tag, void *bytes, size_t length,
+			      struct weft_owner *owner);
 /* A MESSAGE or an RTS. */
 void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
+/* A receive waits, so peers that were refused may send RTS frames again. */
+void weft_recv_lift_refusals(struct weft_ep *ep);
 /* Fails the receives that name a lost peer, and drops the messages whose data
  * it had not sent. */
 void weft_recv_abandon(struct weft_peer *peer, int status);
-/* Drops every posted receive and unexpected message. */
+/* Cancels the application's receives that wait in the endpoint's own queues. */
+void weft_recv_cancel_all(struct weft_ep *ep);
+/* Drops all receives in those queues, and its peers' unexpected messages. */
 void weft_recv_clear(struct weft_ep *ep);
 
 /* weft_protocol.visit_ops: the posted receives. */

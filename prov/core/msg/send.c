@@ -1,5 +1,6 @@
 #include "msg/send.h"
 
+#include "base/log.h"
 #include "ep/addr.h"
 #include "ep/completion.h"
 #include "ep/credit.h"
@@ -14,6 +15,8 @@ static struct weft_header header_of(const struct weft_op *op,
 				    enum weft_frame_type type,
 				    unsigned int flags)
 {
+	if (unlikely(op->flags & FI_COLLECTIVE))
+		flags |= WEFT_WIRE_COLLECTIVE;
 	return weft_frame(type, flags | weft_send_wire_flags(op->flags),
 			  weft_op_id(op), op->send.tag, op->send.data);
 }
@@ -126,6 +129,22 @@ const struct weft_op_type weft_send_type = {
 	.cancel = cancel,
 };
 
+static void complete_owned(struct weft_op *op, int status)
+{
+	if (status)
+		weft_complete_tx_error(op, status, NULL);
+	else
+		weft_complete_owned_tx(op, 0, NULL);
+}
+
+static const struct weft_op_type owned_type = {
+	.kind = WEFT_OP_SEND,
+	.name = "a send",
+	.start = start,
+	.complete = complete_owned,
+	.cancel = cancel,
+};
+
 /* An inject is queued only behind what may take the application's help to end.
  * Otherwise it is refused, so that copies do not pile up. */
 static bool may_queue(const struct weft_op *op)
@@ -180,27 +199,73 @@ static int inject(struct weft_op *op)
 	return ret;
 }
 
+static int refuse_datagram(size_t length)
+{
+	weft_warn("a datagram holds up to %d bytes, not %zu", WEFT_DATAGRAM_MAX,
+		  length);
+	return -FI_EMSGSIZE;
+}
+
 int weft_send_post(struct weft_ep *ep, const struct weft_send *send,
 		   struct weft_buffer *buffer)
 {
 	struct weft_peer *peer;
 	struct weft_op *op = NULL;
-	int ret = weft_ep_get_peer(ep, send->to, &peer);
+	int ret = unlikely(ep->datagram) && buffer->length > WEFT_DATAGRAM_MAX
+			  ? refuse_datagram(buffer->length)
+			  : weft_ep_get_peer(ep, send->to, &peer);
 
 	if (!ret)
 		ret = weft_queue_admit(peer);
 	if (!ret)
 		ret = weft_ep_classify(ep, buffer);
 	if (!ret)
-		op = weft_op_new(peer, &weft_send_type);
+		op = weft_op_new(peer, send->flags & WEFT_OWNED
+					       ? &owned_type
+					       : &weft_send_type);
 	if (!op) {
 		weft_buffer_finish(buffer);
 		return ret ? ret : -FI_ENOMEM;
 	}
 	op->flags = send->flags | FI_SEND;
+	if (unlikely(ep->datagram))
+		op->flags &= ~FI_MATCH_COMPLETE;
+	if (unlikely(ep->orders_sends))
+		op->flags |= weft_peer_fence_for(peer, false);
 	op->context = send->context;
 	op->send.tag = send->tag;
 	op->send.data = send->data;
 	op->buffer = *buffer;
 	return op->flags & FI_INJECT && !may_queue(op) ? inject(op) : post(op);
+}
+
+int weft_send_collective(struct weft_peer *peer, uint64_t tag, uint64_t data,
+			 const void *bytes, size_t length,
+			 struct weft_owner *owner)
+{
+	struct weft_op *op;
+
+	if (likely(length < peer->fast.send_below &&
+		   weft_credit_covers(peer, length, true) &&
+		   !weft_frame_send(peer,
+				    weft_frame(WEFT_FRAME_MESSAGE,
+					       WEFT_WIRE_COLLECTIVE, 0, tag,
+					       data),
+				    bytes, length))) {
+		peer->conn.credit.spent += weft_credit_cost(length);
+		weft_peer_count_send(peer, length);
+		return WEFT_DONE;
+	}
+	if (!weft_peer_is_connected(peer))
+		weft_ep_connect(peer);
+	op = weft_op_new(peer, &owned_type);
+	if (!op)
+		return -FI_ENOMEM;
+	op->flags = FI_COLLECTIVE | FI_SEND | WEFT_OWNED;
+	op->context = owner;
+	op->send.tag = tag;
+	op->send.data = data;
+	weft_buffer_set(&op->buffer, bytes, length);
+	weft_queue_post(op);
+	return WEFT_WAIT;
 }

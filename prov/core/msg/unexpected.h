@@ -17,7 +17,14 @@ static inline bool weft_frame_is_rts(const struct weft_header *header)
 }
 
 /* The length of the message in a MESSAGE or a checked RTS. */
-size_t weft_message_length(const struct weft_frame *frame);
+WEFT_INLINE size_t weft_message_length(const struct weft_frame *frame)
+{
+	uint64_t length = frame->length;
+
+	if (weft_frame_is_rts(frame->header))
+		memcpy(&length, frame->payload, sizeof(length));
+	return length;
+}
 
 /* Whether it is an RTS whose sender has gone. */
 bool weft_unexpected_is_void(const struct weft_unexpected *msg);
@@ -46,6 +53,8 @@ void weft_unexpected_on_cancel(struct weft_peer *peer,
  * that message in its place. */
 void weft_unexpected_abandon(struct weft_peer *peer);
 void weft_unexpected_clear(struct weft_ep *ep);
+/* Drops coll/'s messages with that tag. */
+void weft_unexpected_drop_collective(struct weft_ep *ep, uint64_t tag);
 /* The keys in the peer's RTS frames have gone with its connection. */
 void weft_unexpected_on_parked(struct weft_peer *peer);
 

@@ -10,7 +10,8 @@ static bool allows_direct_access(const struct weft_ep *ep,
 	return !mr->write_counter && !mr->read_counter &&
 	       !ep->rx.base.counters[WEFT_CNTR_WRITE] &&
 	       !ep->rx.base.counters[WEFT_CNTR_READ] &&
-	       weft_buffer_base(&mr->memory) && mr->bounds.length;
+	       weft_buffer_base(&mr->memory) && mr->bounds.length &&
+	       !weft_mr_is_scattered(mr);
 }
 
 int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key)

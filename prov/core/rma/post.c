@@ -1,12 +1,8 @@
 /* Turning a request into an operation for each piece of the target. */
 #include "ep/addr.h"
 #include "ep/queue.h"
+#include "memory/arithmetic.h"
 #include "rma/rma.h"
-
-/* The last may be an empty write that reports a native atomic. */
-enum {
-	OPS_MAX = WEFT_IOV_LIMIT + 1
-};
 
 static struct weft_op *new_op(struct weft_peer *peer,
 			      const struct weft_rma_request *request,
@@ -19,6 +15,8 @@ static struct weft_op *new_op(struct weft_peer *peer,
 	if (unlikely(!op))
 		return NULL;
 	op->flags = request->flags;
+	if (unlikely(peer->ep->orders_sends) && kind != WEFT_OP_GROUP)
+		op->flags |= weft_peer_fence_for(peer, true);
 	op->context = request->context;
 
 	op->rma.cq_data.data = request->data;
@@ -104,86 +102,107 @@ static bool key_comes_again(const struct weft_rma_request *request,
 	return false;
 }
 
+/* Adds an operation for each piece, and for each frame of a long atomic. */
 static int make_pieces(struct weft_peer *peer,
 		       const struct weft_rma_request *request,
-		       struct weft_buffer *buffer, struct weft_op **ops)
+		       struct weft_buffer *buffer, struct weft_ops *ops)
 {
-	size_t offset = 0;
+	size_t most = request->flags & FI_ATOMIC ? WEFT_ATOMIC_BYTES : SIZE_MAX;
+	size_t offset = 0, index = 0, done = 0;
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < request->piece_count; i++) {
-		const struct fi_rma_iov *piece = &request->pieces[i];
+	while (!ret && index < request->piece_count) {
+		const struct fi_rma_iov *whole = &request->pieces[index];
+		struct fi_rma_iov piece = {whole->addr + done,
+					   weft_min(whole->len - done, most),
+					   whole->key};
+		struct weft_op *op = new_op(
+			peer, request, weft_rma_kind(request->flags), &piece);
 
-		ops[i] = new_op(peer, request, weft_rma_kind(request->flags),
-				piece);
-		if (!ops[i])
+		if (!op)
 			return -FI_ENOMEM;
+		weft_op_move(op, ops);
 		if (buffer->length)
-			weft_buffer_slice(buffer, offset, piece->len,
-					  &ops[i]->buffer);
-		if (key_comes_again(request, i))
-			ops[i]->rma.wire_flags |= WEFT_WIRE_REPEAT;
-		ret = take_inputs(ops[i], request, offset);
-		offset += piece->len;
+			weft_buffer_slice(buffer, offset, piece.len,
+					  &op->buffer);
+		done += piece.len;
+		if (done < whole->len || key_comes_again(request, index))
+			op->rma.wire_flags |= WEFT_WIRE_REPEAT;
+		ret = take_inputs(op, request, offset);
+		offset += piece.len;
+		if (done == whole->len) {
+			index++;
+			done = 0;
+		}
 	}
 	return ret;
 }
 
 /* An atomic may go without a frame, so its CQ data follows in one. */
-static struct weft_op *
-make_cq_data_write(struct weft_peer *peer,
-		   const struct weft_rma_request *request)
+static int make_cq_data_write(struct weft_peer *peer,
+			      const struct weft_rma_request *request,
+			      struct weft_ops *ops)
 {
 	struct weft_op *op =
 		new_op(peer, request, WEFT_OP_WRITE, request->pieces);
 
-	if (op)
-		op->rma.wire_flags |=
-			WEFT_WIRE_OF_ATOMIC | WEFT_WIRE_REPEAT |
-			(op->flags & FI_READ ? WEFT_WIRE_FETCH : 0);
-	return op;
+	if (!op)
+		return -FI_ENOMEM;
+	op->rma.wire_flags |= WEFT_WIRE_OF_ATOMIC | WEFT_WIRE_REPEAT |
+			      (op->flags & FI_READ ? WEFT_WIRE_FETCH : 0);
+	weft_op_move(op, ops);
+	return 0;
 }
 
 /* Only the last piece tells the target, once the others have succeeded. */
 static int post_pieces(struct weft_peer *peer,
 		       const struct weft_rma_request *request,
-		       struct weft_buffer *buffer, bool cq_data_write)
+		       struct weft_buffer *buffer)
 {
-	struct weft_op *group =
-		new_op(peer, request, WEFT_OP_GROUP, request->pieces);
-	struct weft_op *ops[OPS_MAX] = {NULL};
-	size_t count = request->piece_count + cq_data_write;
-	int ret = group ? make_pieces(peer, request, buffer, ops) : -FI_ENOMEM;
+	struct weft_op *op,
+		*group = new_op(peer, request, WEFT_OP_GROUP, request->pieces);
+	struct weft_ops ops = TAILQ_HEAD_INITIALIZER(ops);
+	int ret = group ? make_pieces(peer, request, buffer, &ops) : -FI_ENOMEM;
 
-	if (!ret && cq_data_write &&
-	    !(ops[count - 1] = make_cq_data_write(peer, request)))
-		ret = -FI_ENOMEM;
+	if (!ret && request->flags & FI_ATOMIC &&
+	    request->flags & FI_REMOTE_CQ_DATA)
+		ret = make_cq_data_write(peer, request, &ops);
 	if (ret) {
-		for (size_t i = 0; i < count && ops[i]; i++)
-			weft_op_free(peer->ep, ops[i]);
+		while ((op = TAILQ_FIRST(&ops)))
+			weft_op_free(peer->ep, op);
 		if (group)
 			weft_op_free(peer->ep, group);
 		return ret;
 	}
-	group->parts = (uint32_t)count;
-	for (size_t i = 0; i < count && ops[i]; i++) {
-		ops[i]->parent = group;
-		if (i)
-			ops[i]->flags &= ~FI_FENCE;
-		if (i + 1 < count)
-			ops[i]->rma.wire_flags =
-				(ops[i]->rma.wire_flags & ~WEFT_WIRE_DATA) |
+	TAILQ_FOREACH(op, &ops, link) {
+		op->parent = group;
+		if (group->parts++)
+			op->flags &= ~FI_FENCE;
+		if (TAILQ_NEXT(op, link))
+			op->rma.wire_flags =
+				(op->rma.wire_flags & ~WEFT_WIRE_DATA) |
 				WEFT_WIRE_PART;
-		weft_queue_post(ops[i]);
+	}
+	while ((op = TAILQ_FIRST(&ops))) {
+		weft_op_move(op, NULL);
+		weft_queue_post(op);
 	}
 	return 0;
+}
+
+/* Whether it needs no group.  Only a group can report to an owner. */
+static bool is_whole(const struct weft_rma_request *request)
+{
+	if (request->piece_count != 1 || request->flags & WEFT_OWNED)
+		return false;
+	return !(request->flags & FI_ATOMIC) ||
+	       (!(request->flags & FI_REMOTE_CQ_DATA) &&
+		request->length <= WEFT_ATOMIC_BYTES);
 }
 
 int weft_rma_post(struct weft_ep *ep, const struct weft_rma_request *request,
 		  struct weft_buffer *buffer)
 {
-	bool cq_data_write = request->flags & FI_ATOMIC &&
-			     request->flags & FI_REMOTE_CQ_DATA;
 	struct weft_peer *peer;
 	int ret = weft_ep_get_peer(ep, request->to, &peer);
 
@@ -196,10 +215,9 @@ int weft_rma_post(struct weft_ep *ep, const struct weft_rma_request *request,
 	if (!ret && request->compare)
 		ret = weft_ep_classify(ep, request->compare);
 	if (!ret)
-		ret = likely(request->piece_count == 1 && !cq_data_write)
+		ret = likely(is_whole(request))
 			      ? post_whole(peer, request, buffer)
-			      : post_pieces(peer, request, buffer,
-					    cq_data_write);
+			      : post_pieces(peer, request, buffer);
 	weft_buffer_finish(buffer);
 	if (request->operand)
 		weft_buffer_finish(request->operand);

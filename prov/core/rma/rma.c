@@ -57,7 +57,10 @@ static WEFT_NOINLINE void complete_piece(struct weft_op *group, int status)
 		group->status = status;
 	if (--group->parts)
 		return;
-	report(group, group->status);
+	if (group->flags & WEFT_OWNED && !group->status)
+		weft_complete_owned_tx(group, 0, NULL);
+	else
+		report(group, group->status);
 	weft_op_free(group->peer->ep, group);
 }
 

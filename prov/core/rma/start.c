@@ -2,6 +2,9 @@
  * Choosing how a one-sided operation travels: through mapped memory, by the
  * transport's own call, in a frame or by rendezvous.  Frames and the other ways
  * keep no order between them, so one waits for the other to drain.
+ *
+ * Short frames and mapped accesses keep their own order.  Where the application
+ * has asked for order, the other two ways put up a barrier behind them.
  */
 #include "ep/frame.h"
 #include "ep/native.h"
@@ -62,6 +65,30 @@ static int send_layout(struct weft_op *op)
 	return WEFT_DONE;
 }
 
+static void raise_barrier(const struct weft_op *op, bool pipelines)
+{
+	struct weft_peer *peer = op->peer;
+
+	peer->rma.barrier = true;
+	peer->rma.pipelines = pipelines;
+	peer->rma.barrier_kind = op->kind;
+	peer->rma.barrier_key = op->rma.key;
+	peer->fast.send_below = 0;
+}
+
+static bool passes_barrier(const struct weft_op *op)
+{
+	struct weft_peer *peer = op->peer;
+
+	if (weft_queue_has_rma_started(peer))
+		return peer->rma.pipelines &&
+		       op->kind == peer->rma.barrier_kind &&
+		       op->rma.key == peer->rma.barrier_key;
+	peer->rma.barrier = false;
+	weft_peer_update_fast(peer);
+	return true;
+}
+
 static int start_rndv(struct weft_op *op)
 {
 	struct weft_peer *peer = op->peer;
@@ -80,9 +107,12 @@ static int start_rndv(struct weft_op *op)
 			range, sizeof(range));
 		op->rndv.role = ret ? WEFT_ROLE_NONE : WEFT_ROLE_READER;
 	}
-	if (!ret)
-		weft_queue_begin(op, WEFT_VIA_FRAMES, &peer->inflight);
-	return ret;
+	if (ret)
+		return ret;
+	if (peer->ep->orders_rma)
+		raise_barrier(op, false);
+	weft_queue_begin(op, WEFT_VIA_FRAMES, &peer->inflight);
+	return WEFT_DONE;
 }
 
 static int send_request(struct weft_op *op)
@@ -201,6 +231,14 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 	struct weft_quota *quota = &op->peer->conn.quotas[WEFT_QUOTA_CQ_DATA];
 	bool reports = op->rma.wire_flags & WEFT_WIRE_DATA;
 
+	if (unlikely(op->peer->ep->orders_rma))
+		raise_barrier(
+			op,
+			op->kind == WEFT_OP_ATOMIC ||
+				(op->kind == WEFT_OP_WRITE &&
+				 weft_peer_has(op->peer,
+					       WEFT_TRANSPORT_ORDERED_PUT) &&
+				 !weft_peer_has(op->peer, WEFT_ON_RAILS)));
 	if (op->kind == WEFT_OP_ATOMIC)
 		return weft_native_atomic_start(op, rkey);
 	if (reports && !weft_quota_covers(quota))
@@ -287,6 +325,8 @@ int weft_rma_start(struct weft_op *op)
 			return WEFT_DONE;
 		}
 	}
+	if (unlikely(peer->rma.barrier) && !passes_barrier(op))
+		return WEFT_WAIT;
 	if (unlikely(op->rma.frames_only || op->rma.layout || !length_of(op) ||
 		     (op->rma.wire_flags & WEFT_WIRE_DATA && !puts_data(op))))
 		return start_by_frame(op);

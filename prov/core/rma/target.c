@@ -59,7 +59,7 @@ WEFT_INLINE void announce(struct weft_peer *peer, struct weft_mr *mr,
 
 	if (cq_data && unlikely(flags & WEFT_WIRE_DATA))
 		weft_complete_rx(
-			ep, &(struct weft_rx_completion){
+			ep, &(struct weft_completion){
 				    .cq = {.flags = kind | FI_REMOTE_CQ_DATA,
 					   .len = cq_data->length,
 					   .data = cq_data->data},
@@ -128,7 +128,7 @@ void weft_target_on_written(struct weft_peer *peer, uint64_t data,
 	if (!peer->conn.receiving || !weft_quota_take(peer, WEFT_QUOTA_CQ_DATA))
 		return;
 	weft_complete_rx(peer->ep,
-			 &(struct weft_rx_completion){
+			 &(struct weft_completion){
 				 .cq = {.flags = FI_RMA | FI_REMOTE_WRITE |
 						 FI_REMOTE_CQ_DATA,
 					.len = length,
@@ -188,13 +188,45 @@ static bool is_on_host(const struct access *access, size_t length)
 	return weft_buffer_is_plain(&slice);
 }
 
+static bool is_misaligned(const void *target, enum fi_datatype type)
+{
+	return (uintptr_t)target & (weft_type_alignment(type) - 1);
+}
+
+/* No element may lie across two pieces. */
+static int apply_to_pieces(const struct access *access,
+			   const struct weft_update *update, size_t length)
+{
+	size_t size = weft_pairing_size(update->type, update->op), done = 0;
+	struct weft_update part = *update;
+	struct weft_buffer slice;
+
+	weft_buffer_slice(&access->mr->memory, access->offset, length, &slice);
+	for (size_t i = 0; i < slice.count; i++)
+		if (slice.iov[i].iov_len % size ||
+		    is_misaligned(slice.iov[i].iov_base, update->type))
+			return -FI_EINVAL;
+	for (size_t i = 0; i < slice.count; done += slice.iov[i++].iov_len) {
+		part.count = slice.iov[i].iov_len / size;
+		if (update->operand)
+			part.operand = (const char *)update->operand + done;
+		if (update->compare)
+			part.compare = (const char *)update->compare + done;
+		if (update->result)
+			part.result = (char *)update->result + done;
+		weft_apply(slice.iov[i].iov_base, &part);
+	}
+	return 0;
+}
+
 static int apply(struct weft_domain *domain, const struct access *access,
 		 const struct weft_update *update, size_t length)
 {
 	char *target = place_of(access);
 
-	if (unlikely((uintptr_t)target &
-		     (weft_type_alignment(update->type) - 1)))
+	if (unlikely(weft_mr_is_scattered(access->mr)))
+		return apply_to_pieces(access, update, length);
+	if (unlikely(is_misaligned(target, update->type)))
 		return -FI_EINVAL;
 	if (unlikely(!weft_buffer_is_plain(&access->mr->memory)) &&
 	    !is_on_host(access, length))
@@ -291,6 +323,19 @@ void weft_target_on_layout(struct weft_peer *peer,
 	peer->rma.layout_received += frame->length;
 }
 
+/* A layout must lie within one piece of its region. */
+static int find_span(const struct access *access, size_t span, uintptr_t *first)
+{
+	struct weft_buffer slice;
+
+	*first = (uintptr_t)place_of(access);
+	if (!weft_mr_is_scattered(access->mr))
+		return 0;
+	weft_buffer_slice(&access->mr->memory, access->offset, span, &slice);
+	*first = (uintptr_t)weft_buffer_base(&slice);
+	return weft_buffer_is_plain(&slice) ? 0 : -FI_EACCES;
+}
+
 /* Points the operation's buffer at the layout that came before the request. */
 static int open_layout(struct weft_op *op, uint64_t length, uint64_t rights)
 {
@@ -299,6 +344,7 @@ static int open_layout(struct weft_op *op, uint64_t length, uint64_t rights)
 	char why[WEFT_REASON_SIZE];
 	struct access access;
 	uint64_t span;
+	uintptr_t first;
 	size_t bytes;
 	int64_t low;
 	int ret = weft_layout_decode(peer->rma.layout,
@@ -315,11 +361,12 @@ static int open_layout(struct weft_op *op, uint64_t length, uint64_t rights)
 		ret = check(peer->ep, op->rma.key,
 			    op->rma.address + (uint64_t)low, span, rights,
 			    &access);
-	if (!ret) {
-		access.offset -= (uint64_t)low;
-		ret = weft_buffer_set_layout(&op->buffer, place_of(&access),
+	if (!ret)
+		ret = find_span(&access, span, &first);
+	if (!ret)
+		ret = weft_buffer_set_layout(&op->buffer,
+					     (char *)(first - (uint64_t)low),
 					     layout, peer->rma.layout_count);
-	}
 	op->buffer.desc = WEFT_DESC_UNKNOWN;
 	if (!ret)
 		ret = weft_ep_classify(peer->ep, &op->buffer);

@@ -1,0 +1,429 @@
+/* Running a group's operations, step by step, and spreading their failure. */
+#include "base/log.h"
+#include "coll/group.h"
+#include "ep/addr.h"
+#include "ep/cancel.h"
+#include "ep/completion.h"
+#include "ep/progress.h"
+#include "msg/recv.h"
+#include "msg/send.h"
+
+/* The news that a group is broken has no payload.  Its CQ data is the number of
+ * the operation, above the error. */
+enum {
+	ERROR_BITS = 16
+};
+
+void weft_group_schedule(struct weft_group *group)
+{
+	struct weft_ep *ep = group->ep;
+
+	if (group->runnable)
+		return;
+	group->runnable = true;
+	TAILQ_INSERT_TAIL(&ep->coll.runnable, group, runnable_link);
+	ep->work |= WEFT_WORK_PROTOCOLS;
+	weft_progress_need_poll(ep);
+}
+
+void weft_group_break(struct weft_group *group, uint64_t from, int status,
+		      const char *why)
+{
+	if (from >= group->broken_from)
+		return;
+	group->broken_from = from;
+	group->error = weft_explain(group->why, status, "%s", why);
+	weft_group_schedule(group);
+}
+
+static void fail_current(struct weft_group *group, int status, const char *why)
+{
+	weft_group_break(group, TAILQ_FIRST(&group->ops)->number, status,
+			 why ? why : fi_strerror(-status));
+}
+
+static int peer_of(const struct weft_group *group, uint32_t rank,
+		   struct weft_peer **peer)
+{
+	struct weft_ep *ep = group->ep;
+
+	if (likely(!ep->member))
+		return weft_ep_get_peer(
+			ep, group->members[rank] << ep->addressing.member_bits,
+			peer);
+	return weft_ep_get_member(ep, group->members[rank], ep->member, peer);
+}
+
+static void ignore(struct weft_owner *owner, struct weft_ep *ep,
+		   const struct weft_completion *completion)
+{
+}
+
+/* To the ranks at each power of two on either side, so that the news gets round
+ * those that are dead. */
+static void tell_others(struct weft_group *group)
+{
+	static struct weft_owner nobody = {ignore};
+	uint32_t size = group->team.size, rank = group->team.rank;
+	int error =
+		group->error == -FI_ECANCELED ? FI_ECONNABORTED : -group->error;
+	uint64_t news = group->broken_from << ERROR_BITS | (uint16_t)error;
+
+	group->told_from = group->broken_from;
+	for (uint32_t step = 1; step < size; step *= 2) {
+		uint32_t ranks[] = {(rank + step) % size,
+				    (rank + size - step) % size};
+
+		for (size_t i = 0; i < (ranks[0] == ranks[1] ? 1 : 2); i++) {
+			struct weft_peer *peer;
+
+			if (!peer_of(group, ranks[i], &peer) &&
+			    !peer->hung_up &&
+			    peer->bye.reason != WEFT_BYE_CLOSE)
+				weft_send_collective(peer, group->tag | 1, news,
+						     NULL, 0, &nobody);
+		}
+	}
+}
+
+static void on_news(struct weft_owner *owner, struct weft_ep *ep,
+		    const struct weft_completion *completion)
+{
+	struct weft_group *group =
+		weft_container(owner, struct weft_group, listener);
+	int status = weft_wire_status((uint16_t)completion->cq.data);
+	char why[WEFT_REASON_SIZE];
+
+	group->listening = false;
+	weft_group_schedule(group);
+	if (completion->status || !status)
+		return;
+	weft_explain(why, 0, "a collective has failed at another member: %s",
+		     fi_strerror(-status));
+	weft_group_break(group, completion->cq.data >> ERROR_BITS, status, why);
+}
+
+/* Each receive may complete at once, with news that has waited. */
+static void listen_for_news(struct weft_group *group)
+{
+	group->listener.done = on_news;
+	while (!group->listening && !group->closing &&
+	       (group->greetings || !group->tag_is_shared)) {
+		group->listening = true;
+		if (weft_recv_post_collective(group->ep, NULL, group->tag | 1,
+					      NULL, 0, &group->listener)) {
+			group->listening = false;
+			weft_group_break(group, 0, -FI_ENOMEM, "out of memory");
+			return;
+		}
+	}
+}
+
+static void on_step(struct weft_owner *owner, struct weft_ep *ep,
+		    const struct weft_completion *completion)
+{
+	struct weft_step *step = weft_container(owner, struct weft_step, owner);
+	struct weft_group *group = step->group;
+	const struct weft_peer *source = completion->source;
+	int status = completion->status;
+
+	step->group = NULL;
+	if (unlikely(status && status != -FI_ETRUNC))
+		fail_current(group, status,
+			     source && source->error == status
+				     ? weft_peer_why(source)
+				     : completion->text);
+	else if (step->kind == WEFT_STEP_RECV &&
+		 unlikely(status || completion->cq.len != step->length ||
+			  completion->cq.data != group->signature))
+		fail_current(group, -FI_EINVAL,
+			     "the members of a group made different calls");
+	if (!--group->under_way)
+		weft_group_schedule(group);
+}
+
+static void transfer(struct weft_group *group, struct weft_step *step)
+{
+	struct weft_peer *peer;
+	int ret = peer_of(group, step->rank, &peer);
+
+	step->owner.done = on_step;
+	step->group = group;
+	group->under_way++;
+	if (likely(!ret) && step->kind == WEFT_STEP_SEND)
+		ret = weft_send_collective(peer, group->tag, group->signature,
+					   step->from, step->length,
+					   &step->owner);
+	else if (!ret && !(ret = weft_recv_post_collective(
+				   group->ep, peer, group->tag, step->to,
+				   step->length, &step->owner)))
+		return;
+	if (ret == WEFT_WAIT)
+		return;
+	step->group = NULL;
+	group->under_way--;
+	if (unlikely(ret))
+		fail_current(group, ret, NULL);
+}
+
+static bool has_failed(const struct weft_group *group,
+		       const struct weft_coll_op *op)
+{
+	return unlikely(op->number >= group->broken_from);
+}
+
+static void take_steps(struct weft_group *group, const struct weft_coll_op *op)
+{
+	const struct weft_coll_shape *shape = &op->call.shape;
+
+	for (;
+	     group->next_step < group->schedule.count && !has_failed(group, op);
+	     group->next_step++) {
+		struct weft_step *step =
+			&group->schedule.steps[group->next_step];
+
+		if (step->kind <= WEFT_STEP_RECV)
+			transfer(group, step);
+		else if (step->kind == WEFT_STEP_COPY)
+			memmove(step->to, step->from, step->length);
+		else if (step->kind == WEFT_STEP_REDUCE)
+			weft_reduce(shape->datatype, shape->op, step->to,
+				    step->from, step->second, step->length);
+		else if (group->under_way)
+			return;
+	}
+}
+
+static void cancel_steps(struct weft_group *group)
+{
+	group->cancelled = true;
+	for (size_t i = 0; i < group->next_step; i++)
+		if (group->schedule.steps[i].group)
+			weft_cancel(group->ep, &group->schedule.steps[i].owner);
+}
+
+static int stage_in(struct weft_coll_op *op)
+{
+	struct weft_buffer *in = &op->call.in;
+
+	op->staged_in = malloc(in->length);
+	if (!op->staged_in)
+		return -FI_ENOMEM;
+	op->call.shape.in = op->staged_in;
+	return weft_buffer_read(in, 0, op->staged_in, in->length);
+}
+
+static int stage(struct weft_coll_op *op)
+{
+	struct weft_coll_call *call = &op->call;
+
+	if (unlikely(!weft_buffer_is_plain(&call->out))) {
+		call->shape.out = op->staged_out = malloc(call->out.length);
+		if (!op->staged_out)
+			return -FI_ENOMEM;
+	}
+	return weft_buffer_is_plain(&call->in) || op->staged_in ? 0
+								: stage_in(op);
+}
+
+static uint64_t signature_of(const struct weft_coll_op *op)
+{
+	const struct weft_coll_shape *shape = &op->call.shape;
+
+	return op->number << 56 ^ (uint64_t)shape->coll << 52 ^
+	       (uint64_t)(shape->datatype & 0x1f) << 47 ^
+	       (uint64_t)(shape->op & 0xf) << 43 ^ (uint64_t)shape->root << 24 ^
+	       shape->count;
+}
+
+static void start(struct weft_group *group, struct weft_coll_op *op)
+{
+	int ret = stage(op);
+
+	group->started = true;
+	group->signature = signature_of(op);
+	if (!ret)
+		ret = weft_schedule_make(&group->schedule, &group->team,
+					 &op->call.shape);
+	if (unlikely(ret))
+		fail_current(group, ret, NULL);
+}
+
+/* Like an atomic's, on whichever counter the application has bound. */
+static void report(struct weft_group *group, const struct weft_coll_call *call,
+		   int status)
+{
+	struct weft_ep *ep = group->ep;
+	struct weft_counter *const *counters = ep->tx.base.counters;
+
+	if (unlikely(status))
+		weft_complete(ep, WEFT_TX,
+			      &(struct weft_completion){
+				      .cq = {.op_context = call->context,
+					     .flags = FI_COLLECTIVE},
+				      .status = status,
+				      .text = status == group->error
+						      ? group->why
+						      : NULL});
+	else if (call->flags & FI_COMPLETION && ep->tx.base.ring)
+		weft_fill_tx(weft_ring_push(ep->tx.base.ring), FI_COLLECTIVE,
+			     call->context);
+	weft_counter_tick(counters[WEFT_CNTR_WRITE]  ? counters[WEFT_CNTR_WRITE]
+			  : counters[WEFT_CNTR_READ] ? counters[WEFT_CNTR_READ]
+						     : counters[WEFT_CNTR_MSG],
+			  status);
+}
+
+static void release(struct weft_group *group, struct weft_coll_op *op)
+{
+	weft_buffer_finish(&op->call.in);
+	weft_buffer_finish(&op->call.out);
+	if (unlikely(op->staged_in || op->staged_out)) {
+		free(op->staged_in);
+		free(op->staged_out);
+	}
+	if (group->spare)
+		free(op);
+	else
+		group->spare = op;
+}
+
+static void dequeue(struct weft_group *group, struct weft_coll_op *op)
+{
+	TAILQ_REMOVE(&group->ops, op, link);
+	group->waiting--;
+	group->ep->coll.under_way--;
+	release(group, op);
+}
+
+static void finish(struct weft_group *group, struct weft_coll_op *op)
+{
+	struct weft_buffer *out = &op->call.out;
+	int status = has_failed(group, op) ? group->error : 0;
+
+	if (unlikely(op->staged_out) && !status)
+		status = weft_buffer_write(out, 0, op->staged_out, out->length);
+	if (likely(op->number))
+		report(group, &op->call, status);
+	else
+		weft_group_end_join(group, status);
+	dequeue(group, op);
+	weft_schedule_clear(&group->schedule);
+	group->next_step = 0;
+	group->started = group->cancelled = false;
+}
+
+void weft_group_discard(struct weft_group *group)
+{
+	struct weft_coll_op *op = TAILQ_FIRST(&group->ops);
+
+	for (struct weft_coll_op *next; op; op = next) {
+		next = TAILQ_NEXT(op, link);
+		dequeue(group, op);
+	}
+}
+
+/* It counts as runnable meanwhile, so what ends at once does not queue it. */
+static void run(struct weft_group *group)
+{
+	struct weft_coll_op *op;
+
+	if (unlikely(group->greetings) && weft_group_must_wait(group)) {
+		group->runnable = false;
+		return;
+	}
+	for (;;) {
+		if (unlikely(!group->listening))
+			listen_for_news(group);
+		op = TAILQ_FIRST(&group->ops);
+		if (op && !group->started && !has_failed(group, op))
+			start(group, op);
+		if (op)
+			take_steps(group, op);
+		if (unlikely(group->broken_from < group->told_from))
+			tell_others(group);
+		if (op && has_failed(group, op) && !group->cancelled)
+			cancel_steps(group);
+		if (!op || group->under_way)
+			break;
+		if (group->next_step == group->schedule.count ||
+		    has_failed(group, op))
+			finish(group, op);
+	}
+	group->runnable = false;
+}
+
+int weft_groups_run(struct weft_ep *ep)
+{
+	struct weft_group *group;
+	int found = 0;
+
+	for (; (group = TAILQ_FIRST(&ep->coll.runnable)); found++) {
+		TAILQ_REMOVE(&ep->coll.runnable, group, runnable_link);
+		run(group);
+	}
+	return found;
+}
+
+static int take_call(struct weft_group *group, struct weft_coll_op *op)
+{
+	struct weft_coll_call *call = &op->call;
+	int ret;
+
+	if (unlikely(group->team.rank == WEFT_NOBODY)) {
+		weft_warn("this endpoint is not a member of the group");
+		return -FI_EINVAL;
+	}
+	call->shape.root = weft_coll_has_root(call->shape.coll)
+				   ? weft_group_rank_of(group, call->root)
+				   : 0;
+	if (unlikely(call->shape.root == WEFT_NOBODY)) {
+		weft_warn(
+			"the root, fi_addr %lld, is not a member of the group",
+			(long long)call->root);
+		return -FI_EINVAL;
+	}
+	if (unlikely(group->waiting >= group->ep->tx.size))
+		return -FI_EAGAIN;
+	call->shape.in = weft_buffer_base(&call->in);
+	call->shape.out = weft_buffer_base(&call->out);
+	/* The join's buffers are our own. */
+	ret = group->posted ? weft_ep_classify(group->ep, &call->in) : 0;
+	if (!ret && group->posted)
+		ret = weft_ep_classify(group->ep, &call->out);
+	return !ret && unlikely(call->flags & FI_INJECT) && call->in.length
+		       ? stage_in(op)
+		       : ret;
+}
+
+int weft_group_post(struct weft_group *group, struct weft_coll_call *call)
+{
+	struct weft_coll_op *op =
+		group->spare ? group->spare : malloc(sizeof(*op));
+	struct weft_ep *ep = group->ep;
+	int ret;
+
+	if (!op)
+		return -FI_ENOMEM;
+	group->spare = NULL;
+	op->call = *call;
+	op->staged_in = op->staged_out = NULL;
+	ret = take_call(group, op);
+	if (unlikely(ret)) {
+		release(group, op);
+		if (ret == -FI_EAGAIN)
+			weft_progress(ep);
+		return ret;
+	}
+	op->number = group->posted++;
+	TAILQ_INSERT_TAIL(&group->ops, op, link);
+	group->waiting++;
+	ep->coll.under_way++;
+	if (!group->runnable) {
+		group->runnable = true;
+		run(group);
+	}
+	if (ep->tx.scheduled_count)
+		weft_progress_push(ep);
+	return 0;
+}

@@ -1,0 +1,27 @@
+/*
+ * Matching compares peers, and a receive names an endpoint.  Usually the two
+ * are the same, and a peer is its own *kin*.  Otherwise its messages match as
+ * those of another peer, and take the slow path:
+ *
+ * - Each member of a scalable endpoint is a peer.  The first that we meet
+ * stands for the family.
+ * - Each sharer of a receive context has its own peers.  The shared context has
+ *   one for each endpoint, which never connects.
+ */
+#ifndef WEFT_EP_KIN_H
+#define WEFT_EP_KIN_H
+
+#include "ep/ep.h"
+
+/* For a new peer, which has its name and endpoint.  0 or -FI_ENOMEM. */
+int weft_kin_join(struct weft_peer *peer);
+/* Makes it its own kin. */
+void weft_kin_leave(struct weft_peer *peer);
+
+/* The peer whose death ends the receives that name this one. */
+static inline struct weft_peer *weft_kin_witness(struct weft_peer *peer)
+{
+	return peer->kin->ep == peer->ep ? peer->kin : peer;
+}
+
+#endif
