@@ -365,7 +365,7 @@ static void read_regions(struct node *node, uint64_t first_key, size_t start)
 	for (size_t i = 0; i < READS_AT_ONCE; i++) {
 		from[i] = (struct fi_rma_iov){0, sizeof(*words),
 					      first_key + start + i};
-		reads[i] = (struct op){OP_READ,
+		reads[i] = (struct op){.kind = OP_READ,
 				       .peer = 1,
 				       .rma_iov = &from[i],
 				       .rma_count = 1,

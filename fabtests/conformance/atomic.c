@@ -91,6 +91,49 @@ TEST(atomic, longest_vector, 2, .weft_only = true)
 			      .datatype = FI_DOUBLE, .atomic = FI_BOR)) < 0);
 }
 
+/* Each element is changed once, in the order of the calls. */
+TEST(atomic, long_vectors_in_order, 2, .weft_only = true)
+{
+	enum {
+		COUNT = 1000,
+		SIZE = 8 * COUNT
+	};
+	struct node *node = START(.caps = FI_ATOMIC);
+	struct region *region = region_start(node, SIZE);
+	uint64_t *words = test_alloc(SIZE);
+	char *ramp;
+
+	for (uint64_t i = 0; i < COUNT; i++)
+		words[i] = i;
+	ramp = buffer_copy_of(words, SIZE);
+	struct op call = {.kind = OP_ATOMIC,
+			  .peer = OTHER,
+			  .region = region,
+			  .buf = ramp,
+			  .len = SIZE,
+			  .datatype = FI_UINT64,
+			  .atomic = FI_SUM};
+	struct op *sum = op_post(node, &call), *product;
+
+	call.kind = OP_FETCH;
+	call.atomic = FI_PROD;
+	call.result = buffer_new(SIZE);
+	product = op_post(node, &call);
+	call.kind = OP_COMPARE;
+	call.atomic = FI_CSWAP_NE;
+	call.compare = buffer_new(SIZE);
+	call.result = buffer_new(SIZE);
+	buffer_load(WAIT(op_post(node, &call))->result, words, SIZE);
+	for (uint64_t i = 0; i < COUNT; i++)
+		EQUAL(words[i], i * i);
+	WAIT(sum);
+	EQUAL(buffer_word((char *)WAIT(product)->result + SIZE - 8), COUNT - 1);
+	job_barrier();
+	buffer_load(region->data, words, SIZE);
+	for (uint64_t i = 0; i < COUNT; i++)
+		EQUAL(words[i], i);
+}
+
 /* Operations that do not commute, all in flight at once. */
 TEST(atomic, order, 2)
 {

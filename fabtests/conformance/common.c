@@ -54,3 +54,59 @@ void flush_messages(struct node *node)
 	op_wait(receive);
 	job_barrier();
 }
+
+void exchange_message(struct node *sender, struct node *receiver, uint64_t tag,
+		      size_t size)
+{
+	struct op *receive = receive_blank(receiver, OP_TRECV, tag, size);
+
+	op_wait(send_pattern(sender, OP_TSEND, OTHER, tag, size));
+	expect_pattern(receive, tag, size);
+}
+
+void exercise_messages(struct node *node, int peer)
+{
+	EACH_SIZE(size, three_sizes) {
+		struct op *tagged = send_pattern(node, OP_TSEND, peer, 1, size);
+		struct op *plain = send_pattern(node, OP_SEND, peer, 2, size);
+
+		expect_pattern(receive_blank(node, OP_RECV, 0, size), 2, size);
+		expect_pattern(receive_blank(node, OP_TRECV, 1, size), 1, size);
+		op_wait(tagged);
+		op_wait(plain);
+	}
+	RUN(node, OP_TSEND, FORM_INJECT_DATA, .peer = peer, .tag = 3,
+	    .data = 77, .buf = buffer_filled(SMALL, 3), .len = SMALL);
+	EQUAL(expect_pattern(receive_blank(node, OP_TRECV, 3, SMALL), 3, SMALL)
+		      ->completion.entry.data,
+	      77);
+}
+
+void exercise_memory(struct node *node, int peer)
+{
+	struct region *region = region_start(node, LARGE);
+	char *old = buffer_new(8);
+
+	RUN(node, OP_ATOMIC, .peer = peer, .region = region,
+	    .buf = buffer_of_word(5), .len = 8, .datatype = FI_UINT64,
+	    .atomic = FI_SUM, .flags = FI_DELIVERY_COMPLETE);
+	RUN(node, OP_COMPARE, .peer = peer, .region = region,
+	    .buf = buffer_of_word(9), .len = 8, .compare = buffer_of_word(5),
+	    .result = old, .datatype = FI_UINT64, .atomic = FI_CSWAP);
+	EQUAL(buffer_word(old), 5);
+	RUN(node, OP_FETCH, .peer = peer, .region = region,
+	    .buf = buffer_of_word(1), .len = 8, .result = old,
+	    .datatype = FI_UINT64, .atomic = FI_SUM);
+	EQUAL(buffer_word(old), 9);
+	EACH_SIZE(size, three_sizes) {
+		RUN(node, OP_WRITE, .peer = peer, .region = region,
+		    .buf = buffer_filled(size, size), .len = size,
+		    .flags = FI_DELIVERY_COMPLETE);
+		buffer_check(RUN(node, OP_READ, .peer = peer, .region = region,
+				 .buf = buffer_new(size), .len = size)
+				     ->buf,
+			     size, size);
+	}
+	job_barrier();
+	buffer_check(region->data, LARGE, LARGE);
+}

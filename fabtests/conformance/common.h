@@ -42,5 +42,13 @@ struct op *expect_pattern(struct op *receive, uint64_t tag, size_t size);
 void pass_message(struct node *node, uint64_t tag, size_t size);
 /* Collective, for two: returns when earlier sends have reached the other. */
 void flush_messages(struct node *node);
+/* For two: each sends one tagged message, and receives the other's. */
+void exchange_message(struct node *sender, struct node *receiver, uint64_t tag,
+		      size_t size);
+
+/* Each of a pair calls it: checked messages of both kinds, at three sizes. */
+void exercise_messages(struct node *node, int peer);
+/* Collective: the same for writes, reads and atomics. */
+void exercise_memory(struct node *node, int peer);
 
 #endif

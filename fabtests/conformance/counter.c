@@ -48,10 +48,13 @@ TEST(counter, messages, 2)
 static void access_round(struct node *node, const struct region *region)
 {
 	const struct op round[] = {
-		{OP_WRITE, .len = 8},	  {OP_WRITE, FORM_INJECT, .len = 8},
-		{OP_WRITE, .len = 70000}, {OP_ATOMIC, .len = 8},
-		{OP_READ, .len = 8},	  {OP_READ, .len = 70000},
-		{OP_FETCH, .len = 8},
+		{.kind = OP_WRITE, .len = 8},
+		{.kind = OP_WRITE, FORM_INJECT, .len = 8},
+		{.kind = OP_WRITE, .len = 70000},
+		{.kind = OP_ATOMIC, .len = 8},
+		{.kind = OP_READ, .len = 8},
+		{.kind = OP_READ, .len = 70000},
+		{.kind = OP_FETCH, .len = 8},
 	};
 
 	for (size_t i = 0; i < COUNT_OF(round); i++) {

@@ -97,8 +97,10 @@ TEST(cq, never_overflows, 2, .weft_only = true)
 	char *buffer = buffer_new(8);
 
 	for (size_t i = 0; i < COUNT; i++) {
-		ops[i] = (struct op){OP_SEND + job_rank, .node = node,
-				     .peer = 1, .buf = buffer,
+		ops[i] = (struct op){.kind = OP_SEND + job_rank,
+				     .node = node,
+				     .peer = 1,
+				     .buf = buffer,
 				     .len = job_rank && i % 100 == 0 ? 4 : 8};
 		for (unsigned int turns = 0; op_call(&ops[i]) == -FI_EAGAIN;) {
 			node_progress(node);
@@ -137,10 +139,16 @@ static void selective(uint64_t op_flags)
 	for (enum op_kind kind = 0; kind <= OP_COMPARE; kind++) {
 		size_t len = kind < OP_ATOMIC ? LARGE : 8;
 		const struct op variants[] = {
-			{kind, FORM_PLAIN, .len = 8, .silent = !op_flags},
-			{kind, FORM_VECTOR, .len = len, .silent = !op_flags},
-			{kind, FORM_MSG, .len = len, .silent = true},
-			{kind, FORM_MSG, FI_COMPLETION, .len = 8},
+			{.kind = kind,
+			 FORM_PLAIN,
+			 .len = 8,
+			 .silent = !op_flags},
+			{.kind = kind,
+			 FORM_VECTOR,
+			 .len = len,
+			 .silent = !op_flags},
+			{.kind = kind, FORM_MSG, .len = len, .silent = true},
+			{.kind = kind, FORM_MSG, FI_COMPLETION, .len = 8},
 		};
 
 		for (size_t i = 0; i < 4; i++)
@@ -175,8 +183,8 @@ TEST(cq, selective_reports_errors, 2)
 	job_barrier();
 	send_pattern(node, OP_SEND, OTHER, 0, SMALL)->silent = true;
 	EQUAL(op_status(receive), FI_ETRUNC);
-	CHECK(op_status(
-		post_kind(node, region, (struct op){OP_READ, .len = SMALL})));
+	CHECK(op_status(post_kind(node, region,
+				  (struct op){.kind = OP_READ, .len = SMALL})));
 }
 
 TEST(cq, completion_levels, 2)

@@ -283,8 +283,12 @@ TEST(protection, close_amid_long_atomics, 2, .weft_only = true)
 	struct region *region = region_start(node, size);
 	char *operand = buffer_filled(size, SEED), *closed = test_alloc(size),
 	     *later = test_alloc(size);
-	struct op add = {OP_ATOMIC,	  .peer = 1,   .region = region,
-			 .buf = operand,  .len = size, .datatype = FI_UINT64,
+	struct op add = {.kind = OP_ATOMIC,
+			 .peer = 1,
+			 .region = region,
+			 .buf = operand,
+			 .len = size,
+			 .datatype = FI_UINT64,
 			 .atomic = FI_SUM};
 
 	if (job_rank == 0)
@@ -343,6 +347,39 @@ TEST(mr, every_call, 2)
 			WAIT(access_of(node, OP_READ, region, 0, SMALL))->buf,
 			SMALL, 1);
 	}
+}
+
+/* Offsets run on from each piece into the next. */
+TEST(mr, several_pieces, 2)
+{
+	struct node *node = start();
+	struct iovec *pieces = buffer_pieces(LARGE, 3);
+	struct region *region = test_alloc(sizeof(*region));
+	int status = fi_mr_regv(node->domain, pieces, 3, BOTH_WAYS, 0, 1, 0,
+				&region->mr, NULL);
+
+	/* Device memory is registered one piece at a time. */
+	if (test_options.device->caps) {
+		CHECK(status < 0);
+		return;
+	}
+	OK(status);
+	test_own(&region->mr->fid);
+	region->local.key = fi_mr_key(region->mr);
+	region_share(region);
+	for (uint64_t seed = 0; seed < 3; seed++) {
+		RUN(node, OP_WRITE, .peer = OTHER, .region = region,
+		    .buf = buffer_filled(LARGE, seed), .len = LARGE);
+		buffer_check(RUN(node, OP_READ, .peer = OTHER, .region = region,
+				 .buf = buffer_new(LARGE), .len = LARGE)
+				     ->buf,
+			     LARGE, seed);
+	}
+	CHECK(op_status(POST(node, OP_WRITE, .peer = OTHER, .region = region,
+			     .offset = LARGE - 1, .buf = buffer_new(2),
+			     .len = 2)));
+	job_barrier();
+	buffer_check_pieces(pieces, 3, 2);
 }
 
 /* As MPICH registers a dynamic window. */

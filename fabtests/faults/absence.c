@@ -32,7 +32,9 @@ ABSENCE(never_existed)
 ABSENCE(retrying_ends)
 {
 	const char *service = reserve_service();
-	struct op inject = {OP_TSEND, FORM_INJECT, .buf = buffer_new(4096),
+	struct op inject = {.kind = OP_TSEND,
+			    FORM_INJECT,
+			    .buf = buffer_new(4096),
 			    .len = 4096};
 	struct node *node;
 	uint64_t accepted = 0;

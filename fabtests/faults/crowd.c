@@ -70,10 +70,16 @@ static uint64_t run(struct node *node, struct op op)
 static fi_addr_t serve_one(struct node *node)
 {
 	struct node_name name;
-	struct op reply = {OP_TSEND,	 FORM_PLAIN,   .peer = 1,
-			   .tag = REPLY, .buf = &name, .len = sizeof(name)};
-	bool doomed = run(node, (struct op){OP_TRECV, .tag = REQUEST,
-					    .buf = &name, .len = sizeof(name)});
+	struct op reply = {.kind = OP_TSEND,
+			   FORM_PLAIN,
+			   .peer = 1,
+			   .tag = REPLY,
+			   .buf = &name,
+			   .len = sizeof(name)};
+	bool doomed = run(node, (struct op){.kind = OP_TRECV,
+					    .tag = REQUEST,
+					    .buf = &name,
+					    .len = sizeof(name)});
 
 	node->peer[1] = node_insert(node, &name);
 	/* A reply that waits for its acknowledgement fails if the client is
@@ -95,11 +101,17 @@ static void visit(struct node *node, const struct node_name *server,
 	OK(bare_open(node, service));
 	name = node_name(node);
 	node->peer[0] = node_insert(node, server);
-	run(node,
-	    (struct op){OP_TSEND, FORM_DATA, .tag = REQUEST, .data = doomed,
-			.buf = &name, .len = sizeof(name)});
-	run(node, (struct op){OP_TRECV, .directed = true, .tag = REPLY,
-			      .buf = &reply, .len = sizeof(reply)});
+	run(node, (struct op){.kind = OP_TSEND,
+			      FORM_DATA,
+			      .tag = REQUEST,
+			      .data = doomed,
+			      .buf = &name,
+			      .len = sizeof(name)});
+	run(node, (struct op){.kind = OP_TRECV,
+			      .directed = true,
+			      .tag = REPLY,
+			      .buf = &reply,
+			      .len = sizeof(reply)});
 	CHECK(!memcmp(name.bytes, reply.bytes, name.length));
 }
 
@@ -208,7 +220,9 @@ TEST(crowd, ten_thousand_come_and_go, 1 + CLIENT_PROCESSES, .weft_only = true,
 static void chat(struct node *node, enum op_kind kind, char *buffer)
 {
 	for (int i = 0; i < BURST; i++)
-		run(node, (struct op){kind, .peer = !job_rank, .tag = CHAT,
+		run(node, (struct op){.kind = kind,
+				      .peer = !job_rank,
+				      .tag = CHAT,
 				      .buf = buffer,
 				      .len = i ? (size_t)1 << i % 14 : LARGE});
 	buffer_check(buffer, LARGE, 1);
@@ -243,10 +257,12 @@ TEST(crowd, local_peers, 1 + CLIENT_PROCESSES, .weft_only = true, .fatal = true)
 	/* All are still there. */
 	for (int i = 0; !job_rank && i < LOCAL_PEERS; i++) {
 		node->peer[1] = i;
-		run(node, (struct op){OP_TSEND, .peer = 1, .tag = FAREWELL});
+		run(node,
+		    (struct op){.kind = OP_TSEND, .peer = 1, .tag = FAREWELL});
 	}
 	for (int i = 0; job_rank && i < share; i++)
-		run(&clients[i], (struct op){OP_TRECV, .tag = FAREWELL});
+		run(&clients[i],
+		    (struct op){.kind = OP_TRECV, .tag = FAREWELL});
 	job_barrier();
 	for (int i = 0; job_rank && i < share; i++)
 		OK(bare_close(&clients[i]));

@@ -201,7 +201,7 @@ static void send_and_cut(struct model *model, enum cut cut, struct op **sends)
 		if (i == end)
 			reset(&model->sockets);
 		sends[i] = post(model,
-				(struct op){OP_TSEND,
+				(struct op){.kind = OP_TSEND,
 					    inject ? FORM_INJECT : FORM_PLAIN,
 					    .tag = number,
 					    .buf = buffer_filled(size, number),
@@ -227,7 +227,7 @@ static void run_round(struct model *model, uint64_t round)
 		mine->failed[i] = sends[i]->form != FORM_INJECT &&
 				  finish(model, sends[i]);
 	tap_fail_after(-1);
-	while (finish(model, post(model, (struct op){OP_TSEND,
+	while (finish(model, post(model, (struct op){.kind = OP_TSEND,
 						     .flags = FI_MATCH_COMPLETE,
 						     .tag = MARKER | round})))
 		continue;

@@ -255,7 +255,10 @@ static void await_sends(struct node *node, uint64_t count)
 static void flood_then_barrier(uint64_t count, enum op_form form, size_t size)
 {
 	struct node *node = start_quietly();
-	struct op send = {OP_TSEND, form, .peer = 1, .buf = buffer_new(size),
+	struct op send = {.kind = OP_TSEND,
+			  form,
+			  .peer = 1,
+			  .buf = buffer_new(size),
 			  .len = size};
 	uint64_t posted;
 
@@ -285,8 +288,11 @@ FLOOD(million_sends_and_then_a_barrier)
 
 FLOOD(past_the_hard_limit)
 {
-	struct op send = {OP_TSEND, FORM_INJECT, .peer = 1,
-			  .buf = buffer_new(4096), .len = 4096};
+	struct op send = {.kind = OP_TSEND,
+			  FORM_INJECT,
+			  .peer = 1,
+			  .buf = buffer_new(4096),
+			  .len = 4096};
 	uint64_t posted = 0, both[2];
 	struct node *node;
 
@@ -322,8 +328,11 @@ FLOOD(of_writes_with_data)
 	enum {
 		WRITES = 300000
 	};
-	struct op op = {OP_WRITE, FORM_INJECT_DATA, .peer = 1,
-			.buf = buffer_new(8), .len = 8};
+	struct op op = {.kind = OP_WRITE,
+			FORM_INJECT_DATA,
+			.peer = 1,
+			.buf = buffer_new(8),
+			.len = 8};
 	struct completion got;
 	long before, growth;
 	double moved;

@@ -87,9 +87,10 @@ static void transfer(struct life *life, enum op_kind kind, uint64_t tag,
 	if (!life->status)
 		buffer_clear(landing, size);
 	post(life, 0,
-	     (struct op){kind,
+	     (struct op){.kind = kind,
 			 .flags = kind == OP_WRITE ? FI_DELIVERY_COMPLETE : 0,
-			 .tag = tag, .buf = incoming ? landing : pattern,
+			 .tag = tag,
+			 .buf = incoming ? landing : pattern,
 			 .len = size});
 	if (finish(life, 0) && incoming)
 		buffer_check(landing, size, 1);
@@ -100,10 +101,14 @@ static void converse(struct life *life, bool dialler)
 {
 	if (dialler) {
 		post(life, 1,
-		     (struct op){OP_TSEND, .tag = 1, .buf = pattern,
+		     (struct op){.kind = OP_TSEND,
+				 .tag = 1,
+				 .buf = pattern,
 				 .len = MEDIUM});
 		post(life, 2,
-		     (struct op){OP_TSEND, .tag = 2, .buf = pattern,
+		     (struct op){.kind = OP_TSEND,
+				 .tag = 2,
+				 .buf = pattern,
 				 .len = LARGE});
 		transfer(life, OP_TSEND, 0, SMALL);
 		finish(life, 1);
@@ -119,7 +124,9 @@ static void converse(struct life *life, bool dialler)
 		transfer(life, OP_READ, 0, i ? SMALL : LARGE);
 	}
 	post(life, 3,
-	     (struct op){OP_TSEND, .flags = FI_DELIVERY_COMPLETE, .tag = 3});
+	     (struct op){.kind = OP_TSEND,
+			 .flags = FI_DELIVERY_COMPLETE,
+			 .tag = 3});
 	transfer(life, OP_TRECV, 3, 0);
 	finish(life, 3);
 }

@@ -1,6 +1,6 @@
 faults = executable('weft-faults',
   'absence.c', 'allocator.c', 'bare.c', 'cache.c', 'cancel.c', 'closure.c', 'container.c',
-  'crowd.c', 'cuts.c', 'death.c', 'departure.c', 'flood.c', 'guest.c', 'limits.c',
+  'crowd.c', 'cuts.c', 'death.c', 'departure.c', 'flood.c', 'guest.c', 'kinds.c', 'limits.c',
   'misuse.c', 'outage.c', 'process.c', 'scale.c', 'scene.c', 'stall.c', 'strangers.c',
   'tap.c', 'wire.c', '../conformance/common.c',
   c_args: '-DSANITIZED=@0@'.format((get_option('b_sanitize') != 'none').to_int()),

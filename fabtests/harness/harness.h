@@ -8,6 +8,9 @@
 #define HARNESS_H
 
 #include "buffer.h"
+#include "connection.h"
+#include "event.h"
+#include "group.h"
 #include "job.h"
 #include "node.h"
 #include "op.h"

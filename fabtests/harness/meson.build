@@ -1,8 +1,8 @@
 harness = declare_dependency(
   link_whole: static_library('harness',
     files(
-      'buffer.c', 'forked.c', 'job.c', 'launched.c', 'main.c', 'node.c',
-      'op.c', 'post.c', 'startup.c', 'stats.c', 'test.c',
+      'buffer.c', 'connection.c', 'event.c', 'forked.c', 'group.c', 'job.c', 'launched.c',
+      'main.c', 'node.c', 'op.c', 'post.c', 'startup.c', 'stats.c', 'test.c',
     ),
     dependencies: example_common,
   ),

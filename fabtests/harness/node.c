@@ -13,7 +13,9 @@ struct fi_info *node_hints(const struct node_config *config)
 	test_own_info(hints);
 	hints->caps = config->caps | test_options.device->caps;
 	hints->addr_format = config->addr_format;
-	hints->ep_attr->type = FI_EP_RDM;
+	hints->ep_attr->type = config->type ? config->type : FI_EP_RDM;
+	hints->ep_attr->tx_ctx_cnt = config->contexts;
+	hints->ep_attr->rx_ctx_cnt = config->contexts;
 	hints->tx_attr->msg_order = FI_ORDER_SAS | config->order;
 	hints->rx_attr->msg_order = FI_ORDER_SAS | config->order;
 	hints->tx_attr->op_flags = config->tx_op_flags;
@@ -82,12 +84,34 @@ static struct fid_cq *open_cq(struct node *node)
 	return cq;
 }
 
-static void open_queues(struct node *node)
+static bool is_connected(const struct node *node)
 {
-	struct fi_av_attr attr = {.type = node->config.av_type};
+	return node->info->ep_attr->type == FI_EP_MSG;
+}
+
+static void open_av(struct node *node)
+{
+	const struct node_config *config = &node->config;
+	struct fi_av_attr attr = {
+		.type = config->av_type,
+		.rx_ctx_bits = config->contexts ? NODE_RX_CTX_BITS : 0,
+		.name = config->av_name,
+		.flags = config->av_flags};
 
 	OK(fi_av_open(node->domain, &attr, &node->av, NULL));
 	test_own(&node->av->fid);
+}
+
+static void open_eq(struct node *node)
+{
+	struct fi_eq_attr attr = {.wait_obj = node->config.wait};
+
+	OK(fi_eq_open(node->fabric, &attr, &node->eq, NULL));
+	test_own(&node->eq->fid);
+}
+
+static void open_queues(struct node *node)
+{
 	node->tx = open_cq(node);
 	node->rx = node->config.one_cq ? node->tx : open_cq(node);
 }
@@ -104,24 +128,52 @@ struct fid_cntr *node_new_counter(struct node *node)
 	return counter;
 }
 
-static void open_endpoint(struct node *node)
+struct fid_ep *node_receiver(const struct node *node)
 {
+	return node->receiver ? node->receiver : node->ep;
+}
+
+static void bind_queues(struct node *node)
+{
+	const uint64_t inward = FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE;
 	uint64_t flags = node->config.selective ? FI_SELECTIVE_COMPLETION : 0;
 
-	OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
-	test_own(&node->ep->fid);
-	OK(fi_ep_bind(node->ep, &node->av->fid, 0));
 	OK(fi_ep_bind(node->ep, &node->tx->fid, FI_TRANSMIT | flags));
-	OK(fi_ep_bind(node->ep, &node->rx->fid, FI_RECV | flags));
+	OK(fi_ep_bind(node_receiver(node), &node->rx->fid, FI_RECV | flags));
 	for (size_t bit = 0; bit < COUNT_OF(node->counters); bit++) {
 		if (!(node->config.counted >> bit & 1))
 			continue;
 		node->counters[bit] = node_new_counter(node);
-		OK(fi_ep_bind(node->ep, &node->counters[bit]->fid,
-			      1ULL << bit));
+		OK(fi_ep_bind(inward >> bit & 1 ? node_receiver(node)
+						: node->ep,
+			      &node->counters[bit]->fid, 1ULL << bit));
 	}
+}
+
+static void open_endpoint(struct node *node)
+{
+	if (node->config.contexts)
+		OK(fi_scalable_ep(node->domain, node->info, &node->ep, NULL));
+	else
+		OK(fi_endpoint(node->domain, node->info, &node->ep, NULL));
+	test_own(&node->ep->fid);
+	if (node->av)
+		OK(fi_ep_bind(node->ep, &node->av->fid, 0));
+	if (node->eq)
+		OK(fi_ep_bind(node->ep, &node->eq->fid, 0));
+	if (!node->config.contexts)
+		bind_queues(node);
 	if (!node->config.disabled)
 		OK(fi_enable(node->ep));
+}
+
+static struct node *enlist(struct node *node)
+{
+	if (test_on_main_thread()) {
+		node->next = nodes;
+		nodes = node;
+	}
+	return node;
 }
 
 struct node *node_open(const struct node_config *config)
@@ -145,14 +197,39 @@ struct node *node_open(const struct node_config *config)
 		node->tx = sibling->tx;
 		node->rx = sibling->rx;
 	} else {
+		if (!is_connected(node))
+			open_av(node);
 		open_queues(node);
 	}
-	open_endpoint(node);
-	if (test_on_main_thread()) {
-		node->next = nodes;
-		nodes = node;
-	}
-	return node;
+	if (is_connected(node) || config->caps & FI_COLLECTIVE)
+		open_eq(node);
+	if (!config->bare)
+		open_endpoint(node);
+	return enlist(node);
+}
+
+struct node *node_context(struct node *scalable, int index)
+{
+	struct node *node = test_alloc(sizeof(*node));
+
+	*node = *scalable;
+	open_queues(node);
+	OK(fi_rx_context(scalable->ep, index, NULL, &node->receiver, NULL));
+	test_own(&node->receiver->fid);
+	OK(fi_tx_context(scalable->ep, index, NULL, &node->ep, NULL));
+	test_own(&node->ep->fid);
+	bind_queues(node);
+	OK(fi_enable(node->receiver));
+	OK(fi_enable(node->ep));
+	return enlist(node);
+}
+
+void node_aim(struct node *context, int index)
+{
+	for (int rank = 0; rank < job_size; rank++)
+		context->peer[rank] = fi_rx_addr(
+			context->peer[rank] & UINT64_MAX >> NODE_RX_CTX_BITS,
+			index, NODE_RX_CTX_BITS);
 }
 
 void node_close_domain(struct node *node)
@@ -250,8 +327,10 @@ void node_show_order(void)
 {
 #ifdef __SANITIZE_THREAD__
 	for (struct node *node = nodes; node; node = node->next)
-		if (node->ep && test_on_main_thread())
+		if (node->ep && test_on_main_thread()) {
 			fi_cancel(&node->ep->fid, node);
+			fi_cancel(&node_receiver(node)->fid, node);
+		}
 #endif
 }
 
@@ -266,9 +345,12 @@ void node_forget(const struct fid *fid)
 {
 	if (!test_on_main_thread())
 		return;
-	for (struct node *node = nodes; node; node = node->next)
+	for (struct node *node = nodes; node; node = node->next) {
 		if (node->ep && &node->ep->fid == fid)
 			node->ep = NULL;
+		if (node->receiver && &node->receiver->fid == fid)
+			node->receiver = NULL;
+	}
 }
 
 void node_forget_all(void)

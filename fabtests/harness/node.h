@@ -15,7 +15,8 @@
 #define NODE_API FI_VERSION(1, 17)
 
 enum {
-	NODE_NAME_SIZE = 128
+	NODE_NAME_SIZE = 128,
+	NODE_RX_CTX_BITS = 7,
 };
 
 struct node;
@@ -23,6 +24,8 @@ struct node;
 /* Zero leaves a choice to the command line or to the provider. */
 struct node_config {
 	uint64_t caps;
+	enum fi_ep_type type; /* zero: FI_EP_RDM */
+	size_t contexts; /* each way: above 0 the endpoint is a scalable one */
 	enum fi_threading threading;
 	enum fi_progress progress;
 	enum fi_av_type av_type;
@@ -42,9 +45,13 @@ struct node_config {
 	bool selective;
 	uint64_t counted; /* a counter for each of FI_SEND, FI_READ, ... */
 
+	const char *av_name;
+	uint64_t av_flags;
+
 	struct node *domain_of; /* share this node's domain */
 	struct node *queues_of; /* and its address vector and queues too */
 	bool disabled;		/* leave fi_enable to the case */
+	bool bare;		/* open no endpoint */
 };
 
 struct node {
@@ -55,7 +62,9 @@ struct node {
 	struct fid_av *av;
 	struct fid_cq *tx;
 	struct fid_cq *rx;
+	struct fid_eq *eq; /* with FI_EP_MSG or FI_COLLECTIVE */
 	struct fid_ep *ep;
+	struct fid_ep *receiver; /* the context for receives, or NULL: `ep` */
 	struct fid_cntr *counters[64]; /* by the bit number of the flag */
 	fi_addr_t peer[JOB_MAX];       /* by rank, once joined */
 	/* Messages reported lost, which fails a case that has not set
@@ -94,9 +103,16 @@ struct node *node_start(const struct node_config *config);
 #define START(...) AT_LINE(node_start(&(struct node_config){__VA_ARGS__}))
 #define OPEN(...) AT_LINE(node_open(&(struct node_config){__VA_ARGS__}))
 
+/* A node of its own for both contexts with that index of a scalable endpoint.
+ * Its peers are their first receive context. */
+struct node *node_context(struct node *scalable, int index);
+/* From now on its peers are that receive context of theirs. */
+void node_aim(struct node *context, int index);
+
 /* Closes the endpoint, its two queues, its address vector and its domain. */
 void node_close_domain(struct node *node);
 
+struct fid_ep *node_receiver(const struct node *node);
 struct node_name node_name(const struct node *node);
 fi_addr_t node_insert(struct node *node, const struct node_name *name);
 

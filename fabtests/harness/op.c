@@ -16,6 +16,7 @@ static const struct {
 	[OP_ATOMIC] = {"an atomic", FI_ATOMIC | FI_WRITE},
 	[OP_FETCH] = {"a fetching atomic", FI_ATOMIC | FI_READ},
 	[OP_COMPARE] = {"a comparing atomic", FI_ATOMIC | FI_READ},
+	[OP_COLLECTIVE] = {"a collective", FI_COLLECTIVE},
 };
 
 static bool read_error(struct fid_cq *cq, struct completion *completion)
@@ -146,7 +147,11 @@ struct op *op_post(struct node *node, const struct op *op)
 
 void op_cancel(struct op *op)
 {
-	OK(fi_cancel(&op->node->ep->fid, op));
+	struct fid_ep *ep = kinds[op->kind].flags & FI_RECV
+				    ? node_receiver(op->node)
+				    : op->node->ep;
+
+	OK(fi_cancel(&ep->fid, op));
 }
 
 int op_status(struct op *op)
@@ -162,7 +167,8 @@ int op_status(struct op *op)
 struct op *op_wait(struct op *op)
 {
 	const uint64_t roles = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC |
-			       FI_SEND | FI_RECV | FI_READ | FI_WRITE;
+			       FI_COLLECTIVE | FI_SEND | FI_RECV | FI_READ |
+			       FI_WRITE;
 	uint64_t wanted = kinds[op->kind].flags;
 
 	if (is_injected(op))

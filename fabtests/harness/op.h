@@ -7,6 +7,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
+#include <rdma/fi_trigger.h>
 
 #include "node.h"
 
@@ -24,6 +25,7 @@ enum op_kind {
 	OP_ATOMIC,
 	OP_FETCH,
 	OP_COMPARE,
+	OP_COLLECTIVE, /* posted by group.h */
 };
 
 /* fi_send, fi_sendv, fi_sendmsg, fi_inject, fi_senddata, fi_injectdata. */
@@ -44,6 +46,7 @@ struct completion {
 
 /* An operation's address is its context. */
 struct op {
+	struct fi_triggered_context trigger; /* with FI_TRIGGER */
 	enum op_kind kind;
 	enum op_form form; /* FORM_MSG is implied by `flags` or `rma_iov` */
 	uint64_t flags;
@@ -91,6 +94,10 @@ struct op *op_wait(struct op *op);
 
 #define OP(...) (&(struct op){.kind = __VA_ARGS__})
 #define POST(node, ...) AT_LINE(op_post(node, OP(__VA_ARGS__)))
+/* Fields of an operation that waits for a counter to reach a value. */
+#define AFTER(counter, value)                                                  \
+	.flags = FI_TRIGGER | FI_COMPLETION,                                   \
+	.trigger = {FI_TRIGGER_THRESHOLD, {.threshold = {counter, value}}}
 #define WAIT(op) AT_LINE(op_wait(op))
 #define RUN(node, ...) op_wait(POST(node, __VA_ARGS__))
 

@@ -235,7 +235,7 @@ ssize_t op_call(struct op *op)
 	bool receive = op->kind == OP_RECV || op->kind == OP_TRECV;
 	struct call call = {
 		.op = op,
-		.ep = op->node->ep,
+		.ep = receive ? node_receiver(op->node) : op->node->ep,
 		.form = op->flags || op->rma_iov ? FORM_MSG : op->form,
 		.peer = receive && !op->directed ? FI_ADDR_UNSPEC
 						 : op->node->peer[op->peer]};

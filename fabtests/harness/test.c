@@ -159,8 +159,9 @@ static void close_held(struct holding *holding)
 	holding->fid = NULL;
 	pthread_mutex_unlock(&holdings_lock);
 	node_forget(fid);
-	int status = fclass == FI_CLASS_EP ? stats_close_endpoint(fid)
-					   : fi_close(fid);
+	int status = fclass == FI_CLASS_EP || fclass == FI_CLASS_SEP
+			     ? stats_close_endpoint(fid)
+			     : fi_close(fid);
 
 	if (status)
 		board_conclude(VERDICT_FAIL,
@@ -184,8 +185,9 @@ void test_close(struct fid *fid)
 /* Endpoints and regions go first: other objects may be bound to them. */
 static void release_all(void)
 {
-	static const size_t order[] = {FI_CLASS_EP, FI_CLASS_MR,
-				       FI_CLASS_UNSPEC};
+	static const size_t order[] = {
+		FI_CLASS_MC,  FI_CLASS_TX_CTX, FI_CLASS_RX_CTX, FI_CLASS_EP,
+		FI_CLASS_SEP, FI_CLASS_MR,     FI_CLASS_UNSPEC};
 	struct holding *holding;
 
 	for (size_t i = 0; i < COUNT_OF(order); i++)

@@ -331,7 +331,9 @@ TEST(visibility, costs_only_where_it_is_asked, 2)
 {
 	struct node *node;
 	struct fi_weft_ep_ops *ops;
-	struct op write = {OP_WRITE, .peer = !job_rank, .buf = buffer_new(8),
+	struct op write = {.kind = OP_WRITE,
+			   .peer = !job_rank,
+			   .buf = buffer_new(8),
 			   .len = 8};
 
 	reset_counts();

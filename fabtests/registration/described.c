@@ -65,7 +65,8 @@ TEST(described, messages_and_rma, 2)
 		     f++)
 			for (size_t s = 0; s < COUNT_OF(sizes); s++)
 				move(&side,
-				     (struct op){kinds[k], forms[f],
+				     (struct op){.kind = kinds[k],
+						 forms[f],
 						 .len = sizes[s]},
 				     ++seed);
 }
@@ -82,11 +83,16 @@ TEST(described, atomics, 2)
 
 	region_share(word);
 	for (int i = 0; job_rank == 0 && i < 12; i++) {
-		struct op op = {OP_ATOMIC,	   (enum op_form)(i % 3),
-				.peer = 1,	   .region = word,
-				.buf = operand,	   .len = 8,
-				.desc = side.desc, .datatype = FI_UINT64,
-				.atomic = FI_SUM,  .compare = compare,
+		struct op op = {.kind = OP_ATOMIC,
+				(enum op_form)(i % 3),
+				.peer = 1,
+				.region = word,
+				.buf = operand,
+				.len = 8,
+				.desc = side.desc,
+				.datatype = FI_UINT64,
+				.atomic = FI_SUM,
+				.compare = compare,
 				.result = result};
 
 		buffer_store(operand, &(uint64_t){1}, 8);

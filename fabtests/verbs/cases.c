@@ -149,8 +149,11 @@ TEST(verbs, requests_of_a_write, 2)
 static void write_until_it_fails(struct node *node, const struct region *region,
 				 const char *cause)
 {
-	struct op write = {OP_WRITE, .peer = 1, .region = region,
-			   .buf = region->data, .len = LENGTH};
+	struct op write = {.kind = OP_WRITE,
+			   .peer = 1,
+			   .region = region,
+			   .buf = region->data,
+			   .len = LENGTH};
 	struct op *receive = POST(node, OP_RECV, .directed = true, .peer = 1);
 
 	if (cause)

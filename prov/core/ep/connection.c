@@ -94,15 +94,19 @@ void weft_connection_on_open(struct weft_peer *peer,
 		peer->ep->async.needs_sweep = true;
 	peer->ep->route_used[route->index] = true;
 	weft_handshake_finish(peer);
+	/* Before our answer: servers expect their FI_CONNECTED ahead of the
+	 * same client's next FI_CONNREQ. */
+	for (const struct weft_protocol *const *each = peer->ep->protocols;
+	     *each; each++)
+		if ((*each)->peer_connected)
+			(*each)->peer_connected(peer);
+	if (peer->state == WEFT_PEER_FAILED)
+		return;
 	if (!peer->conn.sent_open)
 		weft_connection_send_open(peer);
 	weft_park_resume(peer);
 	weft_peer_update_fast(peer);
 	weft_queue_resume(peer);
-	for (const struct weft_protocol *const *each = peer->ep->protocols;
-	     *each; each++)
-		if ((*each)->peer_connected)
-			(*each)->peer_connected(peer);
 }
 
 void weft_connection_send_bye(struct weft_peer *peer,
