@@ -1,7 +1,9 @@
 /* Sleeping: every wake-up comes, and waiting costs no CPU. */
+#include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -68,6 +70,29 @@ static void sleep_in_epoll(struct node *node, uint64_t completions)
 	EQUAL(completion.entry.err, 0);
 }
 
+static void sleep_on_condition(struct node *node, uint64_t completions)
+{
+	struct fid *fid = &node->rx->fid;
+	struct completion completion;
+	struct fi_mutex_cond object;
+
+	OK(fi_control(fid, FI_GETWAIT, &object));
+	while (!completion_poll(node->rx, &completion)) {
+		struct timespec until = {.tv_sec = time(NULL) +
+						   patience() / 1000};
+		int status;
+
+		pthread_mutex_lock(object.mutex);
+		status = fi_trywait(node->fabric, &fid, 1);
+		if (!status)
+			status = pthread_cond_timedwait(object.cond,
+							object.mutex, &until);
+		pthread_mutex_unlock(object.mutex);
+		CHECK(!status || status == -FI_EAGAIN);
+	}
+	EQUAL(completion.entry.err, 0);
+}
+
 static void sleep_on_counter_fd(struct node *node, uint64_t completions)
 {
 	struct fid_cntr *counter = node_counter(node, FI_RECV);
@@ -130,6 +155,11 @@ TEST(wait, epoll, 2)
 TEST(wait, epoll_with_manual_progress, 2)
 {
 	volley(FI_WAIT_FD, FI_PROGRESS_MANUAL, sleep_in_epoll);
+}
+
+TEST(wait, condition_variable, 2, .weft_only = true)
+{
+	volley(FI_WAIT_MUTEX_COND, FI_PROGRESS_UNSPEC, sleep_on_condition);
 }
 
 TEST(wait, epoll_on_counter, 2)

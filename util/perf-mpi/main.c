@@ -1,6 +1,7 @@
 /*
  * weft-perf-mpi(1): times MPI calls, to compare Weft with an MPI library's own
- * transports.  It stands alone, so that any library's mpicc builds it.
+ * transports.  It stands alone, so that any library's mpicc builds it.  With
+ * -DWITH_LIBFABRIC and -lfabric it times Weft's collectives too.
  */
 #include <getopt.h>
 #include <mpi.h>
@@ -12,11 +13,14 @@
 #include <strings.h>
 
 #include "placement.h"
+#ifdef WITH_LIBFABRIC
+#include "fabric.h"
+#endif
 
 #define USAGE                                                                  \
 	"Usage: weft-perf-mpi [-s SIZES] [-n SAMPLES] [-i ITERATIONS] [-p] "   \
 	"[TEST]...\n"                                                          \
-	"Tests: latency, bandwidth, alltoall, allreduce, fetch-add\n"          \
+	"Tests: latency, bandwidth, alltoall, allreduce, barrier, fetch-add\n" \
 	"SIZES is a list such as 8,1k or a doubling range such as 1-64M.\n"    \
 	"-p gives a row for each placement of ranks 0 and 1, on one host."
 
@@ -160,6 +164,31 @@ static int all_reduce_is_right(int size, long iterations)
 	return 1;
 }
 
+static void barrier(int size, long iterations)
+{
+	while (iterations--)
+		MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static int moves_no_data(int size, long iterations)
+{
+	return 1;
+}
+
+#ifdef WITH_LIBFABRIC
+static void fabric_all_reduce(int size, long iterations)
+{
+	while (iterations--)
+		fabric_xor(source, sink, size);
+}
+
+static void fabric_barriers(int size, long iterations)
+{
+	while (iterations--)
+		fabric_barrier();
+}
+#endif
+
 static void fetch_add(int size, long iterations)
 {
 	const uint64_t one = 1;
@@ -185,6 +214,11 @@ static const struct test tests[] = {
 	{"bandwidth", stream, stream_is_right, "GB/s", 0},
 	{"alltoall", all_to_all, all_to_all_is_right, "ns", 1e9},
 	{"allreduce", all_reduce, all_reduce_is_right, "ns", 1e9},
+	{"barrier", barrier, moves_no_data, "ns", 1e9},
+#ifdef WITH_LIBFABRIC
+	{"fi-allreduce", fabric_all_reduce, all_reduce_is_right, "ns", 1e9},
+	{"fi-barrier", fabric_barriers, moves_no_data, "ns", 1e9},
+#endif
 	{"fetch-add", fetch_add, fetch_add_is_right, "ns", 1e9},
 	{0},
 };
@@ -394,10 +428,16 @@ int main(int argc, char **argv)
 		       by_placement ? ",placement" : "");
 	if (by_placement)
 		placement_open();
+#ifdef WITH_LIBFABRIC
+	fabric_open();
+#endif
 	for (int i = optind; i < argc; i++)
 		run(find_test(argv[i]));
 	for (const struct test *test = tests; optind == argc && test->name;)
 		run(test++);
+#ifdef WITH_LIBFABRIC
+	fabric_close();
+#endif
 	if (by_placement)
 		placement_close();
 	MPI_Finalize();

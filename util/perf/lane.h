@@ -164,8 +164,9 @@ ALWAYS_INLINE void lane_receive(struct lane *lane, struct group *group,
 {
 	struct op *op = group_add(group);
 
-	LANE_POST(lane, fi_trecv, data, size, lane->port->sink.desc,
-		  FI_ADDR_UNSPEC, lane->tag + tag, 0, op);
+	LANE_POST_ON(lane, lane->port->receiver, fi_trecv, data, size,
+		     lane->port->sink.desc, FI_ADDR_UNSPEC, lane->tag + tag, 0,
+		     op);
 }
 
 /* How many operations of `size` bytes make a window. */

@@ -68,9 +68,9 @@ post_window(struct lane *lane, struct group *group, struct job *job)
 	job->iterations -= count;
 	group->posted += count;
 	for (; op < end; op++, offset = job_next(job, offset))
-		LANE_POST(lane, fi_trecv, sink + offset, job->size,
-			  lane->port->sink.desc, FI_ADDR_UNSPEC,
-			  lane->tag + TAG_DATA, 0, op);
+		LANE_POST_ON(lane, lane->port->receiver, fi_trecv,
+			     sink + offset, job->size, lane->port->sink.desc,
+			     FI_ADDR_UNSPEC, lane->tag + TAG_DATA, 0, op);
 	job->offset = offset;
 }
 

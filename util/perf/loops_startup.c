@@ -22,7 +22,9 @@ static uint64_t first_message(const char *provider)
 	setenv("FI_PROVIDER", provider, 1);
 	link_barrier();
 	began = now_ns();
-	info = provider_find(provider, FI_TAGGED, FI_THREAD_DOMAIN);
+	info = provider_find(provider,
+			     (struct needs){.caps = FI_TAGGED,
+					    .threading = FI_THREAD_DOMAIN});
 	if (!info)
 		fail("the provider lacks FI_THREAD_DOMAIN");
 	site_open(&site, info, &buffers);

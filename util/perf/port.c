@@ -14,14 +14,19 @@
 
 #define API_VERSION FI_VERSION(1, 17)
 
+enum {
+	NAME_SIZE = 2048,
+	CONTEXT_BITS = 8,
+};
+
 void require(const char *call, ssize_t result)
 {
 	if (result < 0)
 		fail("%s: %s", call, fi_strerror((int)-result));
 }
 
-static struct fi_info *query(const char *provider, uint64_t caps,
-			     enum fi_threading threading, bool passive)
+static struct fi_info *query(const char *provider, struct needs needs,
+			     bool passive)
 {
 	struct fi_info *hints = fi_allocinfo();
 	struct fi_info *info;
@@ -29,12 +34,14 @@ static struct fi_info *query(const char *provider, uint64_t caps,
 
 	if (!hints)
 		fail("out of memory");
-	hints->caps = caps;
+	hints->caps = needs.caps | (needs.contexts ? FI_NAMED_RX_CTX : 0);
 	hints->mode = FI_CONTEXT | FI_CONTEXT2;
-	hints->ep_attr->type = FI_EP_RDM;
+	hints->ep_attr->type = needs.connected ? FI_EP_MSG : FI_EP_RDM;
+	hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt =
+		needs.contexts;
 	hints->tx_attr->msg_order = FI_ORDER_SAS;
 	hints->rx_attr->msg_order = FI_ORDER_SAS;
-	hints->domain_attr->threading = threading;
+	hints->domain_attr->threading = needs.threading;
 	hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR |
 				      FI_MR_ALLOCATED | FI_MR_PROV_KEY |
@@ -50,19 +57,20 @@ static struct fi_info *query(const char *provider, uint64_t caps,
 	return info;
 }
 
-struct fi_info *provider_find(const char *provider, uint64_t caps,
-			      enum fi_threading threading)
+struct fi_info *provider_find(const char *provider, struct needs needs)
 {
-	bool passive = options.passive && (caps & (FI_RMA | FI_ATOMIC));
+	bool passive = options.passive && (needs.caps & (FI_RMA | FI_ATOMIC));
+	struct needs fenced = needs;
 	struct fi_info *info = NULL;
 
-	if (caps & FI_RMA)
-		info = query(provider, caps | FI_FENCE, threading, passive);
+	fenced.caps |= FI_FENCE;
+	if (needs.caps & FI_RMA)
+		info = query(provider, fenced, passive);
 	if (!info)
-		info = query(provider, caps, threading, passive);
+		info = query(provider, needs, passive);
 	if (info)
 		return info;
-	info = query(provider, FI_TAGGED, FI_THREAD_UNSPEC, false);
+	info = query(provider, (struct needs){.caps = FI_TAGGED}, false);
 	if (!info)
 		fail("libfabric has no usable provider '%s' with tagged "
 		     "messages; 'fi_info -l' lists those it has, "
@@ -107,6 +115,10 @@ void site_open(struct site *site, const struct fi_info *info,
 
 void site_close(struct site *site)
 {
+	if (site->scalable) {
+		require("closing the endpoint", fi_close(&site->scalable->fid));
+		require("closing the address vector", fi_close(&site->av->fid));
+	}
 	require("closing the domain", fi_close(&site->domain->fid));
 	require("closing the fabric", fi_close(&site->fabric->fid));
 	fi_freeinfo(site->info);
@@ -133,21 +145,114 @@ static void region_open(struct region *region, struct port *port, void *base)
 	region->desc = fi_mr_desc(region->mr);
 }
 
+static struct fid_av *open_av(struct site *site, int context_bits)
+{
+	struct fi_av_attr attr = {.type = site->info->domain_attr->av_type,
+				  .rx_ctx_bits = context_bits};
+	struct fid_av *av;
+
+	require("fi_av_open", fi_av_open(site->domain, &attr, &av, NULL));
+	return av;
+}
+
+static void enable(struct port *port, struct fid_ep *ep, uint64_t directions)
+{
+	require("binding the completion queue",
+		fi_ep_bind(ep, &port->cq->fid, directions));
+	require("fi_enable", fi_enable(ep));
+}
+
+/* `other` is its address vector or its event queue. */
+static void open_endpoint(struct port *port, struct fi_info *info,
+			  struct fid *other)
+{
+	require("fi_endpoint",
+		fi_endpoint(port->site->domain, info, &port->ep, NULL));
+	require("fi_ep_bind", fi_ep_bind(port->ep, other, 0));
+	enable(port, port->ep, FI_TRANSMIT | FI_RECV);
+	port->receiver = port->ep;
+}
+
+static void open_contexts(struct port *port, struct site *site)
+{
+	if (!site->scalable) {
+		site->av = open_av(site, CONTEXT_BITS);
+		require("fi_scalable_ep",
+			fi_scalable_ep(site->domain, site->info,
+				       &site->scalable, NULL));
+		require("binding the address vector",
+			fi_scalable_ep_bind(site->scalable, &site->av->fid, 0));
+		require("fi_enable", fi_enable(site->scalable));
+	}
+	port->av = site->av;
+	port->context = site->contexts_open++;
+	require("fi_rx_context", fi_rx_context(site->scalable, port->context,
+					       NULL, &port->receiver, NULL));
+	require("fi_tx_context", fi_tx_context(site->scalable, port->context,
+					       NULL, &port->ep, NULL));
+	enable(port, port->receiver, FI_RECV);
+	enable(port, port->ep, FI_TRANSMIT);
+}
+
+static struct fi_info *await_event(struct fid_eq *eq, uint32_t wanted)
+{
+	struct fi_eq_cm_entry entry;
+	uint32_t event;
+
+	require("connecting",
+		fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0));
+	if (event != wanted)
+		fail("connecting: event %u came in place of %u", event, wanted);
+	return entry.info;
+}
+
+/* The leader listens. */
+static void open_connection(struct port *port, struct site *site)
+{
+	struct fi_eq_attr attr = {.wait_obj = FI_WAIT_UNSPEC};
+	char name[NAME_SIZE] = "";
+	size_t length = sizeof(name) - 1;
+	struct fid_pep *pep = NULL;
+
+	require("fi_eq_open", fi_eq_open(site->fabric, &attr, &port->eq, NULL));
+	if (leader) {
+		require("fi_passive_ep",
+			fi_passive_ep(site->fabric, site->info, &pep, NULL));
+		require("fi_pep_bind", fi_pep_bind(pep, &port->eq->fid, 0));
+		require("fi_listen", fi_listen(pep));
+		require("fi_getname", fi_getname(&pep->fid, name, &length));
+	}
+	link_share(name, sizeof(name));
+	if (pep) {
+		struct fi_info *request = await_event(port->eq, FI_CONNREQ);
+
+		open_endpoint(port, request, &port->eq->fid);
+		require("fi_accept", fi_accept(port->ep, NULL, 0));
+		fi_freeinfo(request);
+	} else {
+		open_endpoint(port, site->info, &port->eq->fid);
+		require("fi_connect", fi_connect(port->ep, name, NULL, 0));
+	}
+	await_event(port->eq, FI_CONNECTED);
+	if (pep)
+		require("closing the passive endpoint", fi_close(&pep->fid));
+}
+
 void port_open(struct port *port, struct site *site)
 {
 	struct fi_cq_attr cq = {.format = FI_CQ_FORMAT_CONTEXT};
-	struct fi_av_attr av = {.type = site->info->domain_attr->av_type};
 
 	*port = (struct port){.site = site};
 	require("fi_cq_open", fi_cq_open(site->domain, &cq, &port->cq, NULL));
-	require("fi_av_open", fi_av_open(site->domain, &av, &port->av, NULL));
-	require("fi_endpoint",
-		fi_endpoint(site->domain, site->info, &port->ep, NULL));
-	require("binding the completion queue",
-		fi_ep_bind(port->ep, &port->cq->fid, FI_TRANSMIT | FI_RECV));
-	require("binding the address vector",
-		fi_ep_bind(port->ep, &port->av->fid, 0));
-	require("fi_enable", fi_enable(port->ep));
+	if (site->info->ep_attr->type == FI_EP_MSG) {
+		open_connection(port, site);
+	} else if (site->info->caps & FI_NAMED_RX_CTX &&
+		   site->info->ep_attr->rx_ctx_cnt > 1) {
+		open_contexts(port, site);
+	} else {
+		port->av = open_av(site, 0);
+		open_endpoint(port, site->info, &port->av->fid);
+	}
 	if (site->buffers.size) {
 		region_open(&port->source, port, site->buffers.source);
 		region_open(&port->sink, port, site->buffers.sink);
@@ -156,12 +261,17 @@ void port_open(struct port *port, struct site *site)
 
 void port_close(struct port *port)
 {
+	if (port->receiver != port->ep)
+		require("closing a context", fi_close(&port->receiver->fid));
 	require("closing the endpoint", fi_close(&port->ep->fid));
 	if (port->source.mr) {
 		require("closing a region", fi_close(&port->source.mr->fid));
 		require("closing a region", fi_close(&port->sink.mr->fid));
 	}
-	require("closing the address vector", fi_close(&port->av->fid));
+	if (port->eq)
+		require("closing the event queue", fi_close(&port->eq->fid));
+	else if (!port->site->scalable)
+		require("closing the address vector", fi_close(&port->av->fid));
 	require("closing the completion queue", fi_close(&port->cq->fid));
 }
 
@@ -180,19 +290,23 @@ struct remote port_introduce(struct port *port)
 {
 	const struct site *site = port->site;
 	struct {
-		char name[2048];
+		char name[NAME_SIZE];
 		struct remote remote;
 	} mine = {0}, theirs;
 	size_t length = sizeof(mine.name) - 1;
+	struct fid_ep *named = site->scalable ? site->scalable : port->ep;
 
-	require("fi_getname", fi_getname(&port->ep->fid, mine.name, &length));
+	require("fi_getname", fi_getname(&named->fid, mine.name, &length));
 	mine.remote.source =
 		describe(site, &port->source, site->buffers.source);
 	mine.remote.sink = describe(site, &port->sink, site->buffers.sink);
 	link_swap(&mine, &theirs, sizeof(mine));
 	theirs.name[sizeof(theirs.name) - 1] = '\0';
-	if (fi_av_insert(port->av, theirs.name, 1, &theirs.remote.address, 0,
-			 NULL) != 1)
+	if (port->av && fi_av_insert(port->av, theirs.name, 1,
+				     &theirs.remote.address, 0, NULL) != 1)
 		fail("fi_av_insert refused the other process's address");
+	if (site->scalable)
+		theirs.remote.address = fi_rx_addr(theirs.remote.address,
+						   port->context, CONTEXT_BITS);
 	return theirs.remote;
 }

@@ -44,7 +44,8 @@ static enum fi_threading threading_of(enum variant variant)
 	if (variant == VARIANT_SHARED ||
 	    (variant == VARIANT_SHARED_RECEIVER && !leader))
 		return FI_THREAD_SAFE;
-	if (variant == VARIANT_ENDPOINTS || variant == VARIANT_SHARED_RECEIVER)
+	if (variant == VARIANT_ENDPOINTS || variant == VARIANT_CONTEXTS ||
+	    variant == VARIANT_SHARED_RECEIVER)
 		return FI_THREAD_COMPLETION;
 	return FI_THREAD_DOMAIN;
 }
@@ -87,8 +88,12 @@ struct rig *rig_open(const char *provider, const struct test *test,
 		     enum variant variant, const struct buffers *buffers)
 {
 	enum fi_threading threading = threading_of(variant);
-	struct fi_info *info =
-		provider_find(provider, FI_TAGGED | test->caps, threading);
+	struct fi_info *info = provider_find(
+		provider,
+		(struct needs){FI_TAGGED | test->caps, threading,
+			       variant == VARIANT_CONNECTED,
+			       variant == VARIANT_CONTEXTS ? options.threads
+							   : 0});
 	struct rig *rig;
 
 	if (!link_agree(info)) {

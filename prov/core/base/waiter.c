@@ -9,6 +9,55 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "common/thread.h"
+
+/*
+ * The application holds this mutex while it calls us, and we wake with our own
+ * locks held.  So a thread that holds nothing passes each wake-up on.
+ */
+struct weft_relay {
+	pthread_mutex_t mutex;
+	pthread_cond_t cond;
+	pthread_t thread;
+	atomic_bool stopping;
+};
+
+static void *relay_wakeups(void *argument)
+{
+	struct weft_waiter *waiter = argument;
+	struct weft_relay *relay = waiter->relay;
+
+	for (uint32_t ticket = 0; !relay->stopping;) {
+		weft_waiter_sleep(waiter, ticket, WEFT_NEVER);
+		ticket = weft_waiter_ticket(waiter);
+		if (relay->stopping)
+			break;
+		pthread_mutex_lock(&relay->mutex);
+		pthread_cond_broadcast(&relay->cond);
+		pthread_mutex_unlock(&relay->mutex);
+	}
+	return NULL;
+}
+
+static int start_relay(struct weft_waiter *waiter)
+{
+	struct weft_relay *relay = malloc(sizeof(*relay));
+	int error;
+
+	if (!relay)
+		return -FI_ENOMEM;
+	*relay = (struct weft_relay){PTHREAD_MUTEX_INITIALIZER,
+				     .cond = PTHREAD_COND_INITIALIZER};
+	waiter->relay = relay;
+	error = weft_thread_start(&relay->thread, relay_wakeups, waiter);
+	if (error) {
+		weft_warn("cannot start a thread for FI_WAIT_MUTEX_COND: %s",
+			  fi_strerror(error));
+		waiter->relay = NULL;
+		free(relay);
+	}
+	return -error;
+}
 
 int weft_waiter_init(struct weft_waiter *waiter, enum fi_wait_obj kind)
 {
@@ -18,11 +67,15 @@ int weft_waiter_init(struct weft_waiter *waiter, enum fi_wait_obj kind)
 	atomic_init(&waiter->wakeups, 0);
 	waiter->kind = kind;
 	waiter->fd = -1;
+	waiter->relay = NULL;
+	if (kind == FI_WAIT_MUTEX_COND)
+		return start_relay(waiter);
 	if (kind == FI_WAIT_NONE || kind == FI_WAIT_YIELD)
 		return 0;
 	if (kind != FI_WAIT_UNSPEC && kind != FI_WAIT_FD) {
 		weft_warn("wait object %d is not offered: use FI_WAIT_FD, "
-			  "FI_WAIT_UNSPEC, FI_WAIT_YIELD or FI_WAIT_NONE",
+			  "FI_WAIT_UNSPEC, FI_WAIT_MUTEX_COND, FI_WAIT_YIELD "
+			  "or FI_WAIT_NONE",
 			  kind);
 		return -FI_ENOSYS;
 	}
@@ -38,6 +91,13 @@ int weft_waiter_init(struct weft_waiter *waiter, enum fi_wait_obj kind)
 void weft_waiter_destroy(struct weft_waiter *waiter)
 {
 	weft_fd_close(waiter->fd);
+	if (!waiter->relay)
+		return;
+	waiter->relay->stopping = true;
+	waiter->fd = -1;
+	weft_waiter_wake(waiter);
+	pthread_join(waiter->relay->thread, NULL);
+	free(waiter->relay);
 }
 
 int weft_waiter_control(const struct weft_waiter *waiter, int command,
@@ -49,6 +109,9 @@ int weft_waiter_control(const struct weft_waiter *waiter, int command,
 		return -FI_EINVAL;
 	if (command == FI_GETWAITOBJ)
 		*(enum fi_wait_obj *)argument = waiter->kind;
+	else if (waiter->relay)
+		*(struct fi_mutex_cond *)argument = (struct fi_mutex_cond){
+			&waiter->relay->mutex, &waiter->relay->cond};
 	else if (waiter->fd >= 0)
 		*(int *)argument = waiter->fd;
 	else

@@ -14,6 +14,7 @@ struct weft_waiter {
 	_Atomic uint32_t wakeups;
 	enum fi_wait_obj kind;
 	int fd; /* FI_WAIT_FD: readable from a wake-up until cleared */
+	struct weft_relay *relay; /* FI_WAIT_MUTEX_COND */
 };
 
 /* -FI_ENOSYS for the kinds of wait object that are not offered. */
@@ -22,6 +23,12 @@ void weft_waiter_destroy(struct weft_waiter *waiter);
 /* Answers FI_GETWAIT and FI_GETWAITOBJ. */
 int weft_waiter_control(const struct weft_waiter *waiter, int command,
 			void *argument);
+
+/* Whether the application can wait on it by itself, after fi_trywait. */
+static inline bool weft_waiter_is_native(const struct weft_waiter *waiter)
+{
+	return waiter->fd >= 0 || waiter->relay;
+}
 
 static inline uint32_t weft_waiter_ticket(struct weft_waiter *waiter)
 {

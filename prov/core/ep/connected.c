@@ -311,6 +311,15 @@ void weft_connected_accept(struct weft_ep *ep,
 		weft_ep_open_collective(ep);
 }
 
+void weft_connected_keep_sock(struct weft_peer *peer)
+{
+	if (!peer->sock)
+		return;
+	weft_cm_sock_move(peer->sock, -1, peer->sock->state);
+	peer->ep->connected->sock = peer->sock;
+	peer->sock = NULL;
+}
+
 bool weft_connected_awaits(const struct weft_ep *ep,
 			   const struct weft_name *from)
 {
@@ -329,6 +338,7 @@ static void on_connected(struct weft_peer *peer)
 		return;
 	}
 	connected->state = WEFT_CONNECTED_OPEN;
+	hang_up(connected);
 	/* Only rails call again, to add their sockets. */
 	if (!(peer->conn.flags & WEFT_ON_RAILS))
 		weft_listener_stop(&ep->listener);

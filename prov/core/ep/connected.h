@@ -33,7 +33,7 @@ struct weft_connected {
 	uint64_t due;	/* of the dial's timer, and later of the flush's */
 	uint64_t polls; /* ep->polls at the last tick of that */
 	unsigned int ticks;
-	struct weft_cm_sock *sock; /* while the request is pending */
+	struct weft_cm_sock *sock; /* while the request is pending, or kept */
 	const struct fid *request; /* the one that it was opened to accept */
 };
 
@@ -59,6 +59,9 @@ void weft_connected_accept(struct weft_ep *ep,
 /* Takes the lock itself. */
 int weft_connected_shutdown(struct weft_ep *ep);
 
+/* The client goes on without its socket.  That stays open until the connection
+ * is, or else the server would call back and be connected last. */
+void weft_connected_keep_sock(struct weft_peer *peer);
 /* Whether a call from that name is part of its handshake. */
 bool weft_connected_awaits(const struct weft_ep *ep,
 			   const struct weft_name *from);

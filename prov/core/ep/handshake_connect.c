@@ -6,6 +6,7 @@
 #include "cm/network.h"
 #include "ep/adoption.h"
 #include "ep/attempt.h"
+#include "ep/connected.h"
 #include "ep/peer_cm.h"
 
 /* For the first frame, once a listener that was slow has answered a ping. */
@@ -49,6 +50,8 @@ static int dial_directly(struct weft_peer *peer, struct weft_route *route,
 				      sizeof(hello), &conn, why);
 	if (ret)
 		return ret;
+	if (peer->ep->connected)
+		weft_connected_keep_sock(peer);
 	weft_peer_close_sock(peer);
 	weft_connection_attach(peer, route, conn);
 	peer->incarnation = peer->name.endpoint;

@@ -110,6 +110,8 @@ static void prepare_transports(struct weft_av *av, bool remote)
 		weft_lock_seize(&ep->lock);
 		if (ep->work & WEFT_WORK_COLLECTIVE)
 			weft_ep_open_collective(ep);
+		if (ep->enabled || ep->scalable)
+			av->in_use = true;
 		weft_lock_release(&ep->lock);
 	}
 	pthread_mutex_unlock(&av->list.mutex);

@@ -239,7 +239,7 @@ int weft_cntr_trywait(struct fid *fid)
 	struct weft_counter *counter = &cntr->counter;
 	uint64_t value, errors;
 
-	if (fid->ops != &fid_ops || counter->waiter.fd < 0)
+	if (fid->ops != &fid_ops || !weft_waiter_is_native(&counter->waiter))
 		return -FI_EINVAL;
 	weft_waiter_clear(&counter->waiter);
 	weft_counter_arm(counter);

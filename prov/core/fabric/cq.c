@@ -448,7 +448,7 @@ int weft_cq_trywait(struct fid *fid)
 {
 	struct weft_cq *cq = weft_container(fid, struct weft_cq, fid);
 
-	if (fid->ops != &fid_ops || cq->waiter.fd < 0)
+	if (fid->ops != &fid_ops || !weft_waiter_is_native(&cq->waiter))
 		return -FI_EINVAL;
 	weft_waiter_clear(&cq->waiter);
 	if (atomic_exchange(&cq->signalled, false))

@@ -75,6 +75,9 @@ static int enable(struct weft_ep *ep)
 	ret = weft_ep_enable(ep, why);
 	if (ret)
 		weft_complain(why);
+	else if (ep->work & WEFT_WORK_COLLECTIVE && ep->av.list &&
+		 weft_container(ep->av.list, struct weft_av, list)->in_use)
+		weft_ep_open_collective(ep);
 	return ret;
 }
 

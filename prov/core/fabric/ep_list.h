@@ -74,6 +74,9 @@ struct weft_av {
 	bool events; /* FI_EVENT: insertions are reported to `eq` */
 	/* a remote address has had the network transports loaded */
 	atomic_bool preloaded;
+	/* An insertion has had an endpoint open what it had put off.  Peers may
+	 * now call, so later ones open that as they are enabled. */
+	atomic_bool in_use;
 	uint8_t context_bits; /* rx_ctx_bits */
 	bool read_only;	      /* FI_READ */
 	fi_addr_t *map;	      /* the map_addr of a named one, or NULL */

@@ -379,8 +379,9 @@ int weft_eq_trywait(struct fid *fid)
 	struct weft_eq *eq = eq_of(fid);
 	bool empty;
 
-	if (eq->waiter.kind != FI_WAIT_FD) {
-		weft_warn("fi_trywait needs an event queue with FI_WAIT_FD");
+	if (!weft_waiter_is_native(&eq->waiter)) {
+		weft_warn("fi_trywait needs an event queue with FI_WAIT_FD or "
+			  "FI_WAIT_MUTEX_COND");
 		return -FI_EINVAL;
 	}
 	/* The descriptor would not tell of what only a poll finds. */
