@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <rdma/fi_atomic.h>
+#include <rdma/fi_collective.h>
 #include <valgrind/callgrind.h>
 #include <weft/fi_ext_weft.h>
 
@@ -21,6 +22,14 @@ enum {
 
 static struct node target, initiator;
 static uint64_t word, result;
+
+/* Each node's view of the group of both. */
+static struct member {
+	struct node *node;
+	struct fid_av_set *set;
+	fi_addr_t group;
+	uint64_t sum;
+} members[] = {{.node = &target}, {.node = &initiator}};
 
 void progress(void)
 {
@@ -144,6 +153,48 @@ static void fetch_add(uint64_t key)
 	}
 }
 
+static void open_set(struct member *member)
+{
+	struct fi_av_set_attr attr = {.start_addr = FI_ADDR_NOTAVAIL,
+				      .end_addr = FI_ADDR_NOTAVAIL};
+	struct node *node = member->node;
+
+	insert(node, 1, node);
+	OK(fi_av_set(node->av, &attr, &member->set, NULL));
+	OK(fi_av_set_insert(member->set, node->peer[node == &target]));
+	OK(fi_av_set_insert(member->set, node->peer[node != &target]));
+	OK(fi_av_set_addr(member->set, &member->group));
+}
+
+static void collective(bool reduces)
+{
+	for (int i = 0; i < WINDOW; i++) {
+		struct fi_cq_tagged_entry entry;
+
+		for (struct member *m = members; m < members + 2; m++)
+			OK(reduces ? fi_allreduce(m->node->ep, &word, 1, NULL,
+						  &m->sum, NULL, m->group,
+						  FI_UINT64, FI_SUM, 0, m)
+				   : fi_barrier(m->node->ep, m->group, m));
+		for (int left = 2, turn = 0; left; turn ^= 1) {
+			ssize_t got =
+				fi_cq_read(members[turn].node->tx, &entry, 1);
+
+			left -= got != -FI_EAGAIN && OK(got);
+		}
+	}
+}
+
+static void barrier(uint64_t key)
+{
+	collective(false);
+}
+
+static void allreduce(uint64_t key)
+{
+	collective(true);
+}
+
 static const struct {
 	const char *name;
 	void (*run)(uint64_t key);
@@ -162,6 +213,8 @@ static const struct {
 	{"mapped_put", put, MAPPED},
 	{"mapped_get", get, MAPPED},
 	{"mapped_fetch_add", fetch_add, MAPPED},
+	{"barrier", barrier, 0},
+	{"allreduce", allreduce, 0},
 };
 
 static void count_kinds(void)
@@ -193,13 +246,15 @@ int main(int argc, char **argv)
 	target.config.progress = FI_PROGRESS_MANUAL;
 	target.config.threading =
 		strcmp(argv[1], "safe") ? FI_THREAD_DOMAIN : FI_THREAD_SAFE;
-	target.config.caps = argc == 3 ? FI_HMEM : 0;
+	target.config.caps = FI_COLLECTIVE | (argc == 3 ? FI_HMEM : 0);
 	target.config.mr_mode = argc == 3 ? FI_MR_HMEM : 0;
 	initiator.config = target.config;
 	OK(bare_open(&target, NULL));
 	OK(bare_open(&initiator, NULL));
 	insert(&target, 0, &initiator);
 	insert(&initiator, 0, &target);
+	open_set(&members[0]);
+	open_set(&members[1]);
 	OK(fi_open_ops(&target.domain->fid, FI_WEFT_DOMAIN_OPS, 0,
 		       (void **)&ops, NULL));
 	OK(ops->alloc(target.domain, 8, &mapped));
@@ -219,6 +274,8 @@ int main(int argc, char **argv)
 
 	OK(fi_close(&mrs[0]->fid));
 	OK(fi_close(&mrs[1]->fid));
+	OK(fi_close(&members[0].set->fid));
+	OK(fi_close(&members[1].set->fid));
 	OK(bare_close(&initiator));
 	OK(bare_close(&target));
 	return 0;

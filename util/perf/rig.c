@@ -44,8 +44,8 @@ static enum fi_threading threading_of(enum variant variant)
 	if (variant == VARIANT_SHARED ||
 	    (variant == VARIANT_SHARED_RECEIVER && !leader))
 		return FI_THREAD_SAFE;
-	if (variant == VARIANT_ENDPOINTS || variant == VARIANT_CONTEXTS ||
-	    variant == VARIANT_SHARED_RECEIVER)
+	if (variant == VARIANT_ENDPOINTS || variant == VARIANT_CONTEXT ||
+	    variant == VARIANT_CONTEXTS || variant == VARIANT_SHARED_RECEIVER)
 		return FI_THREAD_COMPLETION;
 	return FI_THREAD_DOMAIN;
 }
@@ -88,12 +88,13 @@ struct rig *rig_open(const char *provider, const struct test *test,
 		     enum variant variant, const struct buffers *buffers)
 {
 	enum fi_threading threading = threading_of(variant);
+	bool scalable =
+		variant == VARIANT_CONTEXT || variant == VARIANT_CONTEXTS;
 	struct fi_info *info = provider_find(
 		provider,
 		(struct needs){FI_TAGGED | test->caps, threading,
 			       variant == VARIANT_CONNECTED,
-			       variant == VARIANT_CONTEXTS ? options.threads
-							   : 0});
+			       scalable ? MAX(options.threads, 2) : 0});
 	struct rig *rig;
 
 	if (!link_agree(info)) {

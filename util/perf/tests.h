@@ -6,7 +6,7 @@
 #include "loops.h"
 
 enum {
-	VARIANTS_MAX = 6,
+	VARIANTS_MAX = 7,
 	BARE_LOOPS_MAX = 3
 };
 
@@ -16,7 +16,8 @@ enum variant {
 	VARIANT_POSTED,
 	VARIANT_PEERS,
 	VARIANT_CONNECTED,
-	VARIANT_DOMAINS,
+	VARIANT_CONTEXT,
+	VARIANT_DOMAINS, /* this and the rest have --threads threads */
 	VARIANT_ENDPOINTS,
 	VARIANT_CONTEXTS,
 	VARIANT_SHARED,

@@ -26,7 +26,11 @@ enum weft_fast_path {
 	WEFT_FAST_CELLS = 1 << 7,
 	/* fabric/cq.c: reading a queue that has one endpoint. */
 	WEFT_FAST_CQ = 1 << 8,
-	WEFT_FAST_ALL = (1 << 9) - 1,
+	/* msg/fast.h: the short messages of a collective. */
+	WEFT_FAST_COLLECTIVE = 1 << 9,
+	/* coll/run.c: a call like the last, which takes the same steps. */
+	WEFT_FAST_REPEAT = 1 << 10,
+	WEFT_FAST_ALL = (1 << 11) - 1,
 };
 
 #ifndef WEFT_FAST_OFF

@@ -15,7 +15,20 @@
 #include "coll/schedule.h"
 #include "ep/ep.h"
 
+/* The arguments of a call with plain arrays.  Calls with the same take the same
+ * steps. */
+struct weft_coll_arguments {
+	enum fi_collective_op coll;
+	enum fi_datatype datatype;
+	enum fi_op op;
+	bool valid;
+	size_t count;
+	fi_addr_t root;
+	const void *in, *out;
+};
+
 struct weft_coll_call {
+	struct weft_coll_arguments arguments;
 	struct weft_coll_shape shape; /* but for its root and its memory */
 	fi_addr_t root;		      /* a number in the address vector */
 	/* Empty where this member has none.  A broadcast's is both. */
@@ -43,6 +56,11 @@ size_t weft_group_size(const struct weft_group *group);
 bool weft_group_is_self(const struct weft_group *group, fi_addr_t number);
 /* Takes over the call's buffers, whatever the result. */
 int weft_group_post(struct weft_group *group, struct weft_coll_call *call);
+/* Posts the last call again, if it had those arguments and has ended. Otherwise
+ * returns false with nothing changed. */
+bool weft_group_repeat(struct weft_group *group,
+		       const struct weft_coll_arguments *arguments,
+		       uint64_t flags, void *context);
 
 extern const struct weft_protocol weft_coll_protocol;
 

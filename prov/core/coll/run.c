@@ -5,8 +5,7 @@
 #include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/progress.h"
-#include "msg/recv.h"
-#include "msg/send.h"
+#include "msg/fast.h"
 
 /* The news that a group is broken has no payload.  Its CQ data is the number of
  * the operation, above the error. */
@@ -42,8 +41,8 @@ static void fail_current(struct weft_group *group, int status, const char *why)
 			 why ? why : fi_strerror(-status));
 }
 
-static int peer_of(const struct weft_group *group, uint32_t rank,
-		   struct weft_peer **peer)
+WEFT_INLINE int peer_of(const struct weft_group *group, uint32_t rank,
+			struct weft_peer **peer)
 {
 	struct weft_ep *ep = group->ep;
 
@@ -61,7 +60,7 @@ static void ignore(struct weft_owner *owner, struct weft_ep *ep,
 
 /* To the ranks at each power of two on either side, so that the news gets round
  * those that are dead. */
-static void tell_others(struct weft_group *group)
+static WEFT_NOINLINE void tell_others(struct weft_group *group)
 {
 	static struct weft_owner nobody = {ignore};
 	uint32_t size = group->team.size, rank = group->team.rank;
@@ -79,7 +78,9 @@ static void tell_others(struct weft_group *group)
 
 			if (!peer_of(group, ranks[i], &peer) &&
 			    !peer->hung_up &&
-			    peer->bye.reason != WEFT_BYE_CLOSE)
+			    peer->bye.reason != WEFT_BYE_CLOSE &&
+			    !weft_send_collective_fast(peer, group->tag | 1,
+						       news, NULL, 0))
 				weft_send_collective(peer, group->tag | 1, news,
 						     NULL, 0, &nobody);
 		}
@@ -104,7 +105,7 @@ static void on_news(struct weft_owner *owner, struct weft_ep *ep,
 }
 
 /* Each receive may complete at once, with news that has waited. */
-static void listen_for_news(struct weft_group *group)
+static WEFT_NOINLINE void listen_for_news(struct weft_group *group)
 {
 	group->listener.done = on_news;
 	while (!group->listening && !group->closing &&
@@ -118,6 +119,8 @@ static void listen_for_news(struct weft_group *group)
 		}
 	}
 }
+
+static void on_steps_ended(struct weft_group *group);
 
 static void on_step(struct weft_owner *owner, struct weft_ep *ep,
 		    const struct weft_completion *completion)
@@ -139,31 +142,58 @@ static void on_step(struct weft_owner *owner, struct weft_ep *ep,
 		fail_current(group, -FI_EINVAL,
 			     "the members of a group made different calls");
 	if (!--group->under_way)
-		weft_group_schedule(group);
+		on_steps_ended(group);
 }
 
-static void transfer(struct weft_group *group, struct weft_step *step)
+static void begin_step(struct weft_group *group, struct weft_step *step)
+{
+	step->owner.done = on_step;
+	step->group = group;
+	group->under_way++;
+}
+
+/* It may end within this call, if its message is waiting. */
+static WEFT_NOINLINE int receive_slowly(struct weft_group *group,
+					struct weft_step *step,
+					struct weft_peer *peer)
+{
+	int ret =
+		weft_recv_post_collective(group->ep, peer, group->tag, step->to,
+					  step->length, &step->owner);
+
+	if (ret) {
+		step->group = NULL;
+		group->under_way--;
+	}
+	return ret;
+}
+
+WEFT_INLINE int transfer(struct weft_group *group, struct weft_step *step)
 {
 	struct weft_peer *peer;
 	int ret = peer_of(group, step->rank, &peer);
 
-	step->owner.done = on_step;
-	step->group = group;
-	group->under_way++;
-	if (likely(!ret) && step->kind == WEFT_STEP_SEND)
-		ret = weft_send_collective(peer, group->tag, group->signature,
-					   step->from, step->length,
-					   &step->owner);
-	else if (!ret && !(ret = weft_recv_post_collective(
-				   group->ep, peer, group->tag, step->to,
-				   step->length, &step->owner)))
-		return;
-	if (ret == WEFT_WAIT)
-		return;
-	step->group = NULL;
-	group->under_way--;
 	if (unlikely(ret))
-		fail_current(group, ret, NULL);
+		return ret;
+	if (step->kind == WEFT_STEP_RECV) {
+		begin_step(group, step);
+		return weft_recv_post_collective_fast(peer, group->tag,
+						      step->to, step->length,
+						      &step->owner)
+			       ? 0
+			       : receive_slowly(group, step, peer);
+	}
+	if (likely(weft_send_collective_fast(peer, group->tag, group->signature,
+					     step->from, step->length)))
+		return 0;
+	begin_step(group, step);
+	ret = weft_send_collective(peer, group->tag, group->signature,
+				   step->from, step->length, &step->owner);
+	if (ret) {
+		step->group = NULL;
+		group->under_way--;
+	}
+	return ret;
 }
 
 static bool has_failed(const struct weft_group *group,
@@ -172,29 +202,39 @@ static bool has_failed(const struct weft_group *group,
 	return unlikely(op->number >= group->broken_from);
 }
 
-static void take_steps(struct weft_group *group, const struct weft_coll_op *op)
+WEFT_INLINE void compute(const struct weft_coll_shape *shape,
+			 const struct weft_step *step)
 {
-	const struct weft_coll_shape *shape = &op->call.shape;
-
-	for (;
-	     group->next_step < group->schedule.count && !has_failed(group, op);
-	     group->next_step++) {
-		struct weft_step *step =
-			&group->schedule.steps[group->next_step];
-
-		if (step->kind <= WEFT_STEP_RECV)
-			transfer(group, step);
-		else if (step->kind == WEFT_STEP_COPY)
-			memmove(step->to, step->from, step->length);
-		else if (step->kind == WEFT_STEP_REDUCE)
-			weft_reduce(shape->datatype, shape->op, step->to,
-				    step->from, step->second, step->length);
-		else if (group->under_way)
-			return;
-	}
+	if (step->kind == WEFT_STEP_REDUCE)
+		weft_reduce(shape->datatype, shape->op, step->to, step->from,
+			    step->second, step->length);
+	else if (step->kind == WEFT_STEP_COPY)
+		memmove(step->to, step->from, step->length);
 }
 
-static void cancel_steps(struct weft_group *group)
+/* Goes on until it must wait, or has failed. */
+WEFT_INLINE void take_steps(struct weft_group *group,
+			    const struct weft_coll_op *op)
+{
+	struct weft_step *steps = group->schedule.steps;
+	size_t next = group->next_step;
+
+	for (const size_t count = group->schedule.count;
+	     next < count && !has_failed(group, op); next++) {
+		struct weft_step *step = &steps[next];
+		int ret;
+
+		if (step->kind == WEFT_STEP_WAIT && group->under_way)
+			break;
+		if (step->kind > WEFT_STEP_RECV)
+			compute(&op->call.shape, step);
+		else if (unlikely(ret = transfer(group, step)))
+			fail_current(group, ret, NULL);
+	}
+	group->next_step = next;
+}
+
+static WEFT_NOINLINE void cancel_steps(struct weft_group *group)
 {
 	group->cancelled = true;
 	for (size_t i = 0; i < group->next_step; i++)
@@ -226,6 +266,8 @@ static int stage(struct weft_coll_op *op)
 								: stage_in(op);
 }
 
+/* The operation's number is in its top byte, for weft_group_repeat to change.
+ */
 static uint64_t signature_of(const struct weft_coll_op *op)
 {
 	const struct weft_coll_shape *shape = &op->call.shape;
@@ -233,14 +275,17 @@ static uint64_t signature_of(const struct weft_coll_op *op)
 	return op->number << 56 ^ (uint64_t)shape->coll << 52 ^
 	       (uint64_t)(shape->datatype & 0x1f) << 47 ^
 	       (uint64_t)(shape->op & 0xf) << 43 ^ (uint64_t)shape->root << 24 ^
-	       shape->count;
+	       (shape->count & UINT64_MAX >> 8);
 }
 
-static void start(struct weft_group *group, struct weft_coll_op *op)
+static WEFT_NOINLINE void start(struct weft_group *group,
+				struct weft_coll_op *op)
 {
 	int ret = stage(op);
 
+	weft_schedule_clear(&group->schedule);
 	group->started = true;
+	group->repeatable = false;
 	group->signature = signature_of(op);
 	if (!ret)
 		ret = weft_schedule_make(&group->schedule, &group->team,
@@ -250,8 +295,8 @@ static void start(struct weft_group *group, struct weft_coll_op *op)
 }
 
 /* Like an atomic's, on whichever counter the application has bound. */
-static void report(struct weft_group *group, const struct weft_coll_call *call,
-		   int status)
+WEFT_INLINE void report(struct weft_group *group,
+			const struct weft_coll_call *call, int status)
 {
 	struct weft_ep *ep = group->ep;
 	struct weft_counter *const *counters = ep->tx.base.counters;
@@ -274,7 +319,7 @@ static void report(struct weft_group *group, const struct weft_coll_call *call,
 			  status);
 }
 
-static void release(struct weft_group *group, struct weft_coll_op *op)
+WEFT_INLINE void release(struct weft_group *group, struct weft_coll_op *op)
 {
 	weft_buffer_finish(&op->call.in);
 	weft_buffer_finish(&op->call.out);
@@ -288,7 +333,7 @@ static void release(struct weft_group *group, struct weft_coll_op *op)
 		group->spare = op;
 }
 
-static void dequeue(struct weft_group *group, struct weft_coll_op *op)
+WEFT_INLINE void dequeue(struct weft_group *group, struct weft_coll_op *op)
 {
 	TAILQ_REMOVE(&group->ops, op, link);
 	group->waiting--;
@@ -296,7 +341,7 @@ static void dequeue(struct weft_group *group, struct weft_coll_op *op)
 	release(group, op);
 }
 
-static void finish(struct weft_group *group, struct weft_coll_op *op)
+WEFT_INLINE void finish(struct weft_group *group, struct weft_coll_op *op)
 {
 	struct weft_buffer *out = &op->call.out;
 	int status = has_failed(group, op) ? group->error : 0;
@@ -307,8 +352,12 @@ static void finish(struct weft_group *group, struct weft_coll_op *op)
 		report(group, &op->call, status);
 	else
 		weft_group_end_join(group, status);
+	group->repeatable = op->call.arguments.valid && !group->spare &&
+			    !op->staged_in && !op->staged_out &&
+			    !group->schedule.scratch_count;
 	dequeue(group, op);
-	weft_schedule_clear(&group->schedule);
+	if (unlikely(group->schedule.scratch_count))
+		weft_schedule_clear(&group->schedule);
 	group->next_step = 0;
 	group->started = group->cancelled = false;
 }
@@ -321,6 +370,24 @@ void weft_group_discard(struct weft_group *group)
 		next = TAILQ_NEXT(op, link);
 		dequeue(group, op);
 	}
+}
+
+/* This may be a transport's callback, from which nothing can be sent.  An
+ * operation that sends no more, and has none behind it, ends here. */
+static void on_steps_ended(struct weft_group *group)
+{
+	struct weft_coll_op *op = TAILQ_FIRST(&group->ops);
+
+	if (!weft_fast(WEFT_FAST_COLLECTIVE) || group->runnable ||
+	    group->next_step < group->schedule.transfers_end ||
+	    group->waiting != 1 || !op->call.arguments.valid ||
+	    group->broken_from != UINT64_MAX) {
+		weft_group_schedule(group);
+		return;
+	}
+	for (size_t i = group->next_step; i < group->schedule.count; i++)
+		compute(&op->call.shape, &group->schedule.steps[i]);
+	finish(group, op);
 }
 
 /* It counts as runnable meanwhile, so what ends at once does not queue it. */
@@ -396,6 +463,26 @@ static int take_call(struct weft_group *group, struct weft_coll_op *op)
 		       : ret;
 }
 
+static void enqueue(struct weft_group *group, struct weft_coll_op *op)
+{
+	op->number = group->posted++;
+	TAILQ_INSERT_TAIL(&group->ops, op, link);
+	group->waiting++;
+	group->ep->coll.under_way++;
+}
+
+static void proceed(struct weft_group *group)
+{
+	struct weft_ep *ep = group->ep;
+
+	if (!group->runnable) {
+		group->runnable = true;
+		run(group);
+	}
+	if (ep->tx.scheduled_count)
+		weft_progress_push(ep);
+}
+
 int weft_group_post(struct weft_group *group, struct weft_coll_call *call)
 {
 	struct weft_coll_op *op =
@@ -406,6 +493,7 @@ int weft_group_post(struct weft_group *group, struct weft_coll_call *call)
 	if (!op)
 		return -FI_ENOMEM;
 	group->spare = NULL;
+	group->repeatable = false;
 	op->call = *call;
 	op->staged_in = op->staged_out = NULL;
 	ret = take_call(group, op);
@@ -415,15 +503,38 @@ int weft_group_post(struct weft_group *group, struct weft_coll_call *call)
 			weft_progress(ep);
 		return ret;
 	}
-	op->number = group->posted++;
-	TAILQ_INSERT_TAIL(&group->ops, op, link);
-	group->waiting++;
-	ep->coll.under_way++;
-	if (!group->runnable) {
-		group->runnable = true;
-		run(group);
-	}
-	if (ep->tx.scheduled_count)
-		weft_progress_push(ep);
+	enqueue(group, op);
+	proceed(group);
 	return 0;
+}
+
+bool weft_group_repeat(struct weft_group *group,
+		       const struct weft_coll_arguments *arguments,
+		       uint64_t flags, void *context)
+{
+	struct weft_coll_op *op = group->spare;
+	const struct weft_coll_arguments *last =
+		op ? &op->call.arguments : NULL;
+
+	if (!weft_fast(WEFT_FAST_REPEAT) || !group->repeatable || !last ||
+	    group->waiting || group->runnable ||
+	    last->coll != arguments->coll ||
+	    last->datatype != arguments->datatype ||
+	    last->op != arguments->op || last->count != arguments->count ||
+	    last->root != arguments->root || last->in != arguments->in ||
+	    last->out != arguments->out)
+		return false;
+	group->spare = NULL;
+	op->call.flags = flags;
+	op->call.context = context;
+	enqueue(group, op);
+	group->started = true;
+	group->signature += UINT64_C(1) << 56;
+	group->runnable = true;
+	take_steps(group, op);
+	group->runnable = false;
+	if (unlikely(!group->under_way || has_failed(group, op) ||
+		     group->ep->tx.scheduled_count))
+		proceed(group);
+	return true;
 }

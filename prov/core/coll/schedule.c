@@ -2,7 +2,7 @@
  * Most collectives go up team.h's tree and come down again, with data one way
  * or both.  A barrier or all-reduce goes up within each host only, and the
  * hosts' leaders exchange by recursive doubling; on a single host, all members
- * do.
+ * do, with short operands eight at a time.
  *
  * Operands are always combined in the order of the tree, never in that of their
  * arrival, so a reduction has the same bits every time and for every member.
@@ -16,6 +16,9 @@ enum {
 	 * byte in half of them. */
 	BRUCK_MAX = 256,
 	PAIRS_AT_ONCE = 16,
+	/* On one host, so many members exchange short operands in one round. */
+	RADIX = 8,
+	RADIX_BLOCK_MAX = WEFT_SCRATCH_SMALL / RADIX,
 };
 
 struct plan {
@@ -295,11 +298,44 @@ static void halve(struct plan *plan, const struct ring *ring, uint32_t me,
 	}
 }
 
+/* One round among `count` of those who are left, `stride` apart.  `slots` has a
+ * block for each. */
+static void exchange_with_all(struct plan *plan, const struct ring *ring,
+			      uint32_t me, uint32_t stride, uint32_t count,
+			      const char *own, char *slots)
+{
+	uint32_t own_index = me / stride % count,
+		 first = me - own_index * stride;
+	size_t length = plan->block;
+	const char *sum = own_index ? slots : own;
+
+	for (uint32_t i = 1; i < count; i++)
+		add_send(plan,
+			 partner_of(plan, ring,
+				    first + (own_index + i) % count * stride),
+			 own, length);
+	for (uint32_t i = 0; i < count; i++)
+		if (i != own_index)
+			add_recv(plan,
+				 partner_of(plan, ring, first + i * stride),
+				 slots + i * length, length);
+	add_wait(plan);
+	for (uint32_t i = 1; i < count; i++, sum = slots)
+		add_reduce(plan, i + 1 < count ? slots : plan->shape->out, sum,
+			   i == own_index ? own : slots + i * length, length);
+}
+
 /* Leaves the result in shape->out. */
 static void exchange(struct plan *plan, struct ring ring, const char *own)
 {
-	uint32_t left = 1U << (31 - __builtin_clz(ring.count)), me;
 	size_t length = plan->block;
+	uint32_t radix =
+		plan->team->host_count == 1 && length <= RADIX_BLOCK_MAX ? RADIX
+									 : 2;
+	uint32_t left = ring.count <= radix
+				? ring.count
+				: 1U << (31 - __builtin_clz(ring.count)),
+		 me;
 	char *out = plan->shape->out, *theirs;
 	bool pairs;
 
@@ -311,7 +347,9 @@ static void exchange(struct plan *plan, struct ring ring, const char *own)
 		await_parent(plan, out, length);
 		return;
 	}
-	theirs = scratch(plan, length);
+	theirs = scratch(plan, length < HALVING_MIN ? radix * length : length);
+	if (!theirs)
+		return;
 	me = pairs ? ring.index / 2 : ring.index - ring.extra;
 	if (pairs) {
 		add_recv(plan, rank_in(plan, ring.index + 1), theirs, length);
@@ -323,11 +361,11 @@ static void exchange(struct plan *plan, struct ring ring, const char *own)
 		add_copy(plan, out, own, length);
 	else if (length >= HALVING_MIN)
 		halve(plan, &ring, me, own, theirs);
-	for (uint32_t step = 1; length < HALVING_MIN && step < left;
-	     step *= 2, own = out)
-		swap_and_combine(plan, partner_of(plan, &ring, me ^ step),
-				 !(me & step), own, length, own, out, theirs,
-				 length);
+	for (uint32_t stride = 1; length < HALVING_MIN && stride < left;
+	     stride *= radix, own = out)
+		exchange_with_all(plan, &ring, me, stride,
+				  (uint32_t)weft_min(radix, left / stride), own,
+				  theirs);
 	if (pairs)
 		add_send(plan, rank_in(plan, ring.index + 1), out, length);
 }
@@ -482,6 +520,11 @@ int weft_schedule_make(struct weft_schedule *schedule,
 		alltoall_in_rounds(&plan);
 	else
 		alltoall_in_pairs(&plan);
+	schedule->transfers_end = schedule->count;
+	while (schedule->transfers_end &&
+	       schedule->steps[schedule->transfers_end - 1].kind >
+		       WEFT_STEP_RECV)
+		schedule->transfers_end--;
 	return schedule->failed ? -FI_ENOMEM : 0;
 }
 

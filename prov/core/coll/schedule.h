@@ -39,7 +39,7 @@ struct weft_step {
 };
 
 enum {
-	WEFT_SCRATCH_SMALL = 256,
+	WEFT_SCRATCH_SMALL = 1024,
 	WEFT_SCRATCH_MAX = 4, /* no collective needs more */
 };
 
@@ -47,7 +47,8 @@ enum {
 struct weft_schedule {
 	struct weft_step *steps;
 	size_t count, room;
-	bool failed; /* for want of memory */
+	size_t transfers_end; /* from this step on, none sends or receives */
+	bool failed;	      /* for want of memory */
 	void *scratch[WEFT_SCRATCH_MAX];
 	size_t scratch_count, small_used;
 	_Alignas(16) char small[WEFT_SCRATCH_SMALL];

@@ -2,6 +2,18 @@
 
 #include "base/log.h"
 
+void weft_addressing_init(struct weft_addressing *how,
+			  unsigned int context_bits)
+{
+	how->member_bits = (uint8_t)weft_min(context_bits, WEFT_CONTEXT_BITS);
+	how->number_bits = (uint8_t)(64 - context_bits);
+	how->number_mask = UINT64_MAX >> context_bits;
+	how->last_addr = UINT64_MAX >> (context_bits - how->member_bits);
+	/* FI_ADDR_UNSPEC is no context's. */
+	how->last_addr = weft_min(how->last_addr, FI_ADDR_UNSPEC - 1);
+	how->stride = UINT64_C(1) << how->member_bits;
+}
+
 enum {
 	FIRST_ADDRS = 64
 };

@@ -8,16 +8,20 @@
 /* No peer has it, and it is not FI_ADDR_UNSPEC. */
 #define WEFT_NO_SLOT (FI_ADDR_UNSPEC - 1)
 
+void weft_addressing_init(struct weft_addressing *how,
+			  unsigned int context_bits);
+
 /* The slot of an application's fi_addr_t. */
 WEFT_INLINE fi_addr_t weft_ep_slot(const struct weft_ep *ep, fi_addr_t address)
 {
 	const struct weft_addressing *how = &ep->addressing;
-	fi_addr_t member = address >> 1 >> (63 - how->context_bits);
 	fi_addr_t number = address & how->number_mask;
 
-	if (unlikely(member >> how->member_bits))
+	if (likely(address <= how->number_mask))
+		return address * how->stride;
+	if (unlikely(address > how->last_addr))
 		return address == FI_ADDR_UNSPEC ? address : WEFT_NO_SLOT;
-	return number << how->member_bits | member;
+	return number * how->stride | address >> how->number_bits;
 }
 
 /* The peer at an address, or NULL if the address has not been used yet. */

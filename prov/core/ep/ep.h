@@ -117,9 +117,13 @@ struct weft_binding {
  * address. Without rx_ctx_bits the two are the same. */
 struct weft_addressing {
 	fi_addr_t number_mask; /* the bits that index the address table */
-	uint8_t context_bits;  /* rx_ctx_bits */
-	uint8_t member_bits;   /* those of them that a slot has room for */
-	uint8_t last_member;   /* the highest among the peers so far */
+	fi_addr_t last_addr; /* the highest whose member a slot has room for */
+	/* Slots for each number.  With one connection it is 0, so that any
+	 * address will do. */
+	fi_addr_t stride;
+	uint8_t number_bits; /* 64 less rx_ctx_bits */
+	uint8_t member_bits; /* those of rx_ctx_bits that a slot has room for */
+	uint8_t last_member; /* the highest among the peers so far */
 };
 
 enum weft_direction {

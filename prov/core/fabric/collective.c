@@ -277,36 +277,74 @@ struct request {
 	bool vectors;
 };
 
-WEFT_INLINE ssize_t post(struct fid_ep *fid, struct request request)
+/* Without FI_HMEM, an address stays host memory from one call to the next. */
+WEFT_INLINE struct weft_coll_arguments
+arguments_of(const struct weft_ep *ep, const struct request *request)
 {
-	struct weft_ep *ep = weft_handle_of(fid)->ep;
-	struct weft_group *group;
+	bool plain = request->coll == FI_BARRIER ||
+		     (!ep->hmem && !request->vectors &&
+		      !weft_desc_is_device(*request->in.descs) &&
+		      !weft_desc_is_device(*request->out.descs));
+
+	return (struct weft_coll_arguments){
+		request->coll,
+		request->datatype,
+		request->op,
+		plain && !(request->flags & (FI_INJECT | WEFT_REFUSED_FLAGS)),
+		request->count,
+		request->root,
+		request->in.base,
+		request->out.base};
+}
+
+static WEFT_NOINLINE int post_anew(struct weft_ep *ep, struct weft_group *group,
+				   const struct request *request)
+{
 	struct weft_coll_call call;
-	int ret = 0;
+	int ret;
 
 	call.shape = (struct weft_coll_shape){
-		request.coll, request.datatype, request.op, request.count,
-		.size = element_size(request.coll, request.datatype,
-				     request.op)};
+		request->coll, request->datatype, request->op, request->count,
+		.size = element_size(request->coll, request->datatype,
+				     request->op)};
 	if (unlikely(!call.shape.size)) {
 		weft_warn("collective %d does not take operation %d on "
 			  "datatype %d",
-			  request.coll, request.op, request.datatype);
+			  request->coll, request->op, request->datatype);
 		return -FI_EOPNOTSUPP;
 	}
-	if (unlikely(request.flags & WEFT_REFUSED_FLAGS))
-		return weft_check_flags(request.flags, ~WEFT_REFUSED_FLAGS,
+	if (unlikely(request->flags & WEFT_REFUSED_FLAGS))
+		return weft_check_flags(request->flags, ~WEFT_REFUSED_FLAGS,
 					"a collective");
-	call.root = request.root & ep->addressing.number_mask;
-	call.context = request.context;
-	call.flags = request.flags | ep->tx.base.completion;
+	if (unlikely(!group) &&
+	    (ret = join_set_locked(ep, request->group, &group)))
+		return ret;
+	call.arguments = arguments_of(ep, request);
+	call.root = request->root & ep->addressing.number_mask;
+	call.context = request->context;
+	call.flags = request->flags | ep->tx.base.completion;
+	return post_to(ep, group, &call, &request->in, &request->out,
+		       request->vectors);
+}
+
+WEFT_INLINE ssize_t post(struct fid_ep *fid, struct request request)
+{
+	struct weft_ep *ep = weft_handle_of(fid)->ep;
+	const struct weft_coll_arguments arguments = arguments_of(ep, &request);
+	struct weft_group *group;
+	int ret = 0;
+
 	weft_lock_enter(&ep->lock);
 	group = weft_group_find(ep, request.group);
-	if (unlikely(!group))
-		ret = join_set_locked(ep, request.group, &group);
-	if (likely(!ret))
-		ret = post_to(ep, group, &call, &request.in, &request.out,
-			      request.vectors);
+	if (!group || !arguments.valid ||
+	    !weft_group_repeat(group, &arguments,
+			       request.flags | ep->tx.base.completion,
+			       request.context)) {
+		/* A copy, so that a repeated call's need not be in memory. */
+		struct request copy = request;
+
+		ret = post_anew(ep, group, &copy);
+	}
 	weft_lock_leave(&ep->lock);
 	return ret;
 }

@@ -19,6 +19,25 @@
 /* Those that cannot be ignored. */
 #define WEFT_REFUSED_FLAGS (FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)
 
+/* The commonest of a plain endpoint's calls, to which forward.c jumps directly.
+ * Through their tables, a connection's latency on shm is 4% higher. */
+#define WEFT_OWN_CALL(table, slot)                                             \
+	__typeof__(*((struct fi_ops_##table *)NULL)                            \
+			    ->slot) weft_own_##table##_##slot
+WEFT_OWN_CALL(msg, recv);
+WEFT_OWN_CALL(msg, send);
+WEFT_OWN_CALL(msg, senddata);
+WEFT_OWN_CALL(msg, inject);
+WEFT_OWN_CALL(msg, injectdata);
+WEFT_OWN_CALL(tagged, recv);
+WEFT_OWN_CALL(tagged, send);
+WEFT_OWN_CALL(tagged, senddata);
+WEFT_OWN_CALL(tagged, inject);
+WEFT_OWN_CALL(tagged, injectdata);
+WEFT_OWN_CALL(rma, read);
+WEFT_OWN_CALL(rma, write);
+WEFT_OWN_CALL(rma, inject);
+
 /* Turns a caller's flags into those of an operation. */
 WEFT_INLINE int weft_ep_flags(struct weft_ep *ep, enum weft_direction side,
 			      uint64_t *flags)

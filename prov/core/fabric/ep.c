@@ -2,6 +2,7 @@
 #include "fabric/ep.h"
 
 #include "base/log.h"
+#include "ep/addr.h"
 #include "ep/connected.h"
 #include "ep/scalable.h"
 #include "fabric/dispatch.h"
@@ -240,7 +241,8 @@ static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 	if (ep->datagram)
 		ep->caps &= ~FI_DIRECTED_RECV;
 	ep->protocols = connected ? weft_connected_protocols : weft_protocols;
-	ep->addressing.number_mask = connected ? 0 : UINT64_MAX;
+	weft_addressing_init(&ep->addressing, 0);
+	ep->addressing.stride = !connected;
 	ep->remote_access = ep->datagram ? 0 : rights_of(info->caps);
 	take_contexts(ep, info);
 	ep->listener.auth_key_size =

@@ -1,5 +1,6 @@
 /* fi_ep_bind(3). */
 #include "base/log.h"
+#include "ep/addr.h"
 #include "fabric/ep.h"
 
 static const uint64_t sides[] = {[WEFT_TX] = FI_TRANSMIT, [WEFT_RX] = FI_RECV};
@@ -53,10 +54,7 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 		return ret;
 	weft_lock_seize(&ep->lock);
 	ep->av_table = &av->table;
-	ep->addressing.number_mask = UINT64_MAX >> av->context_bits;
-	ep->addressing.context_bits = av->context_bits;
-	ep->addressing.member_bits =
-		(uint8_t)weft_min(av->context_bits, WEFT_CONTEXT_BITS);
+	weft_addressing_init(&ep->addressing, av->context_bits);
 	weft_srx_adopt_addressing(ep);
 	weft_lock_release(&ep->lock);
 	if (av->context_bits)

@@ -7,11 +7,14 @@
 #include "base/log.h"
 #include "ep/addr.h"
 #include "fabric/atomic.h"
+#include "fabric/data.h"
 #include "fabric/trigger.h"
 
 /* The first arguments of the endpoint's own call. */
 #define OWN(fid) (&weft_handle_of(fid)->ep->handle.fid)
 #define SLOT(fid, address) weft_ep_slot(weft_handle_of(fid)->ep, address)
+#define SOURCE(fid, from)                                                      \
+	((from) == FI_ADDR_UNSPEC ? FI_ADDR_UNSPEC : SLOT(fid, from))
 #define IOV(bytes, length) (&(struct iovec){(void *)(bytes), length})
 #define IOC(bytes, count) (&(struct fi_ioc){(void *)(bytes), count})
 
@@ -201,8 +204,8 @@ static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
 	if (detours(fid, WEFT_RX))
 		return one_message(fid, bytes, length, desc, from, 0, 0,
 				   context, FI_OP_RECV, 0);
-	return weft_msg_ops.recv(OWN(fid), bytes, length, desc, SLOT(fid, from),
-				 context);
+	return weft_own_msg_recv(OWN(fid), bytes, length, desc,
+				 SOURCE(fid, from), context);
 }
 
 static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
@@ -212,8 +215,8 @@ static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
 	if (detours(fid, WEFT_RX))
 		return one_message(fid, bytes, length, desc, from, tag, ignore,
 				   context, FI_OP_TRECV, 0);
-	return weft_tagged_ops.recv(OWN(fid), bytes, length, desc,
-				    SLOT(fid, from), tag, ignore, context);
+	return weft_own_tagged_recv(OWN(fid), bytes, length, desc,
+				    SOURCE(fid, from), tag, ignore, context);
 }
 
 static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
@@ -222,7 +225,7 @@ static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
 	if (detours(fid, WEFT_TX))
 		return one_message(fid, bytes, length, desc, to, 0, 0, context,
 				   FI_OP_SEND, 0);
-	return weft_msg_ops.send(OWN(fid), bytes, length, desc, SLOT(fid, to),
+	return weft_own_msg_send(OWN(fid), bytes, length, desc, SLOT(fid, to),
 				 context);
 }
 
@@ -233,7 +236,7 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
 	if (detours(fid, WEFT_TX))
 		return one_message(fid, bytes, length, desc, to, tag, 0,
 				   context, FI_OP_TSEND, 0);
-	return weft_tagged_ops.send(OWN(fid), bytes, length, desc,
+	return weft_own_tagged_send(OWN(fid), bytes, length, desc,
 				    SLOT(fid, to), tag, context);
 }
 
@@ -244,7 +247,7 @@ static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
 	if (detours(fid, WEFT_TX))
 		return one_message(fid, bytes, length, desc, to, 0, data,
 				   context, FI_OP_SEND, FI_REMOTE_CQ_DATA);
-	return weft_msg_ops.senddata(OWN(fid), bytes, length, desc, data,
+	return weft_own_msg_senddata(OWN(fid), bytes, length, desc, data,
 				     SLOT(fid, to), context);
 }
 
@@ -255,7 +258,7 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
 	if (detours(fid, WEFT_TX))
 		return one_message(fid, bytes, length, desc, to, tag, data,
 				   context, FI_OP_TSEND, FI_REMOTE_CQ_DATA);
-	return weft_tagged_ops.senddata(OWN(fid), bytes, length, desc, data,
+	return weft_own_tagged_senddata(OWN(fid), bytes, length, desc, data,
 					SLOT(fid, to), tag, context);
 }
 
@@ -263,20 +266,20 @@ static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
 static ssize_t msg_inject(struct fid_ep *fid, const void *bytes, size_t length,
 			  fi_addr_t to)
 {
-	return weft_msg_ops.inject(OWN(fid), bytes, length, SLOT(fid, to));
+	return weft_own_msg_inject(OWN(fid), bytes, length, SLOT(fid, to));
 }
 
 static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
 			     size_t length, fi_addr_t to, uint64_t tag)
 {
-	return weft_tagged_ops.inject(OWN(fid), bytes, length, SLOT(fid, to),
+	return weft_own_tagged_inject(OWN(fid), bytes, length, SLOT(fid, to),
 				      tag);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *fid, const void *bytes,
 			      size_t length, uint64_t data, fi_addr_t to)
 {
-	return weft_msg_ops.injectdata(OWN(fid), bytes, length, data,
+	return weft_own_msg_injectdata(OWN(fid), bytes, length, data,
 				       SLOT(fid, to));
 }
 
@@ -284,7 +287,7 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
 				 size_t length, uint64_t data, fi_addr_t to,
 				 uint64_t tag)
 {
-	return weft_tagged_ops.injectdata(OWN(fid), bytes, length, data,
+	return weft_own_tagged_injectdata(OWN(fid), bytes, length, data,
 					  SLOT(fid, to), tag);
 }
 
@@ -361,7 +364,7 @@ static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
 	if (detours(fid, WEFT_TX))
 		return rma_readv(fid, IOV(bytes, length), &(void *){desc}, 1,
 				 to, address, key, context);
-	return weft_rma_ops.read(OWN(fid), bytes, length, desc, SLOT(fid, to),
+	return weft_own_rma_read(OWN(fid), bytes, length, desc, SLOT(fid, to),
 				 address, key, context);
 }
 
@@ -372,7 +375,7 @@ static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
 	if (detours(fid, WEFT_TX))
 		return rma_writev(fid, IOV(bytes, length), &(void *){desc}, 1,
 				  to, address, key, context);
-	return weft_rma_ops.write(OWN(fid), bytes, length, desc, SLOT(fid, to),
+	return weft_own_rma_write(OWN(fid), bytes, length, desc, SLOT(fid, to),
 				  address, key, context);
 }
 
@@ -395,7 +398,7 @@ static ssize_t rma_writedata(struct fid_ep *fid, const void *bytes,
 static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
 			  fi_addr_t to, uint64_t address, uint64_t key)
 {
-	return weft_rma_ops.inject(OWN(fid), bytes, length, SLOT(fid, to),
+	return weft_own_rma_inject(OWN(fid), bytes, length, SLOT(fid, to),
 				   address, key);
 }
 

@@ -1,8 +1,8 @@
 /* fi_msg(3). */
 #include "fabric/data.h"
 
-static ssize_t msg_recv(struct fid_ep *fid, void *bytes, size_t length,
-			void *desc, fi_addr_t from, void *context)
+ssize_t weft_own_msg_recv(struct fid_ep *fid, void *bytes, size_t length,
+			  void *desc, fi_addr_t from, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -31,8 +31,8 @@ static ssize_t msg_recvmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			       msg->desc, msg->iov_count);
 }
 
-static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
-			void *desc, fi_addr_t to, void *context)
+ssize_t weft_own_msg_send(struct fid_ep *fid, const void *bytes, size_t length,
+			  void *desc, fi_addr_t to, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -42,9 +42,9 @@ static ssize_t msg_send(struct fid_ep *fid, const void *bytes, size_t length,
 		length, desc);
 }
 
-static ssize_t msg_senddata(struct fid_ep *fid, const void *bytes,
-			    size_t length, void *desc, uint64_t data,
-			    fi_addr_t to, void *context)
+ssize_t weft_own_msg_senddata(struct fid_ep *fid, const void *bytes,
+			      size_t length, void *desc, uint64_t data,
+			      fi_addr_t to, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -72,15 +72,15 @@ static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			       msg->desc, msg->iov_count);
 }
 
-static ssize_t msg_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			  fi_addr_t to)
+ssize_t weft_own_msg_inject(struct fid_ep *fid, const void *bytes,
+			    size_t length, fi_addr_t to)
 {
 	return weft_ep_send(weft_ep_of(fid), FI_MSG | FI_INJECT,
 			    (struct weft_send){.to = to}, bytes, length);
 }
 
-static ssize_t msg_injectdata(struct fid_ep *fid, const void *bytes,
-			      size_t length, uint64_t data, fi_addr_t to)
+ssize_t weft_own_msg_injectdata(struct fid_ep *fid, const void *bytes,
+				size_t length, uint64_t data, fi_addr_t to)
 {
 	return weft_ep_send(
 		weft_ep_of(fid), FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA,
@@ -89,13 +89,13 @@ static ssize_t msg_injectdata(struct fid_ep *fid, const void *bytes,
 
 struct fi_ops_msg weft_msg_ops = {
 	.size = sizeof(struct fi_ops_msg),
-	.recv = msg_recv,
+	.recv = weft_own_msg_recv,
 	.recvv = msg_recvv,
 	.recvmsg = msg_recvmsg,
-	.send = msg_send,
+	.send = weft_own_msg_send,
 	.sendv = msg_sendv,
 	.sendmsg = msg_sendmsg,
-	.inject = msg_inject,
-	.senddata = msg_senddata,
-	.injectdata = msg_injectdata,
+	.inject = weft_own_msg_inject,
+	.senddata = weft_own_msg_senddata,
+	.injectdata = weft_own_msg_injectdata,
 };

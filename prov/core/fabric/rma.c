@@ -140,9 +140,9 @@ static ssize_t rma_writemsg(struct fid_ep *fid, const struct fi_msg_rma *msg,
 	return move_msg(weft_ep_of(fid), FI_WRITE, msg, flags);
 }
 
-static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
-			void *desc, fi_addr_t from, uint64_t address,
-			uint64_t key, void *context)
+ssize_t weft_own_rma_read(struct fid_ep *fid, void *bytes, size_t length,
+			  void *desc, fi_addr_t from, uint64_t address,
+			  uint64_t key, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -152,9 +152,9 @@ static ssize_t rma_read(struct fid_ep *fid, void *bytes, size_t length,
 		    desc);
 }
 
-static ssize_t rma_write(struct fid_ep *fid, const void *bytes, size_t length,
-			 void *desc, fi_addr_t to, uint64_t address,
-			 uint64_t key, void *context)
+ssize_t weft_own_rma_write(struct fid_ep *fid, const void *bytes, size_t length,
+			   void *desc, fi_addr_t to, uint64_t address,
+			   uint64_t key, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -208,8 +208,9 @@ static WEFT_NOINLINE ssize_t inject_again(struct weft_peer *peer,
 /* Under a biased lock, the two commonest cases have copies of their fast paths
  * that keep little in registers.  Without those, the rate of 8-byte puts is 13%
  * lower to mapped memory and 18% lower in frames. */
-static ssize_t rma_inject(struct fid_ep *fid, const void *bytes, size_t length,
-			  fi_addr_t to, uint64_t address, uint64_t key)
+ssize_t weft_own_rma_inject(struct fid_ep *fid, const void *bytes,
+			    size_t length, fi_addr_t to, uint64_t address,
+			    uint64_t key)
 {
 	const struct weft_rma_call word = call_of(
 		FI_WRITE, FI_INJECT, bytes,
@@ -281,13 +282,13 @@ static ssize_t rma_injectdata(struct fid_ep *fid, const void *bytes,
 
 struct fi_ops_rma weft_rma_ops = {
 	.size = sizeof(struct fi_ops_rma),
-	.read = rma_read,
+	.read = weft_own_rma_read,
 	.readv = rma_readv,
 	.readmsg = rma_readmsg,
-	.write = rma_write,
+	.write = weft_own_rma_write,
 	.writev = rma_writev,
 	.writemsg = rma_writemsg,
-	.inject = rma_inject,
+	.inject = weft_own_rma_inject,
 	.writedata = rma_writedata,
 	.injectdata = rma_injectdata,
 };

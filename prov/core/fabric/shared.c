@@ -1,5 +1,6 @@
 /* fi_endpoint(3): shared transmit and receive contexts. */
 #include "base/log.h"
+#include "ep/addr.h"
 #include "ep/progress.h"
 #include "fabric/dispatch.h"
 #include "fabric/extension.h"
@@ -142,7 +143,7 @@ int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep->protocols = weft_shared_protocols;
 	/* Its lock has no bias to lose. */
 	ep->caps = FI_TRIGGER;
-	ep->addressing.number_mask = UINT64_MAX;
+	weft_addressing_init(&ep->addressing, 0);
 	ep->rx.any_source =
 		attr && attr->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
 	ep->rx.min_multi_recv = WEFT_MIN_MULTI_RECV;

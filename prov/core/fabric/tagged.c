@@ -63,9 +63,9 @@ static WEFT_NOINLINE ssize_t recv_qualified(struct fid_ep *fid, void *bytes,
 }
 
 /* With neither a source nor a mask, all that is needed fits the registers. */
-static ssize_t tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
-			   void *desc, fi_addr_t from, uint64_t tag,
-			   uint64_t ignore, void *context)
+ssize_t weft_own_tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
+			     void *desc, fi_addr_t from, uint64_t tag,
+			     uint64_t ignore, void *context)
 {
 	if (weft_desc_matters(weft_ep_of(fid), desc, length))
 		return recv_described(fid, bytes, length, desc, from, tag,
@@ -97,9 +97,9 @@ static ssize_t tagged_recvmsg(struct fid_ep *fid,
 			       msg->msg_iov, msg->desc, msg->iov_count);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
-			   void *desc, fi_addr_t to, uint64_t tag,
-			   void *context)
+ssize_t weft_own_tagged_send(struct fid_ep *fid, const void *bytes,
+			     size_t length, void *desc, fi_addr_t to,
+			     uint64_t tag, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -109,9 +109,9 @@ static ssize_t tagged_send(struct fid_ep *fid, const void *bytes, size_t length,
 		bytes, length, desc);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *bytes,
-			       size_t length, void *desc, uint64_t data,
-			       fi_addr_t to, uint64_t tag, void *context)
+ssize_t weft_own_tagged_senddata(struct fid_ep *fid, const void *bytes,
+				 size_t length, void *desc, uint64_t data,
+				 fi_addr_t to, uint64_t tag, void *context)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -153,8 +153,8 @@ static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
 				   bytes, length, false);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *bytes,
-			     size_t length, fi_addr_t to, uint64_t tag)
+ssize_t weft_own_tagged_inject(struct fid_ep *fid, const void *bytes,
+			       size_t length, fi_addr_t to, uint64_t tag)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -177,9 +177,9 @@ static WEFT_NOINLINE ssize_t injectdata_with_mutex(struct weft_ep *ep,
 		length, false);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
-				 size_t length, uint64_t data, fi_addr_t to,
-				 uint64_t tag)
+ssize_t weft_own_tagged_injectdata(struct fid_ep *fid, const void *bytes,
+				   size_t length, uint64_t data, fi_addr_t to,
+				   uint64_t tag)
 {
 	struct weft_ep *ep = weft_ep_of(fid);
 
@@ -193,13 +193,13 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *bytes,
 
 struct fi_ops_tagged weft_tagged_ops = {
 	.size = sizeof(struct fi_ops_tagged),
-	.recv = tagged_recv,
+	.recv = weft_own_tagged_recv,
 	.recvv = tagged_recvv,
 	.recvmsg = tagged_recvmsg,
-	.send = tagged_send,
+	.send = weft_own_tagged_send,
 	.sendv = tagged_sendv,
 	.sendmsg = tagged_sendmsg,
-	.inject = tagged_inject,
-	.senddata = tagged_senddata,
-	.injectdata = tagged_injectdata,
+	.inject = weft_own_tagged_inject,
+	.senddata = weft_own_tagged_senddata,
+	.injectdata = weft_own_tagged_injectdata,
 };

@@ -99,3 +99,37 @@ int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 		weft_progress_push(ep);
 	return WEFT_DONE;
 }
+
+bool weft_recv_deliver_collective(struct weft_peer *peer,
+				  const struct weft_frame *frame)
+{
+	struct weft_ep *ep = peer->ep;
+	struct weft_matcher *matcher =
+		&ep->rx.matchers[WEFT_MATCHER_COLLECTIVE];
+	const struct weft_header *header = frame->header;
+	const size_t length = frame->length;
+	struct weft_owner *owner;
+	struct weft_op *op;
+
+	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) ||
+		     weft_frame_opcode(header, 0) !=
+			     (WEFT_FRAME_MESSAGE | WEFT_WIRE_COLLECTIVE << 8) ||
+		     matcher->by_pattern.count))
+		return false;
+	op = weft_recv_take_first(
+		weft_table_bucket(&matcher->posted, header->word[1]), peer->kin,
+		header->word[1], length);
+	if (unlikely(!op))
+		return false;
+	matcher->posted.count--;
+	owner = op->context;
+	weft_copy(op->recv.fast_buf, frame->payload, length);
+	weft_pool_put(&ep->rx.base.ops, &op->pooled);
+	weft_peer_count_recvs(peer, 1, length);
+	owner->done(owner, ep,
+		    &(struct weft_completion){
+			    .cq = {.len = length, .data = header->word[2]},
+			    .source = peer});
+	weft_credit_consume(peer, length);
+	return true;
+}

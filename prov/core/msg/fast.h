@@ -81,11 +81,84 @@ WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
 	return WEFT_DONE;
 }
 
+/* Sends a message of coll/'s, if it needs only a frame and the transport has
+ * room. */
+WEFT_INLINE bool weft_send_collective_fast(struct weft_peer *peer, uint64_t tag,
+					   uint64_t data, const void *bytes,
+					   size_t length)
+{
+	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) ||
+		     length >= peer->fast.send_below ||
+		     !weft_credit_covers(peer, length, true) ||
+		     weft_frame_send(peer,
+				     weft_frame(WEFT_FRAME_MESSAGE,
+						WEFT_WIRE_COLLECTIVE, 0, tag,
+						data),
+				     bytes, length)))
+		return false;
+	peer->conn.credit.spent += weft_credit_cost(length);
+	weft_peer_count_send(peer, length);
+	return true;
+}
+
 /* Completes an ordinary receive from an unexpected message that fits it, and
  * returns WEFT_DONE.  WEFT_WAIT if none matches, and otherwise WEFT_RETRY. */
 int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 			      const struct weft_match *wanted, void *context,
 			      void *bytes, size_t length);
+
+/* Takes the pool's first free operation.  recv.c fills in the rest of it,
+ * should a slow path meet it. */
+WEFT_INLINE void weft_recv_insert(struct weft_ep *ep,
+				  struct weft_matcher *matcher,
+				  const struct weft_recv *receive,
+				  struct weft_peer *source, void *bytes,
+				  size_t length)
+{
+	struct weft_op *op = (struct weft_op *)ep->rx.base.ops.free;
+
+	ep->rx.base.ops.free = op->pooled.next;
+	op->flags = receive->flags;
+	op->context = receive->context;
+	op->recv.match.tag = receive->tag;
+	op->recv.match.ignore = receive->ignore;
+	op->recv.match.source = source;
+	op->recv.match.order = matcher->order++;
+	op->recv.fast_len = (ptrdiff_t)length;
+	op->recv.fast_buf = bytes;
+	weft_table_insert(&matcher->posted, &op->recv.match);
+}
+
+/* weft_recv_post_collective, or false with nothing changed. */
+WEFT_INLINE bool weft_recv_post_collective_fast(struct weft_peer *source,
+						uint64_t tag, void *bytes,
+						size_t length,
+						struct weft_owner *owner)
+{
+	struct weft_ep *ep = source->ep;
+	struct weft_matcher *matcher =
+		&ep->rx.matchers[WEFT_MATCHER_COLLECTIVE];
+
+	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) ||
+		     !ep->rx.base.ops.free || source->kin != source ||
+		     !weft_peer_is_connected(source) ||
+		     matcher->unexpected.count ||
+		     matcher->posted.count >= matcher->posted.grow_at ||
+		     ep->cancel.index_posts_left || ep->rx.owner->rx.refusals))
+		return false;
+	weft_recv_insert(ep, matcher,
+			 &(struct weft_recv){.flags = FI_COLLECTIVE | FI_RECV |
+						      WEFT_OWNED,
+					     .tag = tag,
+					     .context = owner},
+			 source, bytes, length);
+	return true;
+}
+
+/* Completes such a receive with a frame, or returns false with nothing changed.
+ */
+bool weft_recv_deliver_collective(struct weft_peer *peer,
+				  const struct weft_frame *frame);
 
 /* Posts an ordinary receive into host memory, or returns false with nothing
  * changed.  `kind` is FI_MSG or FI_TAGGED.  Unless it `may_call`, it gives up
@@ -95,11 +168,10 @@ WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
 				     void *bytes, size_t length, bool may_call)
 {
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
-	struct weft_op *op = (struct weft_op *)ep->rx.base.ops.free;
 	struct weft_peer *source = NULL;
 
 	assert(weft_rx_ctx_fast_is_valid(ep));
-	if (unlikely(!weft_fast(WEFT_FAST_POST) || !op ||
+	if (unlikely(!weft_fast(WEFT_FAST_POST) || !ep->rx.base.ops.free ||
 		     (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) !=
 			     FI_COMPLETION ||
 		     weft_pointer_is_foreign(bytes) ||
@@ -126,16 +198,13 @@ WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
 		if (ret != WEFT_WAIT)
 			return ret == WEFT_DONE;
 	}
-	ep->rx.base.ops.free = op->pooled.next;
-	op->flags = FI_RECV | FI_COMPLETION | kind;
-	op->context = receive->context;
-	op->recv.match.tag = receive->tag;
-	op->recv.match.ignore = receive->ignore;
-	op->recv.match.source = source;
-	op->recv.match.order = matcher->order++;
-	op->recv.fast_len = (ptrdiff_t)length;
-	op->recv.fast_buf = bytes;
-	weft_table_insert(&matcher->posted, &op->recv.match);
+	weft_recv_insert(
+		ep, matcher,
+		&(struct weft_recv){.flags = FI_RECV | FI_COMPLETION | kind,
+				    receive->tag,
+				    receive->ignore,
+				    receive->context},
+		source, bytes, length);
 	return true;
 }
 

@@ -8,6 +8,7 @@
 #include "ep/kin.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
+#include "msg/fast.h"
 #include "msg/unexpected.h"
 #include "rndv/rndv.h"
 
@@ -189,11 +190,11 @@ static void fill(struct weft_peer *peer, struct weft_op *op,
 				 weft_min(frame->length, op->buffer.length)));
 }
 
-void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
+static WEFT_NOINLINE void match_frame(struct weft_peer *peer,
+				      const struct weft_frame *frame,
+				      struct weft_matcher *matcher)
 {
 	unsigned int flags = weft_frame_flags(frame->header);
-	struct weft_matcher *matcher =
-		weft_matcher_for_frame(peer->ep, frame->header);
 	bool rts = weft_frame_is_rts(frame->header), used_up;
 	struct weft_match *match;
 	struct weft_op *op;
@@ -218,6 +219,26 @@ void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
 	}
 	if (!rts && flags & WEFT_WIRE_ACK)
 		weft_reply(peer, 0, NULL, 0);
+}
+
+static WEFT_NOINLINE void on_collective(struct weft_peer *peer,
+					const struct weft_frame *frame)
+{
+	if (!weft_recv_deliver_collective(peer, frame))
+		match_frame(peer, frame,
+			    weft_matcher_of(peer->ep, WEFT_MATCHER_COLLECTIVE));
+}
+
+void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame)
+{
+	unsigned int flags = weft_frame_flags(frame->header);
+
+	if (flags & WEFT_WIRE_COLLECTIVE)
+		on_collective(peer, frame);
+	else
+		match_frame(
+			peer, frame,
+			weft_matcher_of(peer->ep, flags & WEFT_WIRE_TAGGED));
 }
 
 static void fill_from(struct weft_op *op, struct weft_unexpected *msg)

@@ -245,17 +245,6 @@ int weft_send_collective(struct weft_peer *peer, uint64_t tag, uint64_t data,
 {
 	struct weft_op *op;
 
-	if (likely(length < peer->fast.send_below &&
-		   weft_credit_covers(peer, length, true) &&
-		   !weft_frame_send(peer,
-				    weft_frame(WEFT_FRAME_MESSAGE,
-					       WEFT_WIRE_COLLECTIVE, 0, tag,
-					       data),
-				    bytes, length))) {
-		peer->conn.credit.spent += weft_credit_cost(length);
-		weft_peer_count_send(peer, length);
-		return WEFT_DONE;
-	}
 	if (!weft_peer_is_connected(peer))
 		weft_ep_connect(peer);
 	op = weft_op_new(peer, &owned_type);
@@ -267,5 +256,5 @@ int weft_send_collective(struct weft_peer *peer, uint64_t tag, uint64_t data,
 	op->send.data = data;
 	weft_buffer_set(&op->buffer, bytes, length);
 	weft_queue_post(op);
-	return WEFT_WAIT;
+	return 0;
 }

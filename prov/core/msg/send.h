@@ -29,9 +29,8 @@ WEFT_INLINE bool weft_send_needs_ack(const struct weft_peer *peer,
 int weft_send_post(struct weft_ep *ep, const struct weft_send *send,
 		   struct weft_buffer *buffer);
 
-/* A message of coll/'s from host memory.  Returns WEFT_DONE if it has left, and
- * otherwise WEFT_WAIT, and its owner hears of it, perhaps at once; or an error.
- */
+/* A message of coll/'s from host memory.  Unless this fails, its owner hears of
+ * it, perhaps at once. */
 int weft_send_collective(struct weft_peer *peer, uint64_t tag, uint64_t data,
 			 const void *bytes, size_t length,
 			 struct weft_owner *owner);
