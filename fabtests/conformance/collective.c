@@ -153,6 +153,28 @@ TEST(collective, same_bits, 3, .weft_only = true)
 		EQUAL(all[i / 3][i % 3], sums[0]);
 }
 
+/* The same call with new data each time, now and then with another between or
+ * behind. */
+TEST(collective, repeated, 3)
+{
+	struct group *group = start_group();
+	struct collective call = {FI_ALLREDUCE, WORDS, 1, .in = buffer_new(8),
+				  .out = buffer_new(8)};
+
+	for (uint64_t i = 0; i < 30; i++) {
+		struct op *op;
+
+		call.op = i % 10 == 9 ? FI_MAX : FI_SUM;
+		buffer_store(call.in, &(uint64_t){i + (uint64_t)job_rank}, 8);
+		op = group_post(group, &call);
+		if (i % 7 == 6)
+			WAIT(COLLECTIVE(group, FI_BARRIER));
+		WAIT(op);
+		EQUAL(buffer_word(call.out),
+		      call.op == FI_MAX ? i + 2 : 3 * i + 3);
+	}
+}
+
 TEST(collective, barrier_waits_for_all, 3)
 {
 	struct group *group = start_group();
@@ -303,6 +325,7 @@ TEST(collective, endpoint_closes, 3, .weft_only = true)
 	struct op *barrier =
 		job_rank == 1 ? NULL : COLLECTIVE(group, FI_BARRIER);
 
+	group->node->expects_loss = true;
 	job_barrier();
 	if (job_rank == 1)
 		test_close(&group->node->ep->fid);

@@ -485,6 +485,10 @@ struct weft_transport_ops {
 	 * core learns by `written`, in order with the connection's frames. */
 	int (*put_data)(struct weft_conn *conn, const struct weft_rma *rma,
 			uint64_t data);
+
+	/* Optional, and only a hint.  A collective waits for the connection's
+	 * next frame, which is no part of a stream. */
+	void (*expect)(struct weft_conn *conn);
 };
 
 __attribute__((visibility(

@@ -216,6 +216,13 @@ WEFT_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 	return 1;
 }
 
+/* Has the next frame count as ending a silence.  On Zen 3 that takes a third
+ * off a barrier of two. */
+void shm_expect(struct weft_conn *conn)
+{
+	conn->last_frame_poll = conn->iface->polls - 1;
+}
+
 static WEFT_NOINLINE int poll_from(struct weft_conn *conn, uint32_t poll)
 {
 	int count = 0;

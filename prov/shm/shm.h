@@ -168,6 +168,7 @@ void shm_fill(const struct weft_conn *conn, char *chunk, const char *payload,
 
 /* receive.c */
 int shm_poll(struct weft_iface *iface);
+void shm_expect(struct weft_conn *conn);
 
 /* wake.c */
 void shm_wake_register_early(void);

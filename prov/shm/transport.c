@@ -73,6 +73,7 @@ const struct weft_transport_ops weft_transport = {
 	.disconnect = shm_disconnect,
 	.send = shm_send,
 	.poll = shm_poll,
+	.expect = shm_expect,
 	.arm = shm_arm,
 	.reserve = shm_reserve,
 	.commit = shm_commit,

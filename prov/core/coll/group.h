@@ -47,7 +47,9 @@ struct weft_group {
 	uint64_t posted; /* operations so far */
 	size_t waiting;	 /* of those, in `ops` */
 	bool started;
-	bool repeatable; /* `schedule` is still that of `spare` */
+	/* The sole operation, or once it has ended `spare`, could run again
+	 * with `schedule` as it is. */
+	bool repeatable;
 	struct weft_schedule schedule;
 	size_t next_step, under_way;
 	uint64_t signature; /* what its messages must say that it is */

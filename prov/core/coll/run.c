@@ -285,13 +285,15 @@ static WEFT_NOINLINE void start(struct weft_group *group,
 
 	weft_schedule_clear(&group->schedule);
 	group->started = true;
-	group->repeatable = false;
 	group->signature = signature_of(op);
 	if (!ret)
 		ret = weft_schedule_make(&group->schedule, &group->team,
 					 &op->call.shape);
 	if (unlikely(ret))
 		fail_current(group, ret, NULL);
+	group->repeatable = op->call.arguments.valid && group->waiting == 1 &&
+			    !group->spare && !op->staged_in &&
+			    !op->staged_out && !group->schedule.scratch_count;
 }
 
 /* Like an atomic's, on whichever counter the application has bound. */
@@ -319,18 +321,15 @@ WEFT_INLINE void report(struct weft_group *group,
 			  status);
 }
 
-WEFT_INLINE void release(struct weft_group *group, struct weft_coll_op *op)
+static void release(struct weft_group *group, struct weft_coll_op *op)
 {
 	weft_buffer_finish(&op->call.in);
 	weft_buffer_finish(&op->call.out);
-	if (unlikely(op->staged_in || op->staged_out)) {
-		free(op->staged_in);
-		free(op->staged_out);
-	}
-	if (group->spare)
-		free(op);
-	else
-		group->spare = op;
+	free(op->staged_in);
+	free(op->staged_out);
+	free(group->spare);
+	group->spare = op;
+	group->repeatable = false;
 }
 
 WEFT_INLINE void dequeue(struct weft_group *group, struct weft_coll_op *op)
@@ -338,28 +337,39 @@ WEFT_INLINE void dequeue(struct weft_group *group, struct weft_coll_op *op)
 	TAILQ_REMOVE(&group->ops, op, link);
 	group->waiting--;
 	group->ep->coll.under_way--;
-	release(group, op);
+	group->next_step = 0;
+	group->started = false;
 }
 
-WEFT_INLINE void finish(struct weft_group *group, struct weft_coll_op *op)
+/* For an operation that is alone, and has kept to the application's arrays and
+ * the schedule's own memory. */
+WEFT_INLINE void finish_repeatable(struct weft_group *group,
+				   struct weft_coll_op *op)
+{
+	report(group, &op->call, 0);
+	dequeue(group, op);
+	group->spare = op;
+}
+
+static void finish(struct weft_group *group, struct weft_coll_op *op)
 {
 	struct weft_buffer *out = &op->call.out;
 	int status = has_failed(group, op) ? group->error : 0;
 
+	if (group->repeatable && !status) {
+		finish_repeatable(group, op);
+		return;
+	}
 	if (unlikely(op->staged_out) && !status)
 		status = weft_buffer_write(out, 0, op->staged_out, out->length);
 	if (likely(op->number))
 		report(group, &op->call, status);
 	else
 		weft_group_end_join(group, status);
-	group->repeatable = op->call.arguments.valid && !group->spare &&
-			    !op->staged_in && !op->staged_out &&
-			    !group->schedule.scratch_count;
 	dequeue(group, op);
-	if (unlikely(group->schedule.scratch_count))
-		weft_schedule_clear(&group->schedule);
-	group->next_step = 0;
-	group->started = group->cancelled = false;
+	release(group, op);
+	weft_schedule_clear(&group->schedule);
+	group->cancelled = false;
 }
 
 void weft_group_discard(struct weft_group *group)
@@ -369,6 +379,7 @@ void weft_group_discard(struct weft_group *group)
 	for (struct weft_coll_op *next; op; op = next) {
 		next = TAILQ_NEXT(op, link);
 		dequeue(group, op);
+		release(group, op);
 	}
 }
 
@@ -378,16 +389,16 @@ static void on_steps_ended(struct weft_group *group)
 {
 	struct weft_coll_op *op = TAILQ_FIRST(&group->ops);
 
-	if (!weft_fast(WEFT_FAST_COLLECTIVE) || group->runnable ||
+	if (!weft_fast(WEFT_FAST_COLLECTIVE) || !group->repeatable ||
+	    group->runnable ||
 	    group->next_step < group->schedule.transfers_end ||
-	    group->waiting != 1 || !op->call.arguments.valid ||
 	    group->broken_from != UINT64_MAX) {
 		weft_group_schedule(group);
 		return;
 	}
 	for (size_t i = group->next_step; i < group->schedule.count; i++)
 		compute(&op->call.shape, &group->schedule.steps[i]);
-	finish(group, op);
+	finish_repeatable(group, op);
 }
 
 /* It counts as runnable meanwhile, so what ends at once does not queue it. */
@@ -508,28 +519,43 @@ int weft_group_post(struct weft_group *group, struct weft_coll_call *call)
 	return 0;
 }
 
+/* The others wait for it, so it goes before all else. */
+WEFT_INLINE bool send_first(struct weft_group *group)
+{
+	const struct weft_step *step = group->schedule.steps;
+	struct weft_peer *peer;
+
+	return group->schedule.count && step->kind == WEFT_STEP_SEND &&
+	       !peer_of(group, step->rank, &peer) &&
+	       weft_send_collective_fast(peer, group->tag, group->signature,
+					 step->from, step->length);
+}
+
 bool weft_group_repeat(struct weft_group *group,
 		       const struct weft_coll_arguments *arguments,
 		       uint64_t flags, void *context)
 {
 	struct weft_coll_op *op = group->spare;
-	const struct weft_coll_arguments *last =
-		op ? &op->call.arguments : NULL;
+	const struct weft_coll_arguments *last;
 
-	if (!weft_fast(WEFT_FAST_REPEAT) || !group->repeatable || !last ||
-	    group->waiting || group->runnable ||
-	    last->coll != arguments->coll ||
+	if (!weft_fast(WEFT_FAST_REPEAT) || !group->repeatable || !op ||
+	    group->runnable)
+		return false;
+	last = &op->call.arguments;
+	if (last->coll != arguments->coll ||
 	    last->datatype != arguments->datatype ||
 	    last->op != arguments->op || last->count != arguments->count ||
 	    last->root != arguments->root || last->in != arguments->in ||
 	    last->out != arguments->out)
 		return false;
+	group->signature += UINT64_C(1) << 56;
+	group->next_step =
+		group->broken_from == UINT64_MAX && send_first(group);
 	group->spare = NULL;
 	op->call.flags = flags;
 	op->call.context = context;
 	enqueue(group, op);
 	group->started = true;
-	group->signature += UINT64_C(1) << 56;
 	group->runnable = true;
 	take_steps(group, op);
 	group->runnable = false;

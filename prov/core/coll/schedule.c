@@ -520,6 +520,9 @@ int weft_schedule_make(struct weft_schedule *schedule,
 		alltoall_in_rounds(&plan);
 	else
 		alltoall_in_pairs(&plan);
+	if (schedule->count &&
+	    schedule->steps[schedule->count - 1].kind == WEFT_STEP_WAIT)
+		schedule->count--;
 	schedule->transfers_end = schedule->count;
 	while (schedule->transfers_end &&
 	       schedule->steps[schedule->transfers_end - 1].kind >

@@ -152,6 +152,8 @@ WEFT_INLINE bool weft_recv_post_collective_fast(struct weft_peer *source,
 					     .tag = tag,
 					     .context = owner},
 			 source, bytes, length);
+	if (weft_peer_transport(source)->expect)
+		weft_peer_transport(source)->expect(source->conn.handle);
 	return true;
 }
 
