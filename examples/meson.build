@@ -13,6 +13,10 @@ example_common = declare_dependency(
 
 device_pingpong = executable('device_pingpong', 'device_pingpong.c', dependencies: example_common)
 layout_pingpong = executable('layout_pingpong', 'layout_pingpong.c', dependencies: example_common)
+interface_examples = []
+foreach name : ['connected_echo', 'triggered_chain']
+  interface_examples += executable(name, name + '.c', dependencies: example_common)
+endforeach
 
 # MPI starts the one-sided examples.
 one_sided_examples = []

@@ -4,11 +4,11 @@ endif
 
 foreach name : ['shm', 'ucx', 'tcp', 'mpi']
   if name in transports
-    test('one-sided examples on ' + name, find_program('../faults/isolated'),
+    test('examples on ' + name, find_program('../faults/isolated'),
       args: [files('run'), name],
       protocol: 'tap',
       env: script_env,
-      depends: [libraries, one_sided_examples],
+      depends: [libraries, one_sided_examples, interface_examples],
       suite: 'examples',
       timeout: 400,
     )

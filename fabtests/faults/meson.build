@@ -50,7 +50,7 @@ if 'ucx' in transports
     'ucx tcp': [on_ucx, shm_only, '-x', 'cache.endpoints*', '-x', 'cache.a_post*', '-x', 'limits.address_space'],
     'ucx sm': [
       on_ucx, shm_only, tcp_only, '-x', 'death.while*',
-      'death', 'slow', 'flood', 'strangers.malformed*', 'cancel', 'closure', 'cuts', 'departure',
+      'death', 'slow', 'flood', 'strangers.malformed*', 'cancel', 'closure', 'cuts', 'departure', 'kinds',
     ],
   }
   soak_runs += {'ucx tcp': {'FI_WEFT_TRANSPORT': 'ucx', 'UCX_TLS': 'tcp'}}
@@ -75,7 +75,7 @@ endforeach
 # Only a sanitizer sees what these would do to memory that has been freed.
 foreach name : ['shm', 'tcp']
   test(name + ' lifetimes', isolated,
-    args: [faults, '--tap', '--transport', name, 'cache', 'cancel', 'cuts.on_one_host', 'closure.of_a_peer*'],
+    args: [faults, '--tap', '--transport', name, 'cache', 'cancel', 'cuts.on_one_host', 'closure.of_a_peer*', 'kinds'],
     protocol: 'tap',
     env: test_env,
     depends: libraries,
