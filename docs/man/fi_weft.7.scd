@@ -6,7 +6,7 @@ fi_weft - the Weft provider for libfabric
 
 # OVERVIEW
 
-Weft offers reliable datagram endpoints over interchangeable transports. Matching,
+Weft offers libfabric's endpoints over interchangeable transports. Matching,
 completions and protection are written once, so an application sees the same
 capabilities and results on each. It loads in libfabric 1.17 and later.
 
@@ -40,7 +40,9 @@ fi_info
 # SUPPORTED FEATURES
 
 *Endpoints*
-	*FI_EP_RDM*.
+	*FI_EP_RDM*, *FI_EP_MSG* and *FI_EP_DGRAM*, listed in that order. Scalable
+	endpoints are of the first or the last type. All may have shared contexts.
+	*FI_EP_DGRAM* has messages only, and drops those that it has no room for.
 
 *Fabrics and domains*
 	The fabric is named *weft*. With *verbs* or *ucx* listed there is a domain for
@@ -49,9 +51,10 @@ fi_info
 
 *Capabilities*
 	*FI_MSG*, *FI_TAGGED*, *FI_RMA*, *FI_ATOMIC*, *FI_DIRECTED_RECV*,
-	*FI_MULTI_RECV*, *FI_SOURCE*, *FI_RMA_EVENT*, *FI_FENCE* and *FI_LOCAL_COMM*;
-	*FI_SOURCE_ERR* only when asked for, and *FI_HMEM* only when asked for on a
-	host with a CUDA GPU. *FI_REMOTE_COMM* is offered
+	*FI_MULTI_RECV*, *FI_SOURCE*, *FI_RMA_EVENT*, *FI_FENCE*, *FI_NAMED_RX_CTX*,
+	*FI_SHARED_AV* and *FI_LOCAL_COMM*; *FI_COLLECTIVE* on *FI_EP_RDM*;
+	*FI_SOURCE_ERR*, *FI_TRIGGER* and *FI_AV_USER_ID* only when asked for, and
+	*FI_HMEM* only when asked for on a host with a CUDA GPU. *FI_REMOTE_COMM* is offered
 	when a listed transport reaches other hosts, or when *FI_PROVIDER* or the
 	hints name Weft, because Open MPI demands it even on one host.
 
@@ -64,7 +67,8 @@ fi_info
 	*fi_mr_regattr*(3) takes *FI_MR_DMABUF* for memory that is mapped at _base_addr_.
 
 *Ordering*
-	*FI_ORDER_SAS* and the four atomic orders. Completions come in any order.
+	*FI_ORDER_SAS* and the four atomic orders, and the other message orders when
+	asked for. Completions come in any order.
 
 *Progress and threading*
 	*FI_PROGRESS_AUTO* and *FI_THREAD_SAFE*, or whatever is asked for.
@@ -72,12 +76,14 @@ fi_info
 
 *Queues and counters*
 	Every completion format. Queues grow instead of overflowing. The wait objects
-	are *FI_WAIT_FD*, *FI_WAIT_UNSPEC* and *FI_WAIT_YIELD*.
+	are *FI_WAIT_FD*, *FI_WAIT_UNSPEC*, *FI_WAIT_YIELD* and *FI_WAIT_MUTEX_COND*,
+	which costs a thread.
 
 *Addresses*
-	48 opaque bytes, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
+	48 opaque bytes, *FI_ADDR_STR*, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
 	The node of *fi_getinfo*(3) is a host, or a text such as
-	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work.
+	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work, and may
+	have a name.
 	*fi_av_insertsvc*(3) takes the text of *fi_av_straddr*(3). That text omits
 	an endpoint's secret, so one that has a secret must be the same user's, on
 	the same host.
@@ -97,21 +103,26 @@ fi_info
 :[ *Value*
 |  inject_size
 :  4096
-|  iov_limit, rma_iov_limit
+|  iov_limit, rma_iov_limit, mr_iov_limit
 :  4
-|  mr_iov_limit
-:  1
 |  cq_data_size, mr_key_size
 :  8
 |  Bytes in one atomic operation
-:  2048
+:  1 MiB
+|  max_msg_size of FI_EP_DGRAM
+:  4096
+|  Private data of a connection
+:  256
+|  Contexts of a scalable endpoint
+:  64 each way
+|  Members of a collective
+:  16777216
 |  Transmit queue size
 :  16384 for each peer, or what is asked
 |  auth_key_size
 :  64
 
-There are no connected, passive or scalable endpoints, shared contexts, wait sets,
-poll sets, triggered operations, tagged atomics, multicast or collectives.
+There are no wait sets, poll sets, tagged atomics or multicast.
 
 An endpoint's own address holds a random secret, which a peer must know to
 connect. An endpoint named by node and service or by a socket address has none:

@@ -40,6 +40,9 @@ and *recv*(2).
 	Half a round trip of tagged messages. Bare loop: up to 56 bytes in one cache
 	line.
 
+*connected*
+	*latency*, in turn with a pair of *FI_EP_MSG* endpoints.
+
 *burst*
 	A window of messages, after which the sender makes no libfabric call: the time
 	from the last send until the receiver says, over a plain socket, that all
@@ -67,9 +70,10 @@ and *recv*(2).
 
 *threads*
 	*put-rate* of one thread, in turn with the total of *--threads* threads in
-	four arrangements: *domains*, a domain each; *endpoints*, an endpoint each in
-	one domain; *shared*, one endpoint; *shared-receiver*, an endpoint each and
-	one at the target.
+	five arrangements: *domains*, a domain each; *endpoints*, an endpoint each in
+	one domain; *contexts*, a pair of contexts each of one scalable endpoint;
+	*shared*, one endpoint; *shared-receiver*, an endpoint each and one at the
+	target. *context* is one thread on such a scalable endpoint.
 
 *startup*
 	From the first *fi_getinfo*(3) of two fresh processes to the first message
@@ -161,8 +165,8 @@ Sizes take k, M and G, as powers of 1024. Times take ns, us, ms, s and min.
 	trip for put, get and fetch-add; and that divided by the last provider's.
 
 *variant*, *variant_ratio*
-	The arrangement in *posted*, *peers* and *threads*, and its figure divided by
-	the same provider's plain one.
+	The arrangement in *posted*, *peers*, *connected* and *threads*, and its figure
+	divided by the same provider's plain one.
 
 # EXIT STATUS
 
