@@ -355,15 +355,9 @@ TEST(mr, several_pieces, 2)
 	struct node *node = start();
 	struct iovec *pieces = buffer_pieces(LARGE, 3);
 	struct region *region = test_alloc(sizeof(*region));
-	int status = fi_mr_regv(node->domain, pieces, 3, BOTH_WAYS, 0, 1, 0,
-				&region->mr, NULL);
 
-	/* Device memory is registered one piece at a time. */
-	if (test_options.device->caps) {
-		CHECK(status < 0);
-		return;
-	}
-	OK(status);
+	OK(fi_mr_regv(node->domain, pieces, 3, BOTH_WAYS, 0, 1, 0, &region->mr,
+		      NULL));
 	test_own(&region->mr->fid);
 	region->local.key = fi_mr_key(region->mr);
 	region_share(region);
@@ -380,6 +374,20 @@ TEST(mr, several_pieces, 2)
 			     .len = 2)));
 	job_barrier();
 	buffer_check_pieces(pieces, 3, 2);
+	job_barrier();
+	/* Across the first boundary. */
+	struct op swap = {.kind = OP_FETCH,
+			  .peer = OTHER,
+			  .region = region,
+			  .offset = pieces->iov_len - 3,
+			  .buf = buffer_filled(SMALL, 9),
+			  .len = SMALL,
+			  .result = buffer_new(SMALL),
+			  .datatype = FI_UINT8,
+			  .atomic = FI_ATOMIC_WRITE};
+
+	WAIT(op_post(node, &swap));
+	buffer_check(WAIT(op_post(node, &swap))->result, SMALL, 9);
 }
 
 /* As MPICH registers a dynamic window. */

@@ -21,8 +21,9 @@ static size_t size_of(const struct weft_mr *mr)
 void weft_registrar_add(struct weft_mr *mr)
 {
 	struct weft_registrar *registrar = &mr->domain->registrar;
-	bool on_device =
-		!weft_buffer_is_plain(&mr->memory) && !weft_mr_is_scattered(mr);
+	bool on_device = weft_mr_is_scattered(mr)
+				 ? !!mr->memory.mixed
+				 : !weft_buffer_is_plain(&mr->memory);
 
 	TAILQ_INIT(&mr->registrations);
 	pthread_mutex_lock(&registrar->mutex);

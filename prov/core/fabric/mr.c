@@ -165,12 +165,11 @@ static int take_memory(struct weft_mr *mr, const struct fi_mr_attr *attr)
 					  attr->iov_count);
 	if (ret || !weft_mr_is_scattered(mr))
 		return ret ? ret : weft_region_classify(&mr->memory, kinds);
-	ret = weft_buffer_classify(&mr->memory, kinds);
-	if (ret || !mr->memory.mixed)
-		return ret;
-	weft_warn("cannot register: a region of several pieces must be host "
-		  "memory");
-	return -FI_EINVAL;
+	if (!kinds->cuda_forbidden || attr->iface == FI_HMEM_SYSTEM)
+		return weft_buffer_classify(&mr->memory, kinds);
+	weft_warn("cannot register: several pieces of device memory need "
+		  "CUDA's calls, and FI_OPT_CUDA_API_PERMITTED is false");
+	return -FI_EOPNOTSUPP;
 }
 
 static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,

@@ -194,7 +194,8 @@ static bool is_misaligned(const void *target, enum fi_datatype type)
 }
 
 /* No element may lie across two pieces. */
-static int apply_to_pieces(const struct access *access,
+static int apply_to_pieces(struct weft_domain *domain,
+			   const struct access *access,
 			   const struct weft_update *update, size_t length)
 {
 	size_t size = weft_pairing_size(update->type, update->op), done = 0;
@@ -206,6 +207,10 @@ static int apply_to_pieces(const struct access *access,
 		if (slice.iov[i].iov_len % size ||
 		    is_misaligned(slice.iov[i].iov_base, update->type))
 			return -FI_EINVAL;
+	if (!slice.count || (slice.count > 1 && slice.mixed)) {
+		weft_buffer_finish(&slice);
+		return apply_to_device(domain, access, update, length);
+	}
 	for (size_t i = 0; i < slice.count; done += slice.iov[i++].iov_len) {
 		part.count = slice.iov[i].iov_len / size;
 		if (update->operand)
@@ -225,7 +230,7 @@ static int apply(struct weft_domain *domain, const struct access *access,
 	char *target = place_of(access);
 
 	if (unlikely(weft_mr_is_scattered(access->mr)))
-		return apply_to_pieces(access, update, length);
+		return apply_to_pieces(domain, access, update, length);
 	if (unlikely(is_misaligned(target, update->type)))
 		return -FI_EINVAL;
 	if (unlikely(!weft_buffer_is_plain(&access->mr->memory)) &&
@@ -323,7 +328,8 @@ void weft_target_on_layout(struct weft_peer *peer,
 	peer->rma.layout_received += frame->length;
 }
 
-/* A layout must lie within one piece of its region. */
+/* A layout must lie within one piece of its region, and in a region of several
+ * that must be host memory. */
 static int find_span(const struct access *access, size_t span, uintptr_t *first)
 {
 	struct weft_buffer slice;
@@ -333,6 +339,7 @@ static int find_span(const struct access *access, size_t span, uintptr_t *first)
 		return 0;
 	weft_buffer_slice(&access->mr->memory, access->offset, span, &slice);
 	*first = (uintptr_t)weft_buffer_base(&slice);
+	weft_buffer_finish(&slice);
 	return weft_buffer_is_plain(&slice) ? 0 : -FI_EACCES;
 }
 
