@@ -31,6 +31,16 @@ TEST(av, named, 2)
 		      ->completion.source,
 	      reader->peer[OTHER]);
 	job_barrier();
+	WAIT(send_pattern(reader, OP_TSEND, job_rank, 2, SMALL));
+
+	/* A removal reaches the other's endpoint too. */
+	OK(fi_av_remove(writer->av, &reader->peer[job_rank], 1, 0));
+	for (unsigned int turns = 0;
+	     op_try(reader, OP(OP_TSEND, FORM_INJECT, .peer = job_rank)) !=
+	     -FI_EINVAL;) {
+		WAIT(receive_blank(reader, OP_TRECV, 0, 0));
+		test_pause(&turns, "the removal");
+	}
 
 	/* It lasts while anybody has it open, and no longer. */
 	test_close(&writer->av->fid);

@@ -332,3 +332,37 @@ TEST(collective, endpoint_closes, 3, .weft_only = true)
 	else
 		CHECK(op_status(barrier));
 }
+
+/* Names by socket address, and a first join that rank 0 gives up. */
+TEST(collective, joined_again_after_a_failure, 3, .weft_only = true)
+{
+	struct node *node =
+		START(.caps = FI_COLLECTIVE, .addr_format = FI_SOCKADDR);
+
+	if (job_rank == 0)
+		test_close(&group_open(node, NULL, 0)->mc->fid);
+	job_barrier();
+	if (job_rank) {
+		group_open(node, NULL, 0);
+		event_expect_error(node, FI_ECONNABORTED);
+	}
+	check_all(group_join(node, NULL, 0), 2);
+}
+
+TEST(collective, closing_ends_a_set_and_an_event, 2, .weft_only = true)
+{
+	struct node *node = START(.caps = FI_COLLECTIVE);
+	struct group by_set = {node, .set = group_set(node, NULL, 0)};
+	struct op *barrier;
+	struct event event;
+
+	test_close(&group_open(node, &job_rank, 1)->mc->fid);
+	CHECK(!event_poll(node, &event));
+	OK(fi_av_set_addr(by_set.set, &by_set.address));
+	WAIT(COLLECTIVE(&by_set, FI_BARRIER));
+	barrier = job_rank ? NULL : COLLECTIVE(&by_set, FI_BARRIER);
+	job_barrier();
+	test_close(&by_set.set->fid);
+	CHECK(!barrier || op_status(barrier) == FI_ECANCELED);
+	job_barrier();
+}

@@ -79,10 +79,12 @@ TEST(connected, rejected_then_accepted, 2)
 		RETURNS(op_try(refused, OP(OP_TSEND)), -FI_ENOTCONN);
 		node = listener_connect(listener);
 	} else {
-		struct fid *handle =
-			event_expect(listener->node, FI_CONNREQ).info->handle;
+		struct fi_info *request =
+			event_expect(listener->node, FI_CONNREQ).info;
 
-		OK(fi_reject(listener->pep, handle, "not yet", 7));
+		/* As a server does that fails to set its endpoint up. */
+		test_close(&listener_node(listener, request)->ep->fid);
+		OK(fi_reject(listener->pep, request->handle, "not yet", 7));
 		node = listener_accept(listener);
 	}
 	pass_message(node, 1, MEDIUM);

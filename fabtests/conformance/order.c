@@ -88,3 +88,21 @@ TEST(order, send_after_write, 2)
 		job_barrier();
 	}
 }
+
+/* The receiver wants the later message first. */
+TEST(order, needs_no_receive, 2)
+{
+	struct node *node = START(ONE_SIDED | FI_TAGGED,
+				  .order = FI_ORDER_SAW | FI_ORDER_WAS);
+	struct region *region = region_start(node, LARGE);
+	struct op *ops[] = {NULL, NULL, NULL};
+
+	ops[0] = send_pattern(node, OP_TSEND, OTHER, 1, LARGE);
+	ops[1] = write_long(node, region, 3);
+	ops[2] = send_pattern(node, OP_TSEND, OTHER, 2, SMALL);
+	expect_pattern(receive_blank(node, OP_TRECV, 2, SMALL), 2, SMALL);
+	buffer_check(region->data, LARGE, 3);
+	expect_pattern(receive_blank(node, OP_TRECV, 1, LARGE), 1, LARGE);
+	for (size_t i = 0; i < COUNT_OF(ops); i++)
+		WAIT(ops[i]);
+}

@@ -173,3 +173,51 @@ TEST(scalable, context_closed_with_a_receive_posted, 2, .weft_only = true)
 	WAIT(send);
 	buffer_check_blank(forgotten->buf, SMALL);
 }
+
+/* The first context that we meet says goodbye before another's messages are in.
+ */
+TEST(scalable, messages_outlast_their_sender, 2, .weft_only = true)
+{
+	enum {
+		COUNT = 20
+	};
+	struct node *scalable =
+		START(SCALABLE(CONTEXTS) | FI_DIRECTED_RECV, .one_cq = true);
+	struct node *contexts[CONTEXTS];
+	struct op *receives[COUNT + 1];
+
+	open_contexts(scalable, contexts);
+	pass_message(contexts[!job_rank], 1, SMALL);
+	for (int i = 0; job_rank == 1 && i <= COUNT; i++)
+		receives[i] =
+			POST(contexts[0], OP_RECV, .directed = true, .peer = 0);
+	job_barrier();
+	for (int i = 0; job_rank == 1 && i <= COUNT; i++)
+		EQUAL(op_status(receives[i]), i < COUNT ? 0 : FI_ESHUTDOWN);
+	if (job_rank == 1)
+		return;
+	for (int i = 0; i < COUNT; i++)
+		RUN(contexts[0], OP_SEND, FORM_INJECT, .peer = 1);
+	for (int i = 0; i < CONTEXTS; i++) {
+		test_close(&contexts[i]->receiver->fid);
+		test_close(&contexts[i]->ep->fid);
+	}
+	test_close(&scalable->ep->fid);
+}
+
+TEST(scalable, to_itself_by_socket_address, 1, .weft_only = true)
+{
+	struct node *scalable =
+		START(SCALABLE(CONTEXTS), .addr_format = FI_SOCKADDR);
+	struct node *contexts[CONTEXTS];
+	size_t least = 0, size = sizeof(least);
+
+	OK(fi_setopt(&scalable->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV,
+		     &(size_t){1000}, size));
+	open_contexts(scalable, contexts);
+	OK(fi_getopt(&contexts[1]->receiver->fid, FI_OPT_ENDPOINT,
+		     FI_OPT_MIN_MULTI_RECV, &least, &size));
+	EQUAL(least, 1000);
+	WAIT(send_pattern(contexts[1], OP_SEND, 0, 1, SMALL));
+	expect_pattern(receive_blank(contexts[0], OP_RECV, 0, SMALL), 1, SMALL);
+}

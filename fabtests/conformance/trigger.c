@@ -299,3 +299,26 @@ TEST(deferred, cancel_and_flush, 1)
 	node_linger(node, SETTLE);
 	EQUAL(fi_cntr_read(sum), 10);
 }
+
+TEST(deferred, receive_cancelled_or_closed, 1, .weft_only = true)
+{
+	struct node *node = START(TRIGGERED);
+	struct fid_cntr *steps = node_new_counter(node),
+			*next = node_new_counter(node);
+	struct fi_op_msg receive = {
+		node->ep, {.addr = FI_ADDR_UNSPEC, .context = &receive}, 0};
+	const struct fi_deferred_work work = {.triggering_cntr = steps,
+					      .completion_cntr = steps,
+					      .op_type = FI_OP_RECV,
+					      .op.msg = &receive};
+
+	queue(node, work);
+	OK(fi_cancel(&node->ep->fid, &receive));
+	EQUAL(fi_cntr_readerr(steps), 1);
+	queue(node, work);
+	queue_add(node, steps, 2, next, 1);
+	test_close(&node->ep->fid);
+	EQUAL(fi_cntr_readerr(steps), 1);
+	EQUAL(fi_cntr_read(next), 0);
+	OK(fi_control(&node->domain->fid, FI_FLUSH_WORK, NULL));
+}

@@ -40,6 +40,9 @@ struct weft_triggers {
 	pthread_mutex_t mutex; /* guards the rest, and comes after that lock */
 	struct weft_multimap by_context;
 	TAILQ_HEAD(, weft_trigger_queue) ready; /* counters with ready ones */
+	struct weft_multimap started; /* for fabric/trigger.c, by context */
+	/* Threads whose work may show, though it still holds its counters. */
+	atomic_uint ending;
 	uint64_t added;
 	atomic_bool due;  /* `ready` is not empty */
 	atomic_bool used; /* the service thread has the client */

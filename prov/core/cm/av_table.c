@@ -11,7 +11,7 @@ struct weft_av_entry {
 
 void weft_av_table_init(struct weft_av_table *table)
 {
-	*table = (struct weft_av_table){.generation = 1};
+	*table = (struct weft_av_table){.generation = 1, .first_removed = END};
 	pthread_mutex_init(&table->mutex, NULL);
 }
 
@@ -137,6 +137,14 @@ static int erase(struct weft_av_table *table, fi_addr_t number)
 	*link = table->entries[number].next;
 	table->used[number / 64] &= ~(UINT64_C(1) << number % 64);
 	table->first_free = (uint32_t)weft_min(table->first_free, number);
+	if (table->file) {
+		*(table->first_removed == END
+			  ? &table->first_removed
+			  : &table->entries[table->last_removed].next) =
+			(uint32_t)number;
+		table->entries[number].next = END;
+		table->last_removed = (uint32_t)number;
+	}
 	table->generation++;
 	return 0;
 }
@@ -215,6 +223,22 @@ uint64_t weft_av_table_generation(struct weft_av_table *table)
 		pthread_mutex_unlock(&table->mutex);
 	}
 	return atomic_load(&table->generation);
+}
+
+bool weft_av_table_next_removed(struct weft_av_table *table, fi_addr_t *number,
+				struct weft_name *name)
+{
+	uint32_t next;
+
+	enter(table);
+	next = *number == FI_ADDR_NOTAVAIL ? table->first_removed
+					   : table->entries[*number].next;
+	if (next != END) {
+		*number = next;
+		*name = table->entries[next].name;
+	}
+	pthread_mutex_unlock(&table->mutex);
+	return next != END;
 }
 
 uint32_t weft_av_table_count(struct weft_av_table *table)

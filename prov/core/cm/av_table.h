@@ -18,6 +18,8 @@ struct weft_av_table {
 	/* For a named table, of which this is a copy.  Its numbers are not used
 	 * twice, since other processes may go on using the first name. */
 	struct weft_av_file *file;
+	uint32_t first_removed,
+		last_removed; /* its entries, chained in that order */
 	/* What completions report in place of each number, or NULL for the
 	 * numbers themselves. */
 	fi_addr_t *user_ids;
@@ -35,6 +37,10 @@ int weft_av_table_set_user_id(struct weft_av_table *table, fi_addr_t number,
 			      fi_addr_t id);
 /* What a completion reports as the source. */
 fi_addr_t weft_av_table_user_id(struct weft_av_table *table, fi_addr_t number);
+/* For a named table: moves *number on to the next that was removed, or from
+ * FI_ADDR_NOTAVAIL to the first.  False if there is none yet. */
+bool weft_av_table_next_removed(struct weft_av_table *table, fi_addr_t *number,
+				struct weft_name *name);
 
 /* Gives the lowest number not in use. */
 int weft_av_table_insert(struct weft_av_table *table,

@@ -3,8 +3,9 @@
  * been joined.  So members agree on it without a word.
  *
  * Of a name by node and service only the port goes into that, since members may
- * know each other by different IP addresses.  Groups may then share a tag. They
- * join one at a time, and take a new tag from the nonces that they exchange.
+ * know each other by different IP addresses.  Different sets then have the same
+ * hash, so joins are counted with each member apart, and each pair of members
+ * has its own tag.
  */
 #include "coll/group.h"
 
@@ -13,7 +14,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "ep/cancel.h"
 #include "ep/progress.h"
 #include "msg/unexpected.h"
 
@@ -102,7 +102,8 @@ static bool is_ours(const struct weft_listener *listener,
 }
 
 /* Sets the tag to a hash of the members, and finds our rank. */
-static int survey(struct weft_group *group, uint32_t size, uint32_t *rank)
+static int survey(struct weft_group *group, uint32_t size, uint32_t *rank,
+		  bool *by_service)
 {
 	*rank = WEFT_NOBODY;
 	for (uint32_t i = 0; i < size; i++) {
@@ -118,7 +119,7 @@ static int survey(struct weft_group *group, uint32_t size, uint32_t *rank)
 		}
 		word = name.by_service ? name.port : name.endpoint;
 		group->tag = weft_hash_bytes(&word, sizeof(word), group->tag);
-		group->tag_is_shared |= name.by_service;
+		*by_service |= name.by_service;
 		group->sorted[i] =
 			(struct weft_group_entry){group->members[i], i};
 		if (*rank == WEFT_NOBODY &&
@@ -129,10 +130,12 @@ static int survey(struct weft_group *group, uint32_t size, uint32_t *rank)
 	return 0;
 }
 
-static int count_join(struct weft_group *group)
+/* Counts a join under `key`, and makes a tag of the count and the members'
+ * hash. */
+static int count_join(struct weft_group *group, uint64_t key, uint64_t *tag)
 {
 	struct weft_multimap *joins = &group->ep->coll.joins;
-	struct weft_keyed *keyed = weft_multimap_first(joins, group->tag);
+	struct weft_keyed *keyed = weft_multimap_first(joins, key);
 	struct join_count *join =
 		keyed ? weft_container(keyed, struct join_count, keyed)
 		      : calloc(1, sizeof(*join));
@@ -140,19 +143,42 @@ static int count_join(struct weft_group *group)
 	if (!join)
 		return -FI_ENOMEM;
 	if (!keyed)
-		weft_multimap_add(joins, &join->keyed, group->tag);
-	group->tag =
-		weft_hash_bytes(&join->count, sizeof(join->count), group->tag);
+		weft_multimap_add(joins, &join->keyed, key);
+	*tag = weft_hash_bytes(&join->count, sizeof(join->count), group->tag) &
+	       ~UINT64_C(1);
 	join->count++;
 	return 0;
 }
 
+static int count_joins_by_pair(struct weft_group *group)
+{
+	int ret = 0;
+
+	group->tags = calloc(group->team.size, sizeof(*group->tags));
+	if (!group->tags)
+		return -FI_ENOMEM;
+	for (uint32_t i = 0; !ret && i < group->team.size; i++) {
+		struct weft_name name;
+
+		ret = weft_av_table_lookup(group->ep->av_table,
+					   group->members[i], &name);
+		if (!ret)
+			ret = count_join(group,
+					 weft_hash_bytes(&name, sizeof(name),
+							 group->tag),
+					 &group->tags[i]);
+	}
+	return ret;
+}
+
 static void group_free(struct weft_group *group)
 {
+	weft_group_free_listeners(group);
 	weft_group_discard(group);
 	weft_schedule_destroy(&group->schedule);
 	weft_team_destroy(&group->team);
-	free(group->greetings);
+	free(group->hosts);
+	free(group->tags);
 	free(group->sorted);
 	free(group->members);
 	free(group->spare);
@@ -161,6 +187,7 @@ static void group_free(struct weft_group *group)
 
 static int prepare(struct weft_group *group, size_t size)
 {
+	bool by_service = false;
 	uint32_t rank;
 	int ret;
 
@@ -170,31 +197,30 @@ static int prepare(struct weft_group *group, size_t size)
 		return -FI_EINVAL;
 	}
 	group->sorted = calloc(size, sizeof(*group->sorted));
-	group->greetings = calloc(size, sizeof(*group->greetings));
-	if (!group->sorted || !group->greetings)
+	group->hosts = calloc(size, sizeof(*group->hosts));
+	if (!group->sorted || !group->hosts)
 		return -FI_ENOMEM;
-	ret = survey(group, (uint32_t)size, &rank);
+	ret = survey(group, (uint32_t)size, &rank, &by_service);
 	if (!ret)
 		ret = weft_team_set(&group->team, (uint32_t)size, rank, NULL);
-	if (!ret && !group->tag_is_shared && rank != WEFT_NOBODY)
-		ret = count_join(group);
-	group->tag &= ~UINT64_C(1);
-	return ret;
+	if (ret || rank == WEFT_NOBODY)
+		return ret;
+	ret = by_service ? count_joins_by_pair(group)
+			 : count_join(group, group->tag, &group->tag);
+	return ret ? ret : weft_group_prepare_news(group);
 }
 
+/* Members tell each other where they are. */
 static int post_join(struct weft_group *group)
 {
-	struct weft_group_greeting *own = &group->greetings[group->team.rank];
-	const uint64_t words[] = {group->ep->listener.incarnation,
-				  group->by_address.key};
-	struct weft_coll_call call = {.shape = {FI_ALLGATHER, FI_UINT8,
-						.count = sizeof(*own),
-						.size = 1}};
+	uint64_t *own = &group->hosts[group->team.rank];
+	struct weft_coll_call call = {.shape = {FI_ALLGATHER, FI_UINT64,
+						.count = 1,
+						.size = sizeof(*own)}};
 
-	*own = (struct weft_group_greeting){
-		host_word(), weft_hash_bytes(words, sizeof(words), 0)};
+	*own = host_word();
 	weft_buffer_set(&call.in, own, sizeof(*own));
-	weft_buffer_set(&call.out, group->greetings,
+	weft_buffer_set(&call.out, group->hosts,
 			group->team.size * sizeof(*own));
 	return weft_group_post(group, &call);
 }
@@ -223,7 +249,6 @@ int weft_group_join(struct weft_ep *ep, fi_addr_t address, fi_addr_t *members,
 		return ret;
 	}
 	weft_multimap_add(&ep->coll.groups, &group->by_address, address);
-	TAILQ_INSERT_TAIL(&ep->coll.joining, group, joining_link);
 	/* All of a parent group may join a set that has only some of them. */
 	if (group->team.rank != WEFT_NOBODY)
 		return post_join(group);
@@ -231,55 +256,17 @@ int weft_group_join(struct weft_ep *ep, fi_addr_t address, fi_addr_t *members,
 	return 0;
 }
 
-bool weft_group_must_wait(const struct weft_group *group)
-{
-	const struct weft_group *other;
-
-	if (!group->greetings || !group->tag_is_shared || group->closing)
-		return false;
-	TAILQ_FOREACH(other, &group->ep->coll.joining, joining_link)
-		if (other->tag == group->tag)
-			break;
-	return other != group;
-}
-
-static int take_greetings(struct weft_group *group)
-{
-	uint32_t size = group->team.size;
-	uint64_t *hosts = calloc(size, sizeof(*hosts));
-	int ret;
-
-	if (!hosts)
-		return -FI_ENOMEM;
-	for (uint32_t i = 0; i < size; i++)
-		hosts[i] = group->greetings[i].host;
-	ret = weft_team_set(&group->team, size, group->team.rank, hosts);
-	free(hosts);
-	if (!group->tag_is_shared)
-		return ret;
-	group->tag = weft_hash_bytes(group->greetings,
-				     size * sizeof(*group->greetings), 0) &
-		     ~UINT64_C(1);
-	group->tag_is_shared = false;
-	return ret;
-}
-
 void weft_group_end_join(struct weft_group *group, int status)
 {
+	struct weft_team *team = &group->team;
 	struct weft_ep *ep = group->ep;
-	struct weft_group *other;
 
-	TAILQ_REMOVE(&ep->coll.joining, group, joining_link);
-	if (group->tag_is_shared && group->listening)
-		weft_cancel(ep, &group->listener);
-	TAILQ_FOREACH(other, &ep->coll.joining, joining_link)
-		if (other->tag == group->tag)
-			weft_group_schedule(other);
-	if (!status && group->team.rank != WEFT_NOBODY &&
-	    (status = take_greetings(group)))
+	if (!status && team->rank != WEFT_NOBODY &&
+	    (status =
+		     weft_team_set(team, team->size, team->rank, group->hosts)))
 		weft_group_break(group, 1, status, "out of memory");
-	free(group->greetings);
-	group->greetings = NULL;
+	free(group->hosts);
+	group->hosts = NULL;
 	if (group->fid && !group->closing)
 		ep->post_event(ep,
 			       &(struct weft_event){.type = FI_JOIN_COMPLETE,
@@ -305,24 +292,22 @@ void weft_group_close(struct weft_ep *ep, fi_addr_t address)
 
 	weft_lock_seize(&ep->lock);
 	while ((group = weft_group_find(ep, address))) {
+		bool deaf = weft_group_stop_listening(group);
 		int found;
 
-		if (!group->closing && group->listening)
-			weft_cancel(ep, &group->listener);
-		group->closing = true;
 		if (!TAILQ_EMPTY(&group->ops))
 			weft_group_break(group,
 					 TAILQ_FIRST(&group->ops)->number,
 					 -FI_ECANCELED, "the group was closed");
 		weft_groups_run(ep);
-		if (TAILQ_EMPTY(&group->ops) && !group->listening)
+		if (TAILQ_EMPTY(&group->ops) && deaf)
 			break;
 		found = weft_progress_all(ep);
 		weft_lock_release(&ep->lock);
 		weft_backoff(&since, found);
 		weft_lock_seize(&ep->lock);
 	}
-	if (group && !group->tag_is_shared) {
+	if (group && !group->tags) {
 		weft_unexpected_drop_collective(ep, group->tag);
 		weft_unexpected_drop_collective(ep, group->tag | 1);
 	}
@@ -334,7 +319,6 @@ void weft_group_close(struct weft_ep *ep, fi_addr_t address)
 static int coll_open(struct weft_ep *ep)
 {
 	TAILQ_INIT(&ep->coll.runnable);
-	TAILQ_INIT(&ep->coll.joining);
 	return 0;
 }
 

@@ -1,8 +1,9 @@
-/* What group.c, which makes groups, shares with run.c, which runs them. */
+/* What group.c, which makes groups, shares with run.c and news.c. */
 #ifndef WEFT_COLL_GROUP_H
 #define WEFT_COLL_GROUP_H
 
 #include "coll/coll.h"
+#include "ep/addr.h"
 
 struct weft_coll_op {
 	TAILQ_ENTRY(weft_coll_op) link;
@@ -18,10 +19,13 @@ struct weft_group_entry {
 	uint32_t rank;
 };
 
-/* What each member tells the others as it joins. */
-struct weft_group_greeting {
-	uint64_t host;
-	uint64_t nonce;
+/* A receive for the news that the group is broken. */
+struct weft_group_listener {
+	struct weft_owner owner;
+	struct weft_group *group;
+	uint32_t rank;		  /* of its source, or WEFT_NOBODY for any */
+	struct weft_peer *source; /* held while it is posted */
+	bool posted;
 };
 
 struct weft_group {
@@ -32,14 +36,12 @@ struct weft_group {
 	struct weft_group_entry *sorted;
 	/* Of its messages.  With the low bit, of the news that it is broken. */
 	uint64_t tag;
-	bool tag_is_shared; /* other groups may have it, until the join ends */
+	uint64_t *tags; /* or one for each rank, if this is not NULL */
 
 	/* The join. */
-	struct weft_group_greeting
-		*greetings; /* by rank; NULL once it has ended */
+	uint64_t *hosts; /* the word of each rank's; NULL once it has ended */
 	struct fid *fid;
 	void *context;
-	TAILQ_ENTRY(weft_group) joining_link;
 
 	/* The first operation is the one that runs. */
 	TAILQ_HEAD(, weft_coll_op) ops;
@@ -60,12 +62,31 @@ struct weft_group {
 	int error;
 	bool cancelled; /* the steps under way have been */
 	char why[WEFT_REASON_SIZE];
-	struct weft_owner listener; /* of the receive for such news */
-	bool listening, closing;
+	struct weft_group_listener *listeners;
+	size_t listener_count;
+	bool listening; /* none of them waits to be posted again */
+	bool closing;
 
 	bool runnable; /* it is in ep->coll.runnable, or is running */
 	TAILQ_ENTRY(weft_group) runnable_link;
 };
+
+WEFT_INLINE int weft_group_peer(const struct weft_group *group, uint32_t rank,
+				struct weft_peer **peer)
+{
+	struct weft_ep *ep = group->ep;
+
+	if (likely(!ep->member))
+		return weft_ep_get_peer(
+			ep, group->members[rank] * ep->addressing.stride, peer);
+	return weft_ep_get_member(ep, group->members[rank], ep->member, peer);
+}
+
+WEFT_INLINE uint64_t weft_group_tag(const struct weft_group *group,
+				    uint32_t rank)
+{
+	return unlikely(group->tags) ? group->tags[rank] : group->tag;
+}
 
 /* In run.c. */
 void weft_group_schedule(struct weft_group *group);
@@ -77,10 +98,17 @@ void weft_group_break(struct weft_group *group, uint64_t from, int status,
 /* Drops its operations unreported.  None has a step under way. */
 void weft_group_discard(struct weft_group *group);
 
+/* In news.c. */
+/* Makes its listeners: 0 or -FI_ENOMEM. */
+int weft_group_prepare_news(struct weft_group *group);
+void weft_group_listen(struct weft_group *group);
+void weft_group_tell_others(struct weft_group *group);
+/* Makes it `closing`.  Returns whether its listeners have all ended yet. */
+bool weft_group_stop_listening(struct weft_group *group);
+void weft_group_free_listeners(struct weft_group *group);
+
 /* In group.c. */
 uint32_t weft_group_rank_of(const struct weft_group *group, fi_addr_t number);
-/* Whether it must let an older group with the same tag join first. */
-bool weft_group_must_wait(const struct weft_group *group);
 void weft_group_end_join(struct weft_group *group, int status);
 
 #endif

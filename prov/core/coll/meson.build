@@ -1,5 +1,6 @@
 core_sources += files(
   'group.c',
+  'news.c',
   'reduce.c',
   'run.c',
   'schedule.c',

@@ -1,17 +1,10 @@
-/* Running a group's operations, step by step, and spreading their failure. */
+/* Running a group's operations, step by step. */
 #include "base/log.h"
 #include "coll/group.h"
-#include "ep/addr.h"
 #include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/progress.h"
 #include "msg/fast.h"
-
-/* The news that a group is broken has no payload.  Its CQ data is the number of
- * the operation, above the error. */
-enum {
-	ERROR_BITS = 16
-};
 
 void weft_group_schedule(struct weft_group *group)
 {
@@ -39,85 +32,6 @@ static void fail_current(struct weft_group *group, int status, const char *why)
 {
 	weft_group_break(group, TAILQ_FIRST(&group->ops)->number, status,
 			 why ? why : fi_strerror(-status));
-}
-
-WEFT_INLINE int peer_of(const struct weft_group *group, uint32_t rank,
-			struct weft_peer **peer)
-{
-	struct weft_ep *ep = group->ep;
-
-	if (likely(!ep->member))
-		return weft_ep_get_peer(
-			ep, group->members[rank] << ep->addressing.member_bits,
-			peer);
-	return weft_ep_get_member(ep, group->members[rank], ep->member, peer);
-}
-
-static void ignore(struct weft_owner *owner, struct weft_ep *ep,
-		   const struct weft_completion *completion)
-{
-}
-
-/* To the ranks at each power of two on either side, so that the news gets round
- * those that are dead. */
-static WEFT_NOINLINE void tell_others(struct weft_group *group)
-{
-	static struct weft_owner nobody = {ignore};
-	uint32_t size = group->team.size, rank = group->team.rank;
-	int error =
-		group->error == -FI_ECANCELED ? FI_ECONNABORTED : -group->error;
-	uint64_t news = group->broken_from << ERROR_BITS | (uint16_t)error;
-
-	group->told_from = group->broken_from;
-	for (uint32_t step = 1; step < size; step *= 2) {
-		uint32_t ranks[] = {(rank + step) % size,
-				    (rank + size - step) % size};
-
-		for (size_t i = 0; i < (ranks[0] == ranks[1] ? 1 : 2); i++) {
-			struct weft_peer *peer;
-
-			if (!peer_of(group, ranks[i], &peer) &&
-			    !peer->hung_up &&
-			    peer->bye.reason != WEFT_BYE_CLOSE &&
-			    !weft_send_collective_fast(peer, group->tag | 1,
-						       news, NULL, 0))
-				weft_send_collective(peer, group->tag | 1, news,
-						     NULL, 0, &nobody);
-		}
-	}
-}
-
-static void on_news(struct weft_owner *owner, struct weft_ep *ep,
-		    const struct weft_completion *completion)
-{
-	struct weft_group *group =
-		weft_container(owner, struct weft_group, listener);
-	int status = weft_wire_status((uint16_t)completion->cq.data);
-	char why[WEFT_REASON_SIZE];
-
-	group->listening = false;
-	weft_group_schedule(group);
-	if (completion->status || !status)
-		return;
-	weft_explain(why, 0, "a collective has failed at another member: %s",
-		     fi_strerror(-status));
-	weft_group_break(group, completion->cq.data >> ERROR_BITS, status, why);
-}
-
-/* Each receive may complete at once, with news that has waited. */
-static WEFT_NOINLINE void listen_for_news(struct weft_group *group)
-{
-	group->listener.done = on_news;
-	while (!group->listening && !group->closing &&
-	       (group->greetings || !group->tag_is_shared)) {
-		group->listening = true;
-		if (weft_recv_post_collective(group->ep, NULL, group->tag | 1,
-					      NULL, 0, &group->listener)) {
-			group->listening = false;
-			weft_group_break(group, 0, -FI_ENOMEM, "out of memory");
-			return;
-		}
-	}
 }
 
 static void on_steps_ended(struct weft_group *group);
@@ -157,9 +71,9 @@ static WEFT_NOINLINE int receive_slowly(struct weft_group *group,
 					struct weft_step *step,
 					struct weft_peer *peer)
 {
-	int ret =
-		weft_recv_post_collective(group->ep, peer, group->tag, step->to,
-					  step->length, &step->owner);
+	int ret = weft_recv_post_collective(
+		peer, weft_group_tag(group, step->rank), step->to, step->length,
+		&step->owner);
 
 	if (ret) {
 		step->group = NULL;
@@ -171,24 +85,26 @@ static WEFT_NOINLINE int receive_slowly(struct weft_group *group,
 WEFT_INLINE int transfer(struct weft_group *group, struct weft_step *step)
 {
 	struct weft_peer *peer;
-	int ret = peer_of(group, step->rank, &peer);
+	int ret = weft_group_peer(group, step->rank, &peer);
 
 	if (unlikely(ret))
 		return ret;
 	if (step->kind == WEFT_STEP_RECV) {
 		begin_step(group, step);
-		return weft_recv_post_collective_fast(peer, group->tag,
-						      step->to, step->length,
-						      &step->owner)
+		return weft_recv_post_collective_fast(
+			       peer, weft_group_tag(group, step->rank),
+			       step->to, step->length, &step->owner)
 			       ? 0
 			       : receive_slowly(group, step, peer);
 	}
-	if (likely(weft_send_collective_fast(peer, group->tag, group->signature,
-					     step->from, step->length)))
+	if (likely(weft_send_collective_fast(
+		    peer, weft_group_tag(group, step->rank), group->signature,
+		    step->from, step->length)))
 		return 0;
 	begin_step(group, step);
-	ret = weft_send_collective(peer, group->tag, group->signature,
-				   step->from, step->length, &step->owner);
+	ret = weft_send_collective(peer, weft_group_tag(group, step->rank),
+				   group->signature, step->from, step->length,
+				   &step->owner);
 	if (ret) {
 		step->group = NULL;
 		group->under_way--;
@@ -406,20 +322,16 @@ static void run(struct weft_group *group)
 {
 	struct weft_coll_op *op;
 
-	if (unlikely(group->greetings) && weft_group_must_wait(group)) {
-		group->runnable = false;
-		return;
-	}
 	for (;;) {
 		if (unlikely(!group->listening))
-			listen_for_news(group);
+			weft_group_listen(group);
 		op = TAILQ_FIRST(&group->ops);
 		if (op && !group->started && !has_failed(group, op))
 			start(group, op);
 		if (op)
 			take_steps(group, op);
 		if (unlikely(group->broken_from < group->told_from))
-			tell_others(group);
+			weft_group_tell_others(group);
 		if (op && has_failed(group, op) && !group->cancelled)
 			cancel_steps(group);
 		if (!op || group->under_way)
@@ -526,9 +438,10 @@ WEFT_INLINE bool send_first(struct weft_group *group)
 	struct weft_peer *peer;
 
 	return group->schedule.count && step->kind == WEFT_STEP_SEND &&
-	       !peer_of(group, step->rank, &peer) &&
-	       weft_send_collective_fast(peer, group->tag, group->signature,
-					 step->from, step->length);
+	       !weft_group_peer(group, step->rank, &peer) &&
+	       weft_send_collective_fast(
+		       peer, weft_group_tag(group, step->rank),
+		       group->signature, step->from, step->length);
 }
 
 bool weft_group_repeat(struct weft_group *group,

@@ -245,6 +245,18 @@ void weft_ep_remove_addr(struct weft_ep *ep, fi_addr_t number,
 	}
 }
 
+uint64_t weft_ep_follow_removals(struct weft_ep *ep)
+{
+	struct weft_name name;
+
+	if (!ep->av_table || !ep->av_table->file)
+		return WEFT_NEVER;
+	while (weft_av_table_next_removed(ep->av_table, &ep->last_removed,
+					  &name))
+		weft_ep_remove_addr(ep, ep->last_removed, &name);
+	return weft_now() + 100 * WEFT_MS;
+}
+
 static void update_user_id(struct weft_peer *peer, fi_addr_t number)
 {
 	if (peer->address == number)

@@ -54,6 +54,10 @@ WEFT_INLINE int weft_ep_get_peer(struct weft_ep *ep, fi_addr_t address,
 	return likely(*peer) ? 0 : weft_ep_resolve_addr(ep, address, peer);
 }
 
+/* Lets go of what others have removed from a named address vector.  Returns
+ * when to look again. */
+uint64_t weft_ep_follow_removals(struct weft_ep *ep);
+
 /* An entry of peers_by_addr holds its peer.  Unbinding may free it. */
 void weft_peer_bind(struct weft_peer *peer, fi_addr_t address);
 void weft_peer_unbind(struct weft_peer *peer, fi_addr_t address);

@@ -46,6 +46,8 @@ struct weft_tx_ctx {
 	int rma_error;	  /* a failure of one that no flush has returned yet */
 	bool unflushed;	  /* some peer's rma.unflushed may be set */
 	uint64_t lost;	  /* operations lost that had no completion to fail */
+	bool leaving;	  /* see weft_linger_connecting */
+	uint64_t lost_before_leaving;
 };
 
 enum weft_matcher_kind {

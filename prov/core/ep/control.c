@@ -1,5 +1,6 @@
 #include "ep/control.h"
 
+#include "ep/addr.h"
 #include <sys/epoll.h>
 
 #include "ep/adoption.h"
@@ -72,6 +73,7 @@ static void run_timers(struct weft_ep *ep)
 	if (ep->silence_due <= weft_now())
 		weft_peers_check_silence(ep);
 	due = ep->connected ? weft_connected_run_timer(ep) : WEFT_NEVER;
+	due = weft_min(due, weft_ep_follow_removals(ep));
 	due = weft_min(due, weft_cache_run(ep));
 	due = weft_min(due, weft_listener_due(&ep->listener));
 	due = weft_min(due, ep->silence_due);

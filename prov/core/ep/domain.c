@@ -40,6 +40,7 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 	weft_service_init(&domain->service);
 	weft_triggers_init(&domain->triggers, &domain->service);
 	pthread_mutex_init(&domain->device_atomics, NULL);
+	pthread_mutex_init(&domain->removing, NULL);
 	pthread_mutex_init(&domain->mutex, NULL);
 
 	pthread_once(&fork_once, watch_fork);
@@ -63,6 +64,7 @@ void weft_domain_destroy(struct weft_domain *domain)
 	weft_mr_table_destroy(&domain->mrs);
 	pthread_mutex_destroy(&domain->device_atomics);
 	pthread_mutex_destroy(&domain->mutex);
+	pthread_mutex_destroy(&domain->removing);
 }
 
 bool weft_domain_is_inherited(const struct weft_domain *domain)

@@ -51,6 +51,9 @@ struct weft_domain {
 	struct weft_service service;
 	struct weft_triggers triggers;
 
+	/* Held by fi_av_remove, which alone holds the locks of several
+	 * endpoints. */
+	pthread_mutex_t removing;
 	pthread_mutex_t mutex; /* guards `eps` */
 	LIST_HEAD(, weft_ep) eps;
 	LIST_ENTRY(weft_domain) link; /* among the process's domains */

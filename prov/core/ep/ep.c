@@ -4,6 +4,7 @@
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "ep/control.h"
 #include "ep/handshake.h"
 #include "ep/kin.h"
 #include "ep/linger.h"
@@ -247,8 +248,8 @@ static bool has_one_owner(const struct weft_ep *ep)
 	bool one_queue = (!tx->ring || !rx->ring || tx->ring == rx->ring) &&
 			 !weft_ctx_has_counter(tx) && !weft_ctx_has_counter(rx);
 
-	return ep->domain->thread_domain ||
-	       (ep->domain->thread_completion && one_queue);
+	return ep->domain->thread_domain || (ep->domain->thread_completion &&
+					     one_queue && !ep->has_left_queue);
 }
 
 /* Triggers post from any thread. */
@@ -273,7 +274,10 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 	weft_rx_ctx_update_fast(ep);
 	ep->enabled = true;
 	if (ep->scalable)
-		ep->scalable->in_use = true;
+		ep->scalable->in_use = ep->scalable->callable[ep->member] =
+			true;
+	if (ep->av_table->file)
+		weft_control_wake_by(ep, 0);
 	weft_ep_update_bias(ep);
 	weft_progress_update_mode(ep);
 	return 0;
@@ -351,6 +355,9 @@ void weft_ep_close(struct weft_ep *ep)
 	weft_lock_release(&ep->lock);
 	weft_cache_delist(&ep->cache);
 	weft_service_remove(&ep->async.client);
+	if (!ep->scalable)
+		weft_linger_connecting(ep,
+				       weft_now() + WEFT_CONNECTING_PATIENCE);
 	weft_linger(ep, true, tx);
 
 	/* Registrations must go after the connections and before the routes. */

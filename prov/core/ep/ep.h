@@ -73,7 +73,7 @@ struct weft_ep_rma {
 struct weft_ep_coll {
 	struct weft_multimap groups; /* by their address */
 	struct weft_multimap joins;  /* counts of joins, by their members */
-	TAILQ_HEAD(, weft_group) runnable, joining;
+	TAILQ_HEAD(, weft_group) runnable;
 	size_t under_way; /* operations, which may wait for a message */
 };
 
@@ -173,6 +173,12 @@ struct weft_ep {
 	/* The application has asked for order among all RMA and atomics, and
 	 * between those and sends. */
 	bool orders_rma, orders_sends;
+	/* Under the latter, whether sends follow RMA, and RMA follows sends. */
+	bool follows_other_kind[2];
+	/* A context has closed with completions unread, so that queue's reader
+	 * still enters. */
+	bool has_left_queue;
+	fi_addr_t last_removed; /* see weft_ep_follow_removals */
 	uint64_t caps;
 	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
 	uint64_t remote_access;

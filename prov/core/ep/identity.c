@@ -124,13 +124,17 @@ static void list_addresses(const struct weft_ep *ep,
 	const struct in6_addr *source = &request->sock->ip;
 	bool has_source = !IN6_IS_ADDR_UNSPECIFIED(source);
 	bool afar = has_source && !weft_network_is_local(source);
+	/* Another context of our own scalable endpoint has our addresses. */
+	bool sibling = !((request->hello.incarnation ^ listener->incarnation) &
+			 ~WEFT_MEMBER_MASK);
 	struct weft_ips all = {has_source, {*source}};
 
 	for (size_t i = 0; i < request->ips.count; i++)
 		weft_ips_add(&all, &request->ips.ip[i]);
 	ips->count = 0;
 	for (size_t i = 0; i < all.count; i++) {
-		bool ours = listener->name.port == request->hello.from.port &&
+		bool ours = !sibling &&
+			    listener->name.port == request->hello.from.port &&
 			    weft_ips_have(&listener->ips, &all.ip[i]);
 
 		if (!ours &&

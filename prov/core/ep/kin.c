@@ -49,6 +49,7 @@ int weft_kin_join(struct weft_peer *peer)
 	if (kin) {
 		weft_peer_hold(kin);
 		peer->kin = kin;
+		LIST_INSERT_HEAD(&kin->relatives, peer, relative_link);
 		ep->rx.has_kin = true;
 		weft_rx_ctx_update_fast(ep);
 	} else if (member) {
@@ -65,6 +66,25 @@ void weft_kin_leave(struct weft_peer *peer)
 	if (peer->by_family.key)
 		weft_multimap_remove(&peer->ep->families, &peer->by_family);
 	peer->kin = peer;
-	if (kin != peer)
-		weft_peer_drop(kin);
+	if (kin == peer)
+		return;
+	LIST_REMOVE(peer, relative_link);
+	weft_peer_drop(kin);
+}
+
+static bool may_still_send(const struct weft_peer *peer)
+{
+	return peer->state != WEFT_PEER_IDLE && peer->state != WEFT_PEER_FAILED;
+}
+
+struct weft_peer *weft_kin_survivor(const struct weft_peer *lost)
+{
+	struct weft_peer *peer = lost->kin;
+
+	if (peer != lost && may_still_send(peer))
+		return peer;
+	LIST_FOREACH(peer, &lost->kin->relatives, relative_link)
+		if (peer != lost && may_still_send(peer))
+			break;
+	return peer;
 }

@@ -18,7 +18,12 @@ int weft_kin_join(struct weft_peer *peer);
 /* Makes it its own kin. */
 void weft_kin_leave(struct weft_peer *peer);
 
-/* The peer whose death ends the receives that name this one. */
+/* Another peer of the same kin that has a connection or is making one, or NULL.
+ */
+struct weft_peer *weft_kin_survivor(const struct weft_peer *lost);
+
+/* The peer that connects, so that the receives that name this one hear of a
+ * death. */
 static inline struct weft_peer *weft_kin_witness(struct weft_peer *peer)
 {
 	return peer->kin->ep == peer->ep ? peer->kin : peer;

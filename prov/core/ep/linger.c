@@ -174,6 +174,40 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 	weft_ring_push_error(ring, &entry);
 }
 
+static bool is_connecting(const struct weft_ep *ep)
+{
+	const struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link)
+		if (peer->state == WEFT_PEER_CONNECTING &&
+		    !TAILQ_EMPTY(&peer->pending))
+			break;
+	return peer;
+}
+
+/* Lets go of the lock for a moment. */
+static void take_turn(struct weft_ep *ep, uint64_t *since)
+{
+	int found = weft_progress_all(ep);
+
+	weft_lock_release(&ep->lock);
+	weft_backoff(since, found ? found : weft_domain_poll(ep->domain));
+	weft_lock_seize(&ep->lock);
+}
+
+void weft_linger_connecting(struct weft_ep *ep, uint64_t deadline)
+{
+	uint64_t since = 0;
+
+	weft_lock_seize(&ep->lock);
+	if (!ep->tx.leaving)
+		ep->tx.lost_before_leaving = ep->tx.lost;
+	ep->tx.leaving = true;
+	while (is_connecting(ep) && weft_now() < deadline)
+		take_turn(ep, &since);
+	weft_lock_release(&ep->lock);
+}
+
 void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring)
 {
 	struct linger_state linger_state = {.closing = closing};
@@ -187,7 +221,9 @@ void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring)
 		int found = 0;
 
 		if (!headway_at)
-			lost_before = ep->tx.lost;
+			lost_before = ep->tx.leaving
+					      ? ep->tx.lost_before_leaving
+					      : ep->tx.lost;
 		survey(ep, &linger_state);
 		if (!headway_at || linger_state.state != state)
 			headway_at = now;
@@ -239,8 +275,6 @@ void weft_linger_context(struct weft_ep *ep, enum weft_direction direction)
 
 	weft_lock_seize(&ep->lock);
 	while ((peer = find_user(ep, direction))) {
-		int found;
-
 		if (weft_now() >= deadline) {
 			weft_peer_fail(peer, -FI_ECONNABORTED,
 				       "a context of ours closed with "
@@ -248,11 +282,7 @@ void weft_linger_context(struct weft_ep *ep, enum weft_direction direction)
 			weft_peer_teardown(peer);
 			continue;
 		}
-		found = weft_progress_all(ep);
-		weft_lock_release(&ep->lock);
-		weft_backoff(&since,
-			     found ? found : weft_domain_poll(ep->domain));
-		weft_lock_seize(&ep->lock);
+		take_turn(ep, &since);
 	}
 	weft_lock_release(&ep->lock);
 }

@@ -8,6 +8,12 @@
 /* At exit, a signal handler may have interrupted the lock's holder. */
 #define WEFT_EXIT_LOCK_PATIENCE (200 * WEFT_MS)
 
+#define WEFT_CONNECTING_PATIENCE WEFT_SECOND
+
+/* The first step of closing: lets the connections be made that operations wait
+ * for.  A peer with several contexts takes our BYE on all that it has for the
+ * end of us. */
+void weft_linger_connecting(struct weft_ep *ep, uint64_t deadline);
 /* Waits while the peers make headway, taking the lock as it needs.  What is
  * left undelivered is reported on standard error and, if it is given, in
  * `ring`. */

@@ -38,6 +38,8 @@ struct weft_ep;
  * weft_owner, which hears of its end in place of the queue and counter.
  * libfabric leaves this bit to providers. */
 #define WEFT_OWNED (UINT64_C(1) << 61)
+/* With FI_FENCE: it keeps a message order, and need not wait for receives. */
+#define WEFT_ORDERED (UINT64_C(1) << 62)
 
 struct weft_completion;
 

@@ -110,7 +110,7 @@ struct weft_peer {
 	size_t awaiting_count;	   /* replies due */
 	size_t awaiting_bytes;	   /* and the payload that they will carry */
 	struct weft_backlog backlog;
-	bool last_was_rma; /* see weft_peer_fence_for */
+	bool last_was_rma; /* see weft_queue_order */
 	bool scheduled;	   /* it is in tx.scheduled */
 	TAILQ_ENTRY(weft_peer) scheduled_link;
 
@@ -124,7 +124,9 @@ struct weft_peer {
 	fi_addr_t address; /* in the table, or FI_ADDR_NOTAVAIL if none is known
 			    */
 	fi_addr_t user_id; /* what completions report for that */
-	struct weft_peer *kin;	     /* whom receives name it by: see kin.h */
+	struct weft_peer *kin; /* whom receives name it by: see kin.h */
+	LIST_HEAD(, weft_peer) relatives; /* the others whose kin it is */
+	LIST_ENTRY(weft_peer) relative_link;
 	struct weft_keyed by_family; /* key 0 unless it is in ep->families */
 	struct weft_alias *aliases;  /* see weft_peer_set_aliases */
 	size_t alias_count;
@@ -204,16 +206,6 @@ static inline bool weft_peer_completes_at_once(const struct weft_peer *peer)
 {
 	return peer->conn.flags &
 	       (WEFT_TRANSPORT_SEND_DELIVERS | WEFT_TRANSPORT_SHARED_FATE);
-}
-
-/* Under ep->orders_sends: FI_FENCE for a send after RMA, or RMA after a send.
- */
-static inline uint64_t weft_peer_fence_for(struct weft_peer *peer, bool rma)
-{
-	bool switches = peer->last_was_rma != rma;
-
-	peer->last_was_rma = rma;
-	return switches ? FI_FENCE : 0;
 }
 
 /* Recomputes peer->fast. */

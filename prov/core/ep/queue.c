@@ -65,6 +65,29 @@ int weft_queue_ping(struct weft_peer *peer)
 	return WEFT_DONE;
 }
 
+void weft_queue_order(struct weft_op *op, bool rma)
+{
+	struct weft_peer *peer = op->peer;
+
+	if (peer->last_was_rma != rma && peer->ep->follows_other_kind[rma] &&
+	    !(op->flags & FI_FENCE))
+		op->flags |= FI_FENCE | WEFT_ORDERED;
+	peer->last_was_rma = rma;
+}
+
+static bool is_fenced_in(const struct weft_op *op)
+{
+	const struct weft_peer *peer = op->peer;
+
+	if (!(op->flags & WEFT_ORDERED))
+		return peer->started[WEFT_VIA_MESSAGE] ||
+		       !TAILQ_EMPTY(&peer->blocked) ||
+		       weft_queue_has_rma_started(peer);
+	return weft_op_is_rma(op)
+		       ? peer->awaiting_count || !TAILQ_EMPTY(&peer->blocked)
+		       : weft_queue_has_rma_started(peer);
+}
+
 static int pass_fence(struct weft_op *op)
 {
 	struct weft_peer *peer = op->peer;
@@ -73,8 +96,7 @@ static int pass_fence(struct weft_op *op)
 
 	if (ret)
 		return ret;
-	if (peer->started[WEFT_VIA_MESSAGE] || !TAILQ_EMPTY(&peer->blocked) ||
-	    weft_queue_has_rma_started(peer))
+	if (is_fenced_in(op))
 		return WEFT_WAIT;
 	op->flags &= ~FI_FENCE;
 	return WEFT_DONE;

@@ -64,7 +64,11 @@ WEFT_INLINE void weft_queue_count(struct weft_op *op)
 	}
 }
 
-/* Does that, and starts it or queues it. */
+/* Under ep->orders_sends, for each new operation: fences a send after RMA, or
+ * RMA after a send, if that order was asked for. */
+void weft_queue_order(struct weft_op *op, bool rma);
+
+/* Counts it, and starts it or queues it. */
 void weft_queue_post(struct weft_op *op);
 
 /* Counts it as started, and moves it to `queue`. */

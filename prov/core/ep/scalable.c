@@ -10,7 +10,7 @@ static void forward(struct weft_listener *listener,
 	struct weft_ep *ep =
 		scalable->members[weft_name_member(&request->hello.to)];
 
-	if (!ep)
+	if (!ep || !scalable->callable[ep->member])
 		weft_conn_request_reject(request,
 					 "it has no such receive context");
 	else if (weft_cm_sock_move(request->sock, ep->epoll_fd,

@@ -16,6 +16,8 @@ struct weft_scalable {
 	struct weft_name src_addr; /* the address asked for, if any */
 	atomic_bool in_use;	   /* a member has been enabled */
 	struct weft_ep *members[WEFT_MEMBER_MAX];
+	/* It has a receive context, or is enabled and so may be called back. */
+	atomic_bool callable[WEFT_MEMBER_MAX];
 };
 
 /* It starts zeroed.  weft_acceptor_destroy undoes this. */

@@ -55,11 +55,13 @@ static int av_remove(struct fid_av *fid, fi_addr_t *numbers, size_t count,
 		ret = weft_av_check_writable(av);
 	if (ret || (count && !numbers))
 		return ret ? ret : -FI_EINVAL;
+	pthread_mutex_lock(&av->list.domain->removing);
 	pthread_mutex_lock(&av->list.mutex);
 	for (size_t i = 0; i < count; i++)
 		if (remove_one(av, weft_av_number(av, numbers[i])))
 			ret = -FI_EINVAL;
 	pthread_mutex_unlock(&av->list.mutex);
+	pthread_mutex_unlock(&av->list.domain->removing);
 	return ret;
 }
 

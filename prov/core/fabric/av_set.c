@@ -19,6 +19,8 @@ struct weft_av_set {
 	TAILQ_HEAD(, member) members;
 	struct weft_multimap by_number;
 	fi_addr_t address; /* 0 until it is asked for, and after each change */
+	fi_addr_t *given;  /* all that it has had */
+	size_t given_count;
 	LIST_ENTRY(weft_av_set) link;
 };
 
@@ -152,6 +154,17 @@ static int set_remove(struct fid_av_set *fid, fi_addr_t address)
 	return ret;
 }
 
+static void make_address(struct weft_av_set *set)
+{
+	fi_addr_t *given =
+		reallocarray(set->given, set->given_count + 1, sizeof(*given));
+
+	if (!given)
+		return;
+	set->given = given;
+	set->address = given[set->given_count++] = weft_group_new_address();
+}
+
 static int set_addr(struct fid_av_set *fid, fi_addr_t *address)
 {
 	struct weft_av_set *set = set_of(fid);
@@ -160,10 +173,10 @@ static int set_addr(struct fid_av_set *fid, fi_addr_t *address)
 		return -FI_EINVAL;
 	pthread_mutex_lock(&set->av->list.mutex);
 	if (!set->address)
-		set->address = weft_group_new_address();
+		make_address(set);
 	*address = set->address;
 	pthread_mutex_unlock(&set->av->list.mutex);
-	return 0;
+	return *address ? 0 : -FI_ENOMEM;
 }
 
 int weft_av_set_members(struct weft_av *av, const struct fid_av_set *fid,
@@ -193,6 +206,7 @@ int weft_av_set_members(struct weft_av *av, const struct fid_av_set *fid,
 static void set_free(struct weft_av_set *set)
 {
 	filter(set, set, false);
+	free(set->given);
 	free(set);
 }
 
@@ -200,11 +214,16 @@ static int set_close(struct fid *fid)
 {
 	struct weft_av_set *set = weft_container(fid, struct weft_av_set, fid);
 	struct weft_av *av = set->av;
+	struct weft_ep_entry *entry;
 
 	if (weft_domain_is_inherited(av->list.domain))
 		return 0;
 	pthread_mutex_lock(&av->list.mutex);
 	LIST_REMOVE(set, link);
+	/* With the groups that its addresses have come to stand for. */
+	TAILQ_FOREACH(entry, &av->list.entries, link)
+		for (size_t i = 0; i < set->given_count; i++)
+			weft_group_close(entry->ep, set->given[i]);
 	pthread_mutex_unlock(&av->list.mutex);
 	set_free(set);
 	av->list.users--;

@@ -152,11 +152,24 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	return 0;
 }
 
+/* The application may have seen the end of work that is yet to let go of it. */
+static void await_ending_work(const struct weft_cntr *cntr)
+{
+	const struct weft_domain *domain = cntr->list.domain;
+	uint64_t deadline = weft_now() + WEFT_SECOND, since = 0;
+
+	while (cntr->list.users && domain->triggers.ending &&
+	       !weft_domain_is_inherited(domain) && weft_now() < deadline)
+		weft_backoff(&since, 0);
+}
+
 static int cntr_close(struct fid *fid)
 {
 	struct weft_cntr *cntr = weft_container(fid, struct weft_cntr, fid);
-	int ret = weft_ep_list_close(&cntr->list, "counter");
+	int ret;
 
+	await_ending_work(cntr);
+	ret = weft_ep_list_close(&cntr->list, "counter");
 	if (ret)
 		return ret < 0 ? ret : 0;
 	weft_triggers_forget(&cntr->counter);

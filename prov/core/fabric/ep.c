@@ -129,12 +129,10 @@ void weft_ep_drop(struct weft_ep *ep)
 
 void weft_ep_destroy(struct weft_ep *ep)
 {
-	struct weft_conn_request request;
-
 	weft_trigger_discard(ep, WEFT_TX);
 	weft_trigger_discard(ep, WEFT_RX);
-	if (ep->connected && weft_pep_take_request(ep, &request))
-		weft_conn_request_refuse(&request, NULL, 0);
+	if (ep->connected)
+		weft_pep_unclaim(ep);
 	weft_ep_unbind(ep);
 	if (ep->connected)
 		weft_connected_destroy(ep);
@@ -226,6 +224,8 @@ static void take_contexts(struct weft_ep *ep, const struct fi_info *info)
 	ep->orders_rma = orders & WEFT_RMA_ORDERS;
 	ep->orders_sends = orders & WEFT_SEND_RMA_ORDERS &&
 			   ep->caps & (FI_RMA | FI_ATOMIC);
+	ep->follows_other_kind[false] = orders & WEFT_SEND_AFTER_RMA;
+	ep->follows_other_kind[true] = orders & WEFT_RMA_AFTER_SEND;
 }
 
 static void take_attributes(struct weft_ep *ep, const struct fi_info *info)

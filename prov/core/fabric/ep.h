@@ -93,6 +93,9 @@ void weft_pep_inherit(struct weft_ep *ep, const struct fid *handle);
 /* Takes that request, if it is still there. */
 bool weft_pep_take_request(struct weft_ep *ep,
 			   struct weft_conn_request *request);
+/* It closes without having accepted.  The request stays while its passive
+ * endpoint does. */
+void weft_pep_unclaim(struct weft_ep *ep);
 
 /* In collective.c. */
 int weft_join(struct fid_ep *fid, const void *address, uint64_t flags,

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "ep/cancel.h"
 #include "ep/cuda_api.h"
+#include "ep/scalable.h"
 #include "fabric/trigger.h"
 #include "memory/arithmetic.h"
 #include "memory/cuda.h"
@@ -35,6 +36,8 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	if (ep->caps & FI_TRIGGER && weft_trigger_cancel(ep, context))
 		return 0;
 	weft_lock_enter(&ep->lock);
+	if (ep->caps & FI_TRIGGER)
+		context = weft_work_find(ep, context);
 	found = weft_cancel(ep, context);
 	/* A shared context's receive may have met a sharer's long message. */
 	for (sharer = TAILQ_FIRST(&ep->rx.sharers); sharer && !found;
@@ -118,6 +121,13 @@ static int permit(const struct weft_ep *ep, int name, const void *value,
 	return ep->domain->selection.local ? -FI_EOPNOTSUPP : 0;
 }
 
+static void set_min_multi_recv(struct weft_ep *ep, size_t size)
+{
+	weft_lock_seize(&ep->lock);
+	ep->rx.owner->rx.min_multi_recv = size;
+	weft_lock_release(&ep->lock);
+}
+
 static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		     size_t size)
 {
@@ -137,9 +147,12 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 	/* A lower limit is a promise by the application. */
 	if (limit_of(ep, name))
 		return number <= limit_of(ep, name) ? 0 : -FI_EINVAL;
-	weft_lock_seize(&ep->lock);
-	ep->rx.owner->rx.min_multi_recv = number;
-	weft_lock_release(&ep->lock);
+	set_min_multi_recv(ep, number);
+	/* These members last as long as their endpoint. */
+	for (size_t i = 1; fid->fclass == FI_CLASS_SEP &&
+			   i < WEFT_CONTEXT_MAX && ep->scalable->members[i];
+	     i++)
+		set_min_multi_recv(ep->scalable->members[i], number);
 	return 0;
 }
 

@@ -89,14 +89,15 @@ static struct event *pop(struct weft_eq *eq, struct events *list)
 	return event;
 }
 
-static int post(struct weft_eq *eq, uint32_t type, const void *data,
-		size_t size)
+static int post(struct weft_eq *eq, uint32_t type, struct fid *about,
+		const void *data, size_t size)
 {
 	struct event *event = event_new(data, size);
 
 	if (!event)
 		return -FI_ENOMEM;
 	event->type = type;
+	event->about = about;
 	push(eq, &eq->events, event);
 	return 0;
 }
@@ -104,7 +105,7 @@ static int post(struct weft_eq *eq, uint32_t type, const void *data,
 int weft_eq_post(struct weft_eq *eq, uint32_t event,
 		 const struct fi_eq_entry *entry)
 {
-	return post(eq, event, entry, sizeof(*entry));
+	return post(eq, event, NULL, entry, sizeof(*entry));
 }
 
 int weft_eq_post_error(struct weft_eq *eq, const struct fi_eq_err_entry *entry)
@@ -158,9 +159,10 @@ int weft_eq_post_event(struct weft_eq *eq, const struct weft_event *event)
 				.err_data_size =
 					text ? strlen(text) + 1 : event->size});
 	if (event->type == FI_JOIN_COMPLETE)
-		return weft_eq_post(
-			eq, event->type,
-			&(struct fi_eq_entry){event->fid, event->context, 0});
+		return post(
+			eq, event->type, event->fid,
+			&(struct fi_eq_entry){event->fid, event->context, 0},
+			sizeof(struct fi_eq_entry));
 	return weft_eq_post_cm(eq, event->type, event->fid, NULL, event->data,
 			       event->size);
 }
@@ -246,7 +248,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data,
 	}
 	if (size && !data)
 		return -FI_EINVAL;
-	ret = post(eq, type, data, size);
+	ret = post(eq, type, NULL, data, size);
 	return ret ? ret : (ssize_t)size;
 }
 

@@ -117,6 +117,23 @@ bool weft_pep_take_request(struct weft_ep *ep, struct weft_conn_request *taken)
 	return found;
 }
 
+void weft_pep_unclaim(struct weft_ep *ep)
+{
+	struct weft_conn_request taken = {0};
+	struct request *request;
+
+	pthread_mutex_lock(&mutex);
+	request = find_request(ep->connected->request);
+	if (request && request->claimant == ep) {
+		request->claimant = NULL;
+		if (!request->known.pep)
+			taken = take(request);
+	}
+	pthread_mutex_unlock(&mutex);
+	if (taken.sock)
+		weft_conn_request_refuse(&taken, NULL, 0);
+}
+
 static int set_address(uint32_t format, const struct weft_name *name,
 		       void **address, size_t *size)
 {

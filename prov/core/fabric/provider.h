@@ -25,8 +25,9 @@ enum {
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |           \
 	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |              \
 	 FI_ORDER_RMA_WAW)
-#define WEFT_SEND_RMA_ORDERS                                                   \
-	(FI_ORDER_RAS | FI_ORDER_WAS | FI_ORDER_SAR | FI_ORDER_SAW)
+#define WEFT_SEND_AFTER_RMA (FI_ORDER_SAR | FI_ORDER_SAW)
+#define WEFT_RMA_AFTER_SEND (FI_ORDER_RAS | FI_ORDER_WAS)
+#define WEFT_SEND_RMA_ORDERS (WEFT_SEND_AFTER_RMA | WEFT_RMA_AFTER_SEND)
 
 struct weft_ep;
 struct weft_event;

@@ -149,8 +149,13 @@ static bool should_part(const struct context *context)
 /* Lets go of the queue and counters, and of the application's buffers. */
 static void vacate(struct weft_ep *ep, enum weft_direction direction)
 {
+	const struct weft_ring *ring;
+
 	weft_trigger_discard(ep, direction);
 	weft_lock_seize(&ep->lock);
+	ring = weft_ep_ctx(ep, direction)->ring;
+	ep->has_left_queue |= ring && !weft_ring_empty(ring);
+	weft_ep_update_bias(ep);
 	weft_ctx_unbind(weft_ep_ctx(ep, direction));
 	weft_rx_ctx_update_fast(ep);
 	if (direction == WEFT_RX)
@@ -365,6 +370,11 @@ static int scalable_control(struct fid *fid, int command, void *argument)
 
 static void destroy(struct scalable *scalable)
 {
+	uint64_t deadline = weft_now() + WEFT_CONNECTING_PATIENCE;
+
+	for (size_t i = 0; i < WEFT_MEMBER_MAX; i++)
+		if (scalable->members[i])
+			weft_linger_connecting(scalable->members[i], deadline);
 	for (size_t i = WEFT_MEMBER_MAX; i--;)
 		if (scalable->members[i])
 			weft_ep_destroy(scalable->members[i]);
@@ -432,6 +442,8 @@ static int populate(struct scalable *scalable, struct weft_domain *domain,
 	for (unsigned int i = 1;
 	     !ret && i < weft_max(counts[WEFT_TX], counts[WEFT_RX]); i++)
 		ret = add_member(scalable, domain, i);
+	for (size_t i = 0; i < weft_max(counts[WEFT_RX], 1); i++)
+		shared->callable[i] = true;
 	if (!ret)
 		weft_scalable_take_name(shared, scalable->members[0]);
 	return ret;

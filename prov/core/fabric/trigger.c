@@ -26,6 +26,10 @@ struct request {
 	uint64_t value;		    /* of an operation on a counter */
 	bool reports;		    /* FI_COMPLETION was asked for */
 	void *context;		    /* for that completion */
+	struct weft_triggers *triggers; /* whose mutex guards the rest */
+	struct weft_keyed started;
+	bool listed;	/* in triggers->started */
+	bool discarded; /* its endpoint or context has closed */
 };
 
 static struct request *request_of(const struct weft_trigger *trigger)
@@ -47,22 +51,55 @@ static void request_free(struct request *request)
 	free(request);
 }
 
+static void enter_started(struct request *request)
+{
+	struct weft_triggers *triggers = request->triggers;
+
+	pthread_mutex_lock(&triggers->mutex);
+	weft_multimap_add(&triggers->started, &request->started,
+			  (uintptr_t)request->context);
+	request->listed = true;
+	pthread_mutex_unlock(&triggers->mutex);
+}
+
+/* Returns whether anybody still cares for it. */
+static bool check_started(struct request *request, bool leaves)
+{
+	struct weft_triggers *triggers = request->triggers;
+	bool wanted;
+
+	pthread_mutex_lock(&triggers->mutex);
+	wanted = !request->discarded;
+	if (leaves && request->listed) {
+		weft_multimap_remove(&triggers->started, &request->started);
+		request->listed = false;
+	}
+	pthread_mutex_unlock(&triggers->mutex);
+	return wanted;
+}
+
 /* An error that no counter would show is always written to the queue. */
 static void on_done(struct weft_owner *owner, struct weft_ep *ep,
 		    const struct weft_completion *completion)
 {
 	struct request *request = weft_container(owner, struct request, owner);
+	struct weft_triggers *triggers = request->triggers;
 	struct weft_counter *counter =
 		request->affected ? &request->affected->counter : NULL;
 	struct weft_completion shown = *completion;
+	bool last = !(request->call.flags & FI_MULTI_RECV) ||
+		    shown.cq.flags & FI_MULTI_RECV;
+	bool wanted = check_started(request, last);
 
+	triggers->ending++;
 	shown.cq.op_context = request->context;
-	if (request->reports || (shown.status && !counter))
+	if (wanted && (request->reports || (shown.status && !counter)))
 		weft_complete(ep, weft_call_direction(&request->call), &shown);
-	weft_counter_tick(counter, shown.status);
-	if (!(request->call.flags & FI_MULTI_RECV) ||
-	    shown.cq.flags & FI_MULTI_RECV)
+	if (wanted)
+		weft_counter_tick(counter, shown.status);
+	if (last)
 		request_free(request);
+	triggers->ending--;
 }
 
 /* It was never posted. */
@@ -116,22 +153,23 @@ static void change_counter(struct request *request)
 	weft_counter_wake(counter);
 }
 
-static bool fire(struct weft_trigger *trigger, bool unasked)
+/* Returns false if it must be tried again. */
+static bool start(struct request *request)
 {
-	struct request *request = request_of(trigger);
 	struct weft_cntr *triggering = request->triggering;
 	bool owned = request->deferred && request->ep;
 	ssize_t ret = 0;
 
-	if (request->ep && unasked && is_manual(request->ep))
-		return false;
 	/* Deferred work may end, and be freed, within the call. */
 	request->triggering = NULL;
+	if (owned)
+		enter_started(request);
 	if (request->ep)
 		ret = weft_call_post(request->ep, &request->call);
 	else
 		change_counter(request);
 	if (ret == -FI_EAGAIN) {
+		check_started(request, true);
 		request->triggering = triggering;
 		return false;
 	}
@@ -141,6 +179,20 @@ static bool fire(struct weft_trigger *trigger, bool unasked)
 		request_free(request);
 	let_go(&triggering);
 	return true;
+}
+
+static bool fire(struct weft_trigger *trigger, bool unasked)
+{
+	struct request *request = request_of(trigger);
+	struct weft_triggers *triggers = request->triggers;
+	bool started;
+
+	if (request->ep && unasked && is_manual(request->ep))
+		return false;
+	triggers->ending++;
+	started = start(request);
+	triggers->ending--;
+	return started;
 }
 
 /* Before API 1.22 a program may leave the pointer to its descriptors unset. */
@@ -173,7 +225,10 @@ static int take_call(struct request *request, struct weft_ep *ep,
 	ret = weft_call_prepare(ep, call);
 	if (ret)
 		return ret;
-	request->ep = ep;
+	/* A shared context's receive outlasts the endpoint that posted it. */
+	request->ep = request->deferred && weft_call_direction(call) == WEFT_RX
+			      ? ep->rx.owner
+			      : ep;
 	keep(ep, &call->local, sizeof(struct iovec), &request->local);
 	keep(ep, &call->remote, sizeof(struct fi_rma_iov), &request->remote);
 	keep(ep, &call->compare, sizeof(struct iovec), &request->compare);
@@ -198,6 +253,7 @@ static int hold(const struct weft_domain *domain, struct fid_cntr *fid,
 static int submit(struct weft_domain *domain, struct request *request,
 		  struct fid_cntr *cntr, int status)
 {
+	request->triggers = &domain->triggers;
 	if (!status)
 		status = hold(domain, cntr, &request->triggering);
 	if (!status) {
@@ -401,6 +457,26 @@ bool weft_trigger_cancel(struct weft_ep *ep, void *context)
 	return true;
 }
 
+void *weft_work_find(struct weft_ep *ep, void *context)
+{
+	struct weft_triggers *triggers = &ep->domain->triggers;
+	struct weft_keyed *keyed;
+	void *found = NULL;
+
+	pthread_mutex_lock(&triggers->mutex);
+	for (keyed = weft_multimap_first(&triggers->started,
+					 (uintptr_t)context);
+	     keyed && !found; keyed = weft_multimap_next(keyed)) {
+		struct request *request =
+			weft_container(keyed, struct request, started);
+
+		if (request->ep == ep || request->ep == ep->rx.owner)
+			found = &request->owner;
+	}
+	pthread_mutex_unlock(&triggers->mutex);
+	return found ? found : context;
+}
+
 struct side {
 	const struct weft_ep *ep;
 	enum weft_direction direction;
@@ -415,13 +491,25 @@ static bool is_of_side(const struct weft_trigger *trigger, const void *argument)
 	       weft_call_direction(&request->call) == side->direction;
 }
 
+static void discard_started(struct weft_keyed *keyed, void *side)
+{
+	struct request *request =
+		weft_container(keyed, struct request, started);
+
+	request->discarded |= is_of_side(&request->trigger, side);
+}
+
 void weft_trigger_discard(struct weft_ep *ep, enum weft_direction direction)
 {
+	struct weft_triggers *triggers = &ep->domain->triggers;
+	struct side side = {ep, direction};
 	struct weft_trigger_list taken;
 
 	if (!(ep->caps & FI_TRIGGER))
 		return;
-	weft_triggers_take(&ep->domain->triggers, NULL, is_of_side,
-			   &(struct side){ep, direction}, &taken);
+	weft_triggers_take(triggers, NULL, is_of_side, &side, &taken);
 	free_all(&taken);
+	pthread_mutex_lock(&triggers->mutex);
+	weft_multimap_visit(&triggers->started, discard_started, &side);
+	pthread_mutex_unlock(&triggers->mutex);
 }

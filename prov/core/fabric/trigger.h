@@ -14,5 +14,8 @@ int weft_work_control(struct weft_domain *domain, int command, void *argument);
 bool weft_trigger_cancel(struct weft_ep *ep, void *context);
 /* Drops all that would be posted in that direction. */
 void weft_trigger_discard(struct weft_ep *ep, enum weft_direction direction);
+/* With the endpoint's lock.  The context that deferred work with that one runs
+ * under, if it has started.  Otherwise the same. */
+void *weft_work_find(struct weft_ep *ep, void *context);
 
 #endif

@@ -384,6 +384,10 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 			  ? 0
 			  : -FI_EOPBADSTATE;
 
+	/* It would not know whether to report. */
+	if (!ret && !ep->enabled && ep->connected && ep->rx.owner == ep &&
+	    !ep->rx.base.ring && !weft_ctx_has_counter(&ep->rx.base))
+		ret = -FI_ENOCQ;
 	ep = ep->rx.owner;
 	/* First, since a poll may change the peer at an address. */
 	if (!ret && receive->flags & FI_PEEK)
@@ -427,9 +431,9 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 	return ret;
 }
 
-int weft_recv_post_collective(struct weft_ep *ep, struct weft_peer *source,
-			      uint64_t tag, void *bytes, size_t length,
-			      struct weft_owner *owner)
+static int post_owned(struct weft_ep *ep, struct weft_peer *source,
+		      uint64_t tag, struct iovec memory,
+		      struct weft_owner *owner, bool connects)
 {
 	struct weft_op *op = new_recv(ep);
 
@@ -439,10 +443,24 @@ int weft_recv_post_collective(struct weft_ep *ep, struct weft_peer *source,
 	op->context = owner;
 	op->recv.match.tag = tag;
 	op->recv.match.source = source ? source->kin : NULL;
-	weft_buffer_set(&op->buffer, bytes, length);
+	weft_buffer_set(&op->buffer, memory.iov_base, memory.iov_len);
 	weft_cancel_track(ep, op);
-	post(ep, op, source ? weft_kin_witness(source) : NULL);
+	post(ep, op, connects ? weft_kin_witness(source) : NULL);
 	return 0;
+}
+
+int weft_recv_post_collective(struct weft_peer *source, uint64_t tag,
+			      void *bytes, size_t length,
+			      struct weft_owner *owner)
+{
+	return post_owned(source->ep, source, tag,
+			  (struct iovec){bytes, length}, owner, true);
+}
+
+int weft_recv_post_news(struct weft_ep *ep, struct weft_peer *source,
+			uint64_t tag, struct weft_owner *owner)
+{
+	return post_owned(ep, source, tag, (struct iovec){0}, owner, false);
 }
 
 struct sweep {
@@ -469,19 +487,24 @@ static void run_sweep(struct sweep *sweep)
 				   sweep_one, sweep);
 }
 
+/* The receives go with the endpoint's last connection. */
+void weft_recv_abandon(struct weft_peer *peer, int status)
+{
+	struct weft_peer *survivor = weft_kin_survivor(peer);
+
+	weft_unexpected_abandon(peer);
+	if (survivor)
+		survivor->has_directed_recvs |= peer->has_directed_recvs;
+	else if (peer->has_directed_recvs)
+		run_sweep(&(struct sweep){peer->ep, peer->kin, status});
+	peer->has_directed_recvs = false;
+}
+
 /* Ends the receives that it is the witness of. */
 static void sweep_peer(struct weft_peer *peer, int status)
 {
 	if (weft_kin_witness(peer) == peer)
 		run_sweep(&(struct sweep){peer->ep, peer->kin, status});
-}
-
-void weft_recv_abandon(struct weft_peer *peer, int status)
-{
-	weft_unexpected_abandon(peer);
-	if (peer->has_directed_recvs)
-		sweep_peer(peer, status);
-	peer->has_directed_recvs = false;
 }
 
 void weft_recv_cancel_directed(struct weft_peer *peer)

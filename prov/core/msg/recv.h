@@ -68,11 +68,14 @@ WEFT_INLINE struct weft_op *weft_recv_of(struct weft_match *match)
  * FI_DISCARD too. */
 int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 		   struct weft_buffer *buffer);
-/* A receive of coll/'s into host memory, from that peer or with NULL any.  Its
- * owner may hear of it at once. */
-int weft_recv_post_collective(struct weft_ep *ep, struct weft_peer *source,
-			      uint64_t tag, void *bytes, size_t length,
+/* A receive of coll/'s into host memory.  Its owner may hear of it at once. */
+int weft_recv_post_collective(struct weft_peer *source, uint64_t tag,
+			      void *bytes, size_t length,
 			      struct weft_owner *owner);
+/* The same for an empty message that may never come, so it makes no connection.
+ * A NULL source is any. */
+int weft_recv_post_news(struct weft_ep *ep, struct weft_peer *source,
+			uint64_t tag, struct weft_owner *owner);
 /* A MESSAGE or an RTS. */
 void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
 /* A receive waits, so peers that were refused may send RTS frames again. */

@@ -231,7 +231,7 @@ int weft_send_post(struct weft_ep *ep, const struct weft_send *send,
 	if (unlikely(ep->datagram))
 		op->flags &= ~FI_MATCH_COMPLETE;
 	if (unlikely(ep->orders_sends))
-		op->flags |= weft_peer_fence_for(peer, false);
+		weft_queue_order(op, false);
 	op->context = send->context;
 	op->send.tag = send->tag;
 	op->send.data = send->data;

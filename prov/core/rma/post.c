@@ -16,7 +16,7 @@ static struct weft_op *new_op(struct weft_peer *peer,
 		return NULL;
 	op->flags = request->flags;
 	if (unlikely(peer->ep->orders_sends) && kind != WEFT_OP_GROUP)
-		op->flags |= weft_peer_fence_for(peer, true);
+		weft_queue_order(op, true);
 	op->context = request->context;
 
 	op->rma.cq_data.data = request->data;
