@@ -120,12 +120,13 @@ KINDS(contexts_whose_peer_dies, 2)
 TEST(kinds, context_closed_with_a_send_waiting, 2, .weft_only = true)
 {
 	struct node *scalable =
-		START(.contexts = 2, .caps = FI_TAGGED | FI_NAMED_RX_CTX,
+		START(.contexts = 2, .caps = ALL_CAPS | FI_NAMED_RX_CTX,
 		      .one_cq = true);
 	struct node *contexts[] = {node_context(scalable, 0),
 				   node_context(scalable, 1)};
+	struct op *directed = POST(contexts[0], OP_TRECV, .peer = OTHER,
+				   .directed = true, .tag = 4);
 
-	contexts[0]->expects_loss = true;
 	job_barrier();
 	exchange_message(contexts[1], contexts[0], 1, SMALL);
 	if (job_rank == 0) {
@@ -141,6 +142,8 @@ TEST(kinds, context_closed_with_a_send_waiting, 2, .weft_only = true)
 	     op_status(POST(contexts[0], OP_TRECV,
 			    .tag = 2, .flags = FI_PEEK)) != FI_ENOMSG;)
 		test_pause(&turns, "the message to be withdrawn");
+	RUN(contexts[0], OP_TSEND, .peer = OTHER, .tag = 4);
+	WAIT(directed);
 }
 
 KINDS(shared_receives_whose_peer_dies, 2)

@@ -303,12 +303,18 @@ static fi_addr_t find_alias(struct weft_peer *peer)
 
 fi_addr_t weft_peer_addr(struct weft_peer *peer)
 {
+	struct weft_av_table *table = peer->ep->av_table;
+	struct weft_name name;
 	uint64_t generation;
 	fi_addr_t number;
 
+	/* Another process may have removed it from a named table. */
+	if (peer->address != FI_ADDR_NOTAVAIL && table->file &&
+	    weft_av_table_lookup(table, peer->address, &name))
+		weft_peer_set_addr(peer, FI_ADDR_NOTAVAIL);
 	if (peer->address != FI_ADDR_NOTAVAIL)
 		return peer->address;
-	generation = weft_av_table_generation(peer->ep->av_table);
+	generation = weft_av_table_generation(table);
 	if (peer->av_generation == generation)
 		return FI_ADDR_NOTAVAIL;
 	number = find_number(peer->ep, &peer->name);

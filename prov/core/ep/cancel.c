@@ -128,6 +128,59 @@ bool weft_cancel(struct weft_ep *ep, void *context)
 	       (rx && weft_ring_cancel(rx, context));
 }
 
+bool weft_op_uses_buffer(const struct weft_op *op,
+			 enum weft_direction direction)
+{
+	return op->kind <= WEFT_OP_ATOMIC && !op->detached &&
+	       !weft_op_is_silent_inject(op) &&
+	       (op->kind == WEFT_OP_RECV) == (direction == WEFT_RX);
+}
+
+/* Nobody will see their completions, so each call gets a context of its own, by
+ * which it is found.  Returns how many there are. */
+static size_t list_calls(struct weft_peer *peer, enum weft_direction direction,
+			 void **contexts)
+{
+	struct weft_ops *queues[] = WEFT_PEER_QUEUES(peer);
+	struct weft_op *op;
+	size_t count = 0;
+
+	for (size_t i = 0; i < weft_count(queues); i++)
+		TAILQ_FOREACH(op, queues[i], link) {
+			if (!weft_op_uses_buffer(op, direction) ||
+			    op->cancelled_at)
+				continue;
+			if (op->by_context.key)
+				weft_cancel_forget(peer->ep, op);
+			if (!(op->flags & WEFT_OWNED))
+				op->context =
+					op->kind != WEFT_OP_RECV && op->parent
+						? op->parent
+						: op;
+			add(peer->ep, op);
+			contexts[count++] = op->context;
+		}
+	return count;
+}
+
+void weft_cancel_all(struct weft_ep *ep, enum weft_direction direction)
+{
+	void **contexts =
+		calloc(1 + weft_pool_capacity(&weft_ep_ctx(ep, direction)->ops),
+		       sizeof(void *));
+	struct weft_peer *peer;
+	size_t count = 0;
+
+	if (!contexts)
+		return;
+	need_index(ep);
+	LIST_FOREACH(peer, &ep->peers, link)
+		count += list_calls(peer, direction, contexts + count);
+	while (count--)
+		weft_cancel(ep, contexts[count]);
+	free(contexts);
+}
+
 /* Whether nobody else can touch the buffer any more. */
 static bool take_buffer_back(struct weft_op *op)
 {

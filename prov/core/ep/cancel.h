@@ -7,6 +7,13 @@
 /* Returns whether something had that context. */
 bool weft_cancel(struct weft_ep *ep, void *context);
 
+/* Whether it is one of that direction, and may touch the application's memory.
+ */
+bool weft_op_uses_buffer(const struct weft_op *op,
+			 enum weft_direction direction);
+/* Cancels all such that have a peer.  Their context has closed. */
+void weft_cancel_all(struct weft_ep *ep, enum weft_direction direction);
+
 /* For weft_op_type.cancel.  The next operation with the same context, or NULL.
  */
 struct weft_op *weft_cancel_next(const struct weft_op *op);

@@ -249,10 +249,7 @@ static bool uses_buffers(struct weft_peer *peer, enum weft_direction direction)
 
 	for (size_t i = 0; i < weft_count(queues); i++)
 		TAILQ_FOREACH(op, queues[i], link)
-			if (op->kind <= WEFT_OP_ATOMIC && !op->detached &&
-			    !weft_op_is_silent_inject(op) &&
-			    (op->kind == WEFT_OP_RECV) ==
-				    (direction == WEFT_RX))
+			if (weft_op_uses_buffer(op, direction))
 				return true;
 	return false;
 }
@@ -270,11 +267,17 @@ static struct weft_peer *find_user(struct weft_ep *ep,
 
 void weft_linger_context(struct weft_ep *ep, enum weft_direction direction)
 {
-	uint64_t deadline = weft_now() + EXIT_PATIENCE, since = 0;
+	uint64_t cancel_at = weft_now() + MOMENT, since = 0;
+	uint64_t deadline = cancel_at + EXIT_PATIENCE;
 	struct weft_peer *peer;
 
 	weft_lock_seize(&ep->lock);
 	while ((peer = find_user(ep, direction))) {
+		if (weft_now() >= cancel_at) {
+			cancel_at = WEFT_NEVER;
+			weft_cancel_all(ep, direction);
+			continue;
+		}
 		if (weft_now() >= deadline) {
 			weft_peer_fail(peer, -FI_ECONNABORTED,
 				       "a context of ours closed with "

@@ -19,8 +19,8 @@ void weft_linger_connecting(struct weft_ep *ep, uint64_t deadline);
  * `ring`. */
 void weft_linger(struct weft_ep *ep, bool closing, struct weft_ring *ring);
 /* One context closes, and the endpoint stays.  Returns once no operation of
- * that direction uses the application's memory, if need be by ending
- * connections. */
+ * that direction uses the application's memory, if need be by cancelling them,
+ * or ending connections. */
 void weft_linger_context(struct weft_ep *ep, enum weft_direction direction);
 
 #endif

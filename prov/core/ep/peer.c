@@ -37,8 +37,10 @@ static struct weft_peer_fast fast_of(const struct weft_peer *peer)
 			TAILQ_EMPTY(&peer->blocked) && !ep->hmem &&
 			!ep->orders_sends && !peer->rma.barrier;
 	bool wants_source = ep->caps & FI_SOURCE;
-	bool may_deliver = peer->conn.receiving && peer->kin == peer &&
-			   !(wants_source && peer->address == FI_ADDR_NOTAVAIL);
+	bool may_deliver =
+		peer->conn.receiving && peer->kin == peer &&
+		!(wants_source &&
+		  (peer->address == FI_ADDR_NOTAVAIL || ep->av_table->file));
 
 	return (struct weft_peer_fast){
 		.send_below = may_send ? peer->conn.eager_limit + 1 : 0,
