@@ -12,6 +12,10 @@ ucx_contract = executable('ucx-contract', 'contract.c', 'fixture.c', 'spy.c',
 )
 
 test('UCX on RDMA', find_program('rdma'),
+  args: [
+    'contract', 'memory_hooks', 'short_set', 'unregistrable_memory', 'beside_shared_memory',
+    'default_list', 'faults',
+  ],
   env: script_env + {'WITH_RXE_CPUS': '1', 'WITH_RXE_TIMEOUT': '1470'},
   depends: [
     libraries,

@@ -19,6 +19,7 @@ verbs_needs = [
   device_pingpong,
   layout_pingpong,
   one_sided_examples,
+  interface_examples,
   executable('cases', 'cases.c', dependencies: [harness, verbs_spy]),
   # With its assertions, which catch the overruns that Soft-RoCE forgives.
   shared_module('asserting', verbs_sources,
@@ -57,7 +58,7 @@ foreach name, boot : {
   'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},
   'programs': {'cases': [
     'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
-    'one_sided_examples', 'layouts', 'instructions',
+    'mpi_examples', 'layouts', 'instructions',
     'usual_memlock', 'tight_memlock', 'low_memlock', 'settings',
   ]},
   'linux-6.12': {
