@@ -3,7 +3,7 @@
 #include "base/log.h"
 
 void weft_addressing_init(struct weft_addressing *how,
-			  unsigned int context_bits)
+			  unsigned int context_bits, unsigned int member)
 {
 	how->member_bits = (uint8_t)weft_min(context_bits, WEFT_CONTEXT_BITS);
 	how->number_bits = (uint8_t)(64 - context_bits);
@@ -12,6 +12,12 @@ void weft_addressing_init(struct weft_addressing *how,
 	/* FI_ADDR_UNSPEC is no context's. */
 	how->last_addr = weft_min(how->last_addr, FI_ADDR_UNSPEC - 1);
 	how->stride = UINT64_C(1) << how->member_bits;
+	member %= WEFT_CONTEXT_MAX;
+	how->usual_member = member < how->stride ? member : 0;
+	how->usual_addr =
+		how->usual_member ? how->usual_member << how->number_bits : 0;
+	/* The last context's last number would be FI_ADDR_UNSPEC. */
+	how->usual_last = how->number_mask - !!how->usual_member;
 }
 
 enum {

@@ -9,7 +9,7 @@
 #define WEFT_NO_SLOT (FI_ADDR_UNSPEC - 1)
 
 void weft_addressing_init(struct weft_addressing *how,
-			  unsigned int context_bits);
+			  unsigned int context_bits, unsigned int member);
 
 /* The slot of an application's fi_addr_t. */
 WEFT_INLINE fi_addr_t weft_ep_slot(const struct weft_ep *ep, fi_addr_t address)
@@ -17,8 +17,9 @@ WEFT_INLINE fi_addr_t weft_ep_slot(const struct weft_ep *ep, fi_addr_t address)
 	const struct weft_addressing *how = &ep->addressing;
 	fi_addr_t number = address & how->number_mask;
 
-	if (likely(address <= how->number_mask))
-		return address * how->stride;
+	if (likely(address - how->usual_addr <= how->usual_last))
+		return (address - how->usual_addr) * how->stride +
+		       how->usual_member;
 	if (unlikely(address > how->last_addr))
 		return address == FI_ADDR_UNSPEC ? address : WEFT_NO_SLOT;
 	return number * how->stride | address >> how->number_bits;

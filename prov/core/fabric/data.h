@@ -20,7 +20,7 @@
 #define WEFT_REFUSED_FLAGS (FI_TRIGGER | FI_MULTICAST | FI_COMMIT_COMPLETE)
 
 /* The commonest of a plain endpoint's calls, to which forward.c jumps directly.
- * Through their tables, a connection's latency on shm is 4% higher. */
+ */
 #define WEFT_OWN_CALL(table, slot)                                             \
 	__typeof__(*((struct fi_ops_##table *)NULL)                            \
 			    ->slot) weft_own_##table##_##slot

@@ -241,7 +241,7 @@ static void take_attributes(struct weft_ep *ep, const struct fi_info *info)
 	if (ep->datagram)
 		ep->caps &= ~FI_DIRECTED_RECV;
 	ep->protocols = connected ? weft_connected_protocols : weft_protocols;
-	weft_addressing_init(&ep->addressing, 0);
+	weft_addressing_init(&ep->addressing, 0, 0);
 	ep->addressing.stride = !connected;
 	ep->remote_access = ep->datagram ? 0 : rights_of(info->caps);
 	take_contexts(ep, info);

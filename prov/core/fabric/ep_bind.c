@@ -55,7 +55,7 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 	weft_lock_seize(&ep->lock);
 	ep->av_table = &av->table;
 	ep->last_removed = FI_ADDR_NOTAVAIL;
-	weft_addressing_init(&ep->addressing, av->context_bits);
+	weft_addressing_init(&ep->addressing, av->context_bits, ep->member);
 	weft_srx_adopt_addressing(ep);
 	weft_lock_release(&ep->lock);
 	if (av->context_bits)

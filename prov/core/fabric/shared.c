@@ -143,7 +143,7 @@ int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep->protocols = weft_shared_protocols;
 	/* Its lock has no bias to lose. */
 	ep->caps = FI_TRIGGER;
-	weft_addressing_init(&ep->addressing, 0);
+	weft_addressing_init(&ep->addressing, 0, 0);
 	ep->rx.any_source =
 		attr && attr->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
 	ep->rx.min_multi_recv = WEFT_MIN_MULTI_RECV;
