@@ -203,7 +203,7 @@ TEST(collective, many_at_once, 2)
 	for (int n = 0; n < 2 * COUNT; n++) {
 		int i = (n + job_rank * COUNT) % (2 * COUNT);
 
-		words[i] = buffer_of_word((uint64_t)(i + job_rank));
+		words[i] = buffer_of_word((uint64_t)i + (uint64_t)job_rank);
 		ops[i] = COLLECTIVE(groups[i / COUNT], FI_ALLREDUCE, WORDS, 1,
 				    .in = words[i], .out = words[i]);
 	}

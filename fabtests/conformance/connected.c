@@ -292,7 +292,7 @@ TEST(connected, blocking_reads, 2)
 	struct fi_eq_cm_entry entry;
 	uint32_t type;
 
-	if (job_rank == SERVER) {
+	if (!node) {
 		RETURNS(fi_eq_sread(listener->node->eq, &type, &entry,
 				    sizeof(entry), 30000, 0),
 			sizeof(entry));

@@ -5,7 +5,7 @@ enum {
 	ROUNDS = 6
 };
 
-#define ONE_SIDED .caps = FI_MSG | FI_RMA | FI_ATOMIC
+#define ONE_SIDED (FI_MSG | FI_RMA | FI_ATOMIC)
 
 /* A long operation goes first, since a short one could overtake it by another
  * path. */
@@ -25,9 +25,9 @@ static struct op *access_end(struct node *node, struct region *region,
 
 TEST(order, reads_and_writes, 2)
 {
-	struct node *node =
-		START(ONE_SIDED, .order = FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |
-					  FI_ORDER_RMA_WAW);
+	struct node *node = START(.caps = ONE_SIDED, .order = FI_ORDER_RMA_RAW |
+							      FI_ORDER_RMA_WAR |
+							      FI_ORDER_RMA_WAW);
 	struct region *region = region_start(node, LARGE);
 
 	for (uint64_t seed = 0; seed < ROUNDS; seed++) {
@@ -53,7 +53,7 @@ TEST(order, reads_and_writes, 2)
 TEST(order, atomic_after_write, 2)
 {
 	struct node *node =
-		START(ONE_SIDED, .order = FI_ORDER_RAW | FI_ORDER_WAW);
+		START(.caps = ONE_SIDED, .order = FI_ORDER_RAW | FI_ORDER_WAW);
 	struct region *region = region_start(node, LARGE);
 	const size_t last = LARGE / 8 * 8 - 8;
 
@@ -73,7 +73,7 @@ TEST(order, atomic_after_write, 2)
 
 TEST(order, send_after_write, 2)
 {
-	struct node *node = START(ONE_SIDED, .order = FI_ORDER_SAW);
+	struct node *node = START(.caps = ONE_SIDED, .order = FI_ORDER_SAW);
 	struct region *region = region_start(node, LARGE);
 
 	for (uint64_t seed = 0; seed < ROUNDS; seed++) {
@@ -92,7 +92,7 @@ TEST(order, send_after_write, 2)
 /* The receiver wants the later message first. */
 TEST(order, needs_no_receive, 2)
 {
-	struct node *node = START(ONE_SIDED | FI_TAGGED,
+	struct node *node = START(.caps = ONE_SIDED | FI_TAGGED,
 				  .order = FI_ORDER_SAW | FI_ORDER_WAS);
 	struct region *region = region_start(node, LARGE);
 	struct op *ops[] = {NULL, NULL, NULL};

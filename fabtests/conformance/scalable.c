@@ -184,7 +184,7 @@ TEST(scalable, messages_outlast_their_sender, 2, .weft_only = true)
 	struct node *scalable =
 		START(SCALABLE(CONTEXTS) | FI_DIRECTED_RECV, .one_cq = true);
 	struct node *contexts[CONTEXTS];
-	struct op *receives[COUNT + 1];
+	struct op *receives[COUNT + 1] = {0};
 
 	open_contexts(scalable, contexts);
 	pass_message(contexts[!job_rank], 1, SMALL);

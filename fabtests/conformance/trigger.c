@@ -1,7 +1,7 @@
 /* Triggered operations and deferred work, as in fi_trigger(3). */
 #include "common.h"
 
-#define TRIGGERED .caps = FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_TRIGGER
+#define TRIGGERED (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_TRIGGER)
 
 #define SEND_AFTER(node, counter, value, seed)                                 \
 	POST(node, OP_SEND, .peer = OTHER, .buf = buffer_filled(SMALL, seed),  \
@@ -19,7 +19,7 @@ static void expect_nothing(struct node *node, struct op *receive)
 /* By threshold, and for one threshold in the order of the calls. */
 TEST(trigger, order, 2)
 {
-	struct node *node = START(TRIGGERED);
+	struct node *node = START(.caps = TRIGGERED);
 	struct fid_cntr *counter = node_new_counter(node);
 	struct op *sends[] = {SEND_AFTER(node, counter, 9, 3),
 			      SEND_AFTER(node, counter, 2, 0),
@@ -47,8 +47,8 @@ TEST(trigger, order, 2)
 /* Each waits for the one before, and reads its buffer only then. */
 TEST(trigger, chain_of_every_kind, 2)
 {
-	struct node *node =
-		START(TRIGGERED, .counted = FI_RECV | FI_READ | FI_WRITE);
+	struct node *node = START(.caps = TRIGGERED,
+				  .counted = FI_RECV | FI_READ | FI_WRITE);
 	struct fid_cntr *start = node_new_counter(node),
 			*writes = node_counter(node, FI_WRITE),
 			*reads = node_counter(node, FI_READ);
@@ -96,7 +96,7 @@ TEST(trigger, chain_of_every_kind, 2)
 /* Rank 1 makes no call while it answers. */
 TEST(trigger, with_no_call, 2)
 {
-	struct node *node = START(TRIGGERED, .counted = FI_RECV,
+	struct node *node = START(.caps = TRIGGERED, .counted = FI_RECV,
 				  .progress = FI_PROGRESS_AUTO);
 	char *echo = buffer_new(LARGE);
 	struct op *ops[2] = {0};
@@ -121,8 +121,8 @@ TEST(trigger, with_no_call, 2)
 
 TEST(trigger, on_a_remote_write, 2)
 {
-	struct node *node =
-		START(TRIGGERED | FI_RMA_EVENT, .counted = FI_REMOTE_WRITE);
+	struct node *node = START(.caps = TRIGGERED | FI_RMA_EVENT,
+				  .counted = FI_REMOTE_WRITE);
 	struct region *region = region_start(node, SMALL);
 	struct op *answer = POST(node, OP_SEND, .peer = OTHER,
 				 .buf = region->data, .len = SMALL,
@@ -136,7 +136,7 @@ TEST(trigger, on_a_remote_write, 2)
 
 TEST(trigger, through_an_alias, 2)
 {
-	struct node *node = START(TRIGGERED), alias = *node;
+	struct node *node = START(.caps = TRIGGERED), alias = *node;
 	struct fid_cntr *counter = node_new_counter(node);
 	struct op *receive = receive_blank(node, OP_RECV, 0, SMALL), *send;
 
@@ -156,7 +156,7 @@ TEST(trigger, through_an_alias, 2)
 
 TEST(trigger, cancelled_or_closed_while_waiting, 2, .weft_only = true)
 {
-	struct node *node = START(TRIGGERED);
+	struct node *node = START(.caps = TRIGGERED);
 	struct fid_cntr *counter = node_new_counter(node);
 	struct op *receive = receive_blank(node, OP_RECV, 0, SMALL);
 	struct op *send = SEND_AFTER(node, counter, 1, 1);
@@ -174,7 +174,8 @@ TEST(trigger, cancelled_or_closed_while_waiting, 2, .weft_only = true)
 
 TEST(trigger, refused, 1, .weft_only = true)
 {
-	struct node *plain = START(.caps = FI_MSG), *node = START(TRIGGERED);
+	struct node *plain = START(.caps = FI_MSG),
+		    *node = START(.caps = TRIGGERED);
 	struct fid_cntr *foreign = node_new_counter(plain);
 	struct fid_cntr *counter = node_new_counter(node);
 
@@ -212,7 +213,8 @@ queue_add(struct node *node, struct fid_cntr *after, uint64_t threshold,
 /* It writes no completion, and counts on its own counter alone. */
 TEST(deferred, receive_then_write_then_count, 2)
 {
-	struct node *node = START(TRIGGERED, .counted = FI_RECV | FI_WRITE);
+	struct node *node =
+		START(.caps = TRIGGERED, .counted = FI_RECV | FI_WRITE);
 	struct fid_cntr *steps = node_new_counter(node),
 			*done = node_new_counter(node);
 	struct region *region = region_start(node, MEDIUM);
@@ -252,7 +254,7 @@ TEST(deferred, receive_then_write_then_count, 2)
 /* An error counts towards the threshold, so the work behind it is not stuck. */
 TEST(deferred, after_an_error, 2, .weft_only = true)
 {
-	struct node *node = START(TRIGGERED);
+	struct node *node = START(.caps = TRIGGERED);
 	struct fid_cntr *steps = node_new_counter(node),
 			*done = node_new_counter(node);
 	struct iovec iov = {buffer_new(8), 8};
@@ -278,7 +280,7 @@ TEST(deferred, after_an_error, 2, .weft_only = true)
 
 TEST(deferred, cancel_and_flush, 1)
 {
-	struct node *node = OPEN(TRIGGERED);
+	struct node *node = OPEN(.caps = TRIGGERED);
 	struct fid_cntr *first = node_new_counter(node),
 			*second = node_new_counter(node),
 			*sum = node_new_counter(node);
@@ -302,7 +304,7 @@ TEST(deferred, cancel_and_flush, 1)
 
 TEST(deferred, receive_cancelled_or_closed, 1, .weft_only = true)
 {
-	struct node *node = START(TRIGGERED);
+	struct node *node = START(.caps = TRIGGERED);
 	struct fid_cntr *steps = node_new_counter(node),
 			*next = node_new_counter(node);
 	struct fi_op_msg receive = {

@@ -257,7 +257,10 @@ CACHE(least_recently_used_goes_first, 10)
 		answer(node, 0);
 	if (job_rank == 0) {
 		swap_with(node, 1, 2);
-		leave_descriptors(RESERVE + 4);
+		/* Room for four more, so that a peer which is slow to let go
+		 * has others asked before rank 1.  UCX has a socket of its own
+		 * for each. */
+		leave_descriptors(RESERVE + (transport_is("ucx") ? 8 : 4));
 	}
 	for (int rank = 2; job_rank == 0 && rank < job_size; rank++) {
 		swap_with(node, rank, 0);

@@ -47,6 +47,7 @@ WEFT_INLINE void add(struct plan *plan, struct weft_step step)
 {
 	struct weft_schedule *schedule = plan->schedule;
 
+	assert(schedule->steps || !schedule->room);
 	if (likely(schedule->count < schedule->room) || grow(schedule))
 		schedule->steps[schedule->count++] = step;
 }

@@ -35,6 +35,7 @@ int weft_team_set(struct weft_team *team, uint32_t size, uint32_t rank,
 {
 	struct place *places = calloc(size, sizeof(*places));
 	uint32_t *words = calloc(4 * (size_t)size + 1, sizeof(*words));
+	uint32_t *old = team->rank_at;
 
 	if (!places || !words) {
 		free(places);
@@ -44,7 +45,6 @@ int weft_team_set(struct weft_team *team, uint32_t size, uint32_t rank,
 	for (uint32_t i = 0; i < size; i++)
 		places[i] = (struct place){hosts ? hosts[i] : 0, i};
 	sort_places(places, size);
-	weft_team_destroy(team);
 	*team = (struct weft_team){size,
 				   rank,
 				   0,
@@ -61,6 +61,7 @@ int weft_team_set(struct weft_team *team, uint32_t size, uint32_t rank,
 	}
 	team->host_start[team->host_count] = size;
 	free(places);
+	free(old);
 	return 0;
 }
 
