@@ -1,4 +1,4 @@
-if get_option('tests').disabled()
+if get_option('tests').disabled() and not get_option('conformance')
   subdir_done()
 endif
 
@@ -39,7 +39,7 @@ foreach name, mode : conformance_modes
     protocol: 'tap',
     env: test_env + mode['env'],
     depends: [libraries, slow ? slow_provider : []],
-    suite: ['shm', 'conformance', slow ? [] : 'sanitize'],
+    suite: ['shm', 'conformance', slow ? [] : 'sanitize', name.endswith('biased lock') ? 'races-only' : []],
     timeout: 600,
   )
 endforeach

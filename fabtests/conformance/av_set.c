@@ -9,7 +9,7 @@ enum {
 static struct node *open_vector(void)
 {
 	struct node *node = OPEN(.caps = FI_COLLECTIVE, .av_type = FI_AV_TABLE,
-				 .addr_format = FI_SOCKADDR_IN, .bare = true);
+				 .bare = true);
 
 	RETURNS(fi_av_insertsym(node->av, "127.0.0.1", 1, "7000", COUNT, NULL,
 				0, NULL),

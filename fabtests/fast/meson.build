@@ -2,6 +2,7 @@
 # checks what those paths would rely on.
 slow_provider = shared_module('weft-fi', core_sources, provider_sources,
   c_args: ['-DWEFT_FAST_OFF=WEFT_FAST_ALL', '-UNDEBUG'],
+  override_options: ['optimization=1', 'debug=false'],
   include_directories: core_include,
   dependencies: core_deps,
   gnu_symbol_visibility: 'hidden',

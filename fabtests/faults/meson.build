@@ -79,7 +79,7 @@ foreach name : ['shm', 'tcp']
     protocol: 'tap',
     env: test_env,
     depends: libraries,
-    suite: ['faults', 'sanitize'],
+    suite: ['faults', 'sanitize', name == 'shm' ? 'memory-only' : []],
     timeout: 600,
   )
 endforeach

@@ -95,6 +95,7 @@ int main(int argc, char **argv)
 	int option;
 
 	hints = fi_allocinfo();
+	hints->ep_attr->type = FI_EP_RDM;
 	while ((option = getopt(argc, argv, "d:n:b:o:ca:ir:v:")) != -1) {
 		if (option == 'd') {
 			hints->domain_attr->name = optarg;

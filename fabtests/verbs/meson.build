@@ -52,7 +52,7 @@ endif
 # Each is one boot of the guest.  Processes that poll on two virtual CPUs crawl
 # when the host is busy, so a guest has one.
 foreach name, boot : {
-  'conformance': {'cases': ['conformance']},
+  'conformance': {'cases': ['most_of_conformance']},
   'biased-lock': {'cases': ['biased_lock']},
   'slow-paths': {'cases': ['data_paths'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},

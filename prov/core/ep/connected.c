@@ -138,10 +138,13 @@ static void follow_dial(struct weft_ep *ep)
 		weft_dial_stop(&connected->dial);
 		connected->due = weft_now() + REDIAL_PAUSE;
 	} else if (status) {
-		fail_because(ep,
-			     status == -FI_ECONNRESET ? -FI_ECONNREFUSED
-						      : status,
-			     why);
+		/* The second is for addresses of this host, which has no such
+		 * listener. */
+		bool refused = status == -FI_ECONNRESET ||
+			       (status == -FI_EADDRNOTAVAIL &&
+				connected->dial.none_here);
+
+		fail_because(ep, refused ? -FI_ECONNREFUSED : status, why);
 	}
 	weft_control_wake_by(ep, connected->due);
 }
