@@ -133,11 +133,17 @@ TEST(shared, receives_outlast_an_endpoint, 2)
 /* The end of one connection leaves the shared receives to the other. */
 TEST(shared, by_connections, 2)
 {
-	struct listener *listener = LISTEN(0, .caps = FI_MSG);
+	struct listener *listener =
+		LISTEN(0, .caps = FI_MSG | FI_DIRECTED_RECV);
 	struct node *base = listener->node, *nodes[SHARERS];
 	struct sharing sharing = open_contexts(base);
-	struct op *receive = NULL;
+	struct op *receive;
 
+	/* Before there is a connection, and with an address that means nothing.
+	 */
+	base->receiver = sharing.srx;
+	receive = POST(base, OP_RECV, .directed = true,
+		       .buf = buffer_new(LARGE), .len = LARGE);
 	base->config.queues_of = base;
 	base->config.disabled = job_rank == 0;
 	for (int i = 0; i < SHARERS; i++) {
@@ -154,8 +160,6 @@ TEST(shared, by_connections, 2)
 		OK(fi_accept(nodes[i]->ep, NULL, 0));
 		event_expect(nodes[i], FI_CONNECTED);
 	}
-	if (job_rank == 0)
-		receive = receive_blank(nodes[1], OP_RECV, 0, LARGE);
 	job_barrier();
 	if (job_rank)
 		OK(fi_shutdown(nodes[0]->ep, 0));

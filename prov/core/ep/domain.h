@@ -28,6 +28,7 @@ struct weft_domain {
 	bool virtual_addresses; /* FI_MR_VIRT_ADDR */
 	bool prov_key;		/* FI_MR_PROV_KEY */
 	bool described; /* FI_MR_HMEM: device memory comes with a descriptor */
+	bool connected; /* it was opened for FI_EP_MSG */
 	bool thread_domain;	/* FI_THREAD_DOMAIN */
 	bool thread_completion; /* that, or FI_THREAD_COMPLETION */
 	bool manual;		/* data progress is not FI_PROGRESS_AUTO */

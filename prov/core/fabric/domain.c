@@ -134,6 +134,7 @@ static void take_attributes(struct weft_domain *domain,
 		domain->auth_key_size = attr->auth_key_size;
 		memcpy(domain->auth_key, attr->auth_key, attr->auth_key_size);
 	}
+	domain->connected = info->ep_attr && info->ep_attr->type == FI_EP_MSG;
 	domain->thread_domain = attr->threading == FI_THREAD_DOMAIN;
 	domain->thread_completion = domain->thread_domain ||
 				    attr->threading == FI_THREAD_COMPLETION;

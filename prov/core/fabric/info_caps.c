@@ -107,9 +107,6 @@ bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 	info->caps = caps;
 	info->tx_attr->caps = narrow(caps, tx) & TX_CAPS;
 	info->rx_attr->caps = narrow(caps, rx) & RX_CAPS;
-	/* A shared context goes by this, and connections have no addresses. */
-	if (query->type == FI_EP_MSG && !(rx & FI_DIRECTED_RECV))
-		info->rx_attr->caps &= ~FI_DIRECTED_RECV;
 	info->domain_attr->caps = caps & DOMAIN_CAPS;
 	return ok;
 }

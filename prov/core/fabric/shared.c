@@ -145,7 +145,9 @@ int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep->caps = FI_TRIGGER;
 	weft_addressing_init(&ep->addressing, 0, 0);
 	ep->rx.any_source =
-		attr && attr->caps & FI_DIRECTED_RECV ? 0 : FI_ADDR_UNSPEC;
+		attr && attr->caps & FI_DIRECTED_RECV && !ep->domain->connected
+			? 0
+			: FI_ADDR_UNSPEC;
 	ep->rx.min_multi_recv = WEFT_MIN_MULTI_RECV;
 	ep->rx.base.op_flags = attr ? attr->op_flags : 0;
 	weft_ctx_update_flags(&ep->rx.base);
