@@ -33,6 +33,20 @@ static inline void weft_counter_wake(struct weft_counter *counter)
 		weft_counter_alert(counter);
 }
 
+static inline void weft_counter_add(struct weft_counter *counter,
+				    uint64_t value)
+{
+	atomic_fetch_add(&counter->value, value);
+	weft_counter_wake(counter);
+}
+
+static inline void weft_counter_set(struct weft_counter *counter,
+				    uint64_t value)
+{
+	atomic_store(&counter->value, value);
+	weft_counter_wake(counter);
+}
+
 /* Counts one operation, if there is a counter. */
 static inline void weft_counter_tick(struct weft_counter *counter, int status)
 {

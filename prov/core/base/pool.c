@@ -32,10 +32,9 @@ bool weft_pool_grow(struct weft_pool *pool)
 			return false;
 		pool->slabs = slabs;
 	}
-	slab = aligned_alloc(WEFT_CACHE_LINE, size);
+	slab = weft_calloc_lines(size);
 	if (!slab)
 		return false;
-	memset(slab, 0, size);
 	pool->slabs[pool->slab_count++] = slab;
 	for (uint32_t i = SLAB_OBJECTS; i--;) {
 		struct weft_pooled *object =

@@ -61,6 +61,21 @@ bool weft_network_is_local(const struct in6_addr *ip)
 	return local;
 }
 
+bool weft_network_is_remote(const struct weft_name *name,
+			    struct in6_addr *local)
+{
+	struct weft_ips ips;
+
+	weft_name_ips(name, &ips);
+	if (!ips.count || weft_ip_is_loopback(ips.ip) ||
+	    IN6_ARE_ADDR_EQUAL(ips.ip, local))
+		return false;
+	if (!weft_network_is_local(ips.ip))
+		return true;
+	*local = ips.ip[0];
+	return false;
+}
+
 /* Connecting a datagram socket looks up the route and sends nothing. */
 bool weft_network_source(const struct weft_name *towards, struct in6_addr *ip)
 {

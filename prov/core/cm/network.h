@@ -8,6 +8,10 @@
 
 /* Whether the address is one of this host's. */
 bool weft_network_is_local(const struct in6_addr *ip);
+/* Whether the name is of another host.  `local` starts zeroed and keeps the
+ * last address found to be this host's, which is not looked up again. */
+bool weft_network_is_remote(const struct weft_name *name,
+			    struct in6_addr *local);
 /* The address from which this host would send to `towards`. */
 bool weft_network_source(const struct weft_name *towards, struct in6_addr *ip);
 

@@ -66,6 +66,15 @@ static void begin_step(struct weft_group *group, struct weft_step *step)
 	group->under_way++;
 }
 
+/* For one that could not be posted.  Returns the error. */
+static int undo_step(struct weft_group *group, struct weft_step *step,
+		     int status)
+{
+	step->group = NULL;
+	group->under_way--;
+	return status;
+}
+
 /* It may end within this call, if its message is waiting. */
 static WEFT_NOINLINE int receive_slowly(struct weft_group *group,
 					struct weft_step *step,
@@ -75,11 +84,7 @@ static WEFT_NOINLINE int receive_slowly(struct weft_group *group,
 		peer, weft_group_tag(group, step->rank), step->to, step->length,
 		&step->owner);
 
-	if (ret) {
-		step->group = NULL;
-		group->under_way--;
-	}
-	return ret;
+	return ret ? undo_step(group, step, ret) : 0;
 }
 
 WEFT_INLINE int transfer(struct weft_group *group, struct weft_step *step)
@@ -105,11 +110,7 @@ WEFT_INLINE int transfer(struct weft_group *group, struct weft_step *step)
 	ret = weft_send_collective(peer, weft_group_tag(group, step->rank),
 				   group->signature, step->from, step->length,
 				   &step->owner);
-	if (ret) {
-		step->group = NULL;
-		group->under_way--;
-	}
-	return ret;
+	return ret ? undo_step(group, step, ret) : 0;
 }
 
 static bool has_failed(const struct weft_group *group,

@@ -138,20 +138,17 @@ void weft_peer_check_bound(struct weft_peer *peer)
 			(*each)->peer_removed(peer);
 }
 
-static int find_member(struct weft_ep *ep, fi_addr_t number,
-		       unsigned int member, struct weft_peer **result)
+/* NULL without memory. */
+static struct weft_peer *member_of(struct weft_ep *ep,
+				   const struct weft_name *whole,
+				   unsigned int member)
 {
-	struct weft_name name;
-	struct weft_peer *peer;
+	struct weft_name name = weft_name_of_member(whole, member);
+	struct weft_peer *peer = weft_peer_find(ep, &name);
 
-	if (weft_av_table_lookup(ep->av_table, number, &name))
-		return -FI_EINVAL;
-	name = weft_name_of_member(&name, member);
-	peer = weft_peer_find(ep, &name);
 	if (!peer)
 		peer = find_by_alias(ep, &name);
-	*result = peer ? peer : weft_peer_new(ep, &name);
-	return *result ? 0 : -FI_ENOMEM;
+	return peer ? peer : weft_peer_new(ep, &name);
 }
 
 static int refuse_addr(const struct weft_ep *ep, fi_addr_t address)
@@ -174,7 +171,6 @@ int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 	fi_addr_t number = address >> ep->addressing.member_bits;
 	struct weft_name name;
 	struct weft_peer *peer;
-	int ret;
 
 	if (!ep->enabled)
 		return -FI_EOPBADSTATE;
@@ -182,11 +178,10 @@ int weft_ep_resolve_addr(struct weft_ep *ep, fi_addr_t address,
 		return refuse_addr(ep, address);
 	if (address >= ep->addr_count && grow_addrs(ep, address))
 		return -FI_ENOMEM;
-	ret = find_member(ep, number,
-			  (unsigned int)(address - slot_of(ep, number, 0)),
-			  &peer);
-	if (ret)
-		return ret;
+	peer = member_of(ep, &name,
+			 (unsigned int)(address - slot_of(ep, number, 0)));
+	if (!peer)
+		return -FI_ENOMEM;
 	weft_peer_bind(peer, address);
 	/* A server may have come back under the name. */
 	if (peer->state == WEFT_PEER_DRAINING && peer->name.by_service &&
@@ -205,9 +200,14 @@ int weft_ep_get_member(struct weft_ep *ep, fi_addr_t number,
 		       unsigned int member, struct weft_peer **result)
 {
 	fi_addr_t slot = slot_of(ep, number, member);
+	struct weft_name name;
 
-	return slot == WEFT_NO_SLOT ? find_member(ep, number, member, result)
-				    : weft_ep_get_peer(ep, slot, result);
+	if (slot != WEFT_NO_SLOT)
+		return weft_ep_get_peer(ep, slot, result);
+	if (weft_av_table_lookup(ep->av_table, number, &name))
+		return -FI_EINVAL;
+	*result = member_of(ep, &name, member);
+	return *result ? 0 : -FI_ENOMEM;
 }
 
 /* Calls `visit` on each peer that may go by that number. */

@@ -1,8 +1,8 @@
 #include "ep/control.h"
 
-#include "ep/addr.h"
 #include <sys/epoll.h>
 
+#include "ep/addr.h"
 #include "ep/adoption.h"
 #include "ep/connected.h"
 #include "ep/handshake.h"

@@ -36,25 +36,12 @@ static int begin(struct batch *batch, struct fid_av *fid, fi_addr_t *numbers,
 	batch->has_user_ids = flags & FI_AV_USER_ID;
 	if (batch->has_user_ids && (!numbers || av->table.needs_user_ids)) {
 		weft_warn("FI_AV_USER_ID goes to fi_av_open, or to insertions "
-			  "that "
-			  "have an array of fi_addr_t, but not to both");
+			  "that have an array of fi_addr_t, but not to both");
 		return -FI_EINVAL;
 	}
 	ret = weft_check_flags(flags, FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID,
 			       "fi_av_insert");
 	return ret ? ret : weft_av_check_writable(av);
-}
-
-static bool is_remote(struct batch *batch, const struct weft_name *name)
-{
-	struct weft_ips ips;
-
-	weft_name_ips(name, &ips);
-	if (!ips.count || weft_ip_is_loopback(ips.ip) ||
-	    IN6_ARE_ADDR_EQUAL(ips.ip, &batch->local))
-		return false;
-	batch->local = ips.ip[0];
-	return !weft_network_is_local(ips.ip);
 }
 
 /* `status` says whether `name` could be made. */
@@ -74,7 +61,8 @@ static void add(struct batch *batch, const struct weft_name *name, int status)
 	if (!status) {
 		batch->inserted++;
 		batch->remote = batch->remote ||
-				(!av->preloaded && is_remote(batch, name));
+				(!av->preloaded &&
+				 weft_network_is_remote(name, &batch->local));
 	} else {
 		weft_warn("address %zu was not inserted: %s", batch->index,
 			  status == -FI_EINVAL
@@ -150,6 +138,17 @@ static int resolve_uri(const struct weft_domain *domain, const char *text,
 				 name, why);
 }
 
+static void add_uri(struct batch *batch, const char *text)
+{
+	char why[WEFT_REASON_SIZE];
+	struct weft_name name = {0};
+	int ret = resolve_uri(batch->av->list.domain, text, &name, why);
+
+	if (ret)
+		weft_warn("%s", why);
+	add(batch, &name, ret);
+}
+
 /* fi_av(3) has an array of pointers, and older programs pass the texts
  * themselves, end to end.  No pointer begins as one of those does. */
 static void add_texts(struct batch *batch, const void *addresses, size_t count)
@@ -157,17 +156,11 @@ static void add_texts(struct batch *batch, const void *addresses, size_t count)
 	const char *const *pointers = addresses, *next = addresses;
 	bool packed = count && (!strncmp(next, "weft://", 7) ||
 				!strncmp(next, "fi_socka", 8));
-	char why[WEFT_REASON_SIZE];
 
 	while (batch->index < count) {
 		const char *text = packed ? next : pointers[batch->index];
-		struct weft_name name = {0};
-		int ret = resolve_uri(batch->av->list.domain, text ? text : "",
-				      &name, why);
 
-		if (ret)
-			weft_warn("%s", why);
-		add(batch, &name, ret);
+		add_uri(batch, text ? text : "");
 		if (packed)
 			next += strlen(next) + 1;
 	}
@@ -261,8 +254,6 @@ int weft_av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 int weft_av_insertsvc(struct fid_av *fid, const char *node, const char *service,
 		      fi_addr_t *number, uint64_t flags, void *context)
 {
-	char why[WEFT_REASON_SIZE];
-	struct weft_name name = {0};
 	struct batch batch;
 	int ret;
 
@@ -272,9 +263,6 @@ int weft_av_insertsvc(struct fid_av *fid, const char *node, const char *service,
 	ret = begin(&batch, fid, number, flags, context);
 	if (ret)
 		return ret;
-	ret = resolve_uri(batch.av->list.domain, node, &name, why);
-	if (ret)
-		weft_warn("%s", why);
-	add(&batch, &name, ret);
+	add_uri(&batch, node);
 	return end(&batch);
 }

@@ -1,5 +1,6 @@
 /* fi_cm(3) for active endpoints: their names, and their one connection. */
 #include "base/log.h"
+#include "cm/network.h"
 #include "ep/addr.h"
 #include "ep/connected.h"
 #include "ep/registration.h"
@@ -99,14 +100,14 @@ static int cm_getpeer(struct fid_ep *fid, void *address, size_t *size)
 }
 
 /* Enables it, and returns with its lock if it has never been connected. */
-static int begin(struct weft_ep *ep, bool remote)
+static int begin(struct weft_ep *ep, const struct weft_name *peer)
 {
 	int ret = weft_ep_start(&ep->handle, FI_TRANSMIT | FI_RECV);
 
 	if (ret)
 		return ret;
 	/* Transports are loaded here, on the application's thread. */
-	if (remote)
+	if (weft_network_is_remote(peer, &(struct in6_addr){0}))
 		weft_registrar_go_remote(ep->domain);
 	weft_lock_seize(&ep->lock);
 	if (ep->connected->state == WEFT_CONNECTED_IDLE)
@@ -114,15 +115,6 @@ static int begin(struct weft_ep *ep, bool remote)
 	weft_lock_release(&ep->lock);
 	weft_warn("an endpoint connects or accepts only once");
 	return -FI_EISCONN;
-}
-
-static bool is_remote(const struct weft_name *name)
-{
-	struct weft_ips ips;
-
-	weft_name_ips(name, &ips);
-	return ips.count && !weft_ip_is_loopback(ips.ip) &&
-	       !weft_network_is_local(ips.ip);
 }
 
 static int cm_connect(struct fid_ep *fid, const void *address,
@@ -146,7 +138,7 @@ static int cm_connect(struct fid_ep *fid, const void *address,
 			  "the domain's address format");
 		return -FI_EINVAL;
 	}
-	ret = begin(ep, is_remote(&name));
+	ret = begin(ep, &name);
 	if (ret)
 		return ret;
 	weft_connected_connect(ep, &name, &data);
@@ -159,8 +151,7 @@ static int cm_accept(struct fid_ep *fid, const void *bytes, size_t size)
 	struct weft_ep *ep = connected_of(fid, "fi_accept");
 	struct weft_cm_data data = weft_cm_data_of(bytes, size);
 	struct weft_conn_request request;
-	int ret = ep ? begin(ep, is_remote(&ep->connected->dest_addr))
-		     : -FI_ENOSYS;
+	int ret = ep ? begin(ep, &ep->connected->dest_addr) : -FI_ENOSYS;
 
 	if (ret)
 		return ret;

@@ -80,15 +80,13 @@ static uint64_t cntr_readerr(struct fid_cntr *fid)
 
 static int cntr_add(struct fid_cntr *fid, uint64_t value)
 {
-	atomic_fetch_add(&cntr_of(fid)->counter.value, value);
-	weft_counter_wake(&cntr_of(fid)->counter);
+	weft_counter_add(&cntr_of(fid)->counter, value);
 	return 0;
 }
 
 static int cntr_set(struct fid_cntr *fid, uint64_t value)
 {
-	atomic_store(&cntr_of(fid)->counter.value, value);
-	weft_counter_wake(&cntr_of(fid)->counter);
+	weft_counter_set(&cntr_of(fid)->counter, value);
 	return 0;
 }
 

@@ -10,13 +10,13 @@
  * so none is followed before it has been found in `handles`. */
 struct known {
 	struct weft_keyed keyed;
-	struct pep *pep;       /* itself, or NULL once its own has closed */
 	struct weft_name name; /* the passive endpoint's */
 };
 
 struct request {
 	struct fid fid;
 	struct known known;
+	struct pep *pep;		  /* NULL once that has closed */
 	struct weft_conn_request request; /* its socket is in no epoll set */
 	const struct weft_ep *claimant;	  /* opened to accept it, or NULL */
 	LIST_ENTRY(request) link;
@@ -69,11 +69,11 @@ static struct request *find_request(const struct fid *handle)
 
 static void disown(struct request *request)
 {
-	if (request->known.pep) {
+	if (request->pep) {
 		LIST_REMOVE(request, link);
-		request->known.pep->request_count--;
+		request->pep->request_count--;
 	}
-	request->known.pep = NULL;
+	request->pep = NULL;
 }
 
 static struct weft_conn_request take(struct request *request)
@@ -126,7 +126,7 @@ void weft_pep_unclaim(struct weft_ep *ep)
 	request = find_request(ep->connected->request);
 	if (request && request->claimant == ep) {
 		request->claimant = NULL;
-		if (!request->known.pep)
+		if (!request->pep)
 			taken = take(request);
 	}
 	pthread_mutex_unlock(&mutex);
@@ -180,7 +180,7 @@ static const char *list_request(struct pep *pep,
 	if (!request)
 		return "it is out of memory";
 	request->fid.fclass = FI_CLASS_CONNREQ;
-	request->known.pep = pep;
+	request->pep = pep;
 	request->known.name = pep->known.name;
 	request->request = *given;
 	weft_cm_sock_move(given->sock, -1, WEFT_SOCK_WELCOMED);
@@ -299,7 +299,7 @@ static int pep_reject(struct fid_pep *fid, struct fid *handle, const void *data,
 
 	pthread_mutex_lock(&mutex);
 	request = find_request(handle);
-	if (request && request->known.pep == pep_of(&fid->fid))
+	if (request && request->pep == pep_of(&fid->fid))
 		taken = take(request);
 	pthread_mutex_unlock(&mutex);
 	if (!taken.sock) {

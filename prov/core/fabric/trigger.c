@@ -147,10 +147,9 @@ static void change_counter(struct request *request)
 	struct weft_counter *counter = &request->affected->counter;
 
 	if (request->call.type == FI_OP_CNTR_SET)
-		atomic_store(&counter->value, request->value);
+		weft_counter_set(counter, request->value);
 	else
-		atomic_fetch_add(&counter->value, request->value);
-	weft_counter_wake(counter);
+		weft_counter_add(counter, request->value);
 }
 
 /* Returns false if it must be tried again. */
