@@ -72,6 +72,16 @@ void weft_kin_leave(struct weft_peer *peer)
 	weft_peer_drop(kin);
 }
 
+void weft_kin_keep(const struct weft_peer *peer)
+{
+	struct weft_peer *kin = peer->kin;
+
+	if (kin->ep->rx.is_shared && !kin->has_directed_recvs) {
+		kin->has_directed_recvs = true;
+		weft_peer_hold(kin);
+	}
+}
+
 static bool may_still_send(const struct weft_peer *peer)
 {
 	return peer->state != WEFT_PEER_IDLE && peer->state != WEFT_PEER_FAILED;

@@ -17,6 +17,9 @@
 int weft_kin_join(struct weft_peer *peer);
 /* Makes it its own kin. */
 void weft_kin_leave(struct weft_peer *peer);
+/* For a peer that a receive names.  A receive of a shared context may outlast
+ * the sharer whose peer that is. */
+void weft_kin_keep(const struct weft_peer *peer);
 
 /* Another peer of the same kin that has a connection or is making one, or NULL.
  */

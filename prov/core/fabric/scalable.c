@@ -13,7 +13,7 @@
 #include "fabric/extension.h"
 #include "fabric/info.h"
 #include "fabric/trigger.h"
-#include "msg/recv.h"
+#include "msg/sweep.h"
 
 struct scalable {
 	/* On member 0, for the direction that has a shared context. */

@@ -4,5 +4,6 @@ core_sources += files(
   'msg.c',
   'recv.c',
   'send.c',
+  'sweep.c',
   'unexpected.c',
 )

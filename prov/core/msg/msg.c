@@ -1,7 +1,7 @@
 #include "msg/msg.h"
 
 #include "msg/match.h"
-#include "msg/recv.h"
+#include "msg/sweep.h"
 #include "msg/unexpected.h"
 
 static int msg_open(struct weft_ep *ep)

@@ -32,8 +32,7 @@ static struct weft_op *new_recv(struct weft_ep *ep)
 	return op;
 }
 
-/* A posted receive, with what weft_recv_post_fast leaves out filled in. */
-static struct weft_op *expand(struct weft_match *match)
+struct weft_op *weft_recv_expand(struct weft_match *match)
 {
 	struct weft_op *op = weft_recv_of(match);
 
@@ -122,7 +121,7 @@ static void withdraw(struct weft_ep *ep, struct weft_op *op, int status)
 	weft_op_free(ep, op);
 }
 
-static void unpost(struct weft_ep *ep, struct weft_op *op, int status)
+void weft_recv_unpost(struct weft_ep *ep, struct weft_op *op, int status)
 {
 	weft_matcher_unpost(weft_matcher_for_flags(ep, op->flags),
 			    &op->recv.match);
@@ -207,7 +206,8 @@ static WEFT_NOINLINE void match_frame(struct weft_peer *peer,
 					  peer->kin);
 	if (!match) {
 		weft_unexpected_add(peer, matcher, frame);
-	} else if ((op = assign(peer, expand(match), frame, &used_up))) {
+	} else if ((op = assign(peer, weft_recv_expand(match), frame,
+				&used_up))) {
 		if (used_up)
 			weft_matcher_unpost(matcher, match);
 		fill(peer, op, frame);
@@ -269,10 +269,8 @@ void weft_recv_lift_refusals(struct weft_ep *ep)
 		weft_quota_review(sharer, WEFT_QUOTA_RTS, true);
 }
 
-/* Takes what has arrived already, and then waits for more.  `witness` is the
- * weft_kin_witness of its source. */
-static void post(struct weft_ep *ep, struct weft_op *receive,
-		 struct weft_peer *witness)
+void weft_recv_match_or_post(struct weft_ep *ep, struct weft_op *receive,
+			     struct weft_peer *witness)
 {
 	struct weft_matcher *matcher =
 		weft_matcher_for_flags(ep, receive->flags);
@@ -349,17 +347,6 @@ static void poll_for_peek(struct weft_ep *ep)
 		weft_progress(sharer);
 }
 
-/* A receive of a shared context may outlast the sharer whose peer it names. */
-static void keep_kin(const struct weft_peer *peer)
-{
-	struct weft_peer *kin = peer->kin;
-
-	if (kin->ep->rx.is_shared && !kin->has_directed_recvs) {
-		kin->has_directed_recvs = true;
-		weft_peer_hold(kin);
-	}
-}
-
 /* A shared context asks its first sharer. */
 static int find_source(struct weft_ep *ep, fi_addr_t from,
 		       struct weft_peer **source)
@@ -370,7 +357,7 @@ static int find_source(struct weft_ep *ep, fi_addr_t from,
 		asked ? weft_ep_get_peer(asked, from, source) : -FI_EOPBADSTATE;
 
 	if (!ret)
-		keep_kin(*source);
+		weft_kin_keep(*source);
 	return ret;
 }
 
@@ -425,7 +412,8 @@ int weft_recv_post(struct weft_ep *ep, const struct weft_recv *receive,
 	if (claims)
 		ret = claim(ep, op);
 	else
-		post(ep, op, source ? weft_kin_witness(source) : NULL);
+		weft_recv_match_or_post(
+			ep, op, source ? weft_kin_witness(source) : NULL);
 	if (ep->tx.scheduled_count)
 		weft_progress_push(ep);
 	return ret;
@@ -445,7 +433,8 @@ static int post_owned(struct weft_ep *ep, struct weft_peer *source,
 	op->recv.match.source = source ? source->kin : NULL;
 	weft_buffer_set(&op->buffer, memory.iov_base, memory.iov_len);
 	weft_cancel_track(ep, op);
-	post(ep, op, connects ? weft_kin_witness(source) : NULL);
+	weft_recv_match_or_post(ep, op,
+				connects ? weft_kin_witness(source) : NULL);
 	return 0;
 }
 
@@ -463,123 +452,6 @@ int weft_recv_post_news(struct weft_ep *ep, struct weft_peer *source,
 	return post_owned(ep, source, tag, (struct iovec){0}, owner, false);
 }
 
-struct sweep {
-	struct weft_ep *ep;
-	const struct weft_peer *source; /* NULL: every receive */
-	int status;
-};
-
-static void sweep_one(struct weft_match *match, void *argument)
-{
-	const struct sweep *sweep = argument;
-
-	if (!sweep->source || match->source == sweep->source)
-		unpost(sweep->ep, expand(match), sweep->status);
-}
-
-static void run_sweep(struct sweep *sweep)
-{
-	struct weft_ep *ep = sweep->ep;
-
-	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
-		weft_matcher_visit(sweep->source ? weft_matcher_of(ep, kind)
-						 : &ep->rx.matchers[kind],
-				   sweep_one, sweep);
-}
-
-/* The receives go with the endpoint's last connection. */
-void weft_recv_abandon(struct weft_peer *peer, int status)
-{
-	struct weft_peer *survivor = weft_kin_survivor(peer);
-
-	weft_unexpected_abandon(peer);
-	if (survivor)
-		survivor->has_directed_recvs |= peer->has_directed_recvs;
-	else if (peer->has_directed_recvs)
-		run_sweep(&(struct sweep){peer->ep, peer->kin, status});
-	peer->has_directed_recvs = false;
-}
-
-/* Ends the receives that it is the witness of. */
-static void sweep_peer(struct weft_peer *peer, int status)
-{
-	if (weft_kin_witness(peer) == peer)
-		run_sweep(&(struct sweep){peer->ep, peer->kin, status});
-}
-
-void weft_recv_cancel_directed(struct weft_peer *peer)
-{
-	sweep_peer(peer, -FI_ECANCELED);
-}
-
-void weft_recv_cancel_all(struct weft_ep *ep)
-{
-	for (int kind = 0; kind < WEFT_MATCHER_COLLECTIVE; kind++)
-		weft_matcher_visit(&ep->rx.matchers[kind], sweep_one,
-				   &(struct sweep){ep, NULL, -FI_ECANCELED});
-}
-
-static void collect(struct weft_match *match, void *argument)
-{
-	struct weft_op ***next = argument;
-
-	*(*next)++ = expand(match);
-}
-
-static int compare_ages(const void *a, const void *b)
-{
-	uint64_t first = (*(struct weft_op *const *)a)->recv.match.order;
-	uint64_t second = (*(struct weft_op *const *)b)->recv.match.order;
-
-	return (first > second) - (first < second);
-}
-
-/* All are posted again, so that they keep their order. */
-static void redirect(struct weft_ep *ep, struct weft_matcher *matcher,
-		     struct weft_peer *from, struct weft_peer *into)
-{
-	size_t count = matcher->posted.count + matcher->by_pattern.count;
-	const size_t size = sizeof(struct weft_op *);
-	struct weft_op **all = count ? calloc(count, size) : NULL, **next = all;
-
-	if (!all)
-		return;
-	weft_matcher_visit(matcher, collect, &next);
-	qsort(all, count, size, compare_ages);
-	for (size_t i = 0; i < count; i++)
-		weft_matcher_unpost(matcher, &all[i]->recv.match);
-	for (size_t i = 0; i < count; i++) {
-		struct weft_peer **source = &all[i]->recv.match.source;
-
-		if (*source == from->kin)
-			*source = into->kin;
-		post(ep, all[i],
-		     *source && (*source)->ep == from->ep ? *source : NULL);
-	}
-	free(all);
-}
-
-void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into)
-{
-	struct weft_ep *ep = from->ep;
-
-	if (!from->has_directed_recvs || weft_kin_witness(from) != from ||
-	    from->kin == into->kin)
-		return;
-	keep_kin(into);
-	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
-		redirect(kind == WEFT_MATCHER_COLLECTIVE ? ep : ep->rx.owner,
-			 weft_matcher_of(ep, kind), from, into);
-	/* Some are left only if memory ran out. */
-	sweep_peer(from, -FI_ENOMEM);
-}
-
-void weft_recv_clear(struct weft_ep *ep)
-{
-	weft_unexpected_clear(ep);
-	run_sweep(&(struct sweep){ep, NULL, -FI_ECANCELED});
-}
-
 static void complete(struct weft_op *op, int status)
 {
 	report_part(op->peer->ep, op, status);
@@ -590,7 +462,7 @@ static void cancel_one(struct weft_ep *ep, struct weft_op *op)
 	if (op->peer)
 		weft_cancel_op(op);
 	else
-		unpost(ep, op, -FI_ECANCELED);
+		weft_recv_unpost(ep, op, -FI_ECANCELED);
 }
 
 /* `first` may be a multi-receive, or the oldest of its messages. */
@@ -623,23 +495,3 @@ static const struct weft_op_type recv_type = {
 	.complete = complete,
 	.cancel = cancel,
 };
-
-struct visitor {
-	struct weft_ep *ep;
-	void (*visit)(struct weft_ep *ep, struct weft_op *op);
-};
-
-static void visit_one(struct weft_match *match, void *argument)
-{
-	const struct visitor *visitor = argument;
-
-	visitor->visit(visitor->ep, expand(match));
-}
-
-void weft_recv_visit(struct weft_ep *ep,
-		     void (*visit)(struct weft_ep *ep, struct weft_op *op))
-{
-	for (size_t i = 0; i < weft_count(ep->rx.matchers); i++)
-		weft_matcher_visit(&ep->rx.matchers[i], visit_one,
-				   &(struct visitor){ep, visit});
-}

@@ -80,19 +80,16 @@ int weft_recv_post_news(struct weft_ep *ep, struct weft_peer *source,
 void weft_recv_on_frame(struct weft_peer *peer, const struct weft_frame *frame);
 /* A receive waits, so peers that were refused may send RTS frames again. */
 void weft_recv_lift_refusals(struct weft_ep *ep);
-/* Fails the receives that name a lost peer, and drops the messages whose data
- * it had not sent. */
-void weft_recv_abandon(struct weft_peer *peer, int status);
-/* Cancels the application's receives that wait in the endpoint's own queues. */
-void weft_recv_cancel_all(struct weft_ep *ep);
-/* Drops all receives in those queues, and its peers' unexpected messages. */
-void weft_recv_clear(struct weft_ep *ep);
 
-/* weft_protocol.visit_ops: the posted receives. */
-void weft_recv_visit(struct weft_ep *ep,
-		     void (*visit)(struct weft_ep *ep, struct weft_op *op));
-void weft_recv_cancel_directed(struct weft_peer *peer);
-/* Has the receives that name `from` name `into`. */
-void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into);
+/* For sweep.c. */
+
+/* A posted receive, with what weft_recv_post_fast leaves out filled in. */
+struct weft_op *weft_recv_expand(struct weft_match *match);
+/* Takes what has arrived already, and then waits for more.  `witness` is the
+ * weft_kin_witness of its source. */
+void weft_recv_match_or_post(struct weft_ep *ep, struct weft_op *receive,
+			     struct weft_peer *witness);
+/* Takes it out of its matcher, and ends it with that error. */
+void weft_recv_unpost(struct weft_ep *ep, struct weft_op *op, int status);
 
 #endif
