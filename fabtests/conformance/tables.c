@@ -78,6 +78,7 @@ TEST(tables, not_offered, 1, .weft_only = true)
 	struct node *node = OPEN(.caps = FI_MSG);
 	struct fid_wait *wait;
 	struct fid_poll *poll;
+	struct fid_ep *ep;
 	struct fid_mc *group;
 	char name[NODE_NAME_SIZE] = {0};
 	size_t length = sizeof(name);
@@ -85,6 +86,8 @@ TEST(tables, not_offered, 1, .weft_only = true)
 	ABSENT(fi_wait_open(node->fabric, &(struct fi_wait_attr){0}, &wait));
 	ABSENT(fi_poll_open(node->domain, &(struct fi_poll_attr){0}, &poll));
 	/* Those of other kinds of endpoint. */
+	RETURNS(fi_tx_context(node->ep, 0, NULL, &ep, NULL), -FI_EOPNOTSUPP);
+	RETURNS(fi_rx_context(node->ep, 0, NULL, &ep, NULL), -FI_EOPNOTSUPP);
 	ABSENT(fi_getpeer(node->ep, name, &length));
 	ABSENT(fi_connect(node->ep, name, NULL, 0));
 	ABSENT(fi_accept(node->ep, NULL, 0));
