@@ -9,6 +9,7 @@ core_sources += files(
   'lock.c',
   'log.c',
   'multimap.c',
+  'naming.c',
   'pool.c',
   'ring.c',
   'service.c',

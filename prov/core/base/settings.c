@@ -18,6 +18,9 @@ static const struct {
 		      "(default: shm,verbs,ucx,tcp)"},
 	{"transport_path",
 	 "Folders searched first for libweft-NAME.so, separated by colons"},
+	{"provider_name",
+	 "Answer under this provider's name, such as tcp, in its place and not "
+	 "as weft, for middleware with a fixed list of names (default: weft)"},
 	{"stats", "Print each endpoint's traffic on standard error when it "
 		  "closes (default: off)"},
 	{"iface",
@@ -83,6 +86,11 @@ void weft_settings_define(void)
 	for (size_t i = 0; i < weft_count(variables); i++)
 		fi_param_define(&weft_provider, variables[i].name,
 				FI_PARAM_STRING, "%s", variables[i].help);
+}
+
+const char *weft_setting_name(size_t index)
+{
+	return index < weft_count(variables) ? variables[index].name : NULL;
 }
 
 static const char *lookup(const char *name)

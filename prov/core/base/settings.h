@@ -23,6 +23,8 @@ struct weft_settings {
 
 /* Tells libfabric of every variable, the shipped transports' included. */
 void weft_settings_define(void);
+/* Such as "verbs_port", or NULL after the last. */
+const char *weft_setting_name(size_t index);
 int weft_settings_read(struct weft_settings *settings, char *why);
 
 /* As in struct weft_host. */

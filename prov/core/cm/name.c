@@ -146,6 +146,28 @@ size_t weft_name_export(uint32_t format, const struct weft_name *name,
 	return sizeof(address->socket.v6);
 }
 
+uint32_t weft_format_of_address(uint32_t format, const void *address)
+{
+	sa_family_t family;
+
+	if (format == FI_ADDR_STR)
+		return format;
+	if (*(const uint8_t *)address == WEFT_NAME_VERSION)
+		return FI_FORMAT_UNSPEC;
+	memcpy(&family, address, sizeof(family));
+	return format == FI_FORMAT_UNSPEC &&
+			       (family == AF_INET || family == AF_INET6)
+		       ? FI_SOCKADDR
+		       : format;
+}
+
+uint32_t weft_format_of_name(uint32_t format, const struct weft_name *name)
+{
+	return weft_format_is_socket(format) && !name->by_service
+		       ? FI_FORMAT_UNSPEC
+		       : format;
+}
+
 int weft_name_resolve(const char *node, const char *service, int family,
 		      bool numeric, struct weft_name *name, char *why)
 {

@@ -120,6 +120,12 @@ size_t weft_name_import(uint32_t format, const void *address, size_t size,
 size_t weft_name_export(uint32_t format, const struct weft_name *name,
 			union weft_address *address);
 
+/* An endpoint with a socket address and one with a name of its own may be each
+ * other's peers.  These give the format of a peer's address, in a domain that
+ * has `format`. */
+uint32_t weft_format_of_address(uint32_t format, const void *address);
+uint32_t weft_format_of_name(uint32_t format, const struct weft_name *name);
+
 /* A chosen name.  Either string may be NULL: no node means every address of
  * this host, no service any port. */
 int weft_name_resolve(const char *node, const char *service, int family,

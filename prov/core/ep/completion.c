@@ -118,8 +118,9 @@ void weft_complete(struct weft_ep *ep, enum weft_direction direction,
 		   ep->caps & FI_SOURCE_ERR && entry.cq.flags & FI_RECV) {
 		struct weft_name name = weft_name_of_member(&source->name, 0);
 		union weft_address address;
-		size_t size =
-			weft_name_export(ep->domain->format, &name, &address);
+		size_t size = weft_name_export(
+			weft_format_of_name(ep->domain->format, &name), &name,
+			&address);
 
 		entry.error =
 			weft_error_new(FI_EADDRNOTAVAIL, 0, &address, size);

@@ -41,6 +41,7 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 	weft_triggers_init(&domain->triggers, &domain->service);
 	pthread_mutex_init(&domain->device_atomics, NULL);
 	pthread_mutex_init(&domain->removing, NULL);
+	pthread_rwlock_init(&domain->closing_regions, NULL);
 	pthread_mutex_init(&domain->mutex, NULL);
 
 	pthread_once(&fork_once, watch_fork);
@@ -65,6 +66,7 @@ void weft_domain_destroy(struct weft_domain *domain)
 	pthread_mutex_destroy(&domain->device_atomics);
 	pthread_mutex_destroy(&domain->mutex);
 	pthread_mutex_destroy(&domain->removing);
+	pthread_rwlock_destroy(&domain->closing_regions);
 }
 
 bool weft_domain_is_inherited(const struct weft_domain *domain)

@@ -55,6 +55,9 @@ struct weft_domain {
 	/* Held by fi_av_remove, which alone holds the locks of several
 	 * endpoints. */
 	pthread_mutex_t removing;
+	/* Read-locked to close a region, so that a writer may work on regions
+	 * that it does not own. */
+	pthread_rwlock_t closing_regions;
 	pthread_mutex_t mutex; /* guards `eps` */
 	LIST_HEAD(, weft_ep) eps;
 	LIST_ENTRY(weft_domain) link; /* among the process's domains */

@@ -1,9 +1,12 @@
 #include "ep/stats.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/log.h"
+#include "ep/connected.h"
 #include "ep/ep.h"
 #include "rail/rail.h"
 
@@ -67,7 +70,7 @@ int weft_stats_read(struct weft_ep *ep, size_t index,
 }
 
 enum {
-	LINE_SIZE = 1920
+	LINE_SIZE = 2304
 };
 
 static void print_count(char *line, const char *via, const char *kind,
@@ -75,6 +78,23 @@ static void print_count(char *line, const char *via, const char *kind,
 {
 	weft_append(line, LINE_SIZE, " %s%ss=%" PRIu64 " %s%s_bytes=%" PRIu64,
 		    via, kind, count->operations, via, kind, count->bytes);
+}
+
+/* The address is the one that the application knows, less its secret. */
+static void print_owner(char *line, const struct weft_ep *ep)
+{
+	struct weft_name name =
+		ep->connected ? weft_connected_name(ep)
+			      : weft_name_of_member(&ep->listener.name, 0);
+	char host[HOST_NAME_MAX + 1] = "", text[WEFT_NAME_TEXT];
+
+	gethostname(host, HOST_NAME_MAX);
+	weft_append(line, LINE_SIZE, " host=%.*s pid=%d endpoint=%s",
+		    (int)strcspn(host, " \t\n"), host, (int)getpid(),
+		    weft_name_print(ep->domain->format, &name, text));
+	if (ep->scalable)
+		weft_append(line, LINE_SIZE, " context=%u",
+			    ep->member % WEFT_CONTEXT_MAX);
 }
 
 void weft_stats_print(struct weft_ep *ep)
@@ -99,6 +119,7 @@ void weft_stats_print(struct weft_ep *ep)
 		if (ep->routes.all[i].info.flags & WEFT_ON_RAILS)
 			weft_rails_print_stats(&ep->routes.all[i], line,
 					       sizeof(line));
+		print_owner(line, ep);
 		fprintf(stderr, "weft: transport=%s%s\n",
 			ep->routes.all[i].name, line);
 	}

@@ -76,7 +76,9 @@ static int av_lookup(struct fid_av *fid, fi_addr_t number, void *address,
 	if (!size ||
 	    weft_av_table_lookup(&av->table, weft_av_number(av, number), &name))
 		return -FI_EINVAL;
-	length = weft_name_export(av->list.domain->format, &name, &exported);
+	length = weft_name_export(
+		weft_format_of_name(av->list.domain->format, &name), &name,
+		&exported);
 	if (address)
 		memcpy(address, &exported, weft_min(*size, length));
 	*size = length;
@@ -90,6 +92,8 @@ static const char *av_straddr(struct fid_av *fid, const void *address,
 	char text[WEFT_NAME_TEXT] = "(not a Weft address)";
 	struct weft_name name;
 
+	if (address)
+		format = weft_format_of_address(format, address);
 	if (address && weft_name_import(format, address, SIZE_MAX, &name))
 		weft_name_print(format, &name, text);
 	*size = (size_t)snprintf(buffer, buffer ? *size : 0, "%s", text) + 1;

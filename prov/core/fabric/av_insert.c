@@ -39,7 +39,8 @@ static int begin(struct batch *batch, struct fid_av *fid, fi_addr_t *numbers,
 			  "that have an array of fi_addr_t, but not to both");
 		return -FI_EINVAL;
 	}
-	ret = weft_check_flags(flags, FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID,
+	ret = weft_check_flags(flags,
+			       WEFT_CALL_BITS | FI_SYNC_ERR | FI_AV_USER_ID,
 			       "fi_av_insert");
 	return ret ? ret : weft_av_check_writable(av);
 }
@@ -124,11 +125,10 @@ static int resolve_uri(const struct weft_domain *domain, const char *text,
 {
 	struct weft_uri uri;
 
-	if (!weft_uri_parse(text, &uri) ||
-	    (uri.endpoint && weft_format_is_socket(domain->format)))
+	if (!weft_uri_parse(text, &uri))
 		return weft_explain(
 			why, -FI_EINVAL,
-			"\"%.200s\" is not an address of this domain's format",
+			"\"%.200s\" is not an address of Weft's or a socket's",
 			text);
 	if (uri.endpoint)
 		return weft_domains_resolve_uri(&uri, domain->settings.timeout,
@@ -189,7 +189,9 @@ int weft_av_insert(struct fid_av *fid, const void *addresses, size_t count,
 		add_texts(&batch, addresses, count);
 	while (batch.index < count) {
 		struct weft_name name;
-		size_t size = weft_name_import(format, next, SIZE_MAX, &name);
+		size_t size =
+			weft_name_import(weft_format_of_address(format, next),
+					 next, SIZE_MAX, &name);
 
 		add(&batch, &name, size ? 0 : -FI_EINVAL);
 		next += size ? size : usual_size(format);

@@ -129,8 +129,9 @@ static int cm_connect(struct fid_ep *fid, const void *address,
 		return -FI_ENOSYS;
 	if (!address) {
 		name = ep->connected->dest_addr;
-	} else if (!weft_name_import(ep->domain->format, address, SIZE_MAX,
-				     &name)) {
+	} else if (!weft_name_import(
+			   weft_format_of_address(ep->domain->format, address),
+			   address, SIZE_MAX, &name)) {
 		name.version = 0;
 	}
 	if (!weft_name_is_valid(&name)) {

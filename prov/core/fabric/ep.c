@@ -85,17 +85,18 @@ static int enable(struct weft_ep *ep)
 int weft_ep_start(struct weft_handle *handle, uint64_t directions)
 {
 	struct weft_ep *ep = handle->ep;
-	bool manual = false;
+	bool polled;
 	int ret;
 
 	weft_lock_seize(&ep->lock);
 	ret = check_bindings(handle, directions);
-	if (!ret && !ep->enabled) {
+	if (!ret && !ep->enabled)
 		ret = enable(ep);
-		manual = !ret && ep->work & WEFT_WORK_MANUAL;
-	}
+	polled = !ret && !ep->eq_polls && ep->work & WEFT_WORK_MANUAL &&
+		 ep->eq && (ep->connected || ep->caps & FI_COLLECTIVE);
+	ep->eq_polls |= polled;
 	weft_lock_release(&ep->lock);
-	if (manual && ep->eq && (ep->connected || ep->caps & FI_COLLECTIVE))
+	if (polled)
 		weft_eq_add_polled(ep->eq, ep);
 	return ret;
 }
@@ -110,12 +111,12 @@ static int ep_control(struct fid *fid, int command, void *argument)
 
 static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	struct weft_ep *ep = weft_handle_of(fid)->ep;
+	struct weft_handle *handle = weft_handle_of(fid);
+	int ret = weft_ep_bind(handle->ep, other, flags);
 
-	if (!ep->enabled)
-		return weft_ep_bind(ep, other, flags);
-	weft_warn("an endpoint cannot be bound once it is enabled");
-	return -FI_EOPBADSTATE;
+	return ret || !handle->ep->enabled
+		       ? ret
+		       : weft_ep_start(handle, FI_TRANSMIT | FI_RECV);
 }
 
 void weft_ep_drop(struct weft_ep *ep)

@@ -15,7 +15,8 @@ int weft_ep_create(struct weft_domain *domain, const struct fi_info *info,
 		   struct weft_ep **result);
 void weft_ep_destroy(struct weft_ep *ep);
 void weft_ep_drop(struct weft_ep *ep);
-/* Enables it for a handle that has these of FI_TRANSMIT and FI_RECV. */
+/* Enables it for a handle that has these of FI_TRANSMIT and FI_RECV.  Call it
+ * again after a later binding. */
 int weft_ep_start(struct weft_handle *handle, uint64_t directions);
 /* Whether it has a queue or counter for that direction. */
 bool weft_ep_can_report(const struct weft_ep *ep,

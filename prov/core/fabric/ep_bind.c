@@ -1,7 +1,10 @@
-/* fi_ep_bind(3). */
+/* fi_ep_bind(3).  Queues and counters may also be bound after fi_enable, as
+ * libfabric's own providers allow. */
 #include "base/log.h"
 #include "ep/addr.h"
 #include "fabric/ep.h"
+#include "rma/mr_close.h"
+#include "rma/rkey_cache.h"
 
 static const uint64_t sides[] = {[WEFT_TX] = FI_TRANSMIT, [WEFT_RX] = FI_RECV};
 
@@ -63,10 +66,13 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 	return 0;
 }
 
-/* A member of a scalable endpoint may be enabled already, by its other context.
- */
+/* The fast paths of an endpoint that is in use must heed the new binding. */
 static void release_bound(struct weft_ep *ep)
 {
+	struct weft_peer *peer;
+
+	LIST_FOREACH(peer, &ep->peers, link)
+		weft_rkey_update_fast(peer);
 	weft_rx_ctx_update_fast(ep);
 	weft_ep_update_bias(ep);
 	weft_lock_release(&ep->lock);
@@ -80,7 +86,7 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		"binding a completion queue");
 
 	if (ret || !(flags & (FI_TRANSMIT | FI_RECV)))
-		return -FI_EBADFLAGS;
+		return ret;
 	ret = attach(ep, ep->cqs, sides, weft_count(sides), flags, &cq->list,
 		     &cq->waiter, &entry);
 	if (ret)
@@ -108,7 +114,7 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 				   "binding a counter");
 
 	if (ret || !flags)
-		return -FI_EBADFLAGS;
+		return ret;
 	ret = attach(ep, ep->counters, counted, weft_count(counted), flags,
 		     &cntr->list, NULL, &entry);
 	weft_lock_seize(&ep->lock);
@@ -118,7 +124,22 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 				->counters[i % WEFT_CNTR_KINDS] =
 				&cntr->counter;
 	release_bound(ep);
+	if (!ret && flags & (FI_REMOTE_WRITE | FI_REMOTE_READ))
+		weft_mr_withdraw_all(ep);
 	return ret;
+}
+
+static bool bind_eq(struct weft_ep *ep, struct fid *other)
+{
+	struct weft_eq *eq;
+
+	if (ep->eq)
+		return weft_eq_fid(ep->eq) == other;
+	eq = weft_eq_hold(other);
+	weft_lock_seize(&ep->lock);
+	ep->eq = eq;
+	weft_lock_release(&ep->lock);
+	return eq;
 }
 
 int weft_ep_bind(struct weft_ep *ep, struct fid *other, uint64_t flags)
@@ -138,7 +159,7 @@ int weft_ep_bind(struct weft_ep *ep, struct fid *other, uint64_t flags)
 		return bind_cq(ep, cq, flags);
 	if ((cntr = weft_cntr_of(other, ep->domain)))
 		return bind_counter(ep, cntr, flags);
-	if (!ep->eq && (ep->eq = weft_eq_hold(other)))
+	if (bind_eq(ep, other))
 		return 0;
 	weft_warn("an endpoint is bound to an address vector, queues, "
 		  "counters and shared contexts of its own domain, and one "

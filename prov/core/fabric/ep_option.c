@@ -32,7 +32,7 @@ static ssize_t ep_cancel(struct fid *fid, void *context)
 	bool found;
 
 	if (!context)
-		return -FI_EINVAL;
+		return 0;
 	if (ep->caps & FI_TRIGGER && weft_trigger_cancel(ep, context))
 		return 0;
 	weft_lock_enter(&ep->lock);
@@ -128,6 +128,19 @@ static void set_min_multi_recv(struct weft_ep *ep, size_t size)
 	weft_lock_release(&ep->lock);
 }
 
+/* Some programs pass an int for a size_t. */
+static bool read_number(const void *value, size_t size, size_t *number)
+{
+	unsigned int narrow;
+
+	if (!value || (size != sizeof(*number) && size != sizeof(narrow)))
+		return false;
+	memcpy(size == sizeof(*number) ? (void *)number : &narrow, value, size);
+	if (size != sizeof(*number))
+		*number = narrow;
+	return true;
+}
+
 static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		     size_t size)
 {
@@ -141,9 +154,8 @@ static int ep_setopt(struct fid *fid, int level, int name, const void *value,
 		return permit(ep, name, value, size);
 	if (!limit_of(ep, name) && name != FI_OPT_MIN_MULTI_RECV)
 		return -FI_ENOPROTOOPT;
-	if (!value || size != sizeof(number))
+	if (!read_number(value, size, &number))
 		return -FI_EINVAL;
-	memcpy(&number, value, sizeof(number));
 	/* A lower limit is a promise by the application. */
 	if (limit_of(ep, name))
 		return number <= limit_of(ep, name) ? 0 : -FI_EINVAL;

@@ -26,7 +26,6 @@ struct weft_eq {
 	struct fid_eq fid;
 	struct weft_fabric *fabric;
 	atomic_uint users;
-	bool writable;
 	struct weft_waiter waiter;
 
 	pthread_mutex_t
@@ -198,7 +197,7 @@ void weft_eq_add_polled(struct weft_eq *eq, struct weft_ep *ep)
 {
 	pthread_mutex_lock(&eq->polling);
 	LIST_INSERT_HEAD(&eq->polled, ep, eq_link);
-	eq->polls = ep->eq_polls = true;
+	eq->polls = true;
 	pthread_mutex_unlock(&eq->polling);
 	/* A reader that sleeps must begin to poll. */
 	pthread_mutex_lock(&eq->mutex);
@@ -242,10 +241,6 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *data,
 	struct weft_eq *eq = eq_of(&fid->fid);
 	int ret;
 
-	if (!eq->writable) {
-		weft_warn("fi_eq_write needs a queue opened with FI_WRITE");
-		return -FI_EINVAL;
-	}
 	if (size && !data)
 		return -FI_EINVAL;
 	ret = post(eq, type, NULL, data, size);
@@ -485,7 +480,6 @@ int weft_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 					     .ops = &eq_fid_ops},
 				     .ops = &eq_ops};
 	queue->fabric = weft_container(fabric, struct weft_fabric, fid);
-	queue->writable = attr->flags & FI_WRITE;
 	pthread_mutex_init(&queue->mutex, NULL);
 	pthread_mutex_init(&queue->polling, NULL);
 	STAILQ_INIT(&queue->events);

@@ -53,6 +53,8 @@ struct domain_tail {
 			info->field =                                          \
 				hints->field ? hints->field : WEFT_QUEUE_SIZE, \
 			QUEUE_MAX)
+/* This gives `usual`, or more if that is asked. */
+#define AT_LEAST(field, usual) (info->field = weft_max(hints->field, usual))
 #define CHOICE(field, type, preferred, last)                                   \
 	choose(#field, type,                                                   \
 	       info->field = hints->field ? hints->field : (preferred), last)
@@ -131,10 +133,11 @@ static bool answer_endpoint(const struct weft_query *query,
 	bool ok = weft_hint_ep_type(asked->type);
 
 	info->ep_attr->type = query->type;
-	info->ep_attr->protocol = PROTOCOL;
+	info->ep_attr->protocol = asked->protocol ? asked->protocol : PROTOCOL;
 	info->ep_attr->mem_tag_format =
 		asked->mem_tag_format ? asked->mem_tag_format : ANY_TAG;
-	if (asked->protocol && asked->protocol != PROTOCOL)
+	/* Callers of an assumed name ask for that provider's protocol. */
+	if (info->ep_attr->protocol != PROTOCOL && !weft_has_assumed_name())
 		ok = weft_hint_refuse_value("ep_attr->protocol",
 					    FI_TYPE_PROTOCOL, asked->protocol,
 					    "Weft's own");
@@ -144,9 +147,10 @@ static bool answer_endpoint(const struct weft_query *query,
 				      "that only for FI_EP_MSG");
 	ok &= LIMIT(ep_attr->protocol_version, WEFT_WIRE_VERSION);
 	ok &= LIMIT(ep_attr->max_msg_size, longest_message(query->type));
-	ok &= LIMIT(ep_attr->max_order_raw_size, ordered);
-	ok &= LIMIT(ep_attr->max_order_war_size, ordered);
-	ok &= LIMIT(ep_attr->max_order_waw_size, ordered);
+	/* The orders that are granted hold at every size. */
+	AT_LEAST(ep_attr->max_order_raw_size, ordered);
+	AT_LEAST(ep_attr->max_order_war_size, ordered);
+	AT_LEAST(ep_attr->max_order_waw_size, ordered);
 	ok &= answer_count("ep_attr->tx_ctx_cnt", asked->tx_ctx_cnt,
 			   most_contexts(query->type),
 			   &info->ep_attr->tx_ctx_cnt);
@@ -160,18 +164,19 @@ static bool answer_domain_limits(const struct weft_query *query,
 				 struct fi_info *info)
 {
 	const struct fi_info *hints = &query->hints;
-	bool ok = LIMIT(domain_attr->mr_key_size, sizeof(uint64_t));
+	bool ok = LIMIT(domain_attr->cq_data_size, sizeof(uint64_t));
 
-	ok &= LIMIT(domain_attr->cq_data_size, sizeof(uint64_t));
-	ok &= LIMIT(domain_attr->cq_cnt, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->ep_cnt, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->tx_ctx_cnt, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->rx_ctx_cnt, OBJECT_COUNT);
+	/* Whoever has room for longer keys has room for these. */
+	info->domain_attr->mr_key_size = sizeof(uint64_t);
+	AT_LEAST(domain_attr->cq_cnt, OBJECT_COUNT);
+	AT_LEAST(domain_attr->ep_cnt, OBJECT_COUNT);
+	AT_LEAST(domain_attr->tx_ctx_cnt, OBJECT_COUNT);
+	AT_LEAST(domain_attr->rx_ctx_cnt, OBJECT_COUNT);
+	AT_LEAST(domain_attr->cntr_cnt, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->max_ep_tx_ctx, most_contexts(query->type));
 	ok &= LIMIT(domain_attr->max_ep_rx_ctx, most_contexts(query->type));
 	ok &= LIMIT(domain_attr->max_ep_stx_ctx, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->max_ep_srx_ctx, OBJECT_COUNT);
-	ok &= LIMIT(domain_attr->cntr_cnt, OBJECT_COUNT);
 	ok &= LIMIT(domain_attr->mr_iov_limit, WEFT_IOV_LIMIT);
 	ok &= LIMIT(domain_attr->max_err_data, WEFT_REASON_SIZE);
 	ok &= LIMIT(domain_attr->mr_cnt, REGION_COUNT);
@@ -313,6 +318,9 @@ static int answer(const struct weft_query *query, struct fi_info *info)
 		ret = answer_keys(hints, info);
 	if (ret)
 		return ret;
+	if (*weft_assumed_name.beneath &&
+	    !(info->fabric_attr->prov_name = strdup(weft_assumed_name.beneath)))
+		return -FI_ENOMEM;
 	info->fabric_attr->name = strdup(WEFT_NAME);
 	return info->fabric_attr->name ? 0 : -FI_ENOMEM;
 }
@@ -427,6 +435,9 @@ int weft_getinfo(uint32_t version, const char *node, const char *service,
 		weft_inform("no utility provider is needed on top of Weft");
 		return -FI_ENODATA;
 	}
+	if (hints && hints->fabric_attr &&
+	    weft_is_mistaken(hints->fabric_attr->prov_name))
+		return -FI_ENODATA;
 	if (!is_wanted(hints)) {
 		weft_warn("Weft answers only when it is "
 			  "named: " WEFT_NAMING_ADVICE);

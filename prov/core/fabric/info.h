@@ -5,10 +5,6 @@
 #include "cm/name.h"
 #include "fabric/provider.h"
 
-/* Of the provider, its one fabric, and the domain that leaves the choice of NIC
- * to Weft. */
-#define WEFT_NAME "weft"
-
 struct weft_query {
 	uint32_t version;
 	const char *node, *service;
@@ -38,8 +34,13 @@ uint64_t weft_caps_lacking(enum fi_ep_type type);
 int weft_info_export(uint32_t format, const struct weft_name *name,
 		     void **address, size_t *size);
 
+/* Under an assumed name, a domain is named after its network interface. */
+bool weft_names_interface(const char *domain_name);
+
 /* Each fills in its part of `info`. */
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info);
+/* That includes the name of the domain that leaves the choice of NIC to Weft.
+ */
 int weft_info_addresses(const struct weft_query *query, struct fi_info *info);
 
 /* Makes the answer: a named copy of `model` for each NIC that the hints allow.

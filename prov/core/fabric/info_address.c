@@ -1,7 +1,7 @@
 /*
  * The addresses that fi_getinfo returns.  There is always a source.  Unless the
- * application named one or uses socket addresses, it is a blank name, which is
- * not `chosen` and leaves the endpoint to make its own.
+ * application named one or uses socket addresses, it is a blank name, which
+ * leaves the endpoint to make its own.
  */
 #include <stdio.h>
 
@@ -87,26 +87,84 @@ static bool read_ends(const struct weft_query *query, struct ends *ends)
 		      hints->dest_addrlen, &ends->destination);
 }
 
-static bool default_source(const struct weft_query *query, struct ends *ends)
+bool weft_names_interface(const char *domain_name)
 {
+	return weft_has_assumed_name() && domain_name &&
+	       if_nametoindex(domain_name);
+}
+
+/* The address of this host that suits the destination and the domain. */
+static bool choose_ip(const struct weft_query *query, const struct ends *ends,
+		      struct weft_name *name)
+{
+	const char *domain = query->hints.domain_attr->name;
 	const struct weft_name *towards =
 		ends->destination.version ? &ends->destination : NULL;
+	struct weft_settings settings = query->settings;
 	char why[WEFT_REASON_SIZE];
 	int ret;
 
-	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
-	if (!weft_format_is_socket(ends->format))
-		return true;
-	ends->source.by_service = 1;
-	ret = weft_interfaces_choose(&query->settings,
-				     towards ? family_of(towards)
+	if (weft_names_interface(domain) && !*settings.iface)
+		snprintf(settings.iface, sizeof(settings.iface), "%s", domain);
+	ret = weft_interfaces_choose(&settings,
+				     towards && towards->by_service
+					     ? family_of(towards)
 					     : weft_format_family(ends->format),
-				     towards, &ends->source, why);
-	if (ret == -FI_EINVAL)
+				     towards, name, why);
+	if (ret == -FI_EINVAL && *query->settings.iface)
 		weft_complain(why);
 	else if (ret)
 		weft_warn("%s", why);
 	return !ret;
+}
+
+static bool default_source(const struct weft_query *query, struct ends *ends)
+{
+	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
+	if (!weft_format_is_socket(ends->format))
+		return true;
+	ends->source.by_service = 1;
+	return choose_ip(query, ends, &ends->source);
+}
+
+/* Programs that use a node and service have room for a socket address. */
+static bool suits_sockets(const struct ends *ends)
+{
+	const struct weft_name *named =
+		ends->destination.version ? &ends->destination : &ends->source;
+
+	return named->by_service;
+}
+
+static uint32_t exact_format(const struct ends *ends)
+{
+	int family = family_of(&ends->source);
+
+	if (ends->destination.version &&
+	    family_of(&ends->destination) != family)
+		return FI_SOCKADDR;
+	return family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+}
+
+static int name_domain(const struct weft_query *query, const struct ends *ends,
+		       struct fi_info *info)
+{
+	const char *asked = query->hints.domain_attr->name;
+	struct weft_name source = ends->source;
+	char name[IF_NAMESIZE] = WEFT_NAME;
+
+	if (weft_has_assumed_name() &&
+	    (!asked || weft_names_interface(asked))) {
+		if ((source.by_service && !weft_ip_is_wildcard(&source.ip)) ||
+		    choose_ip(query, ends, &source))
+			weft_interface_name(&source.ip, name);
+		if (asked && strcmp(asked, name) != 0) {
+			weft_hint_refuse("domain_attr->name", asked, name);
+			return -FI_ENODATA;
+		}
+	}
+	info->domain_attr->name = strdup(name);
+	return info->domain_attr->name ? 0 : -FI_ENOMEM;
 }
 
 int weft_info_export(uint32_t format, const struct weft_name *name,
@@ -139,17 +197,21 @@ int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
 			"FI_SOCKADDR_IN or FI_SOCKADDR_IN6");
 		return -FI_ENODATA;
 	}
-	if (!read_ends(query, &ends) ||
-	    (!ends.source.version && !default_source(query, &ends)))
+	if (!read_ends(query, &ends))
 		return -FI_ENODATA;
-	if (asked == SOCKADDR_IP)
-		ends.format = family_of(&ends.source) == AF_INET
-				      ? FI_SOCKADDR_IN
-				      : FI_SOCKADDR_IN6;
+	if (asked == FI_FORMAT_UNSPEC && suits_sockets(&ends))
+		ends.format = FI_SOCKADDR;
+	if (!ends.source.by_service && weft_format_is_socket(ends.format))
+		ends.source.version = 0;
+	if (!ends.source.version && !default_source(query, &ends))
+		return -FI_ENODATA;
+	if (ends.format == FI_SOCKADDR && asked != FI_SOCKADDR)
+		ends.format = exact_format(&ends);
 	info->addr_format = ends.format;
 	ret = weft_info_export(ends.format, &ends.source, &info->src_addr,
 			       &info->src_addrlen);
-	return ret ? ret
-		   : weft_info_export(ends.format, &ends.destination,
-				      &info->dest_addr, &info->dest_addrlen);
+	if (!ret)
+		ret = weft_info_export(ends.format, &ends.destination,
+				       &info->dest_addr, &info->dest_addrlen);
+	return ret ? ret : name_domain(query, &ends, info);
 }

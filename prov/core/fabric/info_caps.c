@@ -89,9 +89,10 @@ bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 	uint64_t offered = (EVERYTHING & ~(REACH | FI_HMEM |
 					   weft_caps_lacking(query->type))) |
 			   reach(query) | devices(hints);
-	uint64_t caps =
-		domain | (hints->caps ? hints->caps | ((tx | rx) & SECONDARY)
-				      : (offered & ~ON_REQUEST) | tx | rx);
+	/* The endpoint gets whatever its contexts ask for too. */
+	uint64_t caps = domain | tx | rx |
+			(hints->caps ? with_modifiers(hints->caps)
+				     : offered & ~ON_REQUEST);
 	bool ok = weft_hint_bits("caps", FI_TYPE_CAPS, hints->caps, offered);
 
 	caps = with_modifiers(caps & offered) | FI_FENCE | (offered & REACH);

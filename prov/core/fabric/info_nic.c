@@ -17,7 +17,8 @@ static struct {
 
 static bool names_nic(const char *name)
 {
-	return name && strcasecmp(name, WEFT_NAME) != 0;
+	return name && strcasecmp(name, WEFT_NAME) != 0 &&
+	       !weft_names_interface(name);
 }
 
 /* By its name, or by a description that is not from the default list. */
@@ -63,6 +64,7 @@ static int add_entry(const struct fi_info *model, const char *name,
 	*tail = entry;
 	if (!entry)
 		return -FI_ENOMEM;
+	free(entry->domain_attr->name);
 	entry->domain_attr->name = strdup(name);
 	if (nic)
 		entry->nic = weft_fid_nic_create(nic, offered);
@@ -131,15 +133,21 @@ static int add_entries(const struct fi_info *hints,
 		       const struct fi_info *model, struct fi_info **list)
 {
 	const char *name = hints->domain_attr->name;
+	const char *own = model->domain_attr->name;
+	const struct weft_nic *nearest =
+		nics->count ? &nics->all[weft_nics_turn(nics)] : NULL;
 	int ret;
 
 	if (!names_nic(name) &&
 	    (!nics->count || (name && !singles_out_nic(hints))))
-		return add_entry(model, WEFT_NAME,
-				 nics->count ? &nics->all[weft_nics_turn(nics)]
-					     : NULL,
-				 true, list);
+		return add_entry(model, own, nearest, true, list);
 	ret = add_nics(hints, nics, model, list);
+	/* Callers of an assumed name search the list for their interface. */
+	if (!ret && !name && !hints->nic && weft_names_interface(own)) {
+		while (*list)
+			list = &(*list)->next;
+		return add_entry(model, own, nearest, true, list);
+	}
 	return ret || *list || refuse(name, nics) ? ret : -FI_ENODATA;
 }
 

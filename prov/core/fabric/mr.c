@@ -60,16 +60,9 @@ static int mr_close(struct fid *fid)
 	return 0;
 }
 
-/* Has peers ask again for their keys. */
-static void renew(struct weft_mr *mr)
-{
-	weft_mr_revoke(mr->domain, mr);
-}
-
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct weft_mr *mr = mr_of(fid);
-
 	struct weft_cntr *cntr = other ? weft_cntr_of(other, mr->domain) : NULL;
 	int ret = weft_check_flags(flags, REMOTE_ACCESS, "fi_mr_bind");
 
@@ -85,11 +78,7 @@ static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 		mr->write_counter = &cntr->counter;
 	if (flags & FI_REMOTE_READ)
 		mr->read_counter = &cntr->counter;
-	renew(mr);
-	/* Those who asked meanwhile were told that atomics cannot be done. */
-	if (atomic_exchange(&mr->mechanism, WEFT_MECHANISM_CPU) ==
-	    WEFT_MECHANISM_TRANSPORT)
-		renew(mr);
+	weft_mr_withdraw(mr);
 	return 0;
 }
 
@@ -108,7 +97,7 @@ static int get_raw(const struct weft_mr *mr, struct fi_mr_raw_attr *attr)
 static void refresh(struct weft_mr *mr)
 {
 	weft_registrar_unpin(mr);
-	renew(mr);
+	weft_mr_revoke(mr->domain, mr);
 	weft_registrar_pin(mr);
 }
 
@@ -223,19 +212,23 @@ int weft_mr_create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 	return create(domain, attr, NULL, start, result);
 }
 
-static int check(const struct fi_mr_attr *attr, uint64_t flags)
+static int check(const struct weft_domain *domain,
+		 const struct fi_mr_attr *attr, uint64_t flags)
 {
 	const char *fault = NULL;
-	int ret = weft_check_flags(
-		flags, FI_RMA_EVENT | FI_HMEM_DEVICE_ONLY | FI_HMEM_HOST_ALLOC,
-		"fi_mr_reg");
+	int ret = weft_check_flags(flags,
+				   FI_RMA_EVENT | FI_RMA_PMEM | FI_HMEM |
+					   FI_HMEM_DEVICE_ONLY |
+					   FI_HMEM_HOST_ALLOC | WEFT_CALL_BITS,
+				   "fi_mr_reg");
 
 	if (ret)
 		return ret;
 	if (!attr->iov_count || attr->iov_count > WEFT_IOV_LIMIT ||
 	    !attr->mr_iov)
 		fault = "a region has from one to mr_iov_limit pieces";
-	else if (attr->offset)
+	else if (attr->offset && domain->virtual_addresses)
+		/* Other providers shift addresses by it in this mode alone. */
 		fault = "the offset is reserved and must be 0";
 	for (size_t i = 0; !fault && i < attr->iov_count; i++)
 		if (attr->mr_iov[i].iov_len >
@@ -254,7 +247,7 @@ static int enrol(struct fid *fid, struct fi_mr_attr attr,
 {
 	struct weft_domain *domain =
 		weft_container(fid, struct weft_domain, fid);
-	int ret = result ? check(&attr, flags) : -FI_EINVAL;
+	int ret = result ? check(domain, &attr, flags) : -FI_EINVAL;
 
 	if (ret)
 		return ret;

@@ -1,8 +1,11 @@
 /* What libfabric loads. */
 #include "fabric/provider.h"
 
+#include <pthread.h>
+
 #include "base/log.h"
 #include "fabric/dispatch.h"
+#include "transport/spelling.h"
 
 __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
@@ -30,10 +33,17 @@ static uint32_t release(void)
 	return FI_VERSION(major, strtoul(dot + 1, NULL, 10));
 }
 
-/* Runs in every process that uses libfabric, under its initialisation lock, so
- * it loads no transport. */
-struct fi_provider *fi_prov_ini(void)
+/* Of two providers with one name, libfabric shows that with the higher version.
+ */
+#define WINNING_VERSION FI_VERSION(9999, 0)
+
+/* weft_provider keeps its name, which settings and log lines begin with. */
+static struct fi_provider stand_in;
+
+static void initialise(void)
 {
+	char why[WEFT_REASON_SIZE];
+
 	weft_provider.version = release();
 	/* libfabric skips a provider that is older than the API asked for.
 	 * fi_getinfo refuses whatever a newer API adds. */
@@ -42,5 +52,25 @@ struct fi_provider *fi_prov_ini(void)
 	weft_provider.fabric = weft_fabric_open;
 	weft_provider.cleanup = weft_domains_stop;
 	weft_settings_define();
-	return &weft_provider;
+	weft_spelling_check();
+	if (weft_assume_name(why))
+		weft_announce(why);
+	if (!weft_has_assumed_name())
+		return;
+	stand_in = weft_provider;
+	stand_in.name = weft_assumed_name.registered;
+	stand_in.version = WINNING_VERSION;
+	weft_warn("FI_WEFT_PROVIDER_NAME is set: the provider \"%s\" is Weft, "
+		  "and there is no \"" WEFT_NAME "\"",
+		  weft_assumed_name.whole);
+}
+
+/* Runs in every process that uses libfabric, under its initialisation lock, so
+ * it loads no transport.  It runs again if a folder is searched twice. */
+struct fi_provider *fi_prov_ini(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, initialise);
+	return weft_has_assumed_name() ? &stand_in : &weft_provider;
 }

@@ -20,6 +20,10 @@ enum {
 	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define WEFT_RX_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
+/* The capabilities and flags of data calls.  Programs pass them to calls where
+ * they mean nothing. */
+#define WEFT_CALL_BITS ((uint64_t)UINT32_MAX)
+
 /* The orders that are kept only when asked for. */
 #define WEFT_RMA_ORDERS                                                        \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |           \

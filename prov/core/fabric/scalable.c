@@ -118,14 +118,14 @@ static int context_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct context *context = context_of(fid);
 	struct scalable *scalable = context->scalable;
-	int ret = -FI_EOPBADSTATE;
+	int ret;
 
 	pthread_mutex_lock(&scalable->mutex);
-	if (context->enabled)
-		weft_warn("a context cannot be bound once it is enabled");
-	else
-		ret = bind_any(scalable, context->handle.ep, other,
-			       own_flags(context, other, flags));
+	ret = bind_any(scalable, context->handle.ep, other,
+		       own_flags(context, other, flags));
+	if (!ret && context->enabled)
+		ret = weft_ep_start(&context->handle,
+				    directions[context->direction]);
 	pthread_mutex_unlock(&scalable->mutex);
 	return ret;
 }

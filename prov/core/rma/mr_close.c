@@ -46,6 +46,39 @@ void weft_mr_revoke(struct weft_domain *domain, struct weft_mr *mr)
 		weft_backoff(&since, weft_domain_poll(domain));
 }
 
+void weft_mr_withdraw(struct weft_mr *mr)
+{
+	weft_mr_revoke(mr->domain, mr);
+	/* Those who asked meanwhile were told that atomics cannot be done. */
+	if (atomic_exchange(&mr->mechanism, WEFT_MECHANISM_CPU) ==
+	    WEFT_MECHANISM_TRANSPORT)
+		weft_mr_revoke(mr->domain, mr);
+}
+
+/* The region that the endpoint has referred to longest, or NULL. */
+static struct weft_mr *oldest_region(struct weft_ep *ep, size_t *count)
+{
+	struct weft_mr *mr;
+
+	weft_lock_seize(&ep->lock);
+	*count = HASH_COUNT(ep->rma.mr_refs);
+	mr = ep->rma.mr_refs ? ep->rma.mr_refs->mr : NULL;
+	weft_lock_release(&ep->lock);
+	return mr;
+}
+
+/* References that peers cause meanwhile come last, and need no withdrawing. */
+void weft_mr_withdraw_all(struct weft_ep *ep)
+{
+	size_t left, now;
+
+	pthread_rwlock_wrlock(&ep->domain->closing_regions);
+	for (struct weft_mr *mr = oldest_region(ep, &left); mr && left--;
+	     mr = oldest_region(ep, &now))
+		weft_mr_withdraw(mr);
+	pthread_rwlock_unlock(&ep->domain->closing_regions);
+}
+
 static bool await_stragglers(const struct weft_mr *mr, uint64_t timeout)
 {
 	uint64_t deadline = weft_now() + timeout, since = 0;
@@ -92,8 +125,10 @@ int weft_mr_quiesce(struct weft_domain *domain, struct weft_mr *mr)
 {
 	int ret;
 
+	pthread_rwlock_rdlock(&domain->closing_regions);
 	mr->closing = true;
 	weft_mr_revoke(domain, mr);
+	pthread_rwlock_unlock(&domain->closing_regions);
 	ret = evade_stragglers(domain, mr);
 	if (!ret)
 		weft_mr_forget_stragglers(mr);

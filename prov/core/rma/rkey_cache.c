@@ -103,6 +103,11 @@ static void set_last(struct weft_peer *peer, struct weft_rkey *rkey)
 	peer->rma.fast = fast_of(peer, rkey);
 }
 
+void weft_rkey_update_fast(struct weft_peer *peer)
+{
+	set_last(peer, peer->rma.last_rkey);
+}
+
 bool weft_rkey_fast_is_valid(struct weft_peer *peer)
 {
 	const struct weft_fast_rkey *fast = &peer->rma.fast;

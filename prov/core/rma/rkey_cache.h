@@ -94,6 +94,8 @@ WEFT_INLINE struct weft_rkey *weft_rkey_get(struct weft_peer *peer,
 					: weft_rkey_get_slow(peer, key, insist);
 }
 
+/* Recomputes peer->rma.fast, which depends on the counters that are bound. */
+void weft_rkey_update_fast(struct weft_peer *peer);
 /* For assertions: whether peer->rma.fast agrees with the cache. */
 bool weft_rkey_fast_is_valid(struct weft_peer *peer);
 

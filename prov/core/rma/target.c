@@ -28,6 +28,20 @@ WEFT_INLINE int check(struct weft_ep *ep, uint64_t key, uint64_t address,
 		       : -FI_EACCES;
 }
 
+/* A read or write of no bytes touches no region, so it needs no key.  Returns
+ * the verdict that replaces `refusal`. */
+WEFT_INLINE int excuse_empty(const struct weft_ep *ep, int refusal,
+			     uint64_t length, uint64_t right,
+			     struct access *access)
+{
+	static struct weft_mr no_region;
+
+	if (length || !(ep->remote_access & right))
+		return refusal;
+	*access = (struct access){&no_region, 0};
+	return 0;
+}
+
 /* A region may start at address 0. */
 WEFT_INLINE char *place_of(const struct access *access)
 {
@@ -108,6 +122,9 @@ void weft_target_on_write(struct weft_peer *peer,
 			    ? 0
 			    : FI_REMOTE_WRITE,
 		    &access);
+	if (unlikely(ret) && !(flags & WEFT_WIRE_OF_ATOMIC))
+		ret = excuse_empty(peer->ep, ret, frame.length, FI_REMOTE_WRITE,
+				   &access);
 	if (!ret && likely(weft_buffer_is_plain(&access.mr->memory)))
 		weft_copy(place_of(&access), frame.payload, frame.length);
 	else if (!ret)
@@ -150,6 +167,9 @@ void weft_target_on_read(struct weft_peer *peer, const struct weft_frame *frame)
 	}
 	ret = check(peer->ep, header->word[1], header->word[2], length,
 		    FI_REMOTE_READ, &access);
+	if (unlikely(ret))
+		ret = excuse_empty(peer->ep, ret, length, FI_REMOTE_READ,
+				   &access);
 	if (!ret && likely(weft_buffer_is_plain(&access.mr->memory)))
 		bytes = place_of(&access);
 	else if (!ret)

@@ -6,5 +6,6 @@ core_sources += files(
   'registry.c',
   'route.c',
   'selection.c',
+  'spelling.c',
   'sysfs.c',
 )

@@ -25,6 +25,13 @@ extern const char *const weft_rdma_transports[];
 /* FI_WEFT_TRANSPORT, if it is not set. */
 extern const char weft_default_transports[];
 
+static inline bool weft_is_listed(const char *const *names, const char *name)
+{
+	while (*names && strcmp(name, *names) != 0)
+		names++;
+	return *names;
+}
+
 /* Transports are looked for in FI_WEFT_TRANSPORT_PATH, then in ../weft and .
  * from the provider's folder.  A program that links this code names that. */
 void weft_registry_set_home(const char *folder);

@@ -1,49 +1,10 @@
 #include "transport/selection.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 #include "base/log.h"
 
 #define SEPARATORS ",;: \t"
-
-/* A list that starts with ^ names providers to leave out. */
-static bool lists_us(const char *list)
-{
-	const char *name = weft_provider.name;
-
-	while (list && *list && *list != '^') {
-		size_t length = strcspn(list, ",;");
-
-		if (length == strlen(name) && !strncasecmp(list, name, length))
-			return true;
-		list += length + !!list[length];
-	}
-	return false;
-}
-
-bool weft_provider_is_named(const char *hinted)
-{
-	return lists_us(getenv("FI_PROVIDER")) || lists_us(hinted);
-}
-
-bool weft_is_wanted(const char *hinted)
-{
-	char transport[2] = "", why[WEFT_REASON_SIZE];
-
-	/* A value that is too long to read here is set all the same. */
-	return weft_provider_is_named(hinted) ||
-	       weft_setting_text("transport", transport, sizeof(transport),
-				 why) ||
-	       *transport;
-}
-
-static bool is_in(const char *const *names, const char *name)
-{
-	while (*names && strcmp(name, *names) != 0)
-		names++;
-	return *names;
-}
 
 static int add_choice(struct weft_selection *selection, const char *word,
 		      size_t length, char *why)
@@ -129,7 +90,7 @@ static int examine(struct weft_selection *selection, struct weft_choice *choice,
 	char path[PATH_MAX];
 	int ret;
 
-	if (have_one && is_in(weft_deferred, choice->name) &&
+	if (have_one && weft_is_listed(weft_deferred, choice->name) &&
 	    !weft_registry_find(choice->name, path, why)) {
 		choice->deferred = choice->usable = true;
 		note_abilities(selection, &ops, 0);
@@ -151,8 +112,8 @@ static int find_ports(struct weft_selection *selection, char *why)
 	bool wanted = false;
 
 	for (size_t i = 0; i < selection->count; i++)
-		wanted |=
-			is_in(weft_rdma_transports, selection->choices[i].name);
+		wanted |= weft_is_listed(weft_rdma_transports,
+					 selection->choices[i].name);
 	if (!wanted)
 		return 0;
 	nics = weft_nics_rank();
@@ -197,12 +158,13 @@ int weft_select_on(const char *rdma_ports, const struct weft_settings *settings,
 
 		ret = examine(selection, choice, have_one, host, cause);
 		have_one |= choice->usable;
-		selection->rdma |= choice->usable && *selection->rdma_ports &&
-				   is_in(weft_rdma_transports, choice->name);
+		selection->rdma |=
+			choice->usable && *selection->rdma_ports &&
+			weft_is_listed(weft_rdma_transports, choice->name);
 		if (choice->usable)
 			continue;
-		if (ret &&
-		    (ret != -FI_ENOENT || !is_in(weft_shipped, choice->name)))
+		if (ret && (ret != -FI_ENOENT ||
+			    !weft_is_listed(weft_shipped, choice->name)))
 			return weft_explain(why, ret,
 					    "cannot use transport \"%s\": %s",
 					    choice->name, cause);

@@ -2,6 +2,7 @@
 #ifndef WEFT_TRANSPORT_SELECTION_H
 #define WEFT_TRANSPORT_SELECTION_H
 
+#include "base/naming.h"
 #include "base/settings.h"
 #include "transport/nic.h"
 #include "transport/registry.h"
@@ -32,14 +33,6 @@ struct weft_selection {
 	bool needs_socket; /* needs the handshake at all */
 	bool manual;	   /* cannot be called by the service thread */
 };
-
-/* Whether FI_PROVIDER or `hinted`, a list of providers or NULL, has Weft. */
-bool weft_provider_is_named(const char *hinted);
-/* Whether that is so, or FI_WEFT_TRANSPORT is set.  Otherwise Weft stays out of
- * fi_getinfo's answer, so that installing it changes no program. */
-bool weft_is_wanted(const char *hinted);
-#define WEFT_NAMING_ADVICE                                                     \
-	"set FI_PROVIDER=weft or FI_WEFT_TRANSPORT, or name it in the hints"
 
 /* Fails if a name is unknown or nothing listed can work. */
 int weft_select(const struct weft_settings *settings,
