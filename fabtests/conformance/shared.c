@@ -122,7 +122,6 @@ TEST(shared, receives_outlast_an_endpoint, 2)
 	WAIT(send_pattern(nodes[0], OP_TSEND, OTHER, 2, SMALL));
 	flush_messages(nodes[0]);
 	RETURNS(fi_close(&sharing.srx->fid), -FI_EBUSY);
-	RETURNS(fi_close(&sharing.stx->fid), -FI_EBUSY);
 	test_close(&nodes[0]->ep->fid);
 	job_barrier();
 	WAIT(send_pattern(nodes[1], OP_TSEND, OTHER, 1, SMALL));

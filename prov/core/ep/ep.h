@@ -202,7 +202,6 @@ struct weft_ep {
 	void (*post_event)(struct weft_ep *ep, const struct weft_event *event);
 	LIST_ENTRY(weft_ep) eq_link; /* see weft_eq_add_polled */
 	bool eq_polls;
-	struct weft_stx *stx;
 	bool datagram;			  /* FI_EP_DGRAM */
 	struct weft_connected *connected; /* FI_EP_MSG, or NULL */
 	bool shutting_down;		  /* fi_shutdown has begun */

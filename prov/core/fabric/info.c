@@ -300,7 +300,7 @@ static int answer_keys(const struct fi_info *hints, struct fi_info *info)
 }
 
 /* Goes on after a refusal, so that the log has them all. */
-static int answer(const struct weft_query *query, struct fi_info *info)
+static int answer(struct weft_query *query, struct fi_info *info)
 {
 	const struct fi_info *hints = &query->hints;
 	bool ok = weft_info_caps(query, info);

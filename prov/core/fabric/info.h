@@ -2,6 +2,8 @@
 #ifndef WEFT_FABRIC_INFO_H
 #define WEFT_FABRIC_INFO_H
 
+#include <net/if.h>
+
 #include "cm/name.h"
 #include "fabric/provider.h"
 
@@ -13,6 +15,7 @@ struct weft_query {
 	struct fi_info hints; /* no attribute structure is NULL */
 	struct weft_settings settings;
 	struct weft_selection selection;
+	char interface[IF_NAMESIZE]; /* the source's, if the answer shows it */
 };
 
 /* Each of these logs the field, the value asked and the value offered if it
@@ -39,9 +42,8 @@ bool weft_names_interface(const char *domain_name);
 
 /* Each fills in its part of `info`. */
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info);
-/* That includes the name of the domain that leaves the choice of NIC to Weft.
- */
-int weft_info_addresses(const struct weft_query *query, struct fi_info *info);
+/* This sets query->interface too. */
+int weft_info_addresses(struct weft_query *query, struct fi_info *info);
 
 /* Makes the answer: a named copy of `model` for each NIC that the hints allow.
  */

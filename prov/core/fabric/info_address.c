@@ -94,37 +94,37 @@ bool weft_names_interface(const char *domain_name)
 }
 
 /* The address of this host that suits the destination and the domain. */
-static bool choose_ip(const struct weft_query *query, const struct ends *ends,
-		      struct weft_name *name)
+static int choose_ip(const struct weft_query *query, const struct ends *ends,
+		     struct weft_name *name, char *why)
 {
 	const char *domain = query->hints.domain_attr->name;
 	const struct weft_name *towards =
-		ends->destination.version ? &ends->destination : NULL;
+		ends->destination.by_service ? &ends->destination : NULL;
 	struct weft_settings settings = query->settings;
-	char why[WEFT_REASON_SIZE];
-	int ret;
 
 	if (weft_names_interface(domain) && !*settings.iface)
 		snprintf(settings.iface, sizeof(settings.iface), "%s", domain);
-	ret = weft_interfaces_choose(&settings,
-				     towards && towards->by_service
-					     ? family_of(towards)
-					     : weft_format_family(ends->format),
-				     towards, name, why);
+	return weft_interfaces_choose(
+		&settings,
+		towards ? family_of(towards) : weft_format_family(ends->format),
+		towards, name, why);
+}
+
+static bool default_source(const struct weft_query *query, struct ends *ends)
+{
+	char why[WEFT_REASON_SIZE];
+	int ret;
+
+	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
+	if (!weft_format_is_socket(ends->format))
+		return true;
+	ends->source.by_service = 1;
+	ret = choose_ip(query, ends, &ends->source, why);
 	if (ret == -FI_EINVAL && *query->settings.iface)
 		weft_complain(why);
 	else if (ret)
 		weft_warn("%s", why);
 	return !ret;
-}
-
-static bool default_source(const struct weft_query *query, struct ends *ends)
-{
-	ends->source = (struct weft_name){.version = WEFT_NAME_VERSION};
-	if (!weft_format_is_socket(ends->format))
-		return true;
-	ends->source.by_service = 1;
-	return choose_ip(query, ends, &ends->source);
 }
 
 /* Programs that use a node and service have room for a socket address. */
@@ -146,25 +146,16 @@ static uint32_t exact_format(const struct ends *ends)
 	return family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 }
 
-static int name_domain(const struct weft_query *query, const struct ends *ends,
-		       struct fi_info *info)
+/* Leaves `interface` alone if there is none. */
+static void find_interface(const struct weft_query *query,
+			   const struct ends *ends, char *interface)
 {
-	const char *asked = query->hints.domain_attr->name;
 	struct weft_name source = ends->source;
-	char name[IF_NAMESIZE] = WEFT_NAME;
+	char why[WEFT_REASON_SIZE];
 
-	if (weft_has_assumed_name() &&
-	    (!asked || weft_names_interface(asked))) {
-		if ((source.by_service && !weft_ip_is_wildcard(&source.ip)) ||
-		    choose_ip(query, ends, &source))
-			weft_interface_name(&source.ip, name);
-		if (asked && strcmp(asked, name) != 0) {
-			weft_hint_refuse("domain_attr->name", asked, name);
-			return -FI_ENODATA;
-		}
-	}
-	info->domain_attr->name = strdup(name);
-	return info->domain_attr->name ? 0 : -FI_ENOMEM;
+	if ((source.by_service && !weft_ip_is_wildcard(&source.ip)) ||
+	    !choose_ip(query, ends, &source, why))
+		weft_interface_name(&source.ip, interface);
 }
 
 int weft_info_export(uint32_t format, const struct weft_name *name,
@@ -182,7 +173,7 @@ int weft_info_export(uint32_t format, const struct weft_name *name,
 	return 0;
 }
 
-int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
+int weft_info_addresses(struct weft_query *query, struct fi_info *info)
 {
 	uint32_t asked = query->hints.addr_format;
 	struct ends ends = {.format =
@@ -210,8 +201,11 @@ int weft_info_addresses(const struct weft_query *query, struct fi_info *info)
 	info->addr_format = ends.format;
 	ret = weft_info_export(ends.format, &ends.source, &info->src_addr,
 			       &info->src_addrlen);
-	if (!ret)
-		ret = weft_info_export(ends.format, &ends.destination,
-				       &info->dest_addr, &info->dest_addrlen);
-	return ret ? ret : name_domain(query, &ends, info);
+	if (!*query->interface &&
+	    (weft_has_assumed_name() ||
+	     (query->selection.needs_tcp && !query->selection.rdma)))
+		find_interface(query, &ends, query->interface);
+	return ret ? ret
+		   : weft_info_export(ends.format, &ends.destination,
+				      &info->dest_addr, &info->dest_addrlen);
 }

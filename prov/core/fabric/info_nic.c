@@ -64,7 +64,6 @@ static int add_entry(const struct fi_info *model, const char *name,
 	*tail = entry;
 	if (!entry)
 		return -FI_ENOMEM;
-	free(entry->domain_attr->name);
 	entry->domain_attr->name = strdup(name);
 	if (nic)
 		entry->nic = weft_fid_nic_create(nic, offered);
@@ -128,27 +127,48 @@ static int add_nics(const struct fi_info *hints, const struct weft_nics *nics,
 	return 0;
 }
 
-static int add_entries(const struct fi_info *hints,
+/* The entry that leaves the choice of NIC to Weft. */
+static int add_general(const struct weft_query *query,
+		       const struct weft_nics *nics,
+		       const struct fi_info *model, struct fi_info **tail)
+{
+	const char *asked = query->hints.domain_attr->name, *name = WEFT_NAME;
+	const char *interface = query->interface;
+	const struct weft_nic *nic = NULL;
+	struct weft_nic card;
+
+	if (weft_has_assumed_name() && *interface &&
+	    (!asked || weft_names_interface(asked)))
+		name = interface;
+	if (asked && strcasecmp(asked, name) != 0) {
+		weft_hint_refuse("domain_attr->name", asked, name);
+		return -FI_ENODATA;
+	}
+	if (nics->count)
+		nic = &nics->all[weft_nics_turn(nics)];
+	else if (*interface && weft_nic_of_interface(interface, &card))
+		nic = &card;
+	return add_entry(model, name, nic, true, tail);
+}
+
+static int add_entries(const struct weft_query *query,
 		       const struct weft_nics *nics,
 		       const struct fi_info *model, struct fi_info **list)
 {
+	const struct fi_info *hints = &query->hints;
 	const char *name = hints->domain_attr->name;
-	const char *own = model->domain_attr->name;
-	const struct weft_nic *nearest =
-		nics->count ? &nics->all[weft_nics_turn(nics)] : NULL;
 	int ret;
 
 	if (!names_nic(name) &&
 	    (!nics->count || (name && !singles_out_nic(hints))))
-		return add_entry(model, own, nearest, true, list);
+		return add_general(query, nics, model, list);
 	ret = add_nics(hints, nics, model, list);
+	if (ret || name || hints->nic || !weft_has_assumed_name())
+		return ret || *list || refuse(name, nics) ? ret : -FI_ENODATA;
 	/* Callers of an assumed name search the list for their interface. */
-	if (!ret && !name && !hints->nic && weft_names_interface(own)) {
-		while (*list)
-			list = &(*list)->next;
-		return add_entry(model, own, nearest, true, list);
-	}
-	return ret || *list || refuse(name, nics) ? ret : -FI_ENODATA;
+	while (*list)
+		list = &(*list)->next;
+	return add_general(query, nics, model, list);
 }
 
 int weft_info_nics(const struct weft_query *query, const struct fi_info *model,
@@ -158,8 +178,7 @@ int weft_info_nics(const struct weft_query *query, const struct fi_info *model,
 					 ? weft_nics_rank()
 					 : calloc(1, sizeof(*nics));
 	struct fi_info *list = NULL;
-	int ret = nics ? add_entries(&query->hints, nics, model, &list)
-		       : -FI_ENOMEM;
+	int ret = nics ? add_entries(query, nics, model, &list) : -FI_ENOMEM;
 
 	free(nics);
 	if (ret)

@@ -7,11 +7,11 @@
 #include "fabric/trigger.h"
 
 /* An endpoint's transmit queue takes no memory until it is used, so sharing one
- * would only make threads wait for each other.  This is a count of bindings. */
+ * would only make threads wait for each other.  So binding this does nothing,
+ * and it may close before its endpoints, as Sandia OpenSHMEM has it do. */
 struct weft_stx {
 	struct fid_stx fid;
 	struct weft_domain *domain;
-	atomic_uint users;
 };
 
 /* See ep/context.h.  A sharer holds a reference for as long as it has a lock.
@@ -25,14 +25,9 @@ struct srx {
 static int stx_close(struct fid *fid)
 {
 	struct weft_stx *stx = weft_container(fid, struct weft_stx, fid);
-	int ret;
 
 	if (weft_domain_is_inherited(stx->domain))
 		return 0;
-	ret = weft_check_unused(&stx->users, "transmit context",
-				"an open endpoint is bound to it");
-	if (ret)
-		return ret;
 	stx->domain->users--;
 	free(stx);
 	return 0;
@@ -207,18 +202,12 @@ bool weft_ep_bind_shared(struct weft_ep *ep, struct fid *fid, int *status)
 		*status = bind_srx(ep, srx_of(weft_handle_of(fid)->ep));
 		return true;
 	}
-	if (fid->ops != &stx_ops || stx->domain != ep->domain || ep->stx)
-		return false;
-	ep->stx = stx;
-	stx->users++;
 	*status = 0;
-	return true;
+	return fid->ops == &stx_ops && stx->domain == ep->domain;
 }
 
 void weft_ep_unbind_shared(struct weft_ep *ep)
 {
-	if (ep->stx)
-		ep->stx->users--;
 	if (ep->rx.owner != ep)
 		srx_of(ep->rx.owner)->users--;
 }

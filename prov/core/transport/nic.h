@@ -13,8 +13,8 @@ enum {
 	WEFT_NIC_NAME = WEFT_DEVICE_NAME + 8,
 };
 
-/* An active InfiniBand or RoCE port that this process may open.  What the
- * kernel does not tell is empty or 0. */
+/* An active InfiniBand or RoCE port that this process may open, or a network
+ * interface.  What the kernel does not tell is empty or 0. */
 struct weft_nic {
 	char name[WEFT_NIC_NAME]; /* "mlx5_0" for port 1, else "mlx4_0:2" */
 	char device[WEFT_DEVICE_NAME];
@@ -48,6 +48,9 @@ struct weft_nics {
  * found the answer is kept until weft_nics_forget. */
 void weft_nics_scan(struct weft_nics *nics);
 void weft_nics_forget(void);
+
+/* Describes the card of a network interface.  False if it has none on PCI. */
+bool weft_nic_of_interface(const char *interface, struct weft_nic *nic);
 
 /* Scans, keeps what the settings allow, and sorts: those on the fabric first,
  * then by distance, then by name.  The caller frees it.  NULL without memory.

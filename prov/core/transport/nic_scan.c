@@ -1,6 +1,7 @@
-/* Finding the RDMA ports. */
+/* Reading what sysfs says of NICs. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 
 #define VERBS "/sys/class/infiniband_verbs"
 #define DEVICE "/sys/class/infiniband/%s"
+#define INTERFACE "/sys/class/net/%s"
 #define READ_DEVICE(text, nic, file)                                           \
 	weft_sysfs_read(text, sizeof(text), DEVICE "/" file, (nic)->device)
 #define READ_PORT(text, nic, file)                                             \
@@ -21,6 +23,7 @@ enum {
 	CHANNEL_ADAPTER = 1, /* a node type; iWARP and EFA have others */
 	PORT_ACTIVE = 4,
 	INFINIBAND_MTU = 4096, /* the largest: sysfs lacks the active one */
+	LAYERS_MAX = 4,	       /* of VLANs, bonds and bridges over a card */
 	PREFIX_LENGTH = sizeof("fe80:0000:0000:0000") - 1,
 };
 
@@ -50,16 +53,22 @@ static void read_infiniband(struct weft_nic *nic)
 	nic->mtu = INFINIBAND_MTU;
 }
 
+static void read_link(struct weft_nic *nic, const char *interface)
+{
+	char mtu[16];
+
+	weft_sysfs_read(nic->address, sizeof(nic->address),
+			INTERFACE "/address", interface);
+	weft_sysfs_read(mtu, sizeof(mtu), INTERFACE "/mtu", interface);
+	nic->mtu = strtoul(mtu, NULL, 10);
+}
+
 static void read_ethernet(struct weft_nic *nic)
 {
-	char interface[32], mtu[16];
+	char interface[32];
 
-	if (!READ_PORT(interface, nic, "gid_attrs/ndevs/0"))
-		return;
-	weft_sysfs_read(nic->address, sizeof(nic->address),
-			"/sys/class/net/%s/address", interface);
-	weft_sysfs_read(mtu, sizeof(mtu), "/sys/class/net/%s/mtu", interface);
-	nic->mtu = strtoul(mtu, NULL, 10);
+	if (READ_PORT(interface, nic, "gid_attrs/ndevs/0"))
+		read_link(nic, interface);
 }
 
 static bool read_port(struct weft_nic *nic)
@@ -83,15 +92,11 @@ static bool read_port(struct weft_nic *nic)
 	return true;
 }
 
-static void read_card(struct weft_nic *nic)
+/* `text` is a device's uevent file. */
+static void parse_uevent(struct weft_nic *nic, char *text)
 {
-	char text[512], *rest = text, vendor[5], device[5];
+	char *rest = text, vendor[5], device[5];
 
-	READ_DEVICE(nic->firmware, nic, "fw_ver");
-	nic->node = READ_DEVICE(text, nic, "device/numa_node")
-			    ? (int)strtol(text, NULL, 10)
-			    : -1;
-	READ_DEVICE(text, nic, "device/uevent");
 	for (char *line; (line = strsep(&rest, "\n"));) {
 		sscanf(line, "DRIVER=%31s", nic->driver);
 		sscanf(line, "PCI_SLOT_NAME=%15s", nic->pci);
@@ -102,6 +107,18 @@ static void read_card(struct weft_nic *nic)
 		weft_append(nic->device_id, sizeof(nic->device_id), "0x%04lx",
 			    strtoul(device, NULL, 16));
 	}
+}
+
+static void read_card(struct weft_nic *nic)
+{
+	char text[512];
+
+	READ_DEVICE(nic->firmware, nic, "fw_ver");
+	nic->node = READ_DEVICE(text, nic, "device/numa_node")
+			    ? (int)strtol(text, NULL, 10)
+			    : -1;
+	READ_DEVICE(text, nic, "device/uevent");
+	parse_uevent(nic, text);
 }
 
 /* A container sees all of the host's devices in sysfs, and may open only its
@@ -182,4 +199,55 @@ void weft_nics_forget(void)
 	pthread_mutex_lock(&mutex);
 	known.count = 0;
 	pthread_mutex_unlock(&mutex);
+}
+
+/* Moves `folder` on to the first interface that its own is built on. */
+static bool descend(char *folder)
+{
+	glob_t found;
+	bool has_lower;
+
+	weft_append(folder, PATH_MAX, "/lower_*");
+	has_lower = !glob(folder, 0, NULL, &found);
+	if (has_lower)
+		snprintf(folder, PATH_MAX, "%s", found.gl_pathv[0]);
+	globfree(&found);
+	return has_lower;
+}
+
+static void find_card(struct weft_nic *nic, const char *interface)
+{
+	char folder[PATH_MAX], text[512];
+
+	snprintf(folder, sizeof(folder), INTERFACE, interface);
+	for (int layer = 0;
+	     !weft_sysfs_read(text, sizeof(text), "%s/device/uevent", folder);
+	     layer++)
+		if (layer == LAYERS_MAX || !descend(folder))
+			return;
+	parse_uevent(nic, text);
+	/* A virtio device hangs from its PCI function. */
+	if (!*nic->pci && !strcmp(nic->driver, "virtio_net") &&
+	    weft_sysfs_read(text, sizeof(text), "%s/device/../uevent", folder))
+		parse_uevent(nic, text);
+}
+
+bool weft_nic_of_interface(const char *interface, struct weft_nic *nic)
+{
+	char text[32];
+
+	*nic = (struct weft_nic){.port = 1, .node = -1};
+	find_card(nic, interface);
+	/* MPICH crashes on a PCI address that it cannot look up there. */
+	if (!*nic->pci ||
+	    !weft_sysfs_read(text, sizeof(text),
+			     "/sys/bus/pci/devices/%s/class", nic->pci))
+		return false;
+	weft_append(nic->name, sizeof(nic->name), "%s", interface);
+	weft_append(nic->device, sizeof(nic->device), "%s", interface);
+	read_link(nic, interface);
+	/* In megabits, or -1. */
+	weft_sysfs_read(text, sizeof(text), INTERFACE "/speed", interface);
+	nic->speed = *text == '-' ? 0 : strtoull(text, NULL, 10) * 1000000;
+	return true;
 }
