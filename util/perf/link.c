@@ -13,11 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "dial.h"
 #include "guard.h"
-#include "parse.h"
 
 enum {
-	REDIAL_US = 50000
+	DEFAULT_PORT = 47593
 };
 
 bool leader;
@@ -65,17 +65,14 @@ int link_fork(void)
 	return link_fd;
 }
 
-static struct addrinfo *resolve(const char *address)
+static struct host_port parse_address(const char *address)
 {
-	const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-	struct host_port where = parse_address(address);
-	struct addrinfo *found;
-	int error = getaddrinfo(where.host, where.port, &hints, &found);
+	struct host_port where = {.port = DEFAULT_PORT};
+	char why[DIAL_REASON_SIZE];
 
-	if (error)
-		fail("cannot resolve '%s': %s", where.host,
-		     gai_strerror(error));
-	return found;
+	if (!host_port_parse(address, &where, why))
+		fail_usage("%s", why);
+	return where;
 }
 
 static int open_socket(const struct addrinfo *address)
@@ -90,46 +87,28 @@ static int open_socket(const struct addrinfo *address)
 	return fd;
 }
 
-/* Returns 0 or the last address's errno. */
-static int dial(const struct addrinfo *addresses, double timeout_ns)
-{
-	struct timeval limit = {.tv_sec = (time_t)(timeout_ns / 1e9) + 1};
-	int error = 0;
-
-	for (; addresses; addresses = addresses->ai_next) {
-		link_fd = open_socket(addresses);
-		setsockopt(link_fd, SOL_SOCKET, SO_SNDTIMEO, &limit,
-			   sizeof(limit));
-		if (!connect(link_fd, addresses->ai_addr,
-			     addresses->ai_addrlen))
-			return 0;
-		error = errno == EINPROGRESS ? ETIMEDOUT : errno;
-		close(link_fd);
-	}
-	return error;
-}
-
 int link_connect(const char *address, double timeout_ns)
 {
-	struct addrinfo *addresses = resolve(address);
-	uint64_t began = now_ns();
-	int error;
+	struct host_port where = parse_address(address);
+	char why[DIAL_REASON_SIZE];
 
-	while ((error = dial(addresses, timeout_ns)) == ECONNREFUSED &&
-	       (double)(now_ns() - began) < timeout_ns)
-		usleep(REDIAL_US);
-	freeaddrinfo(addresses);
-	if (error)
-		fail("cannot connect to %s: %s", address, strerror(error));
+	link_fd = dial(&where, timeout_ns / 1e9, why);
+	if (link_fd < 0)
+		fail("%s", why);
 	leader = true;
 	return link_fd;
 }
 
 int link_accept(const char *address)
 {
-	struct addrinfo *local = resolve(address);
-	int listener = open_socket(local);
+	struct host_port where = parse_address(address);
+	char why[DIAL_REASON_SIZE];
+	struct addrinfo *local = host_port_resolve(&where, why);
+	int listener;
 
+	if (!local)
+		fail("%s", why);
+	listener = open_socket(local);
 	if (bind(listener, local->ai_addr, local->ai_addrlen) ||
 	    listen(listener, 1))
 		fail("cannot listen on %s: %s", address, strerror(errno));

@@ -4,6 +4,6 @@ weft_perf = executable('weft-perf',
   'options.c', 'parse.c', 'placement.c', 'port.c', 'report.c', 'rig.c',
   'sampler.c', 'summary.c', 'tests.c',
   include_directories: public_include,
-  dependencies: [libfabric, threads, quote, cc.find_library('m')],
+  dependencies: [libfabric, threads, dial, quote, cc.find_library('m')],
   install: true,
 )

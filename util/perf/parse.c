@@ -10,7 +10,6 @@
 
 #include "guard.h"
 
-#define DEFAULT_PORT "47593"
 #define SIZE_LIMIT 0x1p36
 
 struct unit {
@@ -180,29 +179,4 @@ void parse_sizes(const char *option, const char *text, struct numbers *sizes)
 void parse_cpus(const char *option, const char *text, struct numbers *cpus)
 {
 	parse_ranges(option, text, parse_cpu, 1, 1, cpus);
-}
-
-struct host_port parse_address(const char *text)
-{
-	struct host_port where = {.port = DEFAULT_PORT};
-	const char *host = skip_spaces(text);
-	const char *colon = strrchr(host, ':');
-	size_t length = strlen(host);
-
-	/* Several colons without brackets are an IPv6 address alone. */
-	if (colon && (colon == strchr(host, ':') || colon[-1] == ']')) {
-		snprintf(where.port, sizeof(where.port), "%zu",
-			 parse_count("the port", colon + 1, 1, 65535));
-		length = colon - host;
-	}
-	if (length >= 2 && host[0] == '[' && host[length - 1] == ']') {
-		host++;
-		length -= 2;
-	}
-	if (!length || length >= sizeof(where.host))
-		fail_usage("'%s' is not an address such as node1, "
-			   "192.0.2.1:5000 or [::1]:5000",
-			   text);
-	memcpy(where.host, host, length);
-	return where;
 }

@@ -20,11 +20,6 @@ struct numbers {
 	size_t value[LIST_MAX];
 };
 
-struct host_port {
-	char host[256];
-	char port[8];
-};
-
 /* Splits at commas and trims. */
 void parse_words(const char *option, const char *text, struct words *words);
 /* Returns an index into `names`, which ends with NULL. */
@@ -39,7 +34,5 @@ double parse_duration(const char *option, const char *text, double unit_ns);
 void parse_sizes(const char *option, const char *text, struct numbers *sizes);
 /* "0,4-7" */
 void parse_cpus(const char *option, const char *text, struct numbers *cpus);
-/* HOST, HOST:PORT or [HOST]:PORT */
-struct host_port parse_address(const char *text);
 
 #endif
