@@ -20,6 +20,8 @@ enum {
 
 int meet_rank;
 static int sockets[CHILDREN_MAX];
+static pid_t children[CHILDREN_MAX]; /* 0 for one that has ended */
+static FILE *output;
 
 void meet_swap(void *bytes, size_t size)
 {
@@ -60,8 +62,7 @@ static pid_t start(int rank, int log, void (*work)(void *), void *argument)
 	exit(EXIT_SUCCESS);
 }
 
-/* Returns how many still run.  Those that have ended become 0. */
-static int reap(pid_t *children, struct ending *ending)
+int children_running(struct ending *ending)
 {
 	int running = 0, status;
 
@@ -81,31 +82,17 @@ static int reap(pid_t *children, struct ending *ending)
 	return running;
 }
 
-/* Returns whether all have ended.  A failure that is new ends the wait. */
-static bool await(pid_t *children, double duration, struct ending *ending)
+bool children_await(double duration, struct ending *ending)
 {
 	double deadline = seconds() + duration;
 	bool failed = *ending->failure;
 
-	while (reap(children, ending)) {
+	while (children_running(ending)) {
 		if (seconds() > deadline || (!failed && *ending->failure))
 			return false;
-		weft_nap(10 * WEFT_MS);
+		weft_nap(2 * WEFT_MS);
 	}
 	return true;
-}
-
-static void stop(pid_t *children, unsigned int timeout, struct ending *ending)
-{
-	if (*ending->failure)
-		await(children, GRACE, ending);
-	else
-		weft_append(ending->failure, sizeof(ending->failure),
-			    "hung: stopped after %u s", timeout);
-	for (int i = 0; i < CHILDREN_MAX; i++)
-		if (children[i])
-			kill(children[i], SIGKILL);
-	await(children, BURIAL, ending);
 }
 
 /* Leaves out libfabric's remarks on its other providers. */
@@ -129,13 +116,11 @@ static void read_tail(FILE *log, char *text, size_t size)
 	}
 }
 
-void children_run(int count, void (*work)(void *argument), void *argument,
-		  unsigned int timeout, struct ending *ending)
+void children_start(int count, void (*work)(void *argument), void *argument,
+		    struct ending *ending)
 {
-	FILE *log = fdopen(memfd_create("log", MFD_CLOEXEC), "a+");
-	pid_t children[CHILDREN_MAX] = {0};
-
-	if (!log ||
+	output = fdopen(memfd_create("log", MFD_CLOEXEC), "a+");
+	if (!output ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
 		err(EXIT_FAILURE, "cannot prepare a process");
 	*ending->failure = '\0';
@@ -143,11 +128,40 @@ void children_run(int count, void (*work)(void *argument), void *argument,
 	signal(SIGCHLD, SIG_DFL);
 	fflush(stdout);
 	for (int i = 0; i < count; i++)
-		children[i] = start(i, fileno(log), work, argument);
-	if (!await(children, timeout, ending))
-		stop(children, timeout, ending);
-	read_tail(log, ending->log, sizeof(ending->log));
-	fclose(log);
+		children[i] = start(i, fileno(output), work, argument);
+}
+
+int children_socket(void)
+{
+	return sockets[1];
+}
+
+void children_finish(struct ending *ending)
+{
+	struct ending killed = {.failure = "killed"};
+
+	for (int i = 0; i < CHILDREN_MAX; i++)
+		if (children[i])
+			kill(children[i], SIGKILL);
+	children_await(BURIAL, &killed);
+	memset(children, 0, sizeof(children));
+	read_tail(output, ending->log, sizeof(ending->log));
+	fclose(output);
 	close(sockets[0]);
 	close(sockets[1]);
+}
+
+void children_run(int count, void (*work)(void *argument), void *argument,
+		  unsigned int timeout, struct ending *ending)
+{
+	bool ended;
+
+	children_start(count, work, argument, ending);
+	ended = children_await(timeout, ending);
+	if (!ended && *ending->failure)
+		children_await(GRACE, ending);
+	else if (!ended)
+		weft_append(ending->failure, sizeof(ending->failure),
+			    "hung: stopped after %u s", timeout);
+	children_finish(ending);
 }

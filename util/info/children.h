@@ -19,4 +19,16 @@ void *children_share(size_t size);
 void children_run(int count, void (*work)(void *argument), void *argument,
 		  unsigned int timeout, struct ending *ending);
 
+/* The steps of that, for a parent that has more to do meanwhile. */
+void children_start(int count, void (*work)(void *argument), void *argument,
+		    struct ending *ending);
+/* Where the meet_swap of a single child leads. */
+int children_socket(void);
+/* Returns how many still run, and notes the first that has failed. */
+int children_running(struct ending *ending);
+/* Returns whether all have ended.  A failure that is new ends the wait. */
+bool children_await(double duration, struct ending *ending);
+/* Kills those that are left, and fills in the log. */
+void children_finish(struct ending *ending);
+
 #endif

@@ -1,11 +1,10 @@
 #include "path.h"
 
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 
 #include "fields.h"
 #include "pair.h"
+#include "survey.h"
 
 enum {
 	LENGTH = 1 << 20,
@@ -58,14 +57,8 @@ static void choose_ports(const struct path *path)
 static void travel(void *argument)
 {
 	struct path *path = argument;
-	char provider[PATH_MAX] = "";
 
-	weft_append(provider, sizeof(provider), "%s", path->provider);
-	setenv("FI_PROVIDER_PATH", dirname(provider), 1);
-	unsetenv("FI_PROVIDER");
-	/* Keeps libfabric's own provider from probing each NIC. */
-	setenv("FI_VERBS_DEVICE_NAME", "none", 1);
-	setenv("FI_LOG_LEVEL", "warn", 0);
+	survey_use_provider(path->provider);
 	setenv("FI_WEFT_TRANSPORT", path->transport, 1);
 	setenv("FI_WEFT_IFACE", "lo", 1);
 	setenv("FI_WEFT_STATS", "1", 1);

@@ -62,6 +62,18 @@ static void find_home(struct survey *survey)
 	weft_registry_set_home(dirname(text));
 }
 
+void survey_use_provider(const char *provider)
+{
+	char text[PATH_MAX] = "";
+
+	weft_append(text, sizeof(text), "%s", provider);
+	setenv("FI_PROVIDER_PATH", dirname(text), 1);
+	unsetenv("FI_PROVIDER");
+	/* Keeps libfabric's own provider from probing each NIC. */
+	setenv("FI_VERBS_DEVICE_NAME", "none", 1);
+	setenv("FI_LOG_LEVEL", "warn", 0);
+}
+
 void survey_select(struct survey *survey)
 {
 	struct weft_settings settings;

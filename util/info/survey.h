@@ -35,4 +35,7 @@ void survey_begin(struct survey *survey, char **lists);
 void survey_select(struct survey *survey);
 void survey_examine(const struct survey *survey, struct finding *finding);
 
+/* Has libfabric, which must not have started yet, load that provider's file. */
+void survey_use_provider(const char *provider);
+
 #endif
