@@ -94,6 +94,17 @@ static void limit_sending(int fd, long long us)
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
 }
 
+/* A call to a free port of this host may be given that port as its own. */
+static bool reaches_itself(int fd)
+{
+	struct sockaddr_storage ours = {0}, theirs = {0};
+	socklen_t our_length = sizeof(ours), their_length = sizeof(theirs);
+
+	return !getsockname(fd, (struct sockaddr *)&ours, &our_length) &&
+	       !getpeername(fd, (struct sockaddr *)&theirs, &their_length) &&
+	       !memcmp(&ours, &theirs, our_length);
+}
+
 /* Returns a socket, or a negative errno. */
 static int call(const struct addrinfo *address, long long wait_us)
 {
@@ -103,13 +114,16 @@ static int call(const struct addrinfo *address, long long wait_us)
 
 	if (fd < 0)
 		return -errno;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	limit_sending(fd, wait_us > LEAST_WAIT_US ? wait_us : LEAST_WAIT_US);
-	if (!connect(fd, address->ai_addr, address->ai_addrlen)) {
-		limit_sending(fd, 0);
+	if (connect(fd, address->ai_addr, address->ai_addrlen))
+		error = errno == EINPROGRESS ? ETIMEDOUT : errno;
+	else
+		error = reaches_itself(fd) ? ECONNREFUSED : 0;
+	limit_sending(fd, 0);
+	if (!error)
 		return fd;
-	}
-	error = errno == EINPROGRESS ? ETIMEDOUT : errno;
 	close(fd);
 	return -error;
 }
