@@ -15,7 +15,6 @@ struct check {
 	bool json;
 
 	struct survey survey;
-	struct finding *finding;  /* the one in hand */
 	bool broke[FINDINGS_MAX]; /* it crashed or hung when asked */
 	struct gpus gpus;
 	struct weft_nics *nics;
@@ -123,35 +122,14 @@ static void try_transport(struct check *check, const struct finding *finding,
 	}
 }
 
-static void select_transports(void *survey)
-{
-	survey_select(survey);
-}
-
-static void examine(void *argument)
-{
-	struct check *check = argument;
-
-	survey_examine(&check->survey, check->finding);
-}
-
 static void take_survey(struct check *check)
 {
 	struct survey *survey = &check->survey;
-	struct ending ending;
 
-	children_run(1, select_transports, survey, check->timeout, &ending);
-	if (*ending.failure)
-		weft_explain(survey->problem, 0, "%s, at: choosing transports",
-			     ending.failure);
-	for (size_t i = 0; i < survey->count; i++) {
-		check->finding = &survey->findings[i];
-		children_run(1, examine, check, check->timeout, &ending);
-		check->broke[i] = *ending.failure;
-		if (check->broke[i])
-			weft_explain(check->finding->why, 0, "%s, at: loading",
-				     ending.failure);
-	}
+	survey_select_apart(survey, check->timeout);
+	for (size_t i = 0; i < survey->count; i++)
+		check->broke[i] = !survey_examine_apart(
+			survey, &survey->findings[i], check->timeout);
 }
 
 static void report_driver(struct check *check, const struct ending *search)

@@ -75,7 +75,7 @@ int children_running(struct ending *ending)
 		if (!status || *ending->failure)
 			continue;
 		weft_append(ending->failure, sizeof(ending->failure), "%s%s",
-			    WIFSIGNALED(status) ? "crashed: " : "an error",
+			    WIFSIGNALED(status) ? "crashed: " : CHILD_ERROR,
 			    WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
 						: "");
 	}
@@ -136,6 +136,11 @@ int children_socket(void)
 	return sockets[1];
 }
 
+void children_read_log(struct ending *ending)
+{
+	read_tail(output, ending->log, sizeof(ending->log));
+}
+
 void children_finish(struct ending *ending)
 {
 	struct ending killed = {.failure = "killed"};
@@ -145,7 +150,7 @@ void children_finish(struct ending *ending)
 			kill(children[i], SIGKILL);
 	children_await(BURIAL, &killed);
 	memset(children, 0, sizeof(children));
-	read_tail(output, ending->log, sizeof(ending->log));
+	children_read_log(ending);
 	fclose(output);
 	close(sockets[0]);
 	close(sockets[1]);

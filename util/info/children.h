@@ -8,6 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* The failure of a child that has exited, and so may have printed why. */
+#define CHILD_ERROR "an error"
+
 struct ending {
 	char failure[64]; /* empty if all ended well */
 	char log[4096];	  /* the last of what they printed */
@@ -28,6 +31,8 @@ int children_socket(void);
 int children_running(struct ending *ending);
 /* Returns whether all have ended.  A failure that is new ends the wait. */
 bool children_await(double duration, struct ending *ending);
+/* Fills in the log as it is so far. */
+void children_read_log(struct ending *ending);
 /* Kills those that are left, and fills in the log. */
 void children_finish(struct ending *ending);
 

@@ -1,56 +1,15 @@
 /* weft-info(1): says which transports work here, and why the others do not. */
-#include <getopt.h>
 #include <stdio.h>
 
 #include "check.h"
 #include "fields.h"
-#include "pair.h"
+#include "hosts.h"
+#include "options.h"
 #include "print.h"
 
-static const char usage[] =
-	"Usage: weft-info [--json] [TRANSPORT]...\n"
-	"       weft-info --check [--timeout SECONDS] [--json] [TRANSPORT]...\n"
-	"Show whether Weft's transports are usable here, their limits, and\n"
-	"what they do natively. Fails if Weft's settings are wrong or a named\n"
-	"transport is not usable.\n"
-	"With --check, also test and time each NIC and GPU between two\n"
-	"processes of this host, and fail if any path does.\n";
-
-struct options {
-	bool json, check;
-	unsigned int timeout;
+enum {
+	CHECK_TIMEOUT = 60
 };
-
-static struct options parse_options(int argc, char **argv)
-{
-	static const struct option known[] = {
-		{"check", no_argument, NULL, 'c'},
-		{"timeout", required_argument, NULL, 't'},
-		{"json", no_argument, NULL, 'j'},
-		{"help", no_argument, NULL, 'h'},
-		{"version", no_argument, NULL, 'v'},
-		{0},
-	};
-	struct options options = {.timeout = 60};
-	int key;
-
-	while ((key = getopt_long(argc, argv, "ct:jh", known, NULL)) != -1) {
-		if (key == 'j') {
-			options.json = true;
-		} else if (key == 'c') {
-			options.check = true;
-		} else if (key == 't') {
-			options.timeout =
-				parse_number("timeout", optarg, 86400);
-		} else {
-			fputs(key == 'v' ? "weft-info " WEFT_VERSION "\n"
-					 : usage,
-			      key == '?' ? stderr : stdout);
-			exit(key == '?' ? EXIT_USAGE : EXIT_SUCCESS);
-		}
-	}
-	return options;
-}
 
 static bool show(char **transports)
 {
@@ -69,19 +28,31 @@ static bool show(char **transports)
 	return well;
 }
 
-int main(int argc, char **argv)
+static int run(const struct options *options)
 {
-	struct options options = parse_options(argc, argv);
+	unsigned int timeout =
+		options->timeout ? options->timeout : CHECK_TIMEOUT;
 	bool well;
 
+	if (options->mode == SERVER || options->mode == CLIENT)
+		return hosts_try(options);
+	well = options->mode == CHECK_HOST
+		       ? check(options->transports, timeout, options->json)
+		       : show(options->transports);
+	return well ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = options_parse(argc, argv);
+	int status;
+
 	fields_begin(options.json);
-	well = options.check
-		       ? check(argv + optind, options.timeout, options.json)
-		       : show(argv + optind);
+	status = run(&options);
 	fields_end();
 	if (fflush(stdout) || ferror(stdout)) {
 		perror("weft-info: cannot write");
 		return EXIT_FAILURE;
 	}
-	return well ? EXIT_SUCCESS : EXIT_FAILURE;
+	return status;
 }

@@ -4,6 +4,7 @@
 #include <libgen.h>
 
 #include "base/log.h"
+#include "children.h"
 
 #define PROVIDER_FILE "libweft-fi.so"
 
@@ -105,6 +106,46 @@ void survey_examine(const struct survey *survey, struct finding *finding)
 	for (size_t i = 0; i < selection->count && finding->usable; i++)
 		if (!strcmp(selection->choices[i].name, finding->name))
 			finding->preference = i + 1;
+}
+
+static void select_in_child(void *survey)
+{
+	survey_select(survey);
+}
+
+void survey_select_apart(struct survey *survey, unsigned int timeout)
+{
+	struct ending ending;
+
+	children_run(1, select_in_child, survey, timeout, &ending);
+	if (*ending.failure)
+		weft_explain(survey->problem, 0, "%s, at: choosing transports",
+			     ending.failure);
+}
+
+struct examination {
+	const struct survey *survey;
+	struct finding *finding;
+};
+
+static void examine_in_child(void *argument)
+{
+	const struct examination *examination = argument;
+
+	survey_examine(examination->survey, examination->finding);
+}
+
+bool survey_examine_apart(const struct survey *survey, struct finding *finding,
+			  unsigned int timeout)
+{
+	struct examination examination = {survey, finding};
+	struct ending ending;
+
+	children_run(1, examine_in_child, &examination, timeout, &ending);
+	if (*ending.failure)
+		weft_explain(finding->why, 0, "%s, at: loading",
+			     ending.failure);
+	return !*ending.failure;
 }
 
 static void add(struct survey *survey, const char *name)

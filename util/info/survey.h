@@ -34,6 +34,12 @@ void survey_begin(struct survey *survey, char **lists);
 /* These follow in this order, and load transports. */
 void survey_select(struct survey *survey);
 void survey_examine(const struct survey *survey, struct finding *finding);
+/* The same in a child, which may crash or hang.  That becomes the problem, or
+ * the finding's reason and a result of false.  What they fill in must be from
+ * children_share. */
+void survey_select_apart(struct survey *survey, unsigned int timeout);
+bool survey_examine_apart(const struct survey *survey, struct finding *finding,
+			  unsigned int timeout);
 
 /* Has libfabric, which must not have started yet, load that provider's file. */
 void survey_use_provider(const char *provider);
