@@ -36,6 +36,14 @@ static int flawed_query(const struct weft_host *host,
 	return -FI_ENODEV;
 }
 
+static int flawed_open(struct weft_route *route, uint64_t endpoint,
+		       struct weft_transport_info *info,
+		       struct weft_iface **iface, char *why)
+{
+	snprintf(why, WEFT_REASON_SIZE, "the loom is jammed");
+	return -FI_EIO;
+}
+
 /* Short frames pass, so that the fault comes after connecting. */
 static int flawed_send(struct weft_conn *conn, const struct weft_header *header,
 		       const void *payload, size_t length)
@@ -63,6 +71,8 @@ __attribute__((constructor)) static void fill_table(void)
 		table.abi++;
 	if (has_flaw("corrupts") || has_flaw("crashes") || has_flaw("hangs"))
 		table.send = flawed_send;
+	if (has_flaw("cannot-open"))
+		table.open = flawed_open;
 	if (has_flaw("cannot-load"))
 		raise(SIGSEGV);
 	if (has_flaw("no-send"))
