@@ -28,6 +28,7 @@ void weft_target_write_fast(struct weft_peer *peer,
 		weft_target_on_write(peer, frame);
 		return;
 	}
+	weft_barrier_between_accesses();
 	weft_copy(place, frame->payload, frame->length);
 	weft_reply_done(peer, 1, weft_frame_flags(frame->header));
 }
@@ -75,6 +76,7 @@ size_t weft_target_write_cells(struct weft_peer *peer,
 		if (unlikely(!place || length > WEFT_CELL_PAYLOAD ||
 			     weft_frame_opcode(&header, 0) != WEFT_FRAME_WRITE))
 			break;
+		weft_barrier_between_accesses();
 		weft_cell_copy(place, cell, length);
 	}
 	if (taken)

@@ -74,6 +74,7 @@ WEFT_INLINE char *weft_gate_enter(struct weft_peer *peer,
 
 WEFT_INLINE void weft_gate_leave(struct weft_gate *gate)
 {
+	weft_barrier_between_accesses();
 	/* Release: pairs with the acquire in weft_gate_is_inside. */
 	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
 			      memory_order_release);

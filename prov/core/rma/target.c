@@ -20,6 +20,7 @@ WEFT_INLINE int check(struct weft_ep *ep, uint64_t key, uint64_t address,
 
 	if (unlikely(ret))
 		return ret;
+	weft_barrier_between_accesses();
 	access->mr = ep->rma.last_mr_ref->mr;
 	access->offset = address - access->mr->bounds.start;
 	return likely(weft_bounds_allow(&ep->rma.last_mr_ref->bounds, address,
