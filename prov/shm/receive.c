@@ -56,6 +56,7 @@ static bool take_from_data(struct weft_conn *conn, struct shm_slot *slot,
 		return reject(conn, "a payload lies outside it");
 	fetch(data + offset, length);
 	shm_host->deliver(conn->peer, &slot->header, data + offset, length);
+	/* Pages above 4 KiB do not start there, and the kernel keeps them. */
 	if (unlikely(offset + length > SHM_DATA))
 		madvise(data + SHM_DATA, SHM_CHUNK - SHM_DATA, MADV_REMOVE);
 	/* Release: pairs with the acquire in send.c's refresh(). */

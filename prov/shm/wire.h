@@ -129,7 +129,7 @@ static_assert(sizeof(struct shm_slot) == sizeof(struct weft_cell) &&
 			      offsetof(struct weft_cell, payload),
 	      "a slot that holds its payload is a cell");
 static_assert(offsetof(struct shm_ring, data) + SHM_DATA == 24 << 10,
-	      "a ring in use is six pages");
+	      "a ring in use is six pages of 4 KiB");
 static_assert(offsetof(struct shm_ep_segment, pool) == SHM_PAGE_MAX,
 	      "the pool starts a page");
 static_assert(offsetof(struct iovec, iov_len) == sizeof(uintptr_t) &&
