@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "ep/addr.h"
+#include "ep/grace.h"
 
 static struct weft_error *error_with_text(int status, size_t overflow,
 					  const char *text)
@@ -28,6 +29,31 @@ void weft_complete_owned_tx(const struct weft_op *op, int status,
 					      .text = text});
 }
 
+/* `lost` if it had no completion to fail. */
+static void report_failure(const struct weft_op *op, int status,
+			   const char *text, bool lost)
+{
+	struct weft_ep *ep = op->peer->ep;
+	struct weft_cq_entry entry = {
+		.cq = {.op_context = op->context,
+		       .flags = op->flags & WEFT_KIND_FLAGS},
+		.source = FI_ADDR_NOTAVAIL};
+
+	if (!ep->tx.base.ring) {
+		ep->tx.lost += lost;
+		return;
+	}
+	entry.error = error_with_text(status, 0, text);
+	if (weft_op_is_inject(op) && !op->context &&
+	    status == op->peer->error) {
+		weft_grace_report(op->peer, &entry, 1);
+		return;
+	}
+	weft_grace_end(ep);
+	ep->tx.lost += lost;
+	weft_ring_push_error(ep->tx.base.ring, &entry);
+}
+
 void weft_complete_tx_error(const struct weft_op *op, int status,
 			    const char *text)
 {
@@ -47,16 +73,9 @@ void weft_complete_tx_error(const struct weft_op *op, int status,
 		weft_complete_tx_op(op->peer->ep, op);
 		return;
 	}
-	tx->lost += weft_op_is_inject(op) ||
-		    (fault && weft_op_is_silent_inject(op));
-	if (tx->base.ring)
-		weft_ring_push_error(
-			tx->base.ring,
-			&(struct weft_cq_entry){
-				.cq = {.op_context = op->context,
-				       .flags = op->flags & WEFT_KIND_FLAGS},
-				.source = FI_ADDR_NOTAVAIL,
-				.error = error_with_text(status, 0, text)});
+	report_failure(op, status, text,
+		       weft_op_is_inject(op) ||
+			       (fault && weft_op_is_silent_inject(op)));
 	weft_counter_tick(tx->base.counters[weft_tx_counter(op->flags)],
 			  status);
 }
@@ -79,13 +98,16 @@ void weft_complete_loss(struct weft_peer *peer, uint64_t side, int status,
 	if (peer->ep->datagram)
 		return;
 	weft_warn("%s", text);
-	if (side == FI_SEND)
-		peer->ep->tx.lost += count;
 	if (ctx->ring) {
 		struct weft_cq_entry entry =
 			weft_loss_entry(side, status, count, text);
 
-		weft_ring_push_error(ctx->ring, &entry);
+		if (side == FI_SEND)
+			weft_grace_report(peer, &entry, count);
+		else
+			weft_ring_push_error(ctx->ring, &entry);
+	} else if (side == FI_SEND) {
+		peer->ep->tx.lost += count;
 	}
 	weft_counter_tick(ctx->counters[WEFT_CNTR_MSG], status);
 }

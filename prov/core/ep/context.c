@@ -8,6 +8,8 @@ void weft_tx_ctx_init(struct weft_tx_ctx *tx)
 {
 	weft_pool_init(&tx->base.ops, sizeof(struct weft_op));
 	TAILQ_INIT(&tx->scheduled);
+	STAILQ_INIT(&tx->held);
+	tx->held_until = WEFT_NEVER;
 }
 
 void weft_rx_ctx_init(struct weft_ep *ep)

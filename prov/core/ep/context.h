@@ -48,6 +48,10 @@ struct weft_tx_ctx {
 	uint64_t lost;	  /* operations lost that had no completion to fail */
 	bool leaving;	  /* see weft_linger_connecting */
 	uint64_t lost_before_leaving;
+	/* Reports of loss that wait: see grace.h. */
+	STAILQ_HEAD(, weft_held_loss) held;
+	size_t held_count;
+	uint64_t held_until;
 };
 
 enum weft_matcher_kind {

@@ -5,6 +5,7 @@
 #include "ep/addr.h"
 #include "ep/adoption.h"
 #include "ep/connected.h"
+#include "ep/grace.h"
 #include "ep/handshake.h"
 #include "ep/peer_cm.h"
 #include "ep/rails.h"
@@ -72,11 +73,14 @@ static void run_timers(struct weft_ep *ep)
 	weft_listener_run_timers(&ep->listener);
 	if (ep->silence_due <= weft_now())
 		weft_peers_check_silence(ep);
+	if (ep->tx.held_until <= weft_now())
+		weft_grace_end(ep);
 	due = ep->connected ? weft_connected_run_timer(ep) : WEFT_NEVER;
 	due = weft_min(due, weft_ep_follow_removals(ep));
 	due = weft_min(due, weft_cache_run(ep));
 	due = weft_min(due, weft_listener_due(&ep->listener));
 	due = weft_min(due, ep->silence_due);
+	due = weft_min(due, ep->tx.held_until);
 	LIST_FOREACH(peer, &ep->timed_peers, timer_link)
 		due = weft_min(due, peer->timer_due);
 	ep->control_due = due;

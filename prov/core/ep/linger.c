@@ -8,6 +8,7 @@
 #include "ep/credit.h"
 #include "ep/delivery.h"
 #include "ep/farewell.h"
+#include "ep/grace.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
 #include "ep/queue.h"
@@ -147,6 +148,7 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 	struct weft_peer *peer;
 	uint64_t deadline;
 
+	lost += weft_grace_discard(ep);
 	LIST_FOREACH(peer, &ep->peers, link) {
 		lost += weft_delivery_at_risk(peer);
 		if (peer->state == WEFT_PEER_CONNECTED)

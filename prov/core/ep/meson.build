@@ -16,6 +16,7 @@ core_sources += files(
   'ep.c',
   'farewell.c',
   'frame.c',
+  'grace.c',
   'handshake.c',
   'handshake_accept.c',
   'handshake_connect.c',

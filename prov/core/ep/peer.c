@@ -163,10 +163,6 @@ void weft_peer_fail(struct weft_peer *peer, int status, const char *format, ...)
 		back_off(peer);
 	peer->has_failed = true;
 	peer->state = WEFT_PEER_DRAINING;
-	if (status == -FI_ESHUTDOWN || peer->ep->shutting_down)
-		weft_inform("%s", why);
-	else
-		weft_warn("%s", why);
 	weft_peer_set_timer(peer, weft_now() + (drains ? WEFT_DRAIN_GRACE : 0));
 	weft_peer_update_fast(peer);
 }
@@ -208,6 +204,22 @@ void weft_peer_transport_failed(struct weft_peer *peer, int status,
 		weft_peer_fail(peer, status, "%s", why);
 }
 
+/* A BYE may be read after the failure that it explains, so this comes last.
+ * What is lost has a warning of its own. */
+static void log_ending(const struct weft_peer *peer)
+{
+	const struct weft_ep *ep = peer->ep;
+	bool orderly = peer->error == -FI_ESHUTDOWN || ep->shutting_down ||
+		       peer->bye.reason == WEFT_BYE_EXIT ||
+		       peer->bye.reason == WEFT_BYE_CLOSE ||
+		       (ep->tx.leaving && peer->error == -FI_ECONNRESET);
+
+	if (orderly)
+		weft_inform("%s", weft_peer_why(peer));
+	else
+		weft_warn("%s", weft_peer_why(peer));
+}
+
 void weft_peer_teardown(struct weft_peer *peer)
 {
 	weft_peer_hold(peer);
@@ -216,6 +228,8 @@ void weft_peer_teardown(struct weft_peer *peer)
 			break;
 	if (peer->sock && peer->sock->state == WEFT_SOCK_ESTABLISHED)
 		weft_peer_read_sock(peer);
+	if (peer->state == WEFT_PEER_DRAINING)
+		log_ending(peer);
 	peer->state = WEFT_PEER_FAILED;
 	peer->drain_until = 0;
 	if (peer->conn.opened)

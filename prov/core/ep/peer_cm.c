@@ -150,7 +150,10 @@ void weft_peer_lose_sock(struct weft_peer *peer, int status, const char *why)
 	if (peer->bye.reason == WEFT_BYE_CLOSE)
 		weft_peer_fail(peer, -FI_ESHUTDOWN, "it closed its endpoint");
 	else
-		weft_peer_fail(peer, status, "%s", why);
+		weft_peer_fail(peer, status, "%s",
+			       peer->bye.reason == WEFT_BYE_EXIT
+				       ? "its process exited"
+				       : why);
 	/* Even a peer that closed may have frames on the way.  One that only
 	 * disconnected has given them up. */
 	if (!was_connected || !peer->hung_up ||

@@ -9,6 +9,7 @@
 #include "ep/scalable.h"
 
 #include "base/log.h"
+#include "ep/grace.h"
 #include "ep/linger.h"
 #include "fabric/extension.h"
 #include "fabric/info.h"
@@ -153,6 +154,7 @@ static void vacate(struct weft_ep *ep, enum weft_direction direction)
 
 	weft_trigger_discard(ep, direction);
 	weft_lock_seize(&ep->lock);
+	weft_grace_end(ep);
 	ring = weft_ep_ctx(ep, direction)->ring;
 	ep->has_left_queue |= ring && !weft_ring_empty(ring);
 	weft_ep_update_bias(ep);
