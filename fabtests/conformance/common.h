@@ -29,6 +29,17 @@ extern const size_t boundary_sizes[];
 	     index_++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Makes a call of libfabric's, which must be accepted in the end. */
+#define RETRY(node, call)                                                      \
+	do {                                                                   \
+		ssize_t status_;                                               \
+		for (unsigned int turns_ = 0;                                  \
+		     (status_ = (call)) == -FI_EAGAIN;                         \
+		     test_pause(&turns_, "room for " #call))                   \
+			node_progress(node);                                   \
+		test_status(#call, AT_LINE(status_), 0);                       \
+	} while (0)
+
 /* A message whose payload is the pattern of its tag. */
 struct op *send_pattern(struct node *node, enum op_kind kind, int peer,
 			uint64_t tag, size_t size);

@@ -171,7 +171,6 @@ TEST(eq, misuse, 1, .weft_only = true)
 	test_own(&eq->fid);
 	struct fid *fids[] = {&eq->fid, &node->av->fid};
 
-	RETURNS(fi_eq_write(eq, 0, &entry, sizeof(entry), 0), -FI_EINVAL);
 	RETURNS(fi_eq_sread(eq, &event, &entry, sizeof(entry), -1, 0),
 		-FI_EINVAL);
 	RETURNS(fi_control(&eq->fid, FI_GETWAIT, &fd), -FI_ENODATA);

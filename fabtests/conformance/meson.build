@@ -5,4 +5,5 @@ conformance_sources = files(
   'threads.c', 'tables.c', 'allocator.c', 'flush.c', 'habits.c', 'burst.c',
   'cancel.c', 'backlog.c', 'connected.c', 'datagram.c', 'scalable.c',
   'shared.c', 'trigger.c', 'collective.c', 'av_set.c', 'av_names.c', 'order.c',
+  'leniency.c', 'openshmem.c', 'runtimes.c', 'mercury.c',
 )

@@ -303,3 +303,87 @@ DEPARTURE(of_the_receiver_is_reported_for_injects)
 	await_loss(node, &node->lost_sends, 3);
 	CHECK(fi_cntr_readerr(node_counter(node, FI_SEND)));
 }
+
+/* A receive that names the peer fails only once its end has been logged. */
+static bool warns_of(enum ending ending)
+{
+	struct node *node;
+	struct op *receive;
+
+	log_capture();
+	node = meet();
+	node->expects_loss = true;
+	if (job_rank == VICTIM) {
+		job_barrier();
+		depart(node, ending);
+	} else {
+		receive =
+			POST(node, OP_TRECV, .peer = VICTIM, .directed = true);
+		job_barrier();
+		CHECK(op_status(receive));
+	}
+	return strstr(log_take(), ":weft:");
+}
+
+DEPARTURE(by_closing_is_no_warning)
+{
+	CHECK(!warns_of(CLOSE));
+}
+
+DEPARTURE(by_exit_is_no_warning)
+{
+	CHECK(!warns_of(EXIT));
+}
+
+DEPARTURE(by_death_is_a_warning)
+{
+	CHECK(warns_of(KILL));
+}
+
+/* GASNet, as its launcher ends it after another rank has aborted. */
+static struct node *inject_to_the_dead(double *start)
+{
+	struct node *node;
+
+	log_capture();
+	node = meet();
+	node->expects_loss = true;
+	if (job_rank == SURVIVOR)
+		await_death(node);
+	process_kill(SURVIVOR);
+	await_disconnection(node, SURVIVOR);
+	/* This failure ends the grace of any earlier loss. */
+	CHECK(op_status(send_pattern(node, OP_TSEND, SURVIVOR, 0, SMALL)));
+	node->lost_sends = 0;
+	*start = test_seconds();
+	inject(node, 1);
+	return node;
+}
+
+DEPARTURE(leaves_a_lost_inject_a_moment_of_grace)
+{
+	double start;
+	struct node *node = inject_to_the_dead(&start);
+
+	await_loss(node, &node->lost_sends, 1);
+	CHECK(test_seconds() >= start + 1.4);
+}
+
+DEPARTURE(has_a_lost_inject_reported_before_a_later_failure)
+{
+	struct node *node = inject_to_the_dead(&(double){0});
+
+	CHECK(op_status(send_pattern(node, OP_TSEND, SURVIVOR, 0, SMALL)));
+	EQUAL(node->lost_sends, 1);
+}
+
+DEPARTURE(has_a_lost_inject_reported_by_closing)
+{
+	struct node *node = inject_to_the_dead(&(double){0});
+	struct completion completion;
+
+	node_linger(node, STALL);
+	test_close(&node->ep->fid);
+	CHECK(completion_poll(node->tx, &completion));
+	CHECK(completion.entry.err && !completion.entry.op_context);
+}

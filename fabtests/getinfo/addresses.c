@@ -143,6 +143,48 @@ TEST(addresses, socket_address_without_format, 1)
 	CHECK(!memcmp(given->dest_addr, named->dest_addr, named->dest_addrlen));
 }
 
+/* fi_rdm_stress has 32 bytes for the name of its server and of its client. */
+TEST(addresses, node_and_service_give_socket_addresses, 1)
+{
+	struct fi_info *info = GRANTED(NULL, 0, "127.0.0.2", "0", FI_SOURCE);
+
+	EQUAL(info->addr_format, FI_SOCKADDR_IN);
+	EQUAL(node_name(exercise(info)).length, sizeof(struct sockaddr_in));
+	info = GRANTED(NULL, 0, "127.0.0.2", "7471");
+	EQUAL(info->addr_format, FI_SOCKADDR_IN);
+	EXPECT(info, dest, "127.0.0.2", 7471);
+	EQUAL(node_name(exercise(info)).length, sizeof(struct sockaddr_in));
+	EXPECT(GRANTED(NULL, 0, NULL, "7471", FI_SOURCE), src, "0.0.0.0", 7471);
+	EQUAL(GRANTED(NULL, 0, "::1", "7471", FI_SOURCE)->addr_format,
+	      FI_SOCKADDR_IN6);
+	EQUAL(GRANTED(WITH(addr_format, FI_ADDR_STR), 0, "127.0.0.2", "7471")
+		      ->addr_format,
+	      FI_ADDR_STR);
+}
+
+/* The server learns the whole name of a client that has a secret. */
+TEST(addresses, both_formats_reach_each_other, 1)
+{
+	struct node *server = OPEN(.caps = FI_MSG | FI_SOURCE | FI_SOURCE_ERR,
+				   .host = "127.0.0.1", .service = "0");
+	struct node *client = OPEN(.caps = FI_MSG);
+	struct node_name known = node_name(server), own = node_name(client);
+	struct node_name seen = {.length = sizeof(seen.bytes)};
+	struct op *receive = POST(server, OP_RECV);
+
+	client->peer[0] = node_insert(client, &known);
+	RUN(client, OP_SEND);
+	EQUAL(op_status(receive), FI_EADDRNOTAVAIL);
+	EQUAL(receive->completion.entry.err_data_size, own.length);
+	server->peer[0] = node_insert(server, &own);
+	OK(fi_av_lookup(server->av, server->peer[0], seen.bytes, &seen.length));
+	CHECK(seen.length == own.length &&
+	      !memcmp(seen.bytes, own.bytes, own.length));
+	receive = POST(client, OP_RECV);
+	RUN(server, OP_SEND);
+	WAIT(receive);
+}
+
 TEST(addresses, bad, 1)
 {
 	struct fi_info *hints = WITH(addr_format, FI_SOCKADDR_IN6);

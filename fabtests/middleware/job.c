@@ -21,6 +21,7 @@ static const struct part {
 	{"datatypes", test_datatypes},
 	{"created-window", test_created_window},
 	{"dynamic-window", test_dynamic_window},
+	{"summing-window", test_summing_window},
 	{"threads", test_threads},
 };
 

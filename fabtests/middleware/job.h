@@ -41,6 +41,7 @@ void test_collectives(void);
 void test_datatypes(void);
 void test_created_window(void);
 void test_dynamic_window(void);
+void test_summing_window(void);
 void test_threads(void);
 
 #endif

@@ -180,3 +180,26 @@ void test_dynamic_window(void)
 {
 	test_window(true);
 }
+
+/* MPICH leaves atomics to the provider only under this hint. */
+void test_summing_window(void)
+{
+	int64_t counter = 0, one = 1, old, drawn = 0;
+	int64_t tickets = (int64_t)ranks * ROUNDS;
+	MPI_Info hints;
+	MPI_Win win;
+
+	MPI_Info_create(&hints);
+	MPI_Info_set(hints, "accumulate_ops", "same_op");
+	MPI_Win_create(&counter, sizeof(counter), 1, hints, WORLD, &win);
+	MPI_Info_free(&hints);
+	MPI_Win_lock_all(0, win);
+	for (int i = 0; i < ROUNDS; i++) {
+		MPI_Fetch_and_op(&one, &old, MPI_INT64_T, 0, 0, MPI_SUM, win);
+		MPI_Win_flush(0, win);
+		drawn += old;
+	}
+	MPI_Win_unlock_all(win);
+	CHECK(total(drawn) == tickets * (tickets - 1) / 2);
+	MPI_Win_free(&win);
+}

@@ -149,7 +149,10 @@ void hardware_print_host(const struct gpus *gpus)
 	print_text("kernel", text);
 	print_line("system", "/etc/os-release", "PRETTY_NAME");
 	print_text("glibc", gnu_get_libc_version());
-	print_line("cpu", "/proc/cpuinfo", "model name");
+	/* Arm kernels give only the number of the core's design. */
+	print_line("cpu", "/proc/cpuinfo",
+		   strcmp(system.machine, "aarch64") ? "model name"
+						     : "CPU part");
 	PRINT_FILE("cpus", "/sys/devices/system/cpu/online");
 	print_line("cpus_allowed", "/proc/self/status", "Cpus_allowed_list");
 	PRINT_FILE("numa_nodes", "/sys/devices/system/node/online");

@@ -6,6 +6,7 @@
 #include "hosts.h"
 #include "options.h"
 #include "print.h"
+#include "transport/spelling.h"
 
 enum {
 	CHECK_TIMEOUT = 60
@@ -14,10 +15,14 @@ enum {
 static bool show(char **transports)
 {
 	static struct survey survey;
+	char why[WEFT_REASON_SIZE];
 	bool well;
 
 	survey_begin(&survey, transports);
+	weft_spelling_check();
 	survey_select(&survey);
+	if (weft_assume_name(why) && !*survey.problem)
+		weft_explain(survey.problem, 0, "%s", why);
 	for (size_t i = 0; i < survey.count; i++)
 		survey_examine(&survey, &survey.findings[i]);
 	print_summary(&survey);

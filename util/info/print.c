@@ -56,6 +56,17 @@ static void print_finding(const struct finding *finding)
 	item_end();
 }
 
+static const char *advice(void)
+{
+	if (weft_has_assumed_name())
+		return "FI_WEFT_PROVIDER_NAME is set: programs that ask for "
+		       "that "
+		       "provider get Weft, and none is called " WEFT_NAME;
+	return weft_is_wanted(NULL) ? ""
+				    : "programs get Weft only when it is "
+				      "named: " WEFT_NAMING_ADVICE;
+}
+
 void print_summary(const struct survey *survey)
 {
 	char libfabric[32];
@@ -66,10 +77,8 @@ void print_summary(const struct survey *survey)
 	print_text("libfabric", libfabric);
 	print_text("provider", survey->provider);
 	print_text("problem", survey->problem);
-	print_text("advice", weft_is_wanted(NULL)
-				     ? ""
-				     : "programs get Weft only when it is "
-				       "named: " WEFT_NAMING_ADVICE);
+	print_text("answers_as", weft_assumed_name.whole);
+	print_text("advice", advice());
 	print_text("rdma_ports", survey->selection.rdma_ports);
 }
 

@@ -70,6 +70,7 @@ void survey_use_provider(const char *provider)
 	weft_append(text, sizeof(text), "%s", provider);
 	setenv("FI_PROVIDER_PATH", dirname(text), 1);
 	unsetenv("FI_PROVIDER");
+	unsetenv("FI_WEFT_PROVIDER_NAME");
 	/* Keeps libfabric's own provider from probing each NIC. */
 	setenv("FI_VERBS_DEVICE_NAME", "none", 1);
 	setenv("FI_LOG_LEVEL", "warn", 0);

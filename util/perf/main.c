@@ -28,8 +28,9 @@ static void run_tests(bool startup)
 int main(int argc, char **argv)
 {
 	options_parse(argc, argv);
-	/* It would hide providers that the command line names. */
+	/* They would hide providers that the command line names. */
 	unsetenv("FI_PROVIDER");
+	unsetenv("FI_WEFT_PROVIDER_NAME");
 	guard_start(make_link(), options.timeout_ns);
 	if (options.listen || options.connect) {
 		options_share(argc, argv);
