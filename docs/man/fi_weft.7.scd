@@ -29,7 +29,8 @@ Two endpoints use the first transport in their order of preference that connects
 them. *weft-info*(1) shows which work on a host.
 
 Weft answers *fi_getinfo*(3) only when it is named: by *FI_PROVIDER*, by
-*FI_WEFT_TRANSPORT*, or by the provider, fabric or domain in the hints.
+*FI_WEFT_TRANSPORT* or *FI_WEFT_PROVIDER_NAME*, or by the provider, fabric or
+domain in the hints.
 
 ```
 export FI_PROVIDER=weft
@@ -81,6 +82,7 @@ fi_info
 
 *Addresses*
 	48 opaque bytes, *FI_ADDR_STR*, or *FI_SOCKADDR*, *FI_SOCKADDR_IN* and *FI_SOCKADDR_IN6*.
+	A socket address is the default when a node or service is given.
 	The node of *fi_getinfo*(3) is a host, or a text such as
 	fi_sockaddr_in://192.0.2.1:7471. Both types of address vector work, and may
 	have a name.
@@ -125,7 +127,7 @@ fi_info
 There are no wait sets, poll sets, tagged atomics or multicast.
 
 An endpoint's own address holds a random secret, which a peer must know to
-connect. An endpoint named by node and service or by a socket address has none:
+connect. An endpoint with a socket address, server or client, has none:
 whoever reaches that address can connect, unless an *auth_key* is set. Traffic is
 not encrypted.
 
@@ -160,7 +162,8 @@ A later post to a failed peer is accepted and dials again.
 Messages that are lost after their sends have completed give an error entry with
 a NULL context, and their number in _data_. Its flags are *FI_SEND* alone at the
 sender. At the receiver they are *FI_RECV* alone, and it comes before any later
-message from that peer.
+message from that peer. The sender's entry may come 1.5 seconds after a peer has
+gone.
 
 Closing an endpoint and exiting wait while receivers make headway, and print what
 they lose on standard error.
@@ -169,13 +172,20 @@ they lose on standard error.
 
 Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 2 min. Switches take on, off, yes, no, 1 or 0. An empty variable is an unset one.
-*fi_info -e* lists them all.
+*fi_info -e* lists them all. A misspelt one is printed on standard error, with the
+nearest real one.
 
 *FI_WEFT_TRANSPORT*
 	Transports in order of preference (shm,verbs,ucx,tcp).
 
 *FI_WEFT_TRANSPORT_PATH*
 	Folders, separated by colons, that are searched first for libweft-NAME.so.
+
+*FI_WEFT_PROVIDER_NAME*
+	Answer under this provider's name, such as tcp or tcp;ofi_rxm, for middleware
+	that accepts only some names (weft). It hides libfabric's provider of that name,
+	and none is called weft. Any protocol is granted, and the domain is named after
+	its network interface. *FI_PROVIDER* must be unset, or list the name.
 
 *FI_WEFT_IFACE*
 	The only interfaces or IP addresses on which other hosts reach this one,
@@ -226,7 +236,8 @@ Sizes may carry a unit, as in 64k or 64 MiB, and so may times, as in 500ms or
 
 *FI_WEFT_STATS*
 	When an endpoint closes, print a line on standard error for each transport
-	that it used, with operations and bytes, native and emulated apart (off).
+	that it used, with operations and bytes, native and emulated apart. It ends with
+	_host_, _pid_ and _endpoint_, and for a scalable endpoint _context_ (off).
 
 ## shm
 

@@ -20,7 +20,9 @@ weft-info - show and test which of Weft's transports work on a host, or between 
 *--listen* and *--connect* open endpoints. Without operands it shows the shipped
 transports and any others that are installed. A wrong setting is reported as the
 *problem*, and the transports are still shown.
-If the environment does not name Weft, *advice* says how to.
+If the environment does not name Weft, *advice* says how to. *answers_as* is the
+name that *FI_WEFT_PROVIDER_NAME* gives it, if any. Misspelt settings are printed on
+standard error.
 *rdma_ports* are the nearest RDMA ports, the preferred one first.
 
 It looks for the provider in *FI_PROVIDER_PATH*, then relative to its own file,
