@@ -387,3 +387,29 @@ DEPARTURE(has_a_lost_inject_reported_by_closing)
 	CHECK(completion_poll(node->tx, &completion));
 	CHECK(completion.entry.err && !completion.entry.op_context);
 }
+
+DEPARTURE(has_a_lost_inject_printed_when_its_context_closes)
+{
+	struct node *scalable, *context;
+
+	log_capture();
+	scalable = OPEN(.caps = ALL_CAPS, .contexts = 1);
+	node_join(scalable);
+	context = node_context(scalable, 0);
+	context->expects_loss = true;
+	exchange_message(context, context, 1, SMALL);
+	job_barrier();
+	if (job_rank == SURVIVOR)
+		await_death(context);
+	process_kill(SURVIVOR);
+	CHECK(op_status(POST(context, OP_TRECV, .directed = true)));
+	inject(context, 1);
+	node_linger(context, STALL);
+	/* On a slow host the grace may be over. */
+	op_collect(context);
+	test_close(&context->ep->fid);
+	test_close(&context->receiver->fid);
+	test_close(&scalable->ep->fid);
+	CHECK(context->lost_sends ||
+	      strstr(log_take(), "before the endpoint closed"));
+}

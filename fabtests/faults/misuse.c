@@ -152,8 +152,10 @@ TEST(settings, banana_is_named, 1, .weft_only = true, .fatal = true)
 	OK(fi_getparams(&variables, &count));
 	for (int i = 0; i < count; i++) {
 		const char *name = variables[i].name, *old = getenv(name), *log;
-		bool ours =
-			!strncmp(name, "FI_WEFT_", 8) && !strstr(name, "_PATH");
+		/* A folder or a provider may be called banana. */
+		bool ours = !strncmp(name, "FI_WEFT_", 8) &&
+			    !strstr(name, "_PATH") &&
+			    !strstr(name, "_PROVIDER_NAME");
 		struct node node = {0};
 
 		for (size_t other = 0; ours && other < COUNT_OF(others);

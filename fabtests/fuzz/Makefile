@@ -5,7 +5,7 @@ core := $(here)../../prov/core
 VPATH := $(here) $(core) $(core)/..
 
 CC := clang
-CFLAGS := -std=c11 -O1 -g -MMD -fsanitize=address,undefined,fuzzer-no-link \
+CFLAGS := -std=c11 -O1 -gline-tables-only -MMD -fsanitize=address,undefined,fuzzer-no-link \
 	-fno-sanitize-recover=all -D_GNU_SOURCE -DWEFT_VERSION='"0.0.0"' \
 	-I$(core) -I$(core)/.. -I$(here)../../include $(shell pkg-config --cflags libfabric)
 LDFLAGS := -fsanitize=address,undefined,fuzzer

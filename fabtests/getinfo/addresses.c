@@ -185,6 +185,46 @@ TEST(addresses, both_formats_reach_each_other, 1)
 	WAIT(receive);
 }
 
+TEST(addresses, formats_share_a_domain, 1)
+{
+	struct fi_info *infos[] = {
+		GRANTED(WITH(caps, FI_MSG)),
+		GRANTED(WITH(caps, FI_MSG), 0, "127.0.0.1", "0", FI_SOURCE),
+		GRANTED(WITH(caps, FI_MSG), 0, "::1", "0", FI_SOURCE)};
+
+	for (size_t i = 0; i < COUNT_OF(infos) * COUNT_OF(infos); i++) {
+		struct node *first = OPEN(.info = infos[i / COUNT_OF(infos)]);
+		struct node *second = OPEN(.info = infos[i % COUNT_OF(infos)],
+					   .domain_of = first);
+		struct node_name name = node_name(second);
+		struct op *receive = POST(second, OP_RECV);
+
+		first->peer[0] = node_insert(first, &name);
+		RUN(first, OP_SEND);
+		WAIT(receive);
+		RETURNS(fi_av_insertsvc(first->av, "::1", "7", NULL, 0, NULL),
+			1);
+	}
+}
+
+TEST(addresses, clients_do_not_all_take_the_first_port, 1)
+{
+	struct node_name first = {0};
+	bool differ = false;
+
+	setenv("FI_WEFT_PORT_RANGE", "20000-29999", 1);
+	for (int i = 0; i < 4; i++) {
+		struct node *node =
+			OPEN(.info = GRANTED(NULL, 0, "127.0.0.1", "7471"));
+		struct node_name name = node_name(node);
+
+		first = i ? first : name;
+		differ |= memcmp(first.bytes, name.bytes, name.length) != 0;
+		test_close(&node->ep->fid);
+	}
+	CHECK(differ);
+}
+
 TEST(addresses, bad, 1)
 {
 	struct fi_info *hints = WITH(addr_format, FI_SOCKADDR_IN6);

@@ -99,7 +99,12 @@ TEST(caps, of_contexts_and_domain, 1)
 	CHECK(info->caps & info->rx_attr->caps & FI_SOURCE);
 
 	hints->tx_attr->caps = FI_TAGGED;
-	REFUSED("tx_attr->caps: asked FI_TAGGED", hints);
+	info = GRANTED(hints);
+	CHECK(info->caps & info->tx_attr->caps & FI_TAGGED);
+	hints->caps = FI_MSG;
+	hints->tx_attr->caps = FI_MSG | FI_RMA;
+	EQUAL(GRANTED(hints)->caps & WAYS,
+	      FI_SEND | FI_RECV | FI_READ | FI_WRITE);
 	REFUSED("rx_attr->caps: asked FI_MULTICAST",
 		WITH(rx_attr->caps, FI_MULTICAST));
 	REFUSED("domain_attr->caps: asked FI_RMA_PMEM",

@@ -23,6 +23,10 @@ static const char *beyond(const char *field, size_t limit)
 #define LIMIT(field, limit)                                                    \
 	(EQUAL(GRANTED(NULL)->field, limit), UP_TO(field, limit))
 
+/* Here it states what is usual, and more is granted. */
+#define USUAL(field, usual)                                                    \
+	(EQUAL(GRANTED(NULL)->field, usual), ECHOED(field, (usual) + 1))
+
 TEST(hints, context_limits, 1)
 {
 	LIMIT(tx_attr->inject_size, 4096);
@@ -41,9 +45,9 @@ TEST(hints, endpoint_limits, 1)
 {
 	LIMIT(ep_attr->protocol_version, 3);
 	LIMIT(ep_attr->max_msg_size, (size_t)PTRDIFF_MAX);
-	LIMIT(ep_attr->max_order_raw_size, MIB);
-	LIMIT(ep_attr->max_order_war_size, MIB);
-	LIMIT(ep_attr->max_order_waw_size, MIB);
+	USUAL(ep_attr->max_order_raw_size, MIB);
+	USUAL(ep_attr->max_order_war_size, MIB);
+	USUAL(ep_attr->max_order_waw_size, MIB);
 	EQUAL(GRANTED(NULL)->ep_attr->tx_ctx_cnt, 1);
 	EQUAL(GRANTED(NULL)->ep_attr->rx_ctx_cnt, 1);
 	UP_TO(ep_attr->tx_ctx_cnt, 64);
@@ -54,13 +58,16 @@ TEST(hints, endpoint_limits, 1)
 
 TEST(hints, domain_limits, 1)
 {
-	LIMIT(domain_attr->mr_key_size, 8);
+	EQUAL(GRANTED(NULL)->domain_attr->mr_key_size, 8);
+	EQUAL(GRANTED(WITH(domain_attr->mr_key_size, 9))
+		      ->domain_attr->mr_key_size,
+	      8);
 	LIMIT(domain_attr->cq_data_size, 8);
-	LIMIT(domain_attr->cq_cnt, 65536);
-	LIMIT(domain_attr->ep_cnt, 65536);
-	LIMIT(domain_attr->tx_ctx_cnt, 65536);
-	LIMIT(domain_attr->rx_ctx_cnt, 65536);
-	LIMIT(domain_attr->cntr_cnt, 65536);
+	USUAL(domain_attr->cq_cnt, 65536);
+	USUAL(domain_attr->ep_cnt, 65536);
+	USUAL(domain_attr->tx_ctx_cnt, 65536);
+	USUAL(domain_attr->rx_ctx_cnt, 65536);
+	USUAL(domain_attr->cntr_cnt, 65536);
 	LIMIT(domain_attr->max_ep_tx_ctx, 64);
 	LIMIT(domain_attr->max_ep_rx_ctx, 64);
 	LIMIT(domain_attr->max_ep_stx_ctx, 65536);

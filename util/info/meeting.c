@@ -78,7 +78,7 @@ static int listen_at(struct server *server, struct in6_addr ip,
 		     unsigned int port, char *why)
 {
 	struct weft_name name = weft_name_at(&ip, (uint16_t)port);
-	int fd = weft_listen_tcp(&(struct weft_settings){0}, &name, why);
+	int fd = weft_listen_tcp(&(struct weft_settings){0}, &name, 0, why);
 
 	if (fd < 0)
 		return fd;

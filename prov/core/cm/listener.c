@@ -58,10 +58,11 @@ static int add_listener(struct weft_listener *listener, int *slot, int fd,
 }
 
 static int listen_tcp(struct weft_listener *listener, struct weft_name *at,
-		      char *why)
+		      uint64_t offset, char *why)
 {
-	return add_listener(listener, &listener->tcp_fd,
-			    weft_listen_tcp(listener->settings, at, why), why);
+	return add_listener(
+		listener, &listener->tcp_fd,
+		weft_listen_tcp(listener->settings, at, offset, why), why);
 }
 
 static int listen_unix(struct weft_listener *listener, char *why)
@@ -90,8 +91,10 @@ int weft_listener_listen_at(struct weft_listener *listener,
 	listener->ips = (struct weft_ips){1, {name->ip}};
 	/* A peer that TCP has answered must find the local socket too. */
 	ret = name->port ? listen_unix(listener, why) : 0;
+	/* The port is all that names it, so it avoids its predecessor's. */
 	if (!ret)
-		ret = listen_tcp(listener, name, why);
+		ret = listen_tcp(listener, name, listener->incarnation >> 8,
+				 why);
 	if (!ret && listener->unix_fd < 0)
 		ret = listen_unix(listener, why);
 	if (!ret && weft_ip_is_wildcard(&name->ip)) {
@@ -121,7 +124,7 @@ static int listen_everywhere(struct weft_listener *listener, char *why)
 	if (ips->count > 1)
 		at.ip = weft_ip_wildcard(family);
 	listener->only_at_ips = ips->count > 1 && *listener->settings->iface;
-	ret = listen_tcp(listener, &at, why);
+	ret = listen_tcp(listener, &at, 0, why);
 	listener->name.port = at.port;
 	weft_name_set_ips(&listener->name, ips);
 	return ret;

@@ -146,19 +146,14 @@ size_t weft_name_export(uint32_t format, const struct weft_name *name,
 	return sizeof(address->socket.v6);
 }
 
-uint32_t weft_format_of_address(uint32_t format, const void *address)
+size_t weft_name_import_any(uint32_t format, const void *address, size_t size,
+			    struct weft_name *name)
 {
-	sa_family_t family;
-
-	if (format == FI_ADDR_STR)
-		return format;
-	if (*(const uint8_t *)address == WEFT_NAME_VERSION)
-		return FI_FORMAT_UNSPEC;
-	memcpy(&family, address, sizeof(family));
-	return format == FI_FORMAT_UNSPEC &&
-			       (family == AF_INET || family == AF_INET6)
-		       ? FI_SOCKADDR
-		       : format;
+	if (format != FI_ADDR_STR && size)
+		format = *(const uint8_t *)address == WEFT_NAME_VERSION
+				 ? FI_FORMAT_UNSPEC
+				 : FI_SOCKADDR;
+	return weft_name_import(format, address, size, name);
 }
 
 uint32_t weft_format_of_name(uint32_t format, const struct weft_name *name)

@@ -120,10 +120,12 @@ size_t weft_name_import(uint32_t format, const void *address, size_t size,
 size_t weft_name_export(uint32_t format, const struct weft_name *name,
 			union weft_address *address);
 
-/* An endpoint with a socket address and one with a name of its own may be each
- * other's peers.  These give the format of a peer's address, in a domain that
- * has `format`. */
-uint32_t weft_format_of_address(uint32_t format, const void *address);
+/* Endpoints with socket addresses of either family, and with names of their
+ * own, may be peers or share a domain.  So this takes any of those, unless the
+ * domain's `format` is text. */
+size_t weft_name_import_any(uint32_t format, const void *address, size_t size,
+			    struct weft_name *name);
+/* The format in which such a domain shows that name. */
 uint32_t weft_format_of_name(uint32_t format, const struct weft_name *name);
 
 /* A chosen name.  Either string may be NULL: no node means every address of

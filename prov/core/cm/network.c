@@ -135,15 +135,17 @@ static int listen_on(struct weft_name *name, char *why)
 }
 
 int weft_listen_tcp(const struct weft_settings *settings,
-		    struct weft_name *name, char *why)
+		    struct weft_name *name, uint64_t offset, char *why)
 {
+	uint64_t count = settings->last_port - settings->first_port + 1;
+
 	if (name->port || !settings->first_port)
 		return listen_on(name, why);
-	for (int port = settings->first_port; port <= settings->last_port;
-	     port++) {
+	for (uint64_t i = 0; i < count; i++) {
 		int fd;
 
-		name->port = (uint16_t)port;
+		name->port = (uint16_t)(settings->first_port +
+					(offset % count + i) % count);
 		fd = listen_on(name, why);
 		if (fd != -EADDRINUSE)
 			return fd;

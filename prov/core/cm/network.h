@@ -25,9 +25,10 @@ static inline bool weft_error_is_outage(int error)
 
 /* These return a descriptor or a negative code. */
 
-/* Fills in the port if it is 0. */
+/* Fills in the port if it is 0.  FI_WEFT_PORT_RANGE is searched from `offset`
+ * ports on, and round. */
 int weft_listen_tcp(const struct weft_settings *settings,
-		    struct weft_name *name, char *why);
+		    struct weft_name *name, uint64_t offset, char *why);
 int weft_listen_unix(const struct weft_name *name, char *why);
 /* The connection may still be under way. */
 int weft_connect_tcp(const struct in6_addr *ip, uint16_t port);

@@ -52,6 +52,7 @@ struct weft_tx_ctx {
 	STAILQ_HEAD(, weft_held_loss) held;
 	size_t held_count;
 	uint64_t held_until;
+	uint64_t unheard; /* lost messages for closing or exiting to print */
 };
 
 enum weft_matcher_kind {

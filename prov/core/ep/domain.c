@@ -1,6 +1,7 @@
 #include "ep/domain.h"
 
 #include "base/fork.h"
+#include "ep/grace.h"
 #include "ep/linger.h"
 #include "ep/progress.h"
 #include "ep/registration.h"
@@ -124,6 +125,7 @@ static void linger_at_exit(void)
 {
 	struct weft_domain *domain;
 
+	weft_grace_note_exit();
 	if (!lock_at_exit(&domains_mutex))
 		return;
 	LIST_FOREACH(domain, &domains, link) {

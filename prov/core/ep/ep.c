@@ -5,6 +5,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "ep/control.h"
+#include "ep/grace.h"
 #include "ep/handshake.h"
 #include "ep/kin.h"
 #include "ep/linger.h"
@@ -348,6 +349,7 @@ void weft_ep_close(struct weft_ep *ep)
 	struct weft_ring *tx = ep->tx.base.ring;
 
 	weft_lock_seize(&ep->lock);
+	weft_grace_abandon(ep);
 	weft_ctx_unbind(&ep->tx.base);
 	if (!shares)
 		weft_ctx_unbind(&ep->rx.base);

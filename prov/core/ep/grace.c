@@ -18,6 +18,8 @@ struct weft_held_loss {
 	uint64_t count;
 };
 
+static atomic_bool exiting;
+
 /* A counter or an event queue tells of the loss at once, and the application
  * then looks for its entry. */
 static bool may_wait(const struct weft_peer *peer)
@@ -76,10 +78,18 @@ static uint64_t release(struct weft_tx_ctx *tx, struct weft_ring *ring)
 
 void weft_grace_end(struct weft_ep *ep)
 {
-	ep->tx.lost += release(&ep->tx, ep->tx.base.ring);
+	if (exiting && !ep->exiting)
+		weft_grace_abandon(ep);
+	else
+		ep->tx.lost += release(&ep->tx, ep->tx.base.ring);
 }
 
-uint64_t weft_grace_discard(struct weft_ep *ep)
+void weft_grace_abandon(struct weft_ep *ep)
 {
-	return release(&ep->tx, NULL);
+	ep->tx.unheard += release(&ep->tx, NULL);
+}
+
+void weft_grace_note_exit(void)
+{
+	exiting = true;
 }

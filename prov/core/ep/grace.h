@@ -17,7 +17,9 @@ void weft_grace_report(struct weft_peer *peer,
 		       const struct weft_cq_entry *entry, uint64_t count);
 /* Writes the entries that wait to the transmit queue. */
 void weft_grace_end(struct weft_ep *ep);
-/* Drops them as the endpoint closes.  Returns the number of their messages. */
-uint64_t weft_grace_discard(struct weft_ep *ep);
+/* Nobody will read that queue again, so their messages go to tx.unheard. */
+void weft_grace_abandon(struct weft_ep *ep);
+/* The process exits, and each endpoint will soon print what it has lost. */
+void weft_grace_note_exit(void);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "ep/adoption.h"
+#include "ep/grace.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/rails.h"
@@ -41,6 +42,9 @@ void weft_handshake_finish(struct weft_peer *peer)
 	char text[WEFT_NAME_TEXT];
 
 	weft_handshake_end_attempt(peer);
+	/* It had not gone, and a loss is told before any later success. */
+	if (peer->was_connected || peer->has_failed)
+		weft_grace_end(peer->ep);
 	peer->state = WEFT_PEER_CONNECTED;
 	peer->was_connected = true;
 	peer->failed_attempts = 0;

@@ -148,7 +148,9 @@ static void finish(struct weft_ep *ep, bool closing, uint64_t lost,
 	struct weft_peer *peer;
 	uint64_t deadline;
 
-	lost += weft_grace_discard(ep);
+	weft_grace_abandon(ep);
+	lost += ep->tx.unheard;
+	ep->tx.unheard = 0;
 	LIST_FOREACH(peer, &ep->peers, link) {
 		lost += weft_delivery_at_risk(peer);
 		if (peer->state == WEFT_PEER_CONNECTED)

@@ -92,10 +92,9 @@ static const char *av_straddr(struct fid_av *fid, const void *address,
 	char text[WEFT_NAME_TEXT] = "(not a Weft address)";
 	struct weft_name name;
 
-	if (address)
-		format = weft_format_of_address(format, address);
-	if (address && weft_name_import(format, address, SIZE_MAX, &name))
-		weft_name_print(format, &name, text);
+	if (address && weft_name_import_any(format, address, SIZE_MAX, &name))
+		weft_name_print(weft_format_of_name(format, &name), &name,
+				text);
 	*size = (size_t)snprintf(buffer, buffer ? *size : 0, "%s", text) + 1;
 	return buffer;
 }

@@ -120,6 +120,18 @@ static int end(const struct batch *batch)
 						  .data = batch->inserted});
 }
 
+/* A host that lacks the domain's address family is reached by the other. */
+static int resolve(int family, const char *node, const char *service,
+		   bool numeric, struct weft_name *name, char *why)
+{
+	int ret = weft_name_resolve(node, service, family, numeric, name, why);
+
+	return ret && family != AF_UNSPEC
+		       ? weft_name_resolve(node, service, AF_UNSPEC, numeric,
+					   name, why)
+		       : ret;
+}
+
 static int resolve_uri(const struct weft_domain *domain, const char *text,
 		       struct weft_name *name, char *why)
 {
@@ -133,9 +145,8 @@ static int resolve_uri(const struct weft_domain *domain, const char *text,
 	if (uri.endpoint)
 		return weft_domains_resolve_uri(&uri, domain->settings.timeout,
 						name, why);
-	return weft_name_resolve(uri.node, uri.service,
-				 weft_format_family(domain->format), false,
-				 name, why);
+	return resolve(weft_format_family(domain->format), uri.node,
+		       uri.service, false, name, why);
 }
 
 static void add_uri(struct batch *batch, const char *text)
@@ -190,8 +201,7 @@ int weft_av_insert(struct fid_av *fid, const void *addresses, size_t count,
 	while (batch.index < count) {
 		struct weft_name name;
 		size_t size =
-			weft_name_import(weft_format_of_address(format, next),
-					 next, SIZE_MAX, &name);
+			weft_name_import_any(format, next, SIZE_MAX, &name);
 
 		add(&batch, &name, size ? 0 : -FI_EINVAL);
 		next += size ? size : usual_size(format);
@@ -208,9 +218,8 @@ static int resolve_nth(int family, const char *node, size_t step,
 	char text[256];
 
 	if (!step)
-		return weft_name_resolve(node, service, family, false, name,
-					 why);
-	if (!weft_name_resolve(node, service, family, true, name, why)) {
+		return resolve(family, node, service, false, name, why);
+	if (!resolve(family, node, service, true, name, why)) {
 		name->ip.s6_addr32[3] =
 			htonl(ntohl(name->ip.s6_addr32[3]) + (uint32_t)step);
 		return 0;
@@ -223,7 +232,7 @@ static int resolve_nth(int family, const char *node, size_t step,
 	snprintf(text, sizeof(text), "%.*s%0*llu", (int)stem, node,
 		 (int)strlen(node + stem),
 		 strtoull(node + stem, NULL, 10) + step);
-	return weft_name_resolve(text, service, family, false, name, why);
+	return resolve(family, text, service, false, name, why);
 }
 
 int weft_av_insertsym(struct fid_av *fid, const char *node, size_t node_count,

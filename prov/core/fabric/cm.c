@@ -10,7 +10,7 @@
 int weft_take_name(uint32_t format, const void *address, size_t size,
 		   struct weft_name *name)
 {
-	if (address && weft_name_import(format, address, size, name) &&
+	if (address && weft_name_import_any(format, address, size, name) &&
 	    name->by_service)
 		return 0;
 	weft_warn("fi_setname takes a socket address, or one that "
@@ -71,7 +71,9 @@ static int cm_getname(struct fid *fid, void *address, size_t *size)
 			     : weft_name_of_member(&ep->listener.name, 0);
 	weft_lock_release(&ep->lock);
 	return ret ? ret
-		   : weft_give_name(ep->domain->format, &name, address, size);
+		   : weft_give_name(
+			     weft_format_of_name(ep->domain->format, &name),
+			     &name, address, size);
 }
 
 /* The endpoint, if it is a connected one. */
@@ -129,9 +131,8 @@ static int cm_connect(struct fid_ep *fid, const void *address,
 		return -FI_ENOSYS;
 	if (!address) {
 		name = ep->connected->dest_addr;
-	} else if (!weft_name_import(
-			   weft_format_of_address(ep->domain->format, address),
-			   address, SIZE_MAX, &name)) {
+	} else if (!weft_name_import_any(ep->domain->format, address, SIZE_MAX,
+					 &name)) {
 		name.version = 0;
 	}
 	if (!weft_name_is_valid(&name)) {

@@ -184,9 +184,10 @@ int weft_info_source(const struct fi_info *info, uint32_t format,
 						   weft_format_family(format),
 						   true, name, why)
 			       : 0;
-	if (weft_name_import(format, info->src_addr, info->src_addrlen, name))
+	if (weft_name_import_any(format, info->src_addr, info->src_addrlen,
+				 name))
 		return 0;
-	weft_warn("src_addr is not in the domain's address format");
+	weft_warn("src_addr is in no address format that the domain takes");
 	return -FI_EINVAL;
 }
 
@@ -311,8 +312,9 @@ int weft_ep_open(struct fid_domain *domain, struct fi_info *info,
 	if (ep->connected)
 		weft_pep_inherit(ep, info->handle);
 	if (ep->connected && info->dest_addr)
-		weft_name_import(ep->domain->format, info->dest_addr,
-				 info->dest_addrlen, &ep->connected->dest_addr);
+		weft_name_import_any(ep->domain->format, info->dest_addr,
+				     info->dest_addrlen,
+				     &ep->connected->dest_addr);
 	ep->handle.fid.fid.context = context;
 	*result = &ep->handle.fid;
 	return 0;

@@ -66,6 +66,15 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 	return 0;
 }
 
+/* Once the endpoint is on a list, another thread may poll it through that.
+ * release_bound gives the bias back if there is still one owner. */
+static void drop_bias(struct weft_ep *ep)
+{
+	weft_lock_seize(&ep->lock);
+	ep->lock.biased = false;
+	weft_lock_release(&ep->lock);
+}
+
 /* The fast paths of an endpoint that is in use must heed the new binding. */
 static void release_bound(struct weft_ep *ep)
 {
@@ -87,12 +96,11 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 
 	if (ret || !(flags & (FI_TRANSMIT | FI_RECV)))
 		return ret;
+	drop_bias(ep);
 	ret = attach(ep, ep->cqs, sides, weft_count(sides), flags, &cq->list,
 		     &cq->waiter, &entry);
-	if (ret)
-		return ret;
 	weft_lock_seize(&ep->lock);
-	for (int side = WEFT_TX; side <= WEFT_RX; side++) {
+	for (int side = WEFT_TX; !ret && side <= WEFT_RX; side++) {
 		if (!(flags & sides[side]))
 			continue;
 		weft_ep_ctx(ep, side)->ring = &entry->ring;
@@ -101,7 +109,7 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 		weft_ctx_update_flags(weft_ep_ctx(ep, side));
 	}
 	release_bound(ep);
-	return 0;
+	return ret;
 }
 
 static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
@@ -115,6 +123,7 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 
 	if (ret || !flags)
 		return ret;
+	drop_bias(ep);
 	ret = attach(ep, ep->counters, counted, weft_count(counted), flags,
 		     &cntr->list, NULL, &entry);
 	weft_lock_seize(&ep->lock);

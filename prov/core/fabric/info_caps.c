@@ -73,6 +73,14 @@ static uint64_t narrow(uint64_t caps, uint64_t asked)
 	return caps & (with_modifiers(asked) | SECONDARY);
 }
 
+/* What a context asks for beyond `caps`, with the modifiers of its own side. */
+static uint64_t beyond(uint64_t caps, uint64_t asked, uint64_t side)
+{
+	uint64_t more = asked & ~caps;
+
+	return with_modifiers(more) & (side | SECONDARY);
+}
+
 uint64_t weft_caps_lacking(enum fi_ep_type type)
 {
 	if (type == FI_EP_DGRAM)
@@ -89,10 +97,10 @@ bool weft_info_caps(const struct weft_query *query, struct fi_info *info)
 	uint64_t offered = (EVERYTHING & ~(REACH | FI_HMEM |
 					   weft_caps_lacking(query->type))) |
 			   reach(query) | devices(hints);
-	/* The endpoint gets whatever its contexts ask for too. */
-	uint64_t caps = domain | tx | rx |
-			(hints->caps ? with_modifiers(hints->caps)
-				     : offered & ~ON_REQUEST);
+	uint64_t own = hints->caps ? with_modifiers(hints->caps)
+				   : offered & ~ON_REQUEST;
+	uint64_t caps = domain | own | beyond(own, tx, TX_CAPS) |
+			beyond(own, rx, RX_CAPS);
 	bool ok = weft_hint_bits("caps", FI_TYPE_CAPS, hints->caps, offered);
 
 	caps = with_modifiers(caps & offered) | FI_FENCE | (offered & REACH);

@@ -154,7 +154,8 @@ static void vacate(struct weft_ep *ep, enum weft_direction direction)
 
 	weft_trigger_discard(ep, direction);
 	weft_lock_seize(&ep->lock);
-	weft_grace_end(ep);
+	if (direction == WEFT_TX)
+		weft_grace_abandon(ep);
 	ring = weft_ep_ctx(ep, direction)->ring;
 	ep->has_left_queue |= ring && !weft_ring_empty(ring);
 	weft_ep_update_bias(ep);

@@ -99,7 +99,7 @@ static bool has_foreign_transport(void)
 
 static void check(const char *variable)
 {
-	char typed[NAME_SIZE], upper[NAME_SIZE], nearest[NAME_SIZE] = "";
+	char typed[NAME_SIZE], upper[NAME_SIZE] = "", nearest[NAME_SIZE] = "";
 	char why[WEFT_REASON_SIZE];
 	size_t far;
 
