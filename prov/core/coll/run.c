@@ -4,6 +4,7 @@
 #include "ep/cancel.h"
 #include "ep/completion.h"
 #include "ep/progress.h"
+#include "memory/arithmetic.h"
 #include "msg/fast.h"
 
 void weft_group_schedule(struct weft_group *group)
@@ -190,7 +191,7 @@ static uint64_t signature_of(const struct weft_coll_op *op)
 	const struct weft_coll_shape *shape = &op->call.shape;
 
 	return op->number << 56 ^ (uint64_t)shape->coll << 52 ^
-	       (uint64_t)(shape->datatype & 0x1f) << 47 ^
+	       (uint64_t)(weft_wire_datatype(shape->datatype) & 0x1f) << 47 ^
 	       (uint64_t)(shape->op & 0xf) << 43 ^ (uint64_t)shape->root << 24 ^
 	       (shape->count & UINT64_MAX >> 8);
 }

@@ -2,6 +2,8 @@
 #ifndef WEFT_MEMORY_ARITHMETIC_H
 #define WEFT_MEMORY_ARITHMETIC_H
 
+#include <float.h>
+
 #include "base/common.h"
 
 #include <rdma/fi_domain.h>
@@ -76,6 +78,18 @@ WEFT_INLINE bool weft_apply_word(void *target, enum fi_op op,
 	if (result)
 		memcpy(result, &old, sizeof(old));
 	return true;
+}
+
+/* Turns a datatype into its code on the wire, and back.  A long double that is
+ * not x87's has the same size, so it gets a code that is no datatype there. */
+static inline unsigned int weft_wire_datatype(unsigned int type)
+{
+	const unsigned int foreign = 0x10, plain = type & ~foreign;
+
+	return LDBL_MANT_DIG != 64 && (plain == FI_LONG_DOUBLE ||
+				       plain == FI_LONG_DOUBLE_COMPLEX)
+		       ? type ^ foreign
+		       : type;
 }
 
 #endif

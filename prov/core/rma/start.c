@@ -34,7 +34,8 @@ static struct weft_header header_of(const struct weft_op *op,
 				    enum weft_frame_type type, uint32_t id)
 {
 	unsigned int aux = type == WEFT_FRAME_ATOMIC
-				   ? op->rma.datatype | op->rma.operation << 8
+				   ? weft_wire_datatype(op->rma.datatype) |
+					     op->rma.operation << 8
 				   : 0;
 
 	return weft_frame(type, op->rma.wire_flags | aux << 8, id, op->rma.key,

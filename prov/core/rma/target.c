@@ -270,7 +270,7 @@ void weft_target_on_atomic(struct weft_peer *peer,
 {
 	const struct weft_header *header = whole->header;
 	unsigned int flags = weft_frame_flags(header);
-	unsigned int type = weft_frame_aux(header) & 0xff;
+	unsigned int type = weft_wire_datatype(weft_frame_aux(header) & 0xff);
 	unsigned int operation = weft_frame_aux(header) >> 8;
 	size_t size = weft_pairing_size(type, operation);
 	size_t length = size * weft_frame_id(header);
@@ -287,7 +287,8 @@ void weft_target_on_atomic(struct weft_peer *peer,
 		return;
 	if (!size || length > WEFT_ATOMIC_BYTES ||
 	    frame.length != operands * length || (!operands && !fetch)) {
-		weft_peer_reject(peer, "a malformed atomic");
+		weft_peer_reject(peer, "a malformed atomic, or one on another "
+				       "processor's long double");
 		return;
 	}
 	ret = check(peer->ep, header->word[1], header->word[2], length,
