@@ -6,6 +6,7 @@
 enum {
 	WARM_UP = 16,
 	TRANSFERS = 1000,
+	EMULATED_TRANSFERS = 120,
 	WINDOW = 8,
 	ALL_ACCESS = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ |
 		     FI_REMOTE_WRITE,
@@ -66,6 +67,7 @@ static void count_all(struct node *node, char *buffer, void *desc)
 {
 	/* An emulated device would take minutes over a gigabyte. */
 	bool is_slow = getenv("WEFT_TEST_SLOW_DEVICE");
+	int count = is_slow ? EMULATED_TRANSFERS : TRANSFERS;
 	struct region *target = region_start(node, LONGEST);
 
 	for (size_t k = 0; k < COUNT_OF(kinds); k++)
@@ -79,13 +81,13 @@ static void count_all(struct node *node, char *buffer, void *desc)
 			op.len = sizes[s];
 			count_kind(node, op, target->data,
 				   is_slow && op.len == LONGEST ? WINDOW
-								: TRANSFERS);
+								: count);
 		}
 	CHECK(pins.calls > 0);
-	check_zero_copy(node, TRANSFERS * sizes[2]);
+	check_zero_copy(node, count * sizes[2]);
 	CHECK(job_rank == 1 ||
-	      (stats_total("native_writes") > 2 * (uint64_t)TRANSFERS &&
-	       stats_total("native_reads") > TRANSFERS));
+	      (stats_total("native_writes") > 2 * (uint64_t)count &&
+	       stats_total("native_reads") > (uint64_t)count));
 }
 
 TEST(warm, registered_buffers, 2)

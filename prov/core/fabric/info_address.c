@@ -101,13 +101,15 @@ static int choose_ip(const struct weft_query *query, const struct ends *ends,
 	const struct weft_name *towards =
 		ends->destination.by_service ? &ends->destination : NULL;
 	struct weft_settings settings = query->settings;
+	int family = weft_format_family(ends->format);
 
 	if (weft_names_interface(domain) && !*settings.iface)
 		snprintf(settings.iface, sizeof(settings.iface), "%s", domain);
-	return weft_interfaces_choose(
-		&settings,
-		towards ? family_of(towards) : weft_format_family(ends->format),
-		towards, name, why);
+	/* The destination's family is preferred, and the format's required. */
+	if (towards && !weft_interfaces_choose(&settings, family_of(towards),
+					       towards, name, why))
+		return 0;
+	return weft_interfaces_choose(&settings, family, NULL, name, why);
 }
 
 static bool default_source(const struct weft_query *query, struct ends *ends)

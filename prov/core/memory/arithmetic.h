@@ -84,11 +84,14 @@ WEFT_INLINE bool weft_apply_word(void *target, enum fi_op op,
  * not x87's has the same size, so it gets a code that is no datatype there. */
 static inline unsigned int weft_wire_datatype(unsigned int type)
 {
-	const unsigned int foreign = 0x10, plain = type & ~foreign;
+	enum {
+		FOREIGN = 0x10
+	};
 
-	return LDBL_MANT_DIG != 64 && (plain == FI_LONG_DOUBLE ||
-				       plain == FI_LONG_DOUBLE_COMPLEX)
-		       ? type ^ foreign
+	return LDBL_MANT_DIG != 64 &&
+			       ((type & ~FOREIGN) == FI_LONG_DOUBLE ||
+				(type & ~FOREIGN) == FI_LONG_DOUBLE_COMPLEX)
+		       ? type ^ FOREIGN
 		       : type;
 }
 
