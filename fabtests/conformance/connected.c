@@ -277,6 +277,8 @@ TEST(connected, both_shut_down_with_work_pending, 2, .weft_only = true)
 	struct node *node = CONNECT(.caps = FI_TAGGED);
 	struct op *unwanted = send_pattern(node, OP_TSEND, OTHER, 1, LARGE);
 
+	/* The side that is slower hears that the other's send is lost. */
+	node->expects_loss = true;
 	job_barrier();
 	OK(fi_shutdown(node->ep, 0));
 	CHECK(op_status(unwanted));
