@@ -41,7 +41,8 @@ foreach version : ['system', 'newer']
       suite: ['ucx', version == 'system' ? ['sanitize'] : []],
       timeout: 300,
     )
-    foreach name, mode : version == 'system' ? conformance_modes : {'': conformance_modes['']}
+    # The other modes change only the core, so one lane is enough for them.
+    foreach name, mode : version == 'system' and lane == 'tcp' ? conformance_modes : {'': conformance_modes['']}
       test('conformance of @0@ UCX on @1@@2@'.format(version, lane, name), with_ucx,
         args: [version, lane, conformance, '--tap', '--transport', 'ucx',
           '--expect-native', 'write,read,atomic', mode['args']],

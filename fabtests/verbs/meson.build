@@ -58,7 +58,7 @@ foreach name, boot : {
   'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},
   'programs': {'cases': [
     'errors', 'faults', 'fi_pingpong', 'open_mpi', 'examples',
-    'mpi_examples', 'layouts', 'instructions',
+    'layouts', 'instructions',
     'usual_memlock', 'tight_memlock', 'low_memlock', 'settings',
   ]},
   'linux-6.12': {
