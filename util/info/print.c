@@ -60,8 +60,7 @@ static const char *advice(void)
 {
 	if (weft_has_assumed_name())
 		return "FI_WEFT_PROVIDER_NAME is set: programs that ask for "
-		       "that "
-		       "provider get Weft, and none is called " WEFT_NAME;
+		       "that provider get Weft, and none is called " WEFT_NAME;
 	return weft_is_wanted(NULL) ? ""
 				    : "programs get Weft only when it is "
 				      "named: " WEFT_NAMING_ADVICE;

@@ -133,11 +133,14 @@ static bool read_number(const void *value, size_t size, size_t *number)
 {
 	unsigned int narrow;
 
-	if (!value || (size != sizeof(*number) && size != sizeof(narrow)))
-		return false;
-	memcpy(size == sizeof(*number) ? (void *)number : &narrow, value, size);
-	if (size != sizeof(*number))
+	if (value && size == sizeof(narrow)) {
+		memcpy(&narrow, value, size);
 		*number = narrow;
+		return true;
+	}
+	if (!value || size != sizeof(*number))
+		return false;
+	memcpy(number, value, size);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cm/name.h"
 #include "fabric/provider.h"
+#include "transport/nic.h"
 
 struct weft_query {
 	uint32_t version;
@@ -15,7 +16,10 @@ struct weft_query {
 	struct fi_info hints; /* no attribute structure is NULL */
 	struct weft_settings settings;
 	struct weft_selection selection;
-	char interface[IF_NAMESIZE]; /* the source's, if the answer shows it */
+	/* The source's interface if the answer shows it, and its card. */
+	char interface[IF_NAMESIZE];
+	bool has_card;
+	struct weft_nic card;
 };
 
 /* Each of these logs the field, the value asked and the value offered if it
@@ -42,7 +46,7 @@ bool weft_names_interface(const char *domain_name);
 
 /* Each fills in its part of `info`. */
 bool weft_info_caps(const struct weft_query *query, struct fi_info *info);
-/* This sets query->interface too. */
+/* This sets query->interface and its card too. */
 int weft_info_addresses(struct weft_query *query, struct fi_info *info);
 
 /* Makes the answer: a named copy of `model` for each NIC that the hints allow.

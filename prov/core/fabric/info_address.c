@@ -148,16 +148,18 @@ static uint32_t exact_format(const struct ends *ends)
 	return family == AF_INET ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 }
 
-/* Leaves `interface` alone if there is none. */
-static void find_interface(const struct weft_query *query,
-			   const struct ends *ends, char *interface)
+/* Leaves the query alone if there is none. */
+static void find_interface(struct weft_query *query, const struct ends *ends)
 {
 	struct weft_name source = ends->source;
 	char why[WEFT_REASON_SIZE];
 
-	if ((source.by_service && !weft_ip_is_wildcard(&source.ip)) ||
-	    !choose_ip(query, ends, &source, why))
-		weft_interface_name(&source.ip, interface);
+	if ((!source.by_service || weft_ip_is_wildcard(&source.ip)) &&
+	    choose_ip(query, ends, &source, why))
+		return;
+	if (weft_interface_name(&source.ip, query->interface))
+		query->has_card =
+			weft_nic_of_interface(query->interface, &query->card);
 }
 
 int weft_info_export(uint32_t format, const struct weft_name *name,
@@ -206,7 +208,7 @@ int weft_info_addresses(struct weft_query *query, struct fi_info *info)
 	if (!*query->interface &&
 	    (weft_has_assumed_name() ||
 	     (query->selection.needs_tcp && !query->selection.rdma)))
-		find_interface(query, &ends, query->interface);
+		find_interface(query, &ends);
 	return ret ? ret
 		   : weft_info_export(ends.format, &ends.destination,
 				      &info->dest_addr, &info->dest_addrlen);

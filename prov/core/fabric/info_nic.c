@@ -135,7 +135,6 @@ static int add_general(const struct weft_query *query,
 	const char *asked = query->hints.domain_attr->name, *name = WEFT_NAME;
 	const char *interface = query->interface;
 	const struct weft_nic *nic = NULL;
-	struct weft_nic card;
 
 	if (weft_has_assumed_name() && *interface &&
 	    (!asked || weft_names_interface(asked)))
@@ -146,8 +145,8 @@ static int add_general(const struct weft_query *query,
 	}
 	if (nics->count)
 		nic = &nics->all[weft_nics_turn(nics)];
-	else if (*interface && weft_nic_of_interface(interface, &card))
-		nic = &card;
+	else if (query->has_card)
+		nic = &query->card;
 	return add_entry(model, name, nic, true, tail);
 }
 

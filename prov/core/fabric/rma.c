@@ -90,6 +90,7 @@ ssize_t weft_ep_rma_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 					   .data = msg->data};
 	struct fi_rma_iov pieces[WEFT_IOV_LIMIT], nowhere = {0};
 	struct weft_buffer whole, buffer;
+	bool aimless;
 	int ret = weft_buffer_set_iov(&whole, msg->msg_iov, msg->iov_count);
 
 	if (ret)
@@ -99,12 +100,11 @@ ssize_t weft_ep_rma_msg(struct weft_ep *ep, const struct fi_msg_rma *msg,
 		weft_ep_descs(ep, msg->desc, msg->msg_iov, msg->iov_count),
 		msg->iov_count);
 	request.length = whole.length;
-	ret = whole.length || msg->rma_iov_count
-		      ? weft_rma_request_set_pieces(&request, msg->rma_iov,
-						    msg->rma_iov_count, 1,
-						    pieces)
-		      : weft_rma_request_set_pieces(&request, &nowhere, 1, 1,
-						    pieces);
+	/* An access of no bytes may name no target. */
+	aimless = !whole.length && !msg->rma_iov_count;
+	ret = weft_rma_request_set_pieces(
+		&request, aimless ? &nowhere : msg->rma_iov,
+		aimless ? 1 : msg->rma_iov_count, 1, pieces);
 	if (ret)
 		return ret;
 	weft_buffer_slice(&whole, 0, request.length, &buffer);
