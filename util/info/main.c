@@ -12,17 +12,17 @@ enum {
 	CHECK_TIMEOUT = 60
 };
 
-static bool show(char **transports)
+/* `misnamed` is empty, or why FI_WEFT_PROVIDER_NAME is ignored. */
+static bool show(char **transports, const char *misnamed)
 {
 	static struct survey survey;
-	char why[WEFT_REASON_SIZE];
 	bool well;
 
 	survey_begin(&survey, transports);
 	weft_spelling_check();
 	survey_select(&survey);
-	if (weft_assume_name(why) && !*survey.problem)
-		weft_explain(survey.problem, 0, "%s", why);
+	if (*misnamed && !*survey.problem)
+		weft_explain(survey.problem, 0, "%s", misnamed);
 	for (size_t i = 0; i < survey.count; i++)
 		survey_examine(&survey, &survey.findings[i]);
 	print_summary(&survey);
@@ -37,13 +37,15 @@ static int run(const struct options *options)
 {
 	unsigned int timeout =
 		options->timeout ? options->timeout : CHECK_TIMEOUT;
+	char why[WEFT_REASON_SIZE];
+	const char *misnamed = weft_assume_name(why) ? why : "";
 	bool well;
 
 	if (options->mode == SERVER || options->mode == CLIENT)
 		return hosts_try(options);
 	well = options->mode == CHECK_HOST
 		       ? check(options->transports, timeout, options->json)
-		       : show(options->transports);
+		       : show(options->transports, misnamed);
 	return well ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
