@@ -6,6 +6,10 @@ provider_dir = meson.current_build_dir()
 # of two would wait for both stores, which costs 8% of the put rate on Zen 3.
 by_words = declare_dependency(compile_args: cc.get_supported_arguments('-fno-tree-slp-vectorize'))
 
+# Prefetching for a write, which older x86 processors ignore.  On Zen 3 it takes
+# 10% off 8-byte latency, and adds 27% to the rate with the cores apart.
+write_prefetch = declare_dependency(compile_args: cc.get_supported_arguments('-mprfchw'))
+
 subdir('common')
 
 # Each transport's folder sets `skipped` to a reason, or `sources` and `deps`.

@@ -17,7 +17,7 @@ static void every_length_arrives(void **state)
 	}
 	assert_int_equal(pair.b.received, pair.a.sent);
 	/* The positions have wrapped. */
-	assert_true(pair.a.conn->sent < SHM_START);
+	assert_true(pair.a.conn->tx.sent < SHM_START);
 	pair_close(&pair);
 }
 

@@ -51,6 +51,7 @@ enum {
 	WEFT_KEY_SIZE = 1024,
 	WEFT_CELL_PAYLOAD = 32,
 	WEFT_PORTS_SIZE = 512,
+	WEFT_RING_CELLS = 128,
 };
 
 /* The transport defines these. */
@@ -78,6 +79,21 @@ struct weft_cell {
 	uint32_t length; /* of the payload */
 	struct weft_header header;
 	char payload[WEFT_CELL_PAYLOAD];
+};
+
+/*
+ * The sending end of a ring of WEFT_RING_CELLS cells in shared memory, to which
+ * the core adds short frames without a call.  Positions count bytes, and the
+ * bits below a cell's size are the transport's.
+ *
+ * Unless `sent` is `limit`, the core fills the cell at `sent`, stores `sent` in
+ * its `own` with release order, and advances `sent`.  Then, with no fence, it
+ * reads *state, and calls announce if the lowest bit is set.
+ */
+struct weft_cell_ring {
+	struct weft_cell *cells;
+	const uint32_t *state;
+	uint32_t sent, limit;
 };
 
 enum weft_transport_flag {
@@ -489,6 +505,12 @@ struct weft_transport_ops {
 	/* Optional, and only a hint.  A collective waits for the connection's
 	 * next frame, which is no part of a stream. */
 	void (*expect)(struct weft_conn *conn);
+
+	/* Optional: a ring that the core fills, both or neither.  It is asked
+	 * for once, after prepare or dial, and lasts until disconnect.  Frames
+	 * for which it has no room go to send, which keeps their order. */
+	struct weft_cell_ring *(*ring)(struct weft_conn *conn);
+	void (*announce)(struct weft_conn *conn);
 };
 
 __attribute__((visibility(

@@ -15,7 +15,7 @@ subdir('fabric')
 
 cc.has_header('uthash.h', required: true)
 core_include = [public_include, include_directories('.')]
-core_deps = [libfabric, threads, common, by_words, cuda_header, cc.find_library('dl'), cc.find_library('m')]
+core_deps = [libfabric, threads, common, by_words, write_prefetch, cuda_header, cc.find_library('dl'), cc.find_library('m')]
 core = declare_dependency(
   link_with: static_library('weft-core', core_sources,
     include_directories: core_include,

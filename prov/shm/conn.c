@@ -115,8 +115,10 @@ int shm_connect(struct weft_conn *conn, const struct weft_offer *offer,
 		ret = attach(conn, offer->fds, why);
 	if (ret)
 		return ret;
-	conn->sent = conn->room_fenced_at = SHM_START;
-	conn->limit = SHM_START + SHM_LAP;
+	conn->tx.cells = (struct weft_cell *)conn->out->slots;
+	conn->tx.state = (const uint32_t *)&conn->out->state;
+	conn->tx.sent = conn->room_fenced_at = SHM_START;
+	conn->tx.limit = SHM_START + SHM_LAP;
 	conn->peer_ready_bit = theirs.ready_bit;
 	conn->pid = offer->pid;
 	conn->cookie = theirs.cookie;
@@ -160,7 +162,7 @@ int shm_undelivered(struct weft_conn *conn, size_t index,
 		    struct weft_header *header)
 {
 	uint32_t taken = shm_peek(&conn->out->returned.position);
-	uint32_t left = conn->sent - taken;
+	uint32_t left = conn->tx.sent - taken;
 
 	if (left > SHM_LAP || index >= left / SHM_LINE)
 		return -FI_ENOENT;

@@ -145,7 +145,7 @@ static bool give_lead(const struct weft_conn *conn)
 	while (weft_now() < deadline)
 		if (leads_by(conn, LEAD))
 			return true;
-	return false;
+	return leads_by(conn, BATCH_BYTES);
 }
 
 /* Delivers short frames, up to a weight or the end of the ring, and returns
@@ -159,8 +159,10 @@ WEFT_INLINE uint32_t take_cells(struct weft_conn *conn, bool ahead,
 	uint32_t weight = ahead ? most : SHM_LINE;
 
 	most = MIN(most, room);
-	while (weight < most && leads_by(conn, weight + SHM_LINE) &&
-	       shm_peek(&slots[weight / SHM_LINE].size) <= SHM_INLINE)
+	for (const struct shm_slot *slot = slots + 1;
+	     weight < most && is_full(slot, conn->received + weight) &&
+	     shm_peek(&slot->size) <= SHM_INLINE;
+	     slot++)
 		weight += SHM_LINE;
 	weight = SHM_LINE * (uint32_t)shm_host->deliver_cells(
 				    conn->peer, (void *)slots,
@@ -196,8 +198,8 @@ static WEFT_NOINLINE int take_batch(struct weft_conn *conn)
 WEFT_INLINE void expect_reply(const struct weft_conn *conn)
 {
 	if (likely(shm_peek(&conn->next->size) <= SHM_INLINE &&
-		   conn->sent != conn->after_long))
-		__builtin_prefetch(shm_slot_at(conn->out, conn->sent), 1);
+		   conn->tx.sent != conn->after_long))
+		__builtin_prefetch(shm_slot_at(conn->out, conn->tx.sent), 1);
 }
 
 /*
@@ -209,9 +211,10 @@ WEFT_INLINE int take_frames(struct weft_conn *conn, uint32_t poll)
 	bool streaming = poll - conn->last_frame_poll == 1;
 
 	conn->last_frame_poll = poll;
-	if (streaming)
+	if (streaming && (conn->in_stream || leads_by(conn, 2 * SHM_LINE)))
 		return take_batch(conn);
-	expect_reply(conn);
+	if (!streaming)
+		expect_reply(conn);
 	take(conn);
 	return_room(conn);
 	return 1;

@@ -5,9 +5,7 @@
 #include "shm.h"
 
 enum {
-	/* How far ahead a stream claims slots.  The very next one would only be
-	 * taken back by a receiver that polls it.  On Zen 3 it raises the
-	 * 8-byte rate by 19%, or 2.4 times with the cores apart. */
+	/* How far ahead a stream claims slots, as the core does. */
 	CLAIM_AHEAD = 4 * SHM_LINE,
 	/* Longer payloads prefer the pool, which holds more of them. */
 	DATA_PAYLOAD_MAX = 1 << 10,
@@ -15,32 +13,17 @@ enum {
 	DATA_PIECE = 5 << 10,
 };
 
-/* Two moves that may overlap, and read nothing beyond the source. */
-WEFT_INLINE void copy_ends(char *to, const char *from, size_t length,
-			   size_t width)
+/* The core writes short frames to it in the same way as publish() does. */
+struct weft_cell_ring *shm_ring(struct weft_conn *conn)
 {
-	memcpy(to, from, width);
-	memcpy(to + length - width, from + length - width, width);
+	return &conn->tx;
 }
 
-WEFT_INLINE void copy_short(char *to, const char *from, size_t length)
+WEFT_INLINE void publish(struct weft_conn *conn,
+			 const struct weft_header *header, uint32_t size)
 {
-	if (likely(length - 8 <= 8)) {
-		copy_ends(to, from, length, 8);
-	} else if (length > 16) {
-		copy_ends(to, from, length, 16);
-	} else if (length >= 4) {
-		copy_ends(to, from, length, 4);
-	} else if (length) {
-		copy_ends(to, from, length, 1);
-		to[length / 2] = from[length / 2];
-	}
-}
-
-WEFT_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
-			uint32_t position, const struct weft_header *header,
-			uint32_t size)
-{
+	struct shm_ring *ring = conn->out;
+	uint32_t position = conn->tx.sent;
 	struct shm_slot *slot = shm_slot_at(ring, position);
 
 	/* By words, as the caller stored them: a wider load would stall. */
@@ -51,14 +34,13 @@ WEFT_INLINE int publish(struct weft_conn *conn, struct shm_ring *ring,
 	/* Release: pairs with the acquire in receive.c's is_full().  The slot
 	 * and its payload now belong to the reader. */
 	atomic_store_explicit(&slot->mark, position, memory_order_release);
-	conn->sent = position + SHM_LINE;
+	conn->tx.sent = position + SHM_LINE;
 	__builtin_prefetch(shm_slot_at(ring, position + CLAIM_AHEAD), 1);
 
 	/* The reader's membarrier makes this a full fence: see wake.c. */
 	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely(shm_peek(&ring->state) & SHM_FENCE_FRAMES))
-		return shm_wake_for_frame(conn);
-	return WEFT_DONE;
+		shm_wake_for_frame(conn);
 }
 
 /* Learns what the peer has consumed.  Returns false if that is nonsense. */
@@ -70,7 +52,7 @@ static bool refresh(struct weft_conn *conn)
 						 memory_order_acquire);
 	uint32_t data = atomic_load_explicit(&conn->out->returned.data,
 					     memory_order_acquire);
-	uint32_t unread = conn->sent - position;
+	uint32_t unread = conn->tx.sent - position;
 
 	if (unread > SHM_LAP || unread % SHM_LINE ||
 	    conn->data_sent - data > conn->data_sent - conn->data_returned ||
@@ -78,7 +60,7 @@ static bool refresh(struct weft_conn *conn)
 		shm_conn_fail(conn, "it returned room that it never had");
 		return false;
 	}
-	conn->limit = position + SHM_LAP;
+	conn->tx.limit = position + SHM_LAP;
 	conn->data_returned = data;
 	if (conn->state & SHM_FENCE_ROOM)
 		shm_wake_relax_room(conn);
@@ -118,14 +100,14 @@ static char *find_chunk(struct weft_conn *conn)
 /* Goes by what we last learnt of the peer. */
 WEFT_INLINE char *find_room(struct weft_conn *conn, size_t length)
 {
-	if (conn->sent == conn->limit)
+	if (conn->tx.sent == conn->tx.limit)
 		return NULL;
 	if (length > DATA_PAYLOAD_MAX)
 		return find_chunk(conn);
 	if (length > SHM_INLINE)
 		return find_data(conn, length);
 	conn->reserved = SHM_IN_SLOT;
-	return shm_slot_at(conn->out, conn->sent)->payload;
+	return shm_slot_at(conn->out, conn->tx.sent)->payload;
 }
 
 /* Other peers hold the pool, and may never give it back. */
@@ -153,7 +135,8 @@ static WEFT_NOINLINE char *find_fresh_room(struct weft_conn *conn, size_t least,
 	if (!refresh(conn))
 		return NULL;
 	room = find_room(conn, *length);
-	if (!room && *length > DATA_PAYLOAD_MAX && conn->sent != conn->limit &&
+	if (!room && *length > DATA_PAYLOAD_MAX &&
+	    conn->tx.sent != conn->tx.limit &&
 	    shm_chunks_held(conn) < SHM_CONN_CHUNKS)
 		room = find_scarce_room(conn, least, length);
 	if (!room)
@@ -204,23 +187,22 @@ static void claim_data(struct weft_conn *conn, size_t length)
 void shm_commit(struct weft_conn *conn, const struct weft_header *header,
 		size_t length)
 {
-	struct shm_slot *slot = shm_slot_at(conn->out, conn->sent);
+	struct shm_slot *slot = shm_slot_at(conn->out, conn->tx.sent);
 	enum shm_place place = conn->reserved;
 
 	if (place == SHM_IN_DATA)
 		describe_data(conn, slot, length);
 	else if (place == SHM_IN_POOL)
 		shm_poke(&slot->where, shm_pool_lend(conn));
-	publish(conn, conn->out, conn->sent, header, (uint32_t)length | place);
+	publish(conn, header, (uint32_t)length | place);
 	if (place != SHM_IN_SLOT)
-		conn->after_long = conn->sent;
+		conn->after_long = conn->tx.sent;
 	if (place == SHM_IN_DATA && length <= DATA_PAYLOAD_MAX)
 		claim_data(conn, length);
 }
 
-static WEFT_NOINLINE int send_reserved(struct weft_conn *conn,
-				       const struct weft_header *header,
-				       const void *payload, size_t length)
+int shm_send(struct weft_conn *conn, const struct weft_header *header,
+	     const void *payload, size_t length)
 {
 	char *room = reserve(conn, length, &length);
 
@@ -232,30 +214,4 @@ static WEFT_NOINLINE int send_reserved(struct weft_conn *conn,
 		memcpy(room, payload, length);
 	shm_commit(conn, header, length);
 	return WEFT_DONE;
-}
-
-static WEFT_NOINLINE int send_short(struct weft_conn *conn,
-				    const struct weft_header *header,
-				    const void *payload, size_t length)
-{
-	struct shm_ring *ring = conn->out;
-	uint32_t position = conn->sent;
-
-	if (unlikely(length > SHM_INLINE || position == conn->limit))
-		return send_reserved(conn, header, payload, length);
-	copy_short(shm_slot_at(ring, position)->payload, payload, length);
-	return publish(conn, ring, position, header, (uint32_t)length);
-}
-
-/* One word is the commonest payload, and needs no choice of copy. */
-int shm_send(struct weft_conn *conn, const struct weft_header *header,
-	     const void *payload, size_t length)
-{
-	struct shm_ring *ring = conn->out;
-	uint32_t position = conn->sent;
-
-	if (unlikely(length != sizeof(uint64_t) || position == conn->limit))
-		return send_short(conn, header, payload, length);
-	memcpy(shm_slot_at(ring, position)->payload, payload, sizeof(uint64_t));
-	return publish(conn, ring, position, header, sizeof(uint64_t));
 }

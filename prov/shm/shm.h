@@ -46,15 +46,15 @@ enum shm_watch {
 LIST_HEAD(shm_conns, weft_conn);
 
 struct weft_conn {
-	/* A short frame touches only this line. */
-	alignas(SHM_LINE) struct shm_ring *out;
-	uint32_t sent, limit;	  /* positions in `out` */
-	struct shm_slot *next;	  /* in `in` */
-	uint32_t received;	  /* its position */
+	/* A short frame touches only the first two lines. */
+	alignas(SHM_LINE) struct weft_cell_ring tx; /* our end of `out` */
+	struct shm_slot *next;			    /* in `in` */
+	uint32_t received;			    /* its position */
 	uint32_t last_frame_poll; /* the poll that last found a frame */
 	struct shm_ring *in;
-	struct weft_peer *peer;
 	LIST_ENTRY(weft_conn) polled;
+	struct weft_peer *peer;
+	struct shm_ring *out;
 
 	struct weft_iface *iface;
 	struct shm_ep_segment *segment; /* the peer's */
@@ -152,6 +152,7 @@ int shm_undelivered(struct weft_conn *conn, size_t index,
 		    struct weft_header *header);
 
 /* send.c */
+struct weft_cell_ring *shm_ring(struct weft_conn *conn);
 int shm_send(struct weft_conn *conn, const struct weft_header *header,
 	     const void *payload, size_t length);
 void *shm_reserve(struct weft_conn *conn, size_t least, size_t *length);
@@ -173,7 +174,7 @@ void shm_expect(struct weft_conn *conn);
 /* wake.c */
 void shm_wake_register_early(void);
 void shm_wake_watch(struct weft_conn *conn, enum shm_watch watch);
-int shm_wake_for_frame(struct weft_conn *conn);
+void shm_wake_for_frame(struct weft_conn *conn);
 void shm_wake_for_room(struct weft_conn *conn);
 void shm_wake_block(struct weft_conn *conn);
 void shm_wake_unblock(struct weft_conn *conn);

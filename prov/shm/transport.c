@@ -87,4 +87,6 @@ const struct weft_transport_ops weft_transport = {
 	.flags = shm_conn_flags,
 	.undelivered = shm_undelivered,
 	.revoke = shm_revoke,
+	.ring = shm_ring,
+	.announce = shm_wake_for_frame,
 };

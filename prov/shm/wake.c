@@ -68,7 +68,7 @@ static void ring_doorbell(struct weft_conn *conn)
 	}
 }
 
-int shm_wake_for_frame(struct weft_conn *conn)
+void shm_wake_for_frame(struct weft_conn *conn)
 {
 	/* Release: pairs with the acquire in shm_wake_take_ready_bits().  It is
 	 * also ordered before the load of sleep_seq. */
@@ -76,7 +76,6 @@ int shm_wake_for_frame(struct weft_conn *conn)
 		atomic_fetch_or(&conn->segment->ready_bits,
 				UINT64_C(1) << conn->peer_ready_bit);
 	ring_doorbell(conn);
-	return WEFT_DONE;
 }
 
 void shm_wake_for_room(struct weft_conn *conn)
@@ -93,7 +92,7 @@ static bool demand(struct weft_conn *conn, uint32_t fence, uint32_t more)
 	if (fence & SHM_FENCE_FRAMES)
 		conn->frames_fenced_at = conn->received;
 	if (fence & SHM_FENCE_ROOM)
-		conn->room_fenced_at = conn->sent;
+		conn->room_fenced_at = conn->tx.sent;
 	shm_set_state(conn, conn->state | fence | more);
 	return was_relaxed;
 }
@@ -107,7 +106,7 @@ static void relax(struct weft_conn *conn, uint32_t fence, uint32_t stretch)
 
 void shm_wake_relax_room(struct weft_conn *conn)
 {
-	relax(conn, SHM_FENCE_ROOM, conn->sent - conn->room_fenced_at);
+	relax(conn, SHM_FENCE_ROOM, conn->tx.sent - conn->room_fenced_at);
 }
 
 static void give_up_membarrier(struct weft_iface *iface)
@@ -247,7 +246,7 @@ void shm_wake_block(struct weft_conn *conn)
 	if (!conn->blocked)
 		LIST_INSERT_HEAD(&conn->iface->blocked, conn, blocking);
 	conn->blocked = true;
-	conn->blocked_limit = conn->limit;
+	conn->blocked_limit = conn->tx.limit;
 }
 
 void shm_wake_unblock(struct weft_conn *conn)

@@ -26,7 +26,7 @@ enum {
 	SHM_VERSION = 2,
 	SHM_LINE = 64,
 	SHM_APART = 2 * SHM_LINE, /* processors fetch lines in pairs */
-	SHM_SLOTS = 128,
+	SHM_SLOTS = WEFT_RING_CELLS,
 	SHM_LAP = SHM_SLOTS * SHM_LINE,
 	SHM_INLINE = WEFT_CELL_PAYLOAD,
 	SHM_DATA = (16 << 10) - 4 * SHM_APART,
@@ -128,6 +128,7 @@ static_assert(sizeof(struct shm_slot) == sizeof(struct weft_cell) &&
 		      offsetof(struct shm_slot, payload) ==
 			      offsetof(struct weft_cell, payload),
 	      "a slot that holds its payload is a cell");
+static_assert(SHM_FENCE_FRAMES == 1, "the core tests the lowest bit");
 static_assert(offsetof(struct shm_ring, data) + SHM_DATA == 24 << 10,
 	      "a ring in use is six pages of 4 KiB");
 static_assert(offsetof(struct shm_ep_segment, pool) == SHM_PAGE_MAX,

@@ -14,7 +14,7 @@
 enum weft_fast_path {
 	/* msg/fast.h */
 	WEFT_FAST_SEND = 1 << 0, /* an eager send, straight to the transport */
-	WEFT_FAST_POST = 1 << 1, /* posting a plain receive */
+	WEFT_FAST_POST = 1 << 1, /* posting a plain receive, in order */
 	WEFT_FAST_UNEXPECTED = 1 << 2, /* or completing it from that queue */
 	WEFT_FAST_DELIVER = 1 << 3,    /* a message that finds such a receive */
 	/* rma/fast.h */
@@ -30,7 +30,9 @@ enum weft_fast_path {
 	WEFT_FAST_COLLECTIVE = 1 << 9,
 	/* coll/run.c: a call like the last, which takes the same steps. */
 	WEFT_FAST_REPEAT = 1 << 10,
-	WEFT_FAST_ALL = (1 << 11) - 1,
+	/* ep/cells.h: a short frame, written with no call to the transport. */
+	WEFT_FAST_RING = 1 << 11,
+	WEFT_FAST_ALL = (1 << 12) - 1,
 };
 
 #ifndef WEFT_FAST_OFF

@@ -74,6 +74,7 @@ struct weft_cq_entry *weft_ring_push_slow(struct weft_ring *ring)
 			  ring->limit);
 		ring->entries[ring->tail++] = (struct weft_cq_entry){
 			.source = FI_ADDR_NOTAVAIL, .error = &overrun};
+		ring->errors++;
 	}
 	weft_error_free(ring->lost.error);
 	return &ring->lost;
@@ -93,6 +94,7 @@ void weft_ring_push_error(struct weft_ring *ring,
 	struct weft_cq_entry *place = weft_ring_push(ring);
 
 	*place = *entry;
+	ring->errors += place != &ring->lost;
 	if (place != &ring->lost && entry->cq.op_context &&
 	    is_failure(entry->error))
 		weft_multimap_add(&ring->failures, &entry->error->by_context,
@@ -105,6 +107,7 @@ void weft_ring_consume_error(struct weft_ring *ring)
 
 	if (error->by_context.key)
 		weft_multimap_remove(&ring->failures, &error->by_context);
+	ring->errors--;
 	weft_ring_consume(ring, 1);
 }
 

@@ -31,6 +31,7 @@ struct weft_ring {
 	 * waits to be woken */
 	size_t limit;
 	size_t capacity;
+	size_t errors; /* among the unread */
 	struct weft_waiter *waiter;
 	struct weft_multimap failures; /* unread errors, by context */
 	struct weft_cq_entry lost; /* written when there is no memory to grow */

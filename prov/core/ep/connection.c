@@ -11,9 +11,12 @@
 #include "ep/rails.h"
 #include "ep/reply.h"
 
+static struct weft_cell_ring no_room;
+
 void weft_connection_init(struct weft_connection *conn)
 {
-	*conn = (struct weft_connection){.loop = {-1, -1}, .peer_rail = -1};
+	*conn = (struct weft_connection){
+		.ring = &no_room, .loop = {-1, -1}, .peer_rail = -1};
 	STAILQ_INIT(&conn->deferred);
 }
 
@@ -24,6 +27,8 @@ void weft_connection_attach(struct weft_peer *peer, struct weft_route *route,
 	peer->conn.handle = handle;
 	peer->conn.flags = route->info.flags;
 	peer->conn.send = route->ops.send;
+	if (route->ops.ring)
+		peer->conn.ring = route->ops.ring(handle);
 	peer->bye = (struct weft_bye){0};
 	route->connections++;
 	/* The service thread has not armed it for this connection. */

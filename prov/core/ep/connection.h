@@ -13,9 +13,10 @@
 
 /* Flow control of eager messages, in bytes.  credit.h has the protocol. */
 struct weft_credit {
-	/* As the sender.  The first three are totals since OPEN. */
-	uint64_t spent, allowed;
-	uint64_t next_credit_at; /* the `spent` at which CREDIT is due */
+	/* As the sender. */
+	uint64_t left;		 /* of `allowed` */
+	uint64_t allowed;	 /* the total since OPEN */
+	uint64_t next_credit_at; /* the total spent at which CREDIT is due */
 	uint64_t peer_window;	 /* as its OPEN gave it */
 	bool peer_full; /* it has said to send RTS instead of waiting */
 
@@ -39,6 +40,8 @@ enum weft_parking {
 struct weft_connection {
 	/* the transport's; NULL without a connection */
 	struct weft_conn *handle;
+	/* the transport's, or one that is always full */
+	struct weft_cell_ring *ring;
 	/* route->ops.send */
 	int (*send)(struct weft_conn *conn, const struct weft_header *header,
 		    const void *payload, size_t length);

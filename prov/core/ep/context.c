@@ -71,6 +71,15 @@ static bool needs_slow_posts(const struct weft_ep *ep)
 	       !LIST_EMPTY(&ep->rx.refused[WEFT_QUOTA_RTS]);
 }
 
+static struct weft_plain_recv *limit_of(const struct weft_ep *ep,
+					const struct weft_recv_fifo *fifo)
+{
+	return needs_slow_posts(ep) ||
+			       !weft_recv_flags_are_plain(ep->rx.base.flags)
+		       ? fifo->entries
+		       : fifo->end;
+}
+
 void weft_rx_ctx_update_fast(struct weft_ep *ep)
 {
 	struct weft_rx_ctx *rx = &ep->rx;
@@ -78,7 +87,8 @@ void weft_rx_ctx_update_fast(struct weft_ep *ep)
 	rx->fast_ring = fast_ring_of(rx);
 	for (size_t i = 0; i < weft_count(rx->matchers); i++) {
 		rx->matchers[i].slow_only = needs_slow_posts(ep);
-		weft_matcher_update_fast(&rx->matchers[i]);
+		rx->matchers[i].fifo.limit =
+			limit_of(ep, &rx->matchers[i].fifo);
 	}
 }
 
@@ -88,10 +98,11 @@ bool weft_rx_ctx_fast_is_valid(const struct weft_ep *ep)
 	bool valid =
 		rx->fast_ring == &no_room || rx->fast_ring == fast_ring_of(rx);
 
-	for (size_t i = 0; i < weft_count(rx->matchers); i++)
-		valid &=
-			rx->matchers[i].fast_below <=
-			(needs_slow_posts(ep) ? 0
-					      : rx->matchers[i].posted.grow_at);
+	for (size_t i = 0; i < weft_count(rx->matchers); i++) {
+		const struct weft_matcher *matcher = &rx->matchers[i];
+
+		valid &= matcher->fifo.limit <= limit_of(ep, &matcher->fifo) &&
+			 matcher->slow_only >= needs_slow_posts(ep);
+	}
 	return valid;
 }

@@ -103,6 +103,11 @@ bool weft_ctx_has_counter(const struct weft_ctx *ctx);
 /* Wakes the threads that sleep on its queue or counters. */
 void weft_ctx_wake(struct weft_ctx *ctx);
 
+static inline bool weft_recv_flags_are_plain(uint64_t flags)
+{
+	return (flags & (FI_MULTI_RECV | FI_COMPLETION)) == FI_COMPLETION;
+}
+
 /* Recomputes `fast_ring`, and whether the fast path may post receives. */
 void weft_rx_ctx_update_fast(struct weft_ep *ep);
 /* For assertions: whether those two allow no more than they should. */

@@ -49,6 +49,7 @@ void weft_credit_close(struct weft_peer *peer)
 bool weft_credit_accept(struct weft_peer *peer, uint64_t window)
 {
 	peer->conn.credit.allowed = peer->conn.credit.peer_window = window;
+	peer->conn.credit.left = window;
 	peer->conn.credit.next_credit_at = window / 4;
 	peer->conn.eager_limit = weft_min(peer->conn.route->info.eager_limit,
 					  window / 4 - MARGIN);
@@ -62,6 +63,7 @@ void weft_credit_on_frame(struct weft_peer *peer,
 	uint64_t sent = peer->stream.sent;
 
 	peer->conn.credit.allowed += header->word[1];
+	peer->conn.credit.left += header->word[1];
 	peer->conn.credit.next_credit_at = peer->conn.credit.allowed -
 					   peer->conn.credit.peer_window +
 					   header->word[2];

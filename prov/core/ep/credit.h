@@ -25,9 +25,20 @@ WEFT_INLINE size_t weft_credit_cost(size_t length)
 WEFT_INLINE bool weft_credit_covers(const struct weft_peer *peer, size_t length,
 				    bool inject)
 {
-	return peer->conn.credit.spent + weft_credit_cost(length) +
-		       (inject ? 0 : WEFT_CREDIT_RESERVE) <=
-	       peer->conn.credit.allowed;
+	return weft_credit_cost(length) + (inject ? 0 : WEFT_CREDIT_RESERVE) <=
+	       peer->conn.credit.left;
+}
+
+/* A message that weft_credit_covers allowed has been sent. */
+WEFT_INLINE void weft_credit_spend(struct weft_peer *peer, size_t length)
+{
+	peer->conn.credit.left -= weft_credit_cost(length);
+}
+
+/* The total since OPEN. */
+static inline uint64_t weft_credit_spent(const struct weft_peer *peer)
+{
+	return peer->conn.credit.allowed - peer->conn.credit.left;
 }
 
 /* Chooses the window that we give a peer, and takes it back. */
@@ -47,11 +58,17 @@ static inline bool weft_credit_has_room(const struct weft_ep *ep)
 	       ep->domain->settings.unexpected_limit;
 }
 
-/* A message has found its receive on arrival. */
-WEFT_INLINE void weft_credit_consume(struct weft_peer *peer, size_t length)
+/* A message has found its receive on arrival.  weft_credit_return must follow
+ * if this is true. */
+WEFT_INLINE bool weft_credit_falls_due(struct weft_peer *peer, size_t length)
 {
 	peer->conn.credit.until_return -= (int64_t)weft_credit_cost(length);
-	if (unlikely(peer->conn.credit.until_return <= 0))
+	return peer->conn.credit.until_return <= 0;
+}
+
+WEFT_INLINE void weft_credit_consume(struct weft_peer *peer, size_t length)
+{
+	if (unlikely(weft_credit_falls_due(peer, length)))
 		weft_credit_return(peer);
 }
 

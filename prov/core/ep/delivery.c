@@ -107,7 +107,7 @@ bool weft_delivery_is_safe(struct weft_peer *peer)
 		return true;
 	ask_transport(peer);
 	return peer->stream.sent == peer->stream.reported ||
-	       is_safe(peer, peer->stream.sent, peer->conn.credit.spent);
+	       is_safe(peer, peer->stream.sent, weft_credit_spent(peer));
 }
 
 void weft_delivery_watch(struct weft_op *op)
@@ -116,7 +116,7 @@ void weft_delivery_watch(struct weft_op *op)
 
 	op->seq = peer->stream.sent;
 	op->send.credit_before =
-		peer->conn.credit.spent - weft_credit_cost(op->buffer.length);
+		weft_credit_spent(peer) - weft_credit_cost(op->buffer.length);
 	/* A socket takes a frame at once or stalls.  A device takes a moment,
 	 * so it is asked once for all the sends up to the next poll. */
 	if (weft_peer_has(peer, WEFT_TRANSPORT_SOCKET) &&

@@ -27,8 +27,7 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 		      bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
-	domain->biased = domain->thread_completion &&
-			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
+	domain->biased = weft_membarrier_register(WEFT_BARRIER_PROCESS);
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
 	domain->pds.settings = &domain->settings;

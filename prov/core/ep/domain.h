@@ -1,9 +1,10 @@
 /*
  * A domain: what its endpoints share.
  *
- * Locks are taken in this order: a domain's, service's, queue's or counter's
- * mutex; the triggers' `firing`; one endpoint's lock; the mutex of the regions,
- * the registrar, the heap, the triggers, an acceptor or an address table.
+ * Locks are taken in this order: a domain's or service's mutex, or a queue's or
+ * counter's locks; the triggers' `firing`; one endpoint's lock; the mutex of
+ * the regions, the registrar, the heap, the triggers, an acceptor or an address
+ * table.
  */
 #ifndef WEFT_EP_DOMAIN_H
 #define WEFT_EP_DOMAIN_H
@@ -38,7 +39,7 @@ struct weft_domain {
 	struct weft_settings settings;
 	struct weft_selection selection;
 
-	bool biased;		 /* endpoints may use biased locks */
+	bool biased;		 /* locks may have a bias */
 	bool host_barrier;	 /* WEFT_BARRIER_HOST reaches this process */
 	unsigned int generation; /* weft_fork_generation when it was opened */
 

@@ -101,7 +101,7 @@ static void set_defaults(struct weft_ep *ep)
 	weft_kinds_close(&domain->kinds);
 	ep->hmem = domain->described ? domain->kinds.count > 0
 				     : weft_kinds_any(&domain->kinds);
-	weft_lock_init(&ep->lock, false);
+	weft_lock_init(&ep->lock, domain->biased);
 	weft_cache_init(&ep->cache);
 }
 
@@ -241,26 +241,6 @@ static int open_routes(struct weft_ep *ep, bool collective, char *why)
 	return weft_explain(why, ret, "no listed transport opens: %s", reasons);
 }
 
-/* Whether the application lets one thread in at a time.  Two queues or counters
- * of one endpoint might be read at once under FI_THREAD_COMPLETION. */
-static bool has_one_owner(const struct weft_ep *ep)
-{
-	const struct weft_ctx *tx = &ep->tx.base, *rx = &ep->rx.base;
-	bool one_queue = (!tx->ring || !rx->ring || tx->ring == rx->ring) &&
-			 !weft_ctx_has_counter(tx) && !weft_ctx_has_counter(rx);
-
-	return ep->domain->thread_domain || (ep->domain->thread_completion &&
-					     one_queue && !ep->has_left_queue);
-}
-
-/* Triggers post from any thread. */
-void weft_ep_update_bias(struct weft_ep *ep)
-{
-	if (!ep->lock.shared)
-		ep->lock.biased = ep->enabled && ep->domain->biased &&
-				  has_one_owner(ep) && !(ep->caps & FI_TRIGGER);
-}
-
 int weft_ep_enable(struct weft_ep *ep, char *why)
 {
 	const struct weft_name *name = &ep->listener.name;
@@ -279,7 +259,6 @@ int weft_ep_enable(struct weft_ep *ep, char *why)
 			true;
 	if (ep->av_table->file)
 		weft_control_wake_by(ep, 0);
-	weft_ep_update_bias(ep);
 	weft_progress_update_mode(ep);
 	return 0;
 }

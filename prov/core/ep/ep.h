@@ -179,9 +179,6 @@ struct weft_ep {
 	bool orders_rma, orders_sends;
 	/* Under the latter, whether sends follow RMA, and RMA follows sends. */
 	bool follows_other_kind[2];
-	/* A context has closed with completions unread, so that queue's reader
-	 * still enters. */
-	bool has_left_queue;
 	fi_addr_t last_removed; /* see weft_ep_follow_removals */
 	uint64_t caps;
 	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
@@ -278,8 +275,6 @@ void weft_ep_close_shared(struct weft_ep *ep);
 int weft_ep_listen(struct weft_ep *ep);
 /* It is listening, and has its address vector, queues and counters. */
 int weft_ep_enable(struct weft_ep *ep, char *why);
-/* Gives the lock a bias if the bindings allow one. */
-void weft_ep_update_bias(struct weft_ep *ep);
 /* weft_route_open, and has the endpoint's polls include the route. */
 int weft_ep_open_route(struct weft_ep *ep, struct weft_route *route, char *why);
 /* Opens the transports that wait for other processes. */

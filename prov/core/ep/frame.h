@@ -2,14 +2,25 @@
 #ifndef WEFT_EP_FRAME_H
 #define WEFT_EP_FRAME_H
 
-#include "ep/ep.h"
+#include "ep/cells.h"
 
 /* WEFT_DONE or WEFT_RETRY. */
 WEFT_INLINE int weft_frame_send(struct weft_peer *peer,
 				struct weft_header header, const void *payload,
 				size_t length)
 {
-	return peer->conn.send(peer->conn.handle, &header, payload, length);
+	if (!weft_cells_have_room(peer->conn.ring, length)) {
+		/* A copy, so that the other way's need not be in memory. */
+		const struct weft_header copy = {
+			{header.word[0], header.word[1], header.word[2]}};
+
+		return peer->conn.send(peer->conn.handle, &copy, payload,
+				       length);
+	}
+	if (unlikely(
+		    weft_cells_write(peer->conn.ring, header, payload, length)))
+		weft_cells_announce(peer);
+	return WEFT_DONE;
 }
 
 /* A payload taken from a buffer. */

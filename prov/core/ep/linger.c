@@ -48,7 +48,7 @@ static uint64_t state_of(const struct weft_peer *peer)
 				   peer->stream.acknowledged,
 				   peer->op_count,
 				   peer->awaiting_count,
-				   peer->conn.credit.spent,
+				   weft_credit_spent(peer),
 				   part ? part->offset : 0,
 				   bytes_acknowledged(peer, &more)};
 

@@ -6,7 +6,8 @@
 #include "base/multimap.h"
 
 enum {
-	WEFT_INDEXES_MAX = 16
+	WEFT_INDEXES_MAX = 16,
+	WEFT_TAG_LOW_BITS = 63,
 };
 
 /* What a receive asks for, or what an unexpected message is. */
@@ -45,16 +46,35 @@ struct weft_index {
 	struct weft_multimap index_entries;
 };
 
+/* A plain receive, which needs no operation while messages come in its order.
+ */
+struct weft_plain_recv {
+	uint64_t tag, ignore;
+	struct weft_peer *source; /* NULL: any */
+	void *context, *bytes;
+	size_t length;
+};
+
+/* The newest receives, in the order of posting.  See msg/fifo.h. */
+struct weft_recv_fifo {
+	struct weft_plain_recv *head, *tail; /* those between are posted */
+	/* A call without flags posts at once while `tail` is below this: `end`,
+	 * or `entries` if it may not. */
+	struct weft_plain_recv *limit;
+	struct weft_plain_recv *entries, *end;
+};
+
 /* The queues for tagged messages, or for untagged ones. */
 struct weft_matcher {
+	struct weft_recv_fifo fifo;
 	struct weft_table posted;
-	/* The fast path posts while posted.count is below this. */
-	size_t fast_below;
 	uint64_t order;			 /* for the next entry */
 	struct weft_multimap by_pattern; /* receives that are not in `posted` */
 	/* The unexpected queue: oldest first, and the same messages by tag. */
 	struct weft_unexpected_queue by_age;
 	struct weft_table unexpected;
+	/* How many of them have each value of those bits. */
+	uint32_t by_low_bits[WEFT_TAG_LOW_BITS + 1];
 
 	bool slow_only;			   /* see weft_rx_ctx_update_fast */
 	struct weft_match_class *patterns; /* those in `by_pattern` */
@@ -63,14 +83,10 @@ struct weft_matcher {
 	struct weft_index indexes[WEFT_INDEXES_MAX];
 };
 
-static inline void weft_matcher_update_fast(struct weft_matcher *matcher)
-{
-	matcher->fast_below = matcher->slow_only ? 0 : matcher->posted.grow_at;
-}
-
 static inline bool weft_matcher_has_receives(const struct weft_matcher *matcher)
 {
-	return matcher->posted.count || matcher->by_pattern.count;
+	return matcher->fifo.head != matcher->fifo.tail ||
+	       matcher->posted.count || matcher->by_pattern.count;
 }
 
 #endif

@@ -103,7 +103,7 @@ struct weft_op_recv {
 
 struct weft_op_send {
 	uint64_t tag, data;
-	uint64_t credit_before; /* the peer's credit.spent before its frame */
+	uint64_t credit_before; /* weft_credit_spent before its frame */
 };
 
 /* A write, read or atomic, at the initiator or the target. */

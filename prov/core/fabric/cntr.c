@@ -8,23 +8,15 @@ static struct weft_cntr *cntr_of(struct fid_cntr *fid)
 	return weft_container(fid, struct weft_cntr, fid);
 }
 
-/* Unless `ours`, the application may be using the endpoint in another thread.
- */
-static int poll_ep(struct weft_ep *ep, bool ours, bool hand_over)
+static int poll_ep(struct weft_ep *ep, bool hand_over)
 {
 	int found;
 
-	if (ours)
-		weft_lock_enter(&ep->lock);
-	else
-		weft_lock_seize(&ep->lock);
+	weft_lock_enter(&ep->lock);
 	found = weft_progress(ep);
 	if (hand_over)
 		weft_progress_hand_over(ep);
-	if (ours)
-		weft_lock_leave(&ep->lock);
-	else
-		weft_lock_release(&ep->lock);
+	weft_lock_leave(&ep->lock);
 	return found;
 }
 
@@ -38,13 +30,13 @@ static int poll_eps(struct weft_cntr *cntr, bool hand_over)
 	if (cntr->polls_domain) {
 		pthread_mutex_lock(&domain->mutex);
 		LIST_FOREACH(ep, &domain->eps, link)
-			found += poll_ep(ep, domain->thread_domain, hand_over);
+			found += poll_ep(ep, hand_over);
 		pthread_mutex_unlock(&domain->mutex);
 		return found;
 	}
 	weft_ep_list_lock(&cntr->list);
 	TAILQ_FOREACH(entry, &cntr->list.entries, link)
-		found += poll_ep(entry->ep, true, hand_over);
+		found += poll_ep(entry->ep, hand_over);
 	weft_ep_list_unlock(&cntr->list);
 	return found;
 }

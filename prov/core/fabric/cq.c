@@ -18,13 +18,18 @@ WEFT_INLINE size_t take(struct weft_ring *ring, char *out, size_t count,
 			fi_addr_t *sources, size_t entry_size)
 {
 	const struct weft_cq_entry *entry = &ring->entries[ring->head];
-	size_t taken = 0;
+	size_t taken = weft_min(count, ring->tail - ring->head);
 
-	count = weft_min(count, ring->tail - ring->head);
-	for (; taken < count && likely(!entry->error); taken++, entry++) {
-		memcpy(out + taken * entry_size, &entry->cq, entry_size);
+	if (unlikely(ring->errors))
+		for (size_t i = 0; i < taken; i++)
+			if (entry[i].error)
+				taken = i;
+	for (const struct weft_cq_entry *end = entry + taken; entry < end; entry++) {
+		assert(!entry->error);
+		memcpy(out, &entry->cq, entry_size);
+		out += entry_size;
 		if (sources)
-			sources[taken] = entry->source;
+			*sources++ = entry->source;
 	}
 	weft_ring_consume(ring, taken);
 	return taken;
@@ -97,24 +102,22 @@ static ssize_t read_all(struct weft_cq *cq, char *out, size_t count,
 /* These two have entered the lock of the queue's sole endpoint, and leave it.
  */
 WEFT_INLINE ssize_t read_waiting(struct weft_ep_entry *entry, void *out,
-				 size_t count, fi_addr_t *sources,
-				 size_t entry_size)
+				 size_t count, size_t entry_size)
 {
-	size_t taken = take(&entry->ring, out, count, sources, entry_size);
+	size_t taken = take(&entry->ring, out, count, NULL, entry_size);
 
 	weft_lock_leave_fast(&entry->ep->lock);
 	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
 }
 
 WEFT_INLINE ssize_t read_polled(struct weft_cq *cq, struct weft_ep_entry *entry,
-				void *out, size_t count, fi_addr_t *sources,
-				size_t entry_size)
+				void *out, size_t count, size_t entry_size)
 {
 	int found = weft_progress(entry->ep);
 
 	if (!weft_ring_empty(&entry->ring)) {
 		weft_idle_reset(&cq->idle);
-		return read_waiting(entry, out, count, sources, entry_size);
+		return read_waiting(entry, out, count, entry_size);
 	}
 	weft_lock_leave_fast(&entry->ep->lock);
 	if (found)
@@ -156,6 +159,42 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 	return true;
 }
 
+/* For any queue, and the only way for one that threads may read at once. */
+WEFT_INLINE ssize_t read_any(struct weft_cq *cq, void *out, size_t count,
+			     fi_addr_t *sources, size_t entry_size,
+			     bool guarded)
+{
+	struct weft_ep_entry *sole;
+	bool empty;
+	size_t taken = 0;
+	int found = 0;
+
+	if (unlikely(!count ||
+		     (guarded && !weft_lock_enter_fast(&cq->list.readers))))
+		return read_all(cq, out, count, sources);
+	sole = sole_of(cq);
+	if (unlikely(!sole || !weft_lock_enter_fast(&sole->ep->lock))) {
+		if (guarded)
+			weft_lock_leave_fast(&cq->list.readers);
+		return read_all(cq, out, count, sources);
+	}
+	if (must_poll(cq, sole))
+		found = weft_progress(sole->ep);
+	empty = weft_ring_empty(&sole->ring);
+	if (!empty)
+		taken = take(&sole->ring, out, count, sources, entry_size);
+	weft_lock_leave_fast(&sole->ep->lock);
+	if (guarded)
+		weft_lock_leave_fast(&cq->list.readers);
+	if (empty && !found)
+		weft_idle_miss(&cq->idle);
+	else
+		weft_idle_reset(&cq->idle);
+	if (empty)
+		return -FI_EAGAIN;
+	return likely(taken) ? (ssize_t)taken : -FI_EAVAIL;
+}
+
 /* Each format gets its own copy of the loop.  Polling is a function apart, so
  * that taking what is waiting needs no stack frame. */
 #define READER(format, entry)                                                  \
@@ -163,7 +202,7 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 						   void *out, size_t count,    \
 						   struct weft_ep_entry *sole) \
 	{                                                                      \
-		return read_polled(cq, sole, out, count, NULL,                 \
+		return read_polled(cq, sole, out, count,                       \
 				   sizeof(struct entry));                      \
 	}                                                                      \
 	static ssize_t read_##format(struct fid_cq *fid, void *out,            \
@@ -180,8 +219,13 @@ WEFT_INLINE bool read_lone(struct weft_cq *cq, struct weft_ring *ring,
 			return 1;                                              \
 		if (must_poll(cq, sole))                                       \
 			return poll_##format(cq, out, count, sole);            \
-		return read_waiting(sole, out, count, NULL,                    \
-				    sizeof(struct entry));                     \
+		return read_waiting(sole, out, count, sizeof(struct entry));   \
+	}                                                                      \
+	static ssize_t guarded_##format(struct fid_cq *fid, void *out,         \
+					size_t count)                          \
+	{                                                                      \
+		return read_any(cq_of(fid), out, count, NULL,                  \
+				sizeof(struct entry), true);                   \
 	}
 READER(context, fi_cq_entry)
 READER(msg, fi_cq_msg_entry)
@@ -192,14 +236,9 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count,
 			   fi_addr_t *sources)
 {
 	struct weft_cq *cq = cq_of(fid);
-	struct weft_ep_entry *sole = sole_of(cq);
 
-	if (unlikely(!sole || !count || !weft_lock_enter_fast(&sole->ep->lock)))
-		return read_all(cq, out, count, sources);
-	if (must_poll(cq, sole))
-		return read_polled(cq, sole, out, count, sources,
-				   cq->entry_size);
-	return read_waiting(sole, out, count, sources, cq->entry_size);
+	return read_any(cq, out, count, sources, cq->entry_size,
+			cq->list.guarded);
 }
 
 static void describe(struct weft_cq *cq, const struct weft_cq_entry *entry,
@@ -386,21 +425,24 @@ static struct fi_ops fid_ops = {
 	.ops_set = weft_absent_ops_set,
 };
 
+#define OPS(reader)                                                            \
+	{                                                                      \
+		.size = sizeof(struct fi_ops_cq), .read = (reader),            \
+		.readfrom = cq_readfrom, .readerr = cq_readerr,                \
+		.sread = cq_sread, .sreadfrom = cq_sreadfrom,                  \
+		.signal = cq_signal, .strerror = cq_strerror                   \
+	}
 #define FORMAT(format, entry)                                                  \
 	{                                                                      \
 		sizeof(struct entry),                                          \
 		{                                                              \
-			.size = sizeof(struct fi_ops_cq),                      \
-			.read = read_##format, .readfrom = cq_readfrom,        \
-			.readerr = cq_readerr, .sread = cq_sread,              \
-			.sreadfrom = cq_sreadfrom, .signal = cq_signal,        \
-			.strerror = cq_strerror                                \
+			OPS(read_##format), OPS(guarded_##format)              \
 		}                                                              \
 	}
 
 static struct {
 	size_t entry_size;
-	struct fi_ops_cq ops;
+	struct fi_ops_cq ops[2]; /* by whether the list is guarded */
 } formats[] = {
 	[FI_CQ_FORMAT_CONTEXT] = FORMAT(context, fi_cq_entry),
 	[FI_CQ_FORMAT_MSG] = FORMAT(msg, fi_cq_msg_entry),
@@ -476,14 +518,15 @@ int weft_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 	}
 	if (attr->format == FI_CQ_FORMAT_UNSPEC)
 		attr->format = FI_CQ_FORMAT_CONTEXT;
-	cq->fid = (struct fid_cq){.fid = {.fclass = FI_CLASS_CQ,
-					  .context = context,
-					  .ops = &fid_ops},
-				  .ops = weft_domain_of(domain)->triggered
-						 ? &firing_ops
-						 : &formats[attr->format].ops};
-	cq->entry_size = formats[attr->format].entry_size;
 	weft_ep_list_init(&cq->list, domain, true);
+	cq->fid = (struct fid_cq){
+		.fid = {.fclass = FI_CLASS_CQ,
+			.context = context,
+			.ops = &fid_ops},
+		.ops = weft_domain_of(domain)->triggered
+			       ? &firing_ops
+			       : &formats[attr->format].ops[cq->list.guarded]};
+	cq->entry_size = formats[attr->format].entry_size;
 	weft_idle_init(&cq->idle, cq->list.domain->settings.yield);
 	*result = &cq->fid;
 	return 0;

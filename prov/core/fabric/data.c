@@ -10,6 +10,13 @@ ssize_t weft_ep_retry_locked(struct weft_ep *ep)
 	return -FI_EAGAIN;
 }
 
+ssize_t weft_ep_announce_locked(struct weft_peer *peer)
+{
+	weft_cells_announce(peer);
+	weft_lock_leave(&peer->ep->lock);
+	return 0;
+}
+
 static int refuse_inject(struct weft_buffer *buffer)
 {
 	weft_warn("an inject holds up to %d bytes, not %zu", WEFT_INJECT_SIZE,

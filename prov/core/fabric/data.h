@@ -106,28 +106,26 @@ int weft_ep_rma_slow_locked(struct weft_ep *ep,
  * waited for, as in ep/backlog.c, so this polls and returns -FI_EAGAIN. */
 ssize_t weft_ep_retry_locked(struct weft_ep *ep);
 
+/* weft_cells_announce.  Returns 0. */
+ssize_t weft_ep_announce_locked(struct weft_peer *peer);
+
 WEFT_INLINE bool weft_fits_inject(uint64_t flags, size_t length)
 {
 	return likely(length <= WEFT_INJECT_SIZE) || !(flags & FI_INJECT);
 }
 
 /* `kind` is the constant part of the flags.  The descriptors come by value so
- * that the fast path keeps them in registers.  `biased` if weft_lock_enter_fast
- * is known to have succeeded. */
+ * that the fast path keeps them in registers. */
 WEFT_INLINE ssize_t weft_ep_send_locked(struct weft_ep *ep, uint64_t kind,
 					struct weft_send send,
-					const void *bytes, size_t length,
-					bool biased)
+					const void *bytes, size_t length)
 {
 	int ret = weft_fits_inject(kind | send.flags, length)
 			  ? weft_send_fast(ep, kind, &send, bytes, length)
 			  : WEFT_WAIT;
 
 	if (likely(!ret)) {
-		if (biased)
-			weft_lock_leave_fast(&ep->lock);
-		else
-			weft_lock_leave(&ep->lock);
+		weft_lock_leave(&ep->lock);
 		return 0;
 	}
 	if (ret == WEFT_RETRY && kind & FI_INJECT)
@@ -144,7 +142,7 @@ WEFT_INLINE ssize_t weft_ep_send(struct weft_ep *ep, uint64_t kind,
 				 size_t length)
 {
 	weft_lock_enter(&ep->lock);
-	return weft_ep_send_locked(ep, kind, send, bytes, length, false);
+	return weft_ep_send_locked(ep, kind, send, bytes, length);
 }
 
 /* The slow paths, for pieces with their descriptors. */
@@ -172,8 +170,7 @@ WEFT_INLINE ssize_t weft_ep_recv_locked(struct weft_ep *ep, uint64_t kind,
 					size_t length)
 {
 	receive.from |= ep->rx.any_source;
-	if (likely(weft_recv_post_fast(ep, kind, &receive, bytes, length,
-				       true))) {
+	if (likely(weft_recv_post_fast(ep, kind, &receive, bytes, length))) {
 		weft_lock_leave(&ep->lock);
 		return 0;
 	}

@@ -76,16 +76,48 @@ static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
 	}
 }
 
+/* Credit goes first, so that the sender need not wait for the copy. */
+static WEFT_NOINLINE void copy_after_credit(struct weft_peer *peer, void *bytes,
+					    const void *payload, size_t length)
+{
+	weft_credit_return(peer);
+	weft_copy(bytes, payload, length);
+}
+
+WEFT_INLINE void copy_message(struct weft_peer *peer, void *bytes,
+			      const void *payload, size_t length)
+{
+	if (unlikely(weft_credit_falls_due(peer, length)))
+		copy_after_credit(peer, bytes, payload, length);
+	else
+		weft_copy(bytes, payload, length);
+}
+
+static WEFT_NOINLINE void deliver_out_of_order(struct weft_peer *peer,
+					       const struct weft_header *header,
+					       const void *payload,
+					       size_t length, uint64_t kind)
+{
+	void *bytes;
+
+	weft_fifo_spill(peer->ep, weft_recv_matcher(peer->ep, kind));
+	if (weft_recv_deliver_fast(peer, kind, header, length, false, &bytes))
+		copy_message(peer, bytes, payload, length);
+	else
+		dispatch(peer, header, payload, length);
+}
+
 WEFT_INLINE void deliver_message(struct weft_peer *peer, uint64_t kind,
 				 const struct weft_header *header,
 				 const void *payload, size_t length)
 {
 	void *bytes;
 
-	if (likely(weft_recv_deliver_fast(peer, kind, header, length, &bytes)))
-		weft_copy(bytes, payload, length);
+	if (likely(weft_recv_deliver_fast(peer, kind, header, length, true,
+					  &bytes)))
+		copy_message(peer, bytes, payload, length);
 	else
-		dispatch(peer, header, payload, length);
+		deliver_out_of_order(peer, header, payload, length, kind);
 }
 
 static WEFT_NOINLINE void deliver_tagged(struct weft_peer *peer,

@@ -66,15 +66,6 @@ static int bind_av(struct weft_ep *ep, struct weft_av *av)
 	return 0;
 }
 
-/* Once the endpoint is on a list, another thread may poll it through that.
- * release_bound gives the bias back if there is still one owner. */
-static void drop_bias(struct weft_ep *ep)
-{
-	weft_lock_seize(&ep->lock);
-	ep->lock.biased = false;
-	weft_lock_release(&ep->lock);
-}
-
 /* The fast paths of an endpoint that is in use must heed the new binding. */
 static void release_bound(struct weft_ep *ep)
 {
@@ -83,7 +74,6 @@ static void release_bound(struct weft_ep *ep)
 	LIST_FOREACH(peer, &ep->peers, link)
 		weft_rkey_update_fast(peer);
 	weft_rx_ctx_update_fast(ep);
-	weft_ep_update_bias(ep);
 	weft_lock_release(&ep->lock);
 }
 
@@ -96,7 +86,6 @@ static int bind_cq(struct weft_ep *ep, struct weft_cq *cq, uint64_t flags)
 
 	if (ret || !(flags & (FI_TRANSMIT | FI_RECV)))
 		return ret;
-	drop_bias(ep);
 	ret = attach(ep, ep->cqs, sides, weft_count(sides), flags, &cq->list,
 		     &cq->waiter, &entry);
 	weft_lock_seize(&ep->lock);
@@ -123,7 +112,6 @@ static int bind_counter(struct weft_ep *ep, struct weft_cntr *cntr,
 
 	if (ret || !flags)
 		return ret;
-	drop_bias(ep);
 	ret = attach(ep, ep->counters, counted, weft_count(counted), flags,
 		     &cntr->list, NULL, &entry);
 	weft_lock_seize(&ep->lock);

@@ -10,7 +10,9 @@ void weft_ep_list_init(struct weft_ep_list *list, struct fid_domain *domain,
 	pthread_mutex_init(&list->mutex, NULL);
 	TAILQ_INIT(&list->entries);
 	TAILQ_INIT(&list->joining);
-	list->unlocked = polled && list->domain->thread_completion;
+	list->polled = polled;
+	list->guarded = polled && !list->domain->thread_completion;
+	weft_lock_init(&list->readers, list->domain->biased);
 }
 
 static void remove_entry(struct weft_ep_list *list, struct weft_ep_entry *entry)
@@ -35,10 +37,8 @@ static void update(struct weft_ep_list *list)
 			remove_entry(list, entry);
 	}
 	entry = TAILQ_FIRST(&list->entries);
-	list->sole = list->unlocked && entry && !entry->left &&
-				     !TAILQ_NEXT(entry, link)
-			     ? entry
-			     : NULL;
+	list->sole = entry && !entry->left && !TAILQ_NEXT(entry, link) ? entry
+								       : NULL;
 }
 
 void weft_ep_list_update(struct weft_ep_list *list)
@@ -48,13 +48,20 @@ void weft_ep_list_update(struct weft_ep_list *list)
 	pthread_mutex_unlock(&list->mutex);
 }
 
-/* The mutex is held. */
+/* Unlocks the mutex.  Where the application keeps readers apart, only the next
+ * of them can make the change. */
 static void announce_change(struct weft_ep_list *list)
 {
 	list->changed = true;
 	list->sole = NULL;
-	if (!list->unlocked)
+	if (!list->polled)
 		update(list);
+	pthread_mutex_unlock(&list->mutex);
+	if (!list->guarded)
+		return;
+	weft_lock_seize(&list->readers);
+	weft_ep_list_update(list);
+	weft_lock_release(&list->readers);
 }
 
 int weft_ep_list_close(struct weft_ep_list *list, const char *object)
@@ -76,6 +83,7 @@ int weft_ep_list_close(struct weft_ep_list *list, const char *object)
 		remove_entry(list, entry);
 	}
 	pthread_mutex_destroy(&list->mutex);
+	weft_lock_destroy(&list->readers);
 	list->domain->users--;
 	return 0;
 }
@@ -96,7 +104,6 @@ struct weft_ep_entry *weft_ep_list_join(struct weft_ep_list *list,
 	pthread_mutex_lock(&list->mutex);
 	TAILQ_INSERT_TAIL(&list->joining, entry, link);
 	announce_change(list);
-	pthread_mutex_unlock(&list->mutex);
 	return entry;
 }
 
@@ -105,6 +112,5 @@ void weft_ep_list_leave(struct weft_ep_list *list, struct weft_ep_entry *entry)
 	pthread_mutex_lock(&list->mutex);
 	entry->left = true;
 	announce_change(list);
-	pthread_mutex_unlock(&list->mutex);
 	list->users--;
 }

@@ -18,17 +18,19 @@ TAILQ_HEAD(weft_ep_entries, weft_ep_entry);
 /*
  * The endpoints bound to an address vector, queue or counter.
  *
- * Under FI_THREAD_DOMAIN and FI_THREAD_COMPLETION a queue or counter is read
- * without the mutex, yet another thread may bind or close an endpoint.  Such a
- * thread only sets `changed`, and the reader changes the list.
+ * A queue or counter is read without the mutex, by one thread at a time, yet
+ * another thread may bind or close an endpoint.  Such a thread only sets
+ * `changed`, and the list changes when nobody is reading it.
  */
 struct weft_ep_list {
-	/* The only entry, if a reader needs no mutex and has nothing to
-	 * change. */
+	/* The only entry, if a reader has nothing to change. */
 	struct weft_ep_entry *_Atomic sole;
 	struct weft_domain *domain;
-	bool unlocked;	     /* it is read without the mutex */
+	bool polled; /* it is a queue's or counter's */
+	/* Readers enter `readers`: the application does not keep them apart. */
+	bool guarded;
 	atomic_bool changed; /* an entry has joined, or can be removed */
+	struct weft_lock readers;
 	pthread_mutex_t mutex;
 	struct weft_ep_entries entries;
 	struct weft_ep_entries joining; /* not yet moved to `entries` */
@@ -51,16 +53,16 @@ void weft_ep_list_update(struct weft_ep_list *list);
 
 static inline void weft_ep_list_lock(struct weft_ep_list *list)
 {
+	if (list->guarded)
+		weft_lock_enter(&list->readers);
 	if (unlikely(atomic_load(&list->changed)))
 		weft_ep_list_update(list);
-	if (!list->unlocked)
-		pthread_mutex_lock(&list->mutex);
 }
 
 static inline void weft_ep_list_unlock(struct weft_ep_list *list)
 {
-	if (!list->unlocked)
-		pthread_mutex_unlock(&list->mutex);
+	if (list->guarded)
+		weft_lock_leave(&list->readers);
 }
 
 /* How long a blocking call polls before it sleeps. */

@@ -87,6 +87,7 @@ static int set_flags(struct weft_handle *handle, const uint64_t *flags)
 	weft_lock_seize(&ep->lock);
 	*weft_handle_flags(handle, side) = *flags & ~(FI_TRANSMIT | FI_RECV);
 	weft_ctx_update_flags(weft_ep_ctx(ep, side));
+	weft_rx_ctx_update_fast(ep);
 	weft_handle_update_detours(handle);
 	weft_lock_release(&ep->lock);
 	return 0;

@@ -1,5 +1,5 @@
 /* fi_msg(3). */
-#include "fabric/data.h"
+#include "fabric/inject.h"
 
 ssize_t weft_own_msg_recv(struct fid_ep *fid, void *bytes, size_t length,
 			  void *desc, fi_addr_t from, void *context)
@@ -72,19 +72,19 @@ static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg,
 			       msg->desc, msg->iov_count);
 }
 
+WEFT_INJECTOR(inject, FI_MSG)
+WEFT_INJECTOR(inject_data, FI_MSG | FI_REMOTE_CQ_DATA)
+
 ssize_t weft_own_msg_inject(struct fid_ep *fid, const void *bytes,
 			    size_t length, fi_addr_t to)
 {
-	return weft_ep_send(weft_ep_of(fid), FI_MSG | FI_INJECT,
-			    (struct weft_send){.to = to}, bytes, length);
+	return inject(weft_ep_of(fid), bytes, length, 0, to, 0);
 }
 
 ssize_t weft_own_msg_injectdata(struct fid_ep *fid, const void *bytes,
 				size_t length, uint64_t data, fi_addr_t to)
 {
-	return weft_ep_send(
-		weft_ep_of(fid), FI_MSG | FI_INJECT | FI_REMOTE_CQ_DATA,
-		(struct weft_send){.to = to, .data = data}, bytes, length);
+	return inject_data(weft_ep_of(fid), bytes, length, data, to, 0);
 }
 
 struct fi_ops_msg weft_msg_ops = {

@@ -150,15 +150,10 @@ static bool should_part(const struct context *context)
 /* Lets go of the queue and counters, and of the application's buffers. */
 static void vacate(struct weft_ep *ep, enum weft_direction direction)
 {
-	const struct weft_ring *ring;
-
 	weft_trigger_discard(ep, direction);
 	weft_lock_seize(&ep->lock);
 	if (direction == WEFT_TX)
 		weft_grace_abandon(ep);
-	ring = weft_ep_ctx(ep, direction)->ring;
-	ep->has_left_queue |= ring && !weft_ring_empty(ring);
-	weft_ep_update_bias(ep);
 	weft_ctx_unbind(weft_ep_ctx(ep, direction));
 	weft_rx_ctx_update_fast(ep);
 	if (direction == WEFT_RX)

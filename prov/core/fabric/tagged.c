@@ -1,5 +1,5 @@
 /* fi_tagged(3). */
-#include "fabric/data.h"
+#include "fabric/inject.h"
 
 /* With the lock `held` if the caller has entered it. */
 static WEFT_NOINLINE ssize_t recv_rest(struct fid_ep *fid, void *bytes,
@@ -17,29 +17,6 @@ static WEFT_NOINLINE ssize_t recv_rest(struct fid_ep *fid, void *bytes,
 				   bytes, length);
 }
 
-/* Under a biased lock, and with no unexpected message to look at, posting calls
- * nothing and so needs no stack frame. */
-WEFT_INLINE ssize_t recv_one(struct fid_ep *fid, void *bytes, size_t length,
-			     fi_addr_t from, uint64_t tag, uint64_t ignore,
-			     void *context)
-{
-	struct weft_ep *ep = weft_ep_of(fid);
-
-	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
-		return recv_rest(fid, bytes, length, false, from, tag, ignore,
-				 context);
-	if (unlikely(!weft_recv_post_fast(
-		    ep, FI_TAGGED,
-		    &(struct weft_recv){from | ep->rx.any_source,
-					ep->rx.base.flags, tag, ignore,
-					context},
-		    bytes, length, false)))
-		return recv_rest(fid, bytes, length, true, from, tag, ignore,
-				 context);
-	weft_lock_leave_fast(&ep->lock);
-	return 0;
-}
-
 static WEFT_NOINLINE ssize_t recv_described(struct fid_ep *fid, void *bytes,
 					    size_t length, void *desc,
 					    fi_addr_t from, uint64_t tag,
@@ -54,26 +31,28 @@ static WEFT_NOINLINE ssize_t recv_described(struct fid_ep *fid, void *bytes,
 		&(struct iovec){bytes, length}, &desc, 1);
 }
 
-static WEFT_NOINLINE ssize_t recv_qualified(struct fid_ep *fid, void *bytes,
-					    size_t length, fi_addr_t from,
-					    uint64_t tag, uint64_t ignore,
-					    void *context)
-{
-	return recv_one(fid, bytes, length, from, tag, ignore, context);
-}
-
-/* With neither a source nor a mask, all that is needed fits the registers. */
+/* Under a biased lock, and with no unexpected message to look at, posting calls
+ * nothing and so needs no stack frame. */
 ssize_t weft_own_tagged_recv(struct fid_ep *fid, void *bytes, size_t length,
 			     void *desc, fi_addr_t from, uint64_t tag,
 			     uint64_t ignore, void *context)
 {
-	if (weft_desc_matters(weft_ep_of(fid), desc, length))
+	struct weft_ep *ep = weft_ep_of(fid);
+
+	if (weft_desc_matters(ep, desc, length))
 		return recv_described(fid, bytes, length, desc, from, tag,
 				      ignore, context);
-	if (from != FI_ADDR_UNSPEC || ignore)
-		return recv_qualified(fid, bytes, length, from, tag, ignore,
-				      context);
-	return recv_one(fid, bytes, length, FI_ADDR_UNSPEC, tag, 0, context);
+	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
+		return recv_rest(fid, bytes, length, false, from, tag, ignore,
+				 context);
+	if (unlikely(!weft_recv_post_at_once(
+		    ep, FI_TAGGED,
+		    &(struct weft_recv){from, 0, tag, ignore, context}, bytes,
+		    length)))
+		return recv_rest(fid, bytes, length, true, from, tag, ignore,
+				 context);
+	weft_lock_leave_fast(&ep->lock);
+	return 0;
 }
 
 static ssize_t tagged_recvv(struct fid_ep *fid, const struct iovec *iov,
@@ -141,54 +120,20 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid,
 			       msg->desc, msg->iov_count);
 }
 
-/* Taking the mutex is a call, which would make the biased case save its
- * arguments too.  So each inject has a copy for that. */
-static WEFT_NOINLINE ssize_t inject_with_mutex(struct weft_ep *ep,
-					       const void *bytes, size_t length,
-					       fi_addr_t to, uint64_t tag)
-{
-	weft_lock_enter_slow(&ep->lock);
-	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
-				   (struct weft_send){.to = to, .tag = tag},
-				   bytes, length, false);
-}
+WEFT_INJECTOR(inject, FI_TAGGED)
+WEFT_INJECTOR(inject_data, FI_TAGGED | FI_REMOTE_CQ_DATA)
 
 ssize_t weft_own_tagged_inject(struct fid_ep *fid, const void *bytes,
 			       size_t length, fi_addr_t to, uint64_t tag)
 {
-	struct weft_ep *ep = weft_ep_of(fid);
-
-	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
-		return inject_with_mutex(ep, bytes, length, to, tag);
-	return weft_ep_send_locked(ep, FI_TAGGED | FI_INJECT,
-				   (struct weft_send){.to = to, .tag = tag},
-				   bytes, length, true);
-}
-
-static WEFT_NOINLINE ssize_t injectdata_with_mutex(struct weft_ep *ep,
-						   const void *bytes,
-						   size_t length, uint64_t data,
-						   fi_addr_t to, uint64_t tag)
-{
-	weft_lock_enter_slow(&ep->lock);
-	return weft_ep_send_locked(
-		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
-		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
-		length, false);
+	return inject(weft_ep_of(fid), bytes, length, 0, to, tag);
 }
 
 ssize_t weft_own_tagged_injectdata(struct fid_ep *fid, const void *bytes,
 				   size_t length, uint64_t data, fi_addr_t to,
 				   uint64_t tag)
 {
-	struct weft_ep *ep = weft_ep_of(fid);
-
-	if (unlikely(!weft_lock_enter_fast(&ep->lock)))
-		return injectdata_with_mutex(ep, bytes, length, data, to, tag);
-	return weft_ep_send_locked(
-		ep, FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA,
-		(struct weft_send){.to = to, .tag = tag, .data = data}, bytes,
-		length, true);
+	return inject_data(weft_ep_of(fid), bytes, length, data, to, tag);
 }
 
 struct fi_ops_tagged weft_tagged_ops = {

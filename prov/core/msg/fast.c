@@ -8,16 +8,97 @@ enum {
 	FETCH_AHEAD = 12
 };
 
-/* How many messages fit the ring, and come before credit is due. */
-WEFT_INLINE size_t room_for_messages(const struct weft_peer *peer)
-{
-	const struct weft_ring *ring = peer->ep->rx.fast_ring;
+/* Cells of one kind, and where their completions go. */
+struct run {
+	const struct weft_cell *cell, *end;
+	struct weft_cq_entry *entry;
+	uint16_t opcode;
+	uint64_t kind;
+	size_t bytes;
+};
 
-	if (ring->tail >= ring->limit || peer->conn.credit.until_return <= 0)
-		return 0;
-	return weft_min(ring->limit - ring->tail,
-			(uint64_t)(peer->conn.credit.until_return - 1) /
-				weft_credit_cost(WEFT_CELL_PAYLOAD));
+WEFT_INLINE bool belongs(const struct run *run, size_t length)
+{
+	__builtin_prefetch(run->cell + FETCH_AHEAD);
+	return likely(weft_frame_opcode(&run->cell->header, 0) ==
+		      run->opcode) &&
+	       likely(length <= WEFT_CELL_PAYLOAD);
+}
+
+WEFT_INLINE void complete(struct run *run, const struct weft_peer *peer,
+			  void *context, void *bytes, size_t length,
+			  uint64_t tag)
+{
+	weft_fill_rx(run->entry++, run->kind, context, bytes, length, tag,
+		     run->cell->header.word[2], peer->fast.source);
+	weft_cell_copy(bytes, run->cell++, length);
+	run->bytes += length;
+}
+
+/* With `words`, it stops at a payload that is not one word.  Returns the next
+ * receive. */
+WEFT_INLINE struct weft_plain_recv *
+fill_in_order(struct run *run, struct weft_peer *peer,
+	      struct weft_matcher *matcher, struct weft_plain_recv *receive,
+	      uint64_t tag, bool words)
+{
+	for (; run->cell < run->end; receive++) {
+		size_t length =
+			words ? sizeof(uint64_t) : weft_cell_length(run->cell);
+
+		if (words && unlikely(run->cell->length != length))
+			break;
+		if (unlikely(run->cell->header.word[1] != tag)) {
+			tag = run->cell->header.word[1];
+			if (!weft_tables_pass(matcher, tag))
+				break;
+		}
+		if (!belongs(run, length) ||
+		    !weft_plain_recv_takes(receive, peer, tag, length))
+			break;
+		complete(run, peer, receive->context, receive->bytes, length,
+			 tag);
+	}
+	return receive;
+}
+
+WEFT_INLINE void match_in_order(struct run *run, struct weft_peer *peer,
+				struct weft_matcher *matcher, uint64_t tag)
+{
+	struct weft_plain_recv *first = matcher->fifo.head, *next;
+
+	if (run->end - run->cell > matcher->fifo.tail - first)
+		run->end = run->cell + (matcher->fifo.tail - first);
+	next = fill_in_order(run, peer, matcher, first, tag, true);
+	/* Counted here, so that the loop need not. */
+	run->bytes = (size_t)(next - first) * sizeof(uint64_t);
+	weft_fifo_advance(&matcher->fifo,
+			  fill_in_order(run, peer, matcher, next, tag, false));
+}
+
+WEFT_INLINE void match_in_table(struct run *run, struct weft_peer *peer,
+				struct weft_matcher *matcher, uint64_t tag)
+{
+	struct weft_matches *bucket = weft_table_bucket(&matcher->posted, tag);
+
+	while (run->cell < run->end) {
+		size_t length = weft_cell_length(run->cell);
+		struct weft_op *op;
+
+		if (!belongs(run, length))
+			break;
+		if (unlikely(run->cell->header.word[1] != tag)) {
+			tag = run->cell->header.word[1];
+			bucket = weft_table_bucket(&matcher->posted, tag);
+		}
+		op = weft_recv_take_first(bucket, peer, tag, length);
+		if (unlikely(!op))
+			break;
+		matcher->posted.count--;
+		weft_pool_put(&peer->ep->rx.base.ops, &op->pooled);
+		complete(run, peer, op->context, op->recv.fast_buf, length,
+			 tag);
+	}
 }
 
 size_t weft_recv_deliver_cells(struct weft_peer *peer,
@@ -29,46 +110,25 @@ size_t weft_recv_deliver_cells(struct weft_peer *peer,
 	struct weft_ep *ep = peer->ep;
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
 	struct weft_ring *ring = ep->rx.fast_ring;
-	const struct weft_cell *cell = cells, *end;
-	struct weft_cq_entry *entry;
-	struct weft_matches *bucket;
 	uint64_t tag = cells->header.word[1];
-	size_t bytes = 0;
+	struct run run = {.cell = cells, .opcode = opcode, .kind = kind};
 
-	count = weft_min(count, room_for_messages(peer));
 	assert(weft_peer_fast_is_valid(peer) && weft_rx_ctx_fast_is_valid(ep));
-	if (!count || matcher->by_pattern.count)
+	if (ring->tail >= ring->limit || matcher->by_pattern.count)
 		return 0;
-	entry = &ring->entries[ring->tail];
-	bucket = weft_table_bucket(&matcher->posted, tag);
-	for (end = cells + count; cell < end; cell++, entry++) {
-		size_t length = weft_cell_length(cell);
-		struct weft_op *op;
-
-		__builtin_prefetch(cell + FETCH_AHEAD);
-		if (unlikely(weft_frame_opcode(&cell->header, 0) != opcode ||
-			     length > WEFT_CELL_PAYLOAD))
-			break;
-		if (unlikely(cell->header.word[1] != tag)) {
-			tag = cell->header.word[1];
-			bucket = weft_table_bucket(&matcher->posted, tag);
-		}
-		op = weft_recv_take_first(bucket, peer, tag, length);
-		if (unlikely(!op))
-			break;
-		weft_fill_rx(entry, kind, op->context, op->recv.fast_buf,
-			     length, tag, cell->header.word[2],
-			     peer->fast.source);
-		weft_pool_put(&ep->rx.base.ops, &op->pooled);
-		weft_cell_copy(entry->cq.buf, cell, length);
-		bytes += length;
-	}
-	count = (size_t)(cell - cells);
+	run.end = cells + weft_min(count, ring->limit - ring->tail);
+	run.entry = &ring->entries[ring->tail];
+	if (weft_tables_pass(matcher, tag))
+		match_in_order(&run, peer, matcher, tag);
+	else
+		match_in_table(&run, peer, matcher, tag);
+	count = (size_t)(run.cell - cells);
+	if (!count)
+		return 0;
 	ring->tail += count;
-	matcher->posted.count -= count;
-	peer->conn.credit.until_return -=
-		(int64_t)(bytes + count * weft_credit_cost(0));
-	weft_peer_count_recvs(peer, count, bytes);
+	weft_peer_count_recvs(peer, count, run.bytes);
+	weft_credit_consume(peer,
+			    run.bytes + (count - 1) * weft_credit_cost(0));
 	return count;
 }
 
@@ -77,10 +137,12 @@ int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 			      void *bytes, size_t length)
 {
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
-	struct weft_unexpected *msg =
-		weft_matcher_find_unexpected(matcher, wanted);
 	struct weft_ring *ring = ep->rx.fast_ring;
+	struct weft_unexpected *msg;
 
+	if (unlikely(!weft_matcher_hashes(matcher, wanted->ignore)))
+		weft_matcher_learn(matcher, wanted->ignore);
+	msg = weft_matcher_find_unexpected(matcher, wanted);
 	if (!msg)
 		return WEFT_WAIT;
 	assert(weft_peer_fast_is_valid(msg->peer));

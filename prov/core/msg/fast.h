@@ -8,6 +8,7 @@
 #include "ep/credit.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"
+#include "msg/fifo.h"
 #include "msg/match.h"
 #include "msg/recv.h"
 #include "msg/send.h"
@@ -36,7 +37,7 @@ WEFT_INLINE bool weft_send_frame(struct weft_peer *peer, uint64_t kind,
 						send->tag, send->data),
 				     bytes, length)))
 		return false;
-	peer->conn.credit.spent += weft_credit_cost(length);
+	weft_credit_spend(peer, length);
 	weft_peer_count_send(peer, length);
 	return true;
 }
@@ -81,6 +82,34 @@ WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
 	return WEFT_DONE;
 }
 
+/* Whether weft_inject_cell may send that payload. */
+WEFT_INLINE bool weft_may_inject_cell(const struct weft_ep *ep,
+				      const struct weft_peer *peer,
+				      const void *bytes, size_t length)
+{
+	assert(!peer || weft_peer_fast_is_valid(peer));
+	return weft_fast(WEFT_FAST_SEND) && peer &&
+	       length < peer->fast.send_below &&
+	       !weft_pointer_is_foreign(bytes) &&
+	       !ep->tx.base.counters[WEFT_CNTR_MSG] &&
+	       weft_credit_covers(peer, length, true) &&
+	       weft_cells_have_room(peer->conn.ring, length);
+}
+
+/* It calls nothing, and returns as weft_cells_write does. */
+WEFT_INLINE bool weft_inject_cell(struct weft_peer *peer, uint64_t kind,
+				  uint64_t tag, uint64_t data,
+				  const void *bytes, size_t length)
+{
+	weft_credit_spend(peer, length);
+	weft_peer_count_send(peer, length);
+	return weft_cells_write(peer->conn.ring,
+				weft_frame(WEFT_FRAME_MESSAGE,
+					   weft_send_wire_flags(kind), 0, tag,
+					   data),
+				bytes, length);
+}
+
 /* Sends a message of coll/'s, if it needs only a frame and the transport has
  * room. */
 WEFT_INLINE bool weft_send_collective_fast(struct weft_peer *peer, uint64_t tag,
@@ -96,7 +125,7 @@ WEFT_INLINE bool weft_send_collective_fast(struct weft_peer *peer, uint64_t tag,
 						data),
 				     bytes, length)))
 		return false;
-	peer->conn.credit.spent += weft_credit_cost(length);
+	weft_credit_spend(peer, length);
 	weft_peer_count_send(peer, length);
 	return true;
 }
@@ -107,26 +136,17 @@ int weft_recv_unexpected_fast(struct weft_ep *ep, uint64_t kind,
 			      const struct weft_match *wanted, void *context,
 			      void *bytes, size_t length);
 
-/* Takes the pool's first free operation.  recv.c fills in the rest of it,
- * should a slow path meet it. */
-WEFT_INLINE void weft_recv_insert(struct weft_ep *ep,
-				  struct weft_matcher *matcher,
-				  const struct weft_recv *receive,
-				  struct weft_peer *source, void *bytes,
-				  size_t length)
+/* recv.c fills in the rest of the operation, should a slow path meet it. */
+WEFT_INLINE void weft_recv_set_plain(struct weft_op *op, uint64_t flags,
+				     const struct weft_plain_recv *receive)
 {
-	struct weft_op *op = (struct weft_op *)ep->rx.base.ops.free;
-
-	ep->rx.base.ops.free = op->pooled.next;
-	op->flags = receive->flags;
+	op->flags = flags;
 	op->context = receive->context;
 	op->recv.match.tag = receive->tag;
 	op->recv.match.ignore = receive->ignore;
-	op->recv.match.source = source;
-	op->recv.match.order = matcher->order++;
-	op->recv.fast_len = (ptrdiff_t)length;
-	op->recv.fast_buf = bytes;
-	weft_table_insert(&matcher->posted, &op->recv.match);
+	op->recv.match.source = receive->source;
+	op->recv.fast_len = (ptrdiff_t)receive->length;
+	op->recv.fast_buf = receive->bytes;
 }
 
 /* weft_recv_post_collective, or false with nothing changed. */
@@ -138,20 +158,20 @@ WEFT_INLINE bool weft_recv_post_collective_fast(struct weft_peer *source,
 	struct weft_ep *ep = source->ep;
 	struct weft_matcher *matcher =
 		&ep->rx.matchers[WEFT_MATCHER_COLLECTIVE];
+	struct weft_op *op = (struct weft_op *)ep->rx.base.ops.free;
 
-	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) ||
-		     !ep->rx.base.ops.free || source->kin != source ||
-		     !weft_peer_is_connected(source) ||
+	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) || !op ||
+		     source->kin != source || !weft_peer_is_connected(source) ||
 		     matcher->unexpected.count ||
 		     matcher->posted.count >= matcher->posted.grow_at ||
 		     ep->cancel.index_posts_left || ep->rx.owner->rx.refusals))
 		return false;
-	weft_recv_insert(ep, matcher,
-			 &(struct weft_recv){.flags = FI_COLLECTIVE | FI_RECV |
-						      WEFT_OWNED,
-					     .tag = tag,
-					     .context = owner},
-			 source, bytes, length);
+	ep->rx.base.ops.free = op->pooled.next;
+	weft_recv_set_plain(op, FI_COLLECTIVE | FI_RECV | WEFT_OWNED,
+			    &(struct weft_plain_recv){tag, 0, source, owner,
+						      bytes, length});
+	op->recv.match.order = matcher->order++;
+	weft_table_insert(&matcher->posted, &op->recv.match);
 	if (weft_peer_transport(source)->expect)
 		weft_peer_transport(source)->expect(source->conn.handle);
 	return true;
@@ -162,34 +182,39 @@ WEFT_INLINE bool weft_recv_post_collective_fast(struct weft_peer *source,
 bool weft_recv_deliver_collective(struct weft_peer *peer,
 				  const struct weft_frame *frame);
 
+/* Finds the source of a receive into host memory, if that is connected. */
+WEFT_INLINE bool weft_recv_is_plain(struct weft_ep *ep, fi_addr_t from,
+				    const void *bytes, size_t length,
+				    struct weft_peer **source)
+{
+	/* That test of the top bit is also the one for WEFT_MESSAGE_MAX. */
+	if (unlikely(!weft_fast(WEFT_FAST_POST) ||
+		     weft_pointer_is_foreign(
+			     (void *)((uintptr_t)bytes | length))))
+		return false;
+	*source = NULL;
+	if (from == FI_ADDR_UNSPEC || ep->rx.any_source)
+		return true;
+	*source = weft_ep_peer(ep, from);
+	return likely(*source && weft_peer_is_connected(*source));
+}
+
 /* Posts an ordinary receive into host memory, or returns false with nothing
- * changed.  `kind` is FI_MSG or FI_TAGGED.  Unless it `may_call`, it gives up
- * if an unexpected message might match, and its callers need no stack frame. */
+ * changed.  `kind` is FI_MSG or FI_TAGGED. */
 WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
 				     const struct weft_recv *receive,
-				     void *bytes, size_t length, bool may_call)
+				     void *bytes, size_t length)
 {
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
-	struct weft_peer *source = NULL;
+	struct weft_peer *source;
 
 	assert(weft_rx_ctx_fast_is_valid(ep));
-	if (unlikely(!weft_fast(WEFT_FAST_POST) || !ep->rx.base.ops.free ||
-		     (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) !=
-			     FI_COMPLETION ||
-		     weft_pointer_is_foreign(bytes) ||
-		     length > WEFT_MESSAGE_MAX ||
-		     !weft_matcher_hashes(matcher, receive->ignore) ||
-		     matcher->posted.count >= matcher->fast_below))
+	if (unlikely(!weft_recv_flags_are_plain(receive->flags) ||
+		     matcher->slow_only ||
+		     !weft_recv_is_plain(ep, receive->from, bytes, length,
+					 &source)))
 		return false;
-	if (!may_call && unlikely(matcher->unexpected.count) &&
-	    !TAILQ_EMPTY(weft_table_bucket(&matcher->unexpected, receive->tag)))
-		return false;
-	if (receive->from != FI_ADDR_UNSPEC) {
-		source = weft_ep_peer(ep, receive->from);
-		if (unlikely(!source || !weft_peer_is_connected(source)))
-			return false;
-	}
-	if (may_call && matcher->unexpected.count) {
+	if (weft_matcher_may_have(matcher, receive->tag, receive->ignore)) {
 		int ret = weft_recv_unexpected_fast(
 			ep, kind,
 			&(struct weft_match){.tag = receive->tag,
@@ -200,13 +225,38 @@ WEFT_INLINE bool weft_recv_post_fast(struct weft_ep *ep, uint64_t kind,
 		if (ret != WEFT_WAIT)
 			return ret == WEFT_DONE;
 	}
-	weft_recv_insert(
-		ep, matcher,
-		&(struct weft_recv){.flags = FI_RECV | FI_COMPLETION | kind,
-				    receive->tag,
-				    receive->ignore,
-				    receive->context},
-		source, bytes, length);
+	if (unlikely(matcher->fifo.tail == matcher->fifo.end) &&
+	    !weft_fifo_make_room(ep, matcher))
+		return false;
+	*matcher->fifo.tail++ = (struct weft_plain_recv){
+		receive->tag,	  receive->ignore, source,
+		receive->context, bytes,	   length};
+	return true;
+}
+
+/* The same with the context's flags.  It calls nothing, and so gives up if an
+ * unexpected message might match. */
+WEFT_INLINE bool weft_recv_post_at_once(struct weft_ep *ep, uint64_t kind,
+					const struct weft_recv *receive,
+					void *bytes, size_t length)
+{
+	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
+	struct weft_plain_recv *next = matcher->fifo.tail;
+
+	assert(weft_rx_ctx_fast_is_valid(ep));
+	if (unlikely(next >= matcher->fifo.limit ||
+		     !weft_recv_is_plain(ep, receive->from, bytes, length,
+					 &next->source)))
+		return false;
+	if (unlikely(weft_matcher_may_have(matcher, receive->tag,
+					   receive->ignore)))
+		return false;
+	next->tag = receive->tag;
+	next->ignore = receive->ignore;
+	next->context = receive->context;
+	next->bytes = bytes;
+	next->length = length;
+	matcher->fifo.tail = next + 1;
 	return true;
 }
 
@@ -235,38 +285,60 @@ WEFT_INLINE struct weft_op *weft_recv_take_first(struct weft_matches *bucket,
 	return weft_recv_of(match);
 }
 
+/* Whether no receive in the tables can take a message with that tag. */
+WEFT_INLINE bool weft_tables_pass(struct weft_matcher *matcher, uint64_t tag)
+{
+	return likely(!matcher->posted.count) ||
+	       TAILQ_EMPTY(weft_table_bucket(&matcher->posted, tag));
+}
+
 /* Completes an ordinary receive that takes the message, and returns where the
- * payload must be copied to.  Otherwise returns false with nothing changed.
- * `kind` is FI_MSG or FI_TAGGED.  It calls nothing either. */
+ * payload must be copied to.  The caller consumes its credit.  Otherwise
+ * returns false with nothing changed. It looks `in_order` at the head of the
+ * FIFO, or else in the table.  `kind` is FI_MSG or FI_TAGGED.  It calls nothing
+ * either. */
 WEFT_INLINE bool weft_recv_deliver_fast(struct weft_peer *peer, uint64_t kind,
 					const struct weft_header *header,
-					size_t length, void **bytes)
+					size_t length, bool in_order,
+					void **bytes)
 {
 	struct weft_ep *ep = peer->ep;
 	struct weft_matcher *matcher = weft_recv_matcher(ep, kind);
 	struct weft_ring *ring = ep->rx.fast_ring;
 	uint64_t tag = header->word[1];
-	int64_t until_credit = peer->conn.credit.until_return -
-			       (int64_t)weft_credit_cost(length);
-	struct weft_op *op;
+	void *context;
 
 	assert(weft_peer_fast_is_valid(peer) && weft_rx_ctx_fast_is_valid(ep));
 	if (unlikely(!weft_fast(WEFT_FAST_DELIVER) ||
-		     matcher->by_pattern.count || until_credit <= 0 ||
-		     ring->tail >= ring->limit))
+		     matcher->by_pattern.count || ring->tail >= ring->limit))
 		return false;
-	op = weft_recv_take_first(weft_table_bucket(&matcher->posted, tag),
-				  peer, tag, length);
-	if (unlikely(!op))
-		return false;
-	peer->conn.credit.until_return = until_credit;
+	if (in_order) {
+		struct weft_plain_recv *receive = matcher->fifo.head;
+
+		if (unlikely(
+			    weft_fifo_is_empty(&matcher->fifo) ||
+			    !weft_tables_pass(matcher, tag) ||
+			    !weft_plain_recv_takes(receive, peer, tag, length)))
+			return false;
+		context = receive->context;
+		*bytes = receive->bytes;
+		weft_fifo_advance(&matcher->fifo, receive + 1);
+	} else {
+		struct weft_op *op = weft_recv_take_first(
+			weft_table_bucket(&matcher->posted, tag), peer, tag,
+			length);
+
+		if (unlikely(!op))
+			return false;
+		matcher->posted.count--;
+		context = op->context;
+		*bytes = op->recv.fast_buf;
+		weft_pool_put(&ep->rx.base.ops, &op->pooled);
+	}
 	weft_peer_count_recvs(peer, 1, length);
-	matcher->posted.count--;
-	*bytes = op->recv.fast_buf;
 	weft_fill_rx(&ring->entries[ring->tail++],
-		     kind | weft_frame_data_flag(header), op->context, *bytes,
+		     kind | weft_frame_data_flag(header), context, *bytes,
 		     length, tag, header->word[2], peer->fast.source);
-	weft_pool_put(&ep->rx.base.ops, &op->pooled);
 	return true;
 }
 

@@ -72,12 +72,12 @@ int weft_matcher_init(struct weft_matcher *matcher)
 	if (!make_buckets(&matcher->posted) ||
 	    !make_buckets(&matcher->unexpected))
 		return -FI_ENOMEM;
-	weft_matcher_update_fast(matcher);
 	return 0;
 }
 
 void weft_matcher_destroy(struct weft_matcher *matcher)
 {
+	free(matcher->fifo.entries);
 	free(matcher->posted.buckets);
 	free(matcher->unexpected.buckets);
 	free(matcher->patterns);
@@ -194,7 +194,6 @@ int weft_matcher_post(struct weft_matcher *matcher, struct weft_match *receive)
 	receive->order = matcher->order++;
 	if (weft_matcher_hashes(matcher, receive->ignore)) {
 		table_add(&matcher->posted, receive);
-		weft_matcher_update_fast(matcher);
 		return 0;
 	}
 	pattern = need_pattern(matcher, receive);
@@ -360,6 +359,7 @@ void weft_matcher_add_unexpected(struct weft_matcher *matcher,
 	msg->match.order = matcher->order++;
 	msg->index_entries = NULL;
 	table_add(&matcher->unexpected, &msg->match);
+	matcher->by_low_bits[msg->match.tag & WEFT_TAG_LOW_BITS]++;
 	TAILQ_INSERT_TAIL(&matcher->by_age, msg, by_age);
 	for (size_t i = 0; i < matcher->index_count; i++)
 		if (!list(&matcher->indexes[i], msg))
@@ -370,6 +370,7 @@ void weft_matcher_remove_unexpected(struct weft_matcher *matcher,
 				    struct weft_unexpected *msg)
 {
 	table_remove(&matcher->unexpected, &msg->match);
+	matcher->by_low_bits[msg->match.tag & WEFT_TAG_LOW_BITS]--;
 	TAILQ_REMOVE(&matcher->by_age, msg, by_age);
 	if (likely(!matcher->index_count))
 		return;

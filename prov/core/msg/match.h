@@ -67,6 +67,18 @@ WEFT_INLINE bool weft_matcher_hashes(const struct weft_matcher *matcher,
 	return !(ignore & matcher->posted.hashed);
 }
 
+/* weft_matcher_post, or false if the table would have to change for it. */
+WEFT_INLINE bool weft_matcher_post_fast(struct weft_matcher *matcher,
+					struct weft_match *receive)
+{
+	if (unlikely(!weft_matcher_hashes(matcher, receive->ignore) ||
+		     matcher->posted.count >= matcher->posted.grow_at))
+		return false;
+	receive->order = matcher->order++;
+	weft_table_insert(&matcher->posted, receive);
+	return true;
+}
+
 /* Leaves `ignore` out of the hash, if that is few enough bits. */
 void weft_matcher_learn(struct weft_matcher *matcher, uint64_t ignore);
 
@@ -88,6 +100,15 @@ void weft_matcher_add_unexpected(struct weft_matcher *matcher,
 				 struct weft_unexpected *msg);
 void weft_matcher_remove_unexpected(struct weft_matcher *matcher,
 				    struct weft_unexpected *msg);
+/* If not, no unexpected message matches a receive. */
+WEFT_INLINE bool weft_matcher_may_have(const struct weft_matcher *matcher,
+				       uint64_t tag, uint64_t ignore)
+{
+	if (unlikely(ignore & WEFT_TAG_LOW_BITS))
+		return matcher->unexpected.count;
+	return matcher->by_low_bits[tag & WEFT_TAG_LOW_BITS];
+}
+
 /* The oldest message that the receive takes.  It stays in the queue. */
 struct weft_unexpected *
 weft_matcher_find_unexpected(struct weft_matcher *matcher,

@@ -1,5 +1,6 @@
 core_sources += files(
   'fast.c',
+  'fifo.c',
   'match.c',
   'msg.c',
   'recv.c',

@@ -202,6 +202,7 @@ static WEFT_NOINLINE void match_frame(struct weft_peer *peer,
 		     weft_quota_take(peer, WEFT_QUOTA_RTS)))
 		return;
 	weft_peer_count_recvs(peer, 1, weft_message_length(frame));
+	weft_fifo_spill(peer->ep, matcher);
 	match = weft_matcher_find_receive(matcher, frame->header->word[1],
 					  peer->kin);
 	if (!match) {
@@ -293,6 +294,7 @@ void weft_recv_match_or_post(struct weft_ep *ep, struct weft_op *receive,
 	}
 	if (used_up)
 		return;
+	weft_fifo_spill(ep, matcher);
 	if (ep->rx.ended || weft_matcher_post(matcher, &receive->recv.match)) {
 		withdraw(ep, receive,
 			 ep->rx.ended ? -FI_ECANCELED : -FI_ENOMEM);

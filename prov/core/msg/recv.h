@@ -83,7 +83,7 @@ void weft_recv_lift_refusals(struct weft_ep *ep);
 
 /* For sweep.c. */
 
-/* A posted receive, with what weft_recv_post_fast leaves out filled in. */
+/* A posted receive, with what weft_recv_set_plain leaves out filled in. */
 struct weft_op *weft_recv_expand(struct weft_match *match);
 /* Takes what has arrived already, and then waits for more.  `witness` is the
  * weft_kin_witness of its source. */

@@ -48,7 +48,7 @@ static int send_eagerly(struct weft_op *op)
 		weft_op_finish(op, ret);
 		return WEFT_DONE;
 	}
-	peer->conn.credit.spent += weft_credit_cost(length);
+	weft_credit_spend(peer, length);
 	number(op);
 	if (!ack) {
 		weft_delivery_complete(op);

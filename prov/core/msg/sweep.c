@@ -1,6 +1,7 @@
 #include "msg/sweep.h"
 
 #include "ep/kin.h"
+#include "msg/fifo.h"
 #include "msg/recv.h"
 #include "msg/unexpected.h"
 
@@ -23,6 +24,7 @@ static void run_sweep(struct sweep *sweep)
 {
 	struct weft_ep *ep = sweep->ep;
 
+	weft_fifo_spill_all(ep);
 	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
 		weft_matcher_visit(sweep->source ? weft_matcher_of(ep, kind)
 						 : &ep->rx.matchers[kind],
@@ -56,6 +58,7 @@ void weft_recv_cancel_directed(struct weft_peer *peer)
 
 void weft_recv_cancel_all(struct weft_ep *ep)
 {
+	weft_fifo_spill_all(ep);
 	for (int kind = 0; kind < WEFT_MATCHER_COLLECTIVE; kind++)
 		weft_matcher_visit(&ep->rx.matchers[kind], sweep_one,
 				   &(struct sweep){ep, NULL, -FI_ECANCELED});
@@ -110,6 +113,7 @@ void weft_recv_redirect(struct weft_peer *from, struct weft_peer *into)
 	    from->kin == into->kin)
 		return;
 	weft_kin_keep(into);
+	weft_fifo_spill_all(ep);
 	for (int kind = 0; kind < WEFT_MATCHERS; kind++)
 		redirect(kind == WEFT_MATCHER_COLLECTIVE ? ep : ep->rx.owner,
 			 weft_matcher_of(ep, kind), from, into);
@@ -138,6 +142,7 @@ static void visit_one(struct weft_match *match, void *argument)
 void weft_recv_visit(struct weft_ep *ep,
 		     void (*visit)(struct weft_ep *ep, struct weft_op *op))
 {
+	weft_fifo_spill_all(ep);
 	for (size_t i = 0; i < weft_count(ep->rx.matchers); i++)
 		weft_matcher_visit(&ep->rx.matchers[i], visit_one,
 				   &(struct visitor){ep, visit});

@@ -167,6 +167,8 @@ static const char *missing_slots(const struct weft_transport_ops *ops)
 		return "a required slot";
 	if (!ops->reserve != !ops->commit)
 		return "one of reserve and commit";
+	if (!ops->ring != !ops->announce)
+		return "one of ring and announce";
 	if (!ops->locate != !ops->dial)
 		return "one of locate and dial";
 	if (pd != 4 && (pd || ops->copy))
