@@ -15,7 +15,7 @@ weft-perf - measure and compare libfabric providers
 
 *weft-perf* times transfers between two pinned processes, which it starts itself
 unless it is a client or a server. Every provider runs the same code, on
-*FI_EP_RDM* endpoints with *FI_THREAD_DOMAIN*, and injects where the size allows.
+*FI_EP_RDM* endpoints, and injects where the size allows.
 The data is checked after each sample, outside the timed part.
 
 Providers and bare loops take turns, one short sample each. Before and after a
@@ -32,7 +32,8 @@ rows marked *mixed* covers all samples.
 # TESTS
 
 The default tests are marked with \*, and *all* runs every one. A test that a
-provider lacks is skipped with a note. With *--connect*, the tests of messages
+provider lacks is skipped with a note, as is one that needs *FI_PROGRESS_AUTO*
+of a provider without it. With *--connect*, the tests of messages
 have the further bare loop *bare-socket*, which polls a TCP socket with *send*(2)
 and *recv*(2).
 
@@ -60,9 +61,27 @@ and *recv*(2).
 	*bare-split* each process copies half with *process_vm_readv*(2) or
 	*process_vm_writev*(2).
 
+*window*
+	The rate of *osu_bw*'s loop. The receiver posts a window of receives, waits for
+	all and sends a reply of 4 bytes. The sender sends the window, and waits for its
+	completions and then for the reply.
+
+*both-ways*
+	The total bandwidth of *osu_bibw*'s loop. Each process posts a window of
+	receives, sends a window and waits for both.
+
+*send*
+	One tagged message at a time, never injected, until its completion is read. The
+	target posts a window of receives beforehand, while the clock stands still.
+
 *put* \*, *get* \*, *fetch-add* \*
 	One operation at a time, until its completion is read. A put asks for
 	*FI_DELIVERY_COMPLETE*.
+
+*put-spin*
+	A whole round trip of 8-byte writes under *FI_PROGRESS_AUTO*. Each process reads
+	its write's completion and then spins on its own memory, as OpenSHMEM's wait
+	does: it neither calls libfabric nor yields its core.
 
 *put-rate* \*, *put-bandwidth*, *get-bandwidth*
 	Two windows in flight. The last put of each waits for delivery. Bare loop for
@@ -114,7 +133,16 @@ Sizes take k, M and G, as powers of 1024. Times take ns, us, ms, s and min.
 	compared with like.
 
 *-w*, *--window* _count_
-	Operations in a window (128). A window holds little more than 8 MiB.
+	Operations in a window (128). A window holds little more than 8 MiB, except
+	in *send*, *window* and *both-ways*. For the last two the default is 64, and a
+	sample is whole windows unless *--iterations* is given.
+
+*--rewrite*
+	Write every byte of a message just before its send, inside the timed part, so
+	that the receiver shares no cache line of it. Each message in flight has a
+	buffer of its own. It applies to *latency*, *connected*, *posted*, *peers*,
+	*rate*, *bandwidth*, *window* and *both-ways*, which then have no rows of bare
+	loops. It is an error if none of these is run.
 
 *--rotation* _size_
 	The memory that *rotating* goes through at each end: by default four times the
@@ -133,6 +161,17 @@ Sizes take k, M and G, as powers of 1024. Times take ns, us, ms, s and min.
 *--passive*
 	Ask for *FI_PROGRESS_AUTO*, and let the target of one-sided tests sleep
 	instead of polling. That frees its CPU for *threads*.
+
+*--busy* _time_|*never*
+	Ask for *FI_PROGRESS_AUTO*, and let the target compute: it spins without
+	yielding its core, and reads its completion queue once every _time_ (ms if there
+	is no unit), or never. With a _time_, each sample begins just after a read. It
+	applies to *send*, *put*, *get*, *fetch-add*, *put-rate*, *put-bandwidth* and
+	*get-bandwidth*. It is an error if none of these is run, or with *--passive*.
+
+*--threading* *domain*|*completion*|*endpoint*|*fid*|*safe*
+	The threading model to ask for, in every test but *threads*. The default is
+	*domain*, for *FI_THREAD_DOMAIN*.
 
 *--cpus* _list_
 	The first process's CPU, the second's, and so on in pairs for further threads.
@@ -179,6 +218,8 @@ wrong, a step times out or the other process ends.
 weft-perf --compare
 weft-perf --compare --csv -s 1-64M latency bandwidth rotating
 weft-perf -c -p weft --memory weft --passive fetch-add put-bandwidth threads
+weft-perf -p weft,shm --rewrite -s 4k-1M latency window both-ways
+weft-perf -p weft,tcp --busy 1ms get fetch-add send
 
 node1$ weft-perf --listen node1
 node2$ weft-perf --connect node1 -p weft,tcp

@@ -19,6 +19,17 @@ struct buffers buffers_init(void *memory, size_t size)
 	return buffers;
 }
 
+/* One value to a page is nearly as fast as one memset(), and still shows data
+ * that is stale or out of place. */
+void buffers_rewrite(char *message, const struct job *job)
+{
+	const size_t page = 4096;
+
+	for (size_t at = 0; at < job->size; at += page)
+		memset(message + at, (int)(1 + (job->stamp + at / page) % 251),
+		       MIN(page, job->size - at));
+}
+
 static void check_one(const char *source, char *sink, size_t size)
 {
 	size_t at = 0;
@@ -37,6 +48,8 @@ void buffers_check(const struct buffers *buffers, const struct job *job)
 	size_t offset = job->offset;
 	size_t left = job->iterations;
 
+	if (job->stamp)
+		buffers_rewrite(buffers->source, job);
 	do {
 		check_one(buffers->source + offset, buffers->sink + offset,
 			  job->size);

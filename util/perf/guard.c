@@ -152,9 +152,14 @@ void guard_release(void)
 	released = true;
 }
 
-void guard_yield(void)
+void guard_check(void)
 {
 	if (failed)
 		leave();
+}
+
+void guard_yield(void)
+{
+	guard_check();
 	sched_yield();
 }

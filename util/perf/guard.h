@@ -27,6 +27,8 @@ void guard_set_timeout(double timeout_ns);
 PRINTF_LIKE void guard_step(const char *format, ...);
 /* From here on the other process may end. */
 void guard_release(void);
+/* Ends the process if a failure is known.  For waits that must not yield. */
+void guard_check(void);
 void guard_yield(void);
 
 /* Call in every turn of a busy wait, with a count that starts at zero. */

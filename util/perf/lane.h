@@ -49,6 +49,7 @@ struct lane {
 	size_t inject_size;
 	size_t window; /* a group has room for two more operations */
 	bool shared;   /* other threads read this port's completions */
+	bool busy;     /* the follower computes instead of polling */
 	struct group groups[2];
 	uint64_t finished; /* when the last one-sided loop stopped its clock */
 };
@@ -170,11 +171,16 @@ ALWAYS_INLINE void lane_receive(struct lane *lane, struct group *group,
 }
 
 /* How many operations of `size` bytes make a window. */
-static inline size_t lane_window(const struct lane *lane, size_t size)
+static inline size_t window_of(size_t most, size_t size)
 {
 	size_t fitting = (8 << 20) / size + 1;
 
-	return fitting < lane->window ? fitting : lane->window;
+	return fitting < most ? fitting : most;
+}
+
+static inline size_t lane_window(const struct lane *lane, size_t size)
+{
+	return window_of(lane->window, size);
 }
 
 #endif

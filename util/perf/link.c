@@ -4,6 +4,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -177,4 +178,11 @@ bool link_agree(bool yes)
 void link_barrier(void)
 {
 	link_agree(true);
+}
+
+bool link_has_input(void)
+{
+	struct pollfd link = {.fd = link_fd, .events = POLLIN};
+
+	return poll(&link, 1, 0) > 0;
 }

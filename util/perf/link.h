@@ -26,6 +26,8 @@ void link_swap(const void *mine, void *theirs, size_t size);
 /* Whether both sides say yes. */
 bool link_agree(bool yes);
 void link_barrier(void);
+/* Whether the other process has come to its next barrier, or has ended. */
+bool link_has_input(void);
 
 /* A child that dies with its parent. */
 pid_t child_fork(void);

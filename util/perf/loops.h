@@ -10,7 +10,9 @@
 typedef uint64_t lane_loop(struct lane *lane, const struct job *job);
 
 lane_loop loop_ping_pong, loop_stream, loop_burst;
+lane_loop loop_window, loop_both_ways, loop_send;
 lane_loop loop_put, loop_put_stream, loop_get, loop_get_stream, loop_fetch_add;
+lane_loop loop_put_spin;
 
 /* Fails unless the target's word holds the job's sum, and clears it. */
 void fetch_add_check(const struct buffers *buffers, const struct job *job);

@@ -9,15 +9,15 @@
 #include "link.h"
 #include "loops.h"
 #include "options.h"
+#include "target.h"
 
-/* A polling target spends the sample inside its second meeting. */
 static uint64_t initiate(struct lane *lane, const struct job *job,
 			 void (*operate)(struct lane *, struct job))
 {
 	uint64_t elapsed = 0;
 
 	if (!options.passive)
-		lane_meet(lane);
+		target_begin(lane);
 	if (leader) {
 		uint64_t began = now_ns();
 
@@ -26,7 +26,7 @@ static uint64_t initiate(struct lane *lane, const struct job *job,
 		elapsed = lane->finished - began;
 	}
 	if (!options.passive)
-		lane_meet(lane);
+		target_end(lane);
 	return elapsed;
 }
 
@@ -213,4 +213,40 @@ uint64_t loop_get_stream(struct lane *lane, const struct job *job)
 uint64_t loop_fetch_add(struct lane *lane, const struct job *job)
 {
 	return initiate(lane, job, fetch_add_each);
+}
+
+static void put_word(struct lane *lane, const struct job *job, uint64_t word)
+{
+	memcpy(lane->port->site->buffers.source, &word, sizeof(word));
+	put(lane, lane->groups, job);
+	lane_wait(lane, lane->groups);
+}
+
+/* Neither calls libfabric nor yields. */
+static void await_word(const struct lane *lane, uint64_t word)
+{
+	_Atomic uint64_t *sink = (void *)lane->port->site->buffers.sink;
+
+	while (atomic_load_explicit(sink, memory_order_acquire) != word)
+		guard_check();
+}
+
+/* The words count down to the source's own, which the check then finds. */
+uint64_t loop_put_spin(struct lane *lane, const struct job *job)
+{
+	const uint64_t last = first_word(lane->port->site->buffers.source);
+	uint64_t began;
+
+	lane_meet(lane);
+	began = now_ns();
+	for (size_t left = job->iterations; left--;) {
+		if (leader)
+			put_word(lane, job, last + left);
+		await_word(lane, last + left);
+		if (!leader)
+			put_word(lane, job, last + left);
+	}
+	began = now_ns() - began;
+	lane_meet(lane);
+	return began;
 }

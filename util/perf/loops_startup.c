@@ -6,6 +6,7 @@
 
 #include "link.h"
 #include "loops.h"
+#include "options.h"
 
 static uint64_t first_message(const char *provider)
 {
@@ -24,9 +25,9 @@ static uint64_t first_message(const char *provider)
 	began = now_ns();
 	info = provider_find(provider,
 			     (struct needs){.caps = FI_TAGGED,
-					    .threading = FI_THREAD_DOMAIN});
+					    .threading = options.threading});
 	if (!info)
-		fail("the provider lacks FI_THREAD_DOMAIN");
+		fail("the provider lacks the model of --threading");
 	site_open(&site, info, &buffers);
 	port_open(&port, &site);
 	lane_open(&lane, &port, 0, false);

@@ -28,7 +28,10 @@ static const char usage[] =
 	"      --placement NAME   sample on for core, cache or apart\n"
 	"      --placement-limits TIME,TIME\n"
 	"                         bare latencies between those (45ns,160ns)\n"
-	"  -w, --window N         operations in a window (128)\n"
+	"  -w, --window N         operations in a window (128, but 64 in\n"
+	"                         window and both-ways)\n"
+	"      --rewrite          write every byte of a message before its "
+	"send\n"
 	"      --rotation SIZE    memory that rotating goes through\n"
 	"      --posted N         receives ahead in the posted test (1000)\n"
 	"      --peers N          idle peers in the peers test (255)\n"
@@ -37,6 +40,10 @@ static const char usage[] =
 	"      --threads N        threads in the threads test (2)\n"
 	"      --memory KIND      ordinary, or weft for Weft's allocator\n"
 	"      --passive          one-sided targets sleep instead of polling\n"
+	"      --busy TIME|never  the target of one-sided tests and of send\n"
+	"                         computes, and polls once every TIME\n"
+	"      --threading MODEL  domain, completion, endpoint, fid or safe\n"
+	"                         (domain), for all tests but threads\n"
 	"      --cpus LIST        the first process's CPU, the second's, ...\n"
 	"      --listen ADDRESS   serve one client, on HOST[:PORT]\n"
 	"      --connect ADDRESS  be the client of that server\n"
@@ -64,6 +71,9 @@ static const struct option long_options[] = {
 	{"threads", required_argument, NULL, 'T'},
 	{"memory", required_argument, NULL, 'M'},
 	{"passive", no_argument, NULL, 'A'},
+	{"rewrite", no_argument, NULL, 'D'},
+	{"busy", required_argument, NULL, 'Y'},
+	{"threading", required_argument, NULL, 'G'},
 	{"cpus", required_argument, NULL, 'U'},
 	{"listen", required_argument, NULL, 'L'},
 	{"connect", required_argument, NULL, 'C'},
@@ -95,6 +105,21 @@ static void set_placement_limits(const char *text)
 		fail_usage("%s: '%s' is not two rising times", option, text);
 }
 
+/* libfabric's own names for the models are taken too. */
+static void set_threading(const char *text)
+{
+	static const char prefix[] = "FI_THREAD_";
+	static const char *const names[] = {"domain", "completion", "endpoint",
+					    "fid",    "safe",	    NULL};
+	static const enum fi_threading models[] = {
+		FI_THREAD_DOMAIN, FI_THREAD_COMPLETION, FI_THREAD_ENDPOINT,
+		FI_THREAD_FID, FI_THREAD_SAFE};
+
+	if (!strncasecmp(text, prefix, strlen(prefix)))
+		text += strlen(prefix);
+	options.threading = models[parse_choice("--threading", text, names)];
+}
+
 /* The options that shape a test. */
 static void set_test_option(int key, const char *text)
 {
@@ -103,6 +128,7 @@ static void set_test_option(int key, const char *text)
 	switch (key) {
 	case 'w':
 		options.window = parse_count("--window", text, 1, 65536);
+		options.lone_window = options.window;
 		break;
 	case 'R':
 		options.rotation = parse_size("--rotation", text);
@@ -125,6 +151,15 @@ static void set_test_option(int key, const char *text)
 		break;
 	case 'A':
 		options.passive = true;
+		break;
+	case 'D':
+		options.rewrite = true;
+		break;
+	case 'Y':
+		options.busy_ns = parse_period("--busy", text, 1e6);
+		break;
+	case 'G':
+		set_threading(text);
 		break;
 	default:
 		fail_usage("see 'weft-perf --help'");
@@ -239,6 +274,29 @@ static void complete_options(void)
 			add_test(index);
 }
 
+/* An option that no chosen test takes would pass for having no effect. */
+static void check_modes(void)
+{
+	bool rewrites = false, computes = false;
+
+	for (size_t i = 0; i < options.tests.count; i++) {
+		const struct test *test = &tests[options.tests.value[i]];
+
+		rewrites |= test->flight != FLIGHT_NONE;
+		computes |= test->target == TARGET_MAY_COMPUTE;
+	}
+	if (options.busy_ns > 0 && options.passive)
+		fail_usage("--busy and --passive exclude each other");
+	if (options.busy_ns > 0 && !computes)
+		fail_usage("--busy applies to none of these tests; it is for "
+			   "send, put, get, fetch-add, and their rates and "
+			   "bandwidths");
+	if (options.rewrite && !rewrites)
+		fail_usage(
+			"--rewrite applies to none of these tests; it is for "
+			"latency, rate, bandwidth, window and both-ways");
+}
+
 void options_parse(int argc, char **argv)
 {
 	long cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
@@ -250,10 +308,12 @@ void options_parse(int argc, char **argv)
 		.placement = PLACEMENT_MIXED,
 		.placement_limits = {45, 160},
 		.window = 128,
+		.lone_window = 64,
 		.rotation = MIN(MAX(4 * cache, 128L << 20), 1L << 30),
 		.posted = 1000,
 		.peers = 255,
 		.threads = 2,
+		.threading = FI_THREAD_DOMAIN,
 		.timeout_ns = 30e9,
 	};
 	optind = 0;
@@ -263,6 +323,7 @@ void options_parse(int argc, char **argv)
 	for (int i = optind; i < argc; i++)
 		add_tests(argv[i]);
 	complete_options();
+	check_modes();
 }
 
 /* The arguments travel as text, so that the server checks them as its own. */

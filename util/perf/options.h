@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include <rdma/fabric.h>
+
 #include "parse.h"
 #include "placement.h"
 
@@ -31,6 +33,7 @@ struct options {
 	double placement_limits[2];
 
 	size_t window;
+	size_t lone_window; /* of window and both-ways; never the greater */
 	size_t rotation;
 	size_t posted;
 	size_t peers;
@@ -38,6 +41,9 @@ struct options {
 	size_t threads;
 	bool weft_memory;
 	bool passive;
+	bool rewrite;
+	double busy_ns; /* between a busy target's polls; 0 if it is not busy */
+	enum fi_threading threading;
 
 	struct numbers cpus;
 	const char *listen;

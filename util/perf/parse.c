@@ -11,6 +11,7 @@
 #include "guard.h"
 
 #define SIZE_LIMIT 0x1p36
+#define DAY_NS 86400e9
 
 struct unit {
 	const char *name;
@@ -130,9 +131,22 @@ double parse_duration(const char *option, const char *text, double unit_ns)
 {
 	double ns = quantity(text, time_units, unit_ns);
 
-	if (!(ns >= 1 && ns <= 86400e9))
+	if (!(ns >= 1 && ns <= DAY_NS))
 		fail_usage("%s: '%s' is not a time from 1 ns to a day, such as "
 			   "10ms or 30s",
+			   option, text);
+	return ns;
+}
+
+double parse_period(const char *option, const char *text, double unit_ns)
+{
+	double ns = quantity(text, time_units, unit_ns);
+
+	if (is_word(text, "never"))
+		return INFINITY;
+	if (!(ns >= 1 && ns <= DAY_NS))
+		fail_usage("%s: '%s' is neither 'never' nor a time from 1 ns "
+			   "to a day, such as 500us or 10ms",
 			   option, text);
 	return ns;
 }

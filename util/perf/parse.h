@@ -30,6 +30,8 @@ size_t parse_count(const char *option, const char *text, size_t least,
 size_t parse_size(const char *option, const char *text);
 /* In nanoseconds; a bare number counts `unit_ns`. */
 double parse_duration(const char *option, const char *text, double unit_ns);
+/* The same, or INFINITY for "never". */
+double parse_period(const char *option, const char *text, double unit_ns);
 /* "8,1k-1M": a range doubles. */
 void parse_sizes(const char *option, const char *text, struct numbers *sizes);
 /* "0,4-7" */

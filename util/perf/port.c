@@ -25,8 +25,7 @@ void require(const char *call, ssize_t result)
 		fail("%s: %s", call, fi_strerror((int)-result));
 }
 
-static struct fi_info *query(const char *provider, struct needs needs,
-			     bool passive)
+static struct fi_info *query(const char *provider, struct needs needs)
 {
 	struct fi_info *hints = fi_allocinfo();
 	struct fi_info *info;
@@ -46,7 +45,7 @@ static struct fi_info *query(const char *provider, struct needs needs,
 	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR |
 				      FI_MR_ALLOCATED | FI_MR_PROV_KEY |
 				      FI_MR_ENDPOINT;
-	if (passive)
+	if (needs.automatic)
 		hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	hints->fabric_attr->prov_name = strdup(provider);
 	result = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, &info);
@@ -57,20 +56,37 @@ static struct fi_info *query(const char *provider, struct needs needs,
 	return info;
 }
 
+/* RxM grants FI_PROGRESS_AUTO to all, but may move data unaided only for an
+ * endpoint that has atomics. */
+static struct fi_info *query_progressing(const char *provider,
+					 struct needs needs)
+{
+	struct fi_info *info = query(provider, needs), *atomic;
+
+	if (!info || !needs.automatic ||
+	    !strstr(info->fabric_attr->prov_name, "ofi_rxm"))
+		return info;
+	needs.caps |= FI_ATOMIC;
+	atomic = query(provider, needs);
+	if (!atomic)
+		return info;
+	fi_freeinfo(info);
+	return atomic;
+}
+
 struct fi_info *provider_find(const char *provider, struct needs needs)
 {
-	bool passive = options.passive && (needs.caps & (FI_RMA | FI_ATOMIC));
 	struct needs fenced = needs;
 	struct fi_info *info = NULL;
 
 	fenced.caps |= FI_FENCE;
 	if (needs.caps & FI_RMA)
-		info = query(provider, fenced, passive);
+		info = query_progressing(provider, fenced);
 	if (!info)
-		info = query(provider, needs, passive);
+		info = query_progressing(provider, needs);
 	if (info)
 		return info;
-	info = query(provider, (struct needs){.caps = FI_TAGGED}, false);
+	info = query(provider, (struct needs){.caps = FI_TAGGED});
 	if (!info)
 		fail("libfabric has no usable provider '%s' with tagged "
 		     "messages; 'fi_info -l' lists those it has, "

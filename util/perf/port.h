@@ -14,6 +14,7 @@ struct needs {
 	enum fi_threading threading;
 	bool connected;	 /* FI_EP_MSG */
 	size_t contexts; /* of a scalable endpoint, or 0 */
+	bool automatic;	 /* FI_PROGRESS_AUTO */
 };
 
 struct site {

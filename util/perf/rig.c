@@ -39,8 +39,11 @@ size_t rig_threads(const struct rig *rig)
 	return rig->lane_count;
 }
 
-static enum fi_threading threading_of(enum variant variant)
+static enum fi_threading threading_of(const struct test *test,
+				      enum variant variant)
 {
+	if (!test_has_threads(test))
+		return options.threading;
 	if (variant == VARIANT_SHARED ||
 	    (variant == VARIANT_SHARED_RECEIVER && !leader))
 		return FI_THREAD_SAFE;
@@ -48,6 +51,16 @@ static enum fi_threading threading_of(enum variant variant)
 	    variant == VARIANT_CONTEXTS || variant == VARIANT_SHARED_RECEIVER)
 		return FI_THREAD_COMPLETION;
 	return FI_THREAD_DOMAIN;
+}
+
+static bool is_passive(const struct test *test)
+{
+	return options.passive && test->caps && test->target != TARGET_SPINS;
+}
+
+static bool is_busy(const struct test *test)
+{
+	return options.busy_ns > 0 && test->target == TARGET_MAY_COMPUTE;
 }
 
 /* Each has a tag of its own, which no message carries. */
@@ -80,6 +93,7 @@ static void connect_lanes(struct rig *rig, const struct fi_info *info,
 	for (size_t i = 0; i < rig->lane_count; i++) {
 		lane_open(&rig->lanes[i], &rig->ports[i % ports], i,
 			  ports < rig->lane_count);
+		rig->lanes[i].busy = is_busy(rig->test);
 		lane_meet(&rig->lanes[i]);
 	}
 }
@@ -87,14 +101,16 @@ static void connect_lanes(struct rig *rig, const struct fi_info *info,
 struct rig *rig_open(const char *provider, const struct test *test,
 		     enum variant variant, const struct buffers *buffers)
 {
-	enum fi_threading threading = threading_of(variant);
+	enum fi_threading threading = threading_of(test, variant);
 	bool scalable =
 		variant == VARIANT_CONTEXT || variant == VARIANT_CONTEXTS;
+	bool automatic = is_passive(test) || is_busy(test) ||
+			 test->target == TARGET_SPINS;
 	struct fi_info *info = provider_find(
-		provider,
-		(struct needs){FI_TAGGED | test->caps, threading,
-			       variant == VARIANT_CONNECTED,
-			       scalable ? MAX(options.threads, 2) : 0});
+		provider, (struct needs){FI_TAGGED | test->caps, threading,
+					 variant == VARIANT_CONNECTED,
+					 scalable ? MAX(options.threads, 2) : 0,
+					 automatic});
 	struct rig *rig;
 
 	if (!link_agree(info)) {
@@ -184,7 +200,7 @@ static uint64_t run_threads(struct rig *rig, const struct job *job)
 
 uint64_t rig_run(struct rig *rig, const struct job *job)
 {
-	bool passive = options.passive && rig->test->caps;
+	bool passive = is_passive(rig->test);
 	uint64_t elapsed = 0;
 
 	if (leader || !passive)

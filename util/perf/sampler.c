@@ -33,6 +33,11 @@ struct bench {
 	struct subject subjects[SUBJECTS_MAX];
 };
 
+static bool is_rewritten(const struct test *test)
+{
+	return options.rewrite && test->flight != FLIGHT_NONE;
+}
+
 static uint64_t run(struct bench *bench, const struct subject *subject)
 {
 	if (subject->rig)
@@ -69,6 +74,7 @@ static struct sample take_sample(struct bench *bench,
 	guard_step("%s of %zu bytes on %s", bench->test->name, job->size,
 		   subject->name);
 	job->iterations = subject->iterations;
+	job->stamp += is_rewritten(bench->test);
 	link_barrier();
 	times.before = bare_latency();
 	times.elapsed = (double)run(bench, subject);
@@ -105,6 +111,9 @@ static void calibrate(struct bench *bench, struct subject *subject)
 		long_enough += filling <= 1.5 * (double)subject->iterations;
 		subject->iterations = (size_t)MIN(filling, most);
 	}
+	if (!options.iterations && bench->test->flight == FLIGHT_LONE_WINDOW)
+		subject->iterations =
+			roundup(subject->iterations, options.lone_window);
 }
 
 static bool has_enough(const struct series *series, size_t count)
@@ -186,7 +195,7 @@ static void add_subjects(struct bench *bench)
 {
 	const struct test *test = bench->test;
 	bool bare_alone = !test->loop && test->bare[0];
-	bool with_bare = options.compare || bare_alone;
+	bool with_bare = (options.compare && !is_rewritten(test)) || bare_alone;
 
 	for (size_t p = 0; p < options.providers.count && !bare_alone; p++) {
 		const char *name = options.providers.word[p];
@@ -201,13 +210,23 @@ static void add_subjects(struct bench *bench)
 				test->bare[i]->name, .bare = test->bare[i]};
 }
 
+/* The memory that messages of `size` bytes are sent from. */
+static size_t source_size(const struct test *test, size_t size)
+{
+	if (options.rewrite && test->flight == FLIGHT_LONE_WINDOW)
+		return slot_offset(size, options.lone_window);
+	if (options.rewrite && test->flight == FLIGHT_TWO_WINDOWS)
+		return slot_offset(size, 2 * window_of(options.window, size));
+	return size;
+}
+
 static size_t buffer_size(const struct test *test, const struct numbers *sizes)
 {
-	bool threaded = test->variants[0] >= VARIANT_DOMAINS;
+	bool threaded = test_has_threads(test);
 	size_t largest = 0;
 
 	for (size_t i = 0; i < sizes->count; i++)
-		largest = MAX(largest, sizes->value[i]);
+		largest = MAX(largest, source_size(test, sizes->value[i]));
 	if (test->rotating)
 		return MAX(rig_buffer_size(options.rotation, 1),
 			   rig_buffer_size(largest, 2));

@@ -66,6 +66,10 @@ static void set_value(struct row *row, enum metric metric, double ns)
 		row->value = (double)row->size / ns;
 		row->unit = "GB/s";
 		break;
+	case METRIC_BOTH_WAYS:
+		row->value = 2 * (double)row->size / ns;
+		row->unit = "GB/s";
+		break;
 	case METRIC_STARTUP:
 		row->value = ns / 1e6;
 		row->unit = "ms";

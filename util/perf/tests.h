@@ -29,6 +29,7 @@ enum metric {
 	METRIC_ROUND_TRIP,
 	METRIC_RATE,
 	METRIC_BANDWIDTH,
+	METRIC_BOTH_WAYS, /* bandwidth; an iteration is a message each way */
 	METRIC_STARTUP,
 };
 
@@ -36,6 +37,20 @@ enum destination {
 	TO_FOLLOWER,
 	TO_LEADER,
 	TO_BOTH
+};
+
+/* The sends under way at once, in the tests that take --rewrite. */
+enum flight {
+	FLIGHT_NONE,
+	FLIGHT_MESSAGE,
+	FLIGHT_LONE_WINDOW,
+	FLIGHT_TWO_WINDOWS,
+};
+
+enum target {
+	TARGET_POLLS,
+	TARGET_MAY_COMPUTE, /* with --busy */
+	TARGET_SPINS,	    /* on its memory, in both processes */
 };
 
 struct test {
@@ -46,6 +61,8 @@ struct test {
 	uint64_t caps;
 	enum metric metric;
 	enum destination destination;
+	enum flight flight;
+	enum target target;
 	bool by_default;
 	bool one_size; /* --sizes does not apply */
 	bool rotating;
@@ -53,6 +70,11 @@ struct test {
 	enum variant variants[VARIANTS_MAX];
 	const struct bare_loop *bare[BARE_LOOPS_MAX];
 };
+
+static inline bool test_has_threads(const struct test *test)
+{
+	return test->variants[0] >= VARIANT_DOMAINS;
+}
 
 /* Ends with a NULL name. */
 extern const struct test tests[];
