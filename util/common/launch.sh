@@ -9,6 +9,9 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # off libfabric and UCX.
 mpi_over_weft=(OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_mtl_ofi_provider_include=weft)
 mpi_on_its_own=(OMPI_MCA_pml=ob1 OMPI_MCA_mtl=^ofi 'OMPI_MCA_btl=^ofi,openib,uct,usnic')
+# The same for UCX's shared memory, which Open MPI takes only if any device will do.
+mpi_on_ucx_memory=(OMPI_MCA_pml=ucx OMPI_MCA_btl=self 'UCX_TLS=sm,self'
+	OMPI_MCA_{pml,opal_common}_ucx_{tls,devices}'=any')
 
 # use_mpi PROGRAM sets $family to openmpi4, openmpi5 or mpich, and $launcher to
 # the words that start unbound ranks, more than there are cores if need be.

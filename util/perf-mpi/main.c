@@ -19,14 +19,17 @@
 
 #define USAGE                                                                  \
 	"Usage: weft-perf-mpi [-s SIZES] [-n SAMPLES] [-i ITERATIONS] [-p] "   \
-	"[TEST]...\n"                                                          \
+	"[--rewrite] [TEST]...\n"                                              \
 	"Tests: latency, bandwidth, alltoall, allreduce, barrier, fetch-add\n" \
 	"SIZES is a list such as 8,1k or a doubling range such as 1-64M.\n"    \
-	"-p gives a row for each placement of ranks 0 and 1, on one host."
+	"-p gives a row for each placement of ranks 0 and 1, on one host.\n"   \
+	"--rewrite makes latency and bandwidth write every byte before a "     \
+	"send."
 
 enum {
 	SIZES_MAX = 256,
 	SAMPLES_MAX = 1000,
+	PAGE = 4096,
 	SIZE_LIMIT = 1 << 30
 };
 
@@ -49,7 +52,8 @@ static uint64_t fetched_before;
 static long sizes[SIZES_MAX] = {8, 1 << 10, 1 << 20};
 static int size_count = 3;
 static long samples = 9, fixed_iterations;
-static int by_placement;
+static int by_placement, rewriting;
+static size_t stamp; /* counts samples, so that each rewrites other bytes */
 
 /* Every rank comes here together. */
 __attribute__((format(printf, 2, 3))) static _Noreturn void
@@ -90,8 +94,29 @@ static int has_pattern(const unsigned char *data, int size, int owner,
 	return 1;
 }
 
+/* One value to a page is nearly as fast as one memset(), and still shows data
+ * that is stale or out of place. */
+static void rewrite(int size)
+{
+	for (int at = 0; at < size; at += PAGE)
+		memset(source + at, pattern(rank, stamp + at / PAGE),
+		       size - at < PAGE ? size - at : PAGE);
+}
+
+static int has_message(int size)
+{
+	if (!rewriting)
+		return has_pattern(sink, size, !rank, 0);
+	for (int i = 0; i < size; i++)
+		if (sink[i] != pattern(!rank, stamp + i / PAGE))
+			return 0;
+	return 1;
+}
+
 static void give(int size)
 {
+	if (rewriting)
+		rewrite(size);
 	MPI_Send(source, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD);
 }
 
@@ -111,7 +136,7 @@ static void ping_pong(int size, long iterations)
 
 static int ping_pong_is_right(int size, long iterations)
 {
-	return rank >= 2 || has_pattern(sink, size, !rank, 0);
+	return rank >= 2 || has_message(size);
 }
 
 static void stream(int size, long iterations)
@@ -125,7 +150,7 @@ static void stream(int size, long iterations)
 
 static int stream_is_right(int size, long iterations)
 {
-	return rank != 1 || has_pattern(sink, size, 0, 0);
+	return rank != 1 || has_message(size);
 }
 
 static void all_to_all(int size, long iterations)
@@ -229,6 +254,7 @@ static double take_sample(const struct test *test, int size, long iterations)
 	double seconds;
 
 	memset(sink, 0, size * (size_t)(test->loop == all_to_all ? ranks : 1));
+	stamp++;
 	MPI_Barrier(MPI_COMM_WORLD);
 	seconds = MPI_Wtime();
 	test->loop(size, iterations);
@@ -384,6 +410,7 @@ static void parse_options(int argc, char **argv)
 		{"samples", required_argument, NULL, 'n'},
 		{"iterations", required_argument, NULL, 'i'},
 		{"placement", no_argument, NULL, 'p'},
+		{"rewrite", no_argument, NULL, 'r'},
 		{"help", no_argument, NULL, 'h'},
 		{0},
 	};
@@ -400,6 +427,8 @@ static void parse_options(int argc, char **argv)
 			fixed_iterations = parse_number(optarg, SIZE_LIMIT);
 		else if (key == 'p')
 			by_placement = 1;
+		else if (key == 'r')
+			rewriting = 1;
 		else
 			finish(key == 'h' ? 0 : 2, USAGE);
 	}
