@@ -1,8 +1,10 @@
-foreach tool, program : {'info': weft_info, 'perf': weft_perf}
+perf_programs = [weft_perf, get_variable('weft_perf_mpi', [])]
+
+foreach tool, programs : {'info': weft_info, 'perf': perf_programs}
   test('weft-' + tool, find_program(tool),
     protocol: 'tap',
     env: script_env,
-    depends: [libraries, flawed, program],
+    depends: [libraries, flawed, programs],
     suite: 'tools',
     timeout: 600,
   )
