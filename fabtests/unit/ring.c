@@ -88,7 +88,7 @@ static void errors_keep_their_text(void **state)
 	assert_string_equal(error->data, "long");
 	/* The ring frees it, which the sanitizers check. */
 	assert_int_equal(weft_ring_init(&ring, NULL), 0);
-	*weft_ring_push(&ring) = (struct weft_cq_entry){.error = error};
+	weft_ring_push_error(&ring, &(struct weft_cq_entry){.error = error});
 	weft_ring_destroy(&ring);
 }
 

@@ -141,6 +141,9 @@ enum weft_transport_flag {
 	 * spread a peer's traffic over them.  It reports to
 	 * weft_transport_info's `host`. */
 	WEFT_TRANSPORT_RAILS = 1 << 13,
+	/* With WEFT_TRANSPORT_LOCAL: the peer has armed its interface, and is
+	 * not polling just now. */
+	WEFT_TRANSPORT_ASLEEP = 1 << 14,
 };
 
 /* How a large payload moves once both buffers are known. */
@@ -450,8 +453,8 @@ struct weft_transport_ops {
 
 	/* Flags that hold for this connection besides info.flags.  Only
 	 * WEFT_TRANSPORT_SOCKET and WEFT_TRANSPORT_PINS count, which are read
-	 * once, and WEFT_TRANSPORT_FAR_READER, which is read for each long
-	 * payload. */
+	 * once, and WEFT_TRANSPORT_FAR_READER and WEFT_TRANSPORT_ASLEEP, which
+	 * are read whenever they matter. */
 	uint32_t (*flags)(struct weft_conn *conn);
 	/* How many of the last frames would be lost if this process died now;
 	 * too many is safe.  Polling must bring it to 0, unless it is SIZE_MAX:

@@ -102,5 +102,7 @@ void shm_fill(const struct weft_conn *conn, char *chunk, const char *payload,
 
 uint32_t shm_conn_flags(struct weft_conn *conn)
 {
-	return conn->state & SHM_FAR ? WEFT_TRANSPORT_FAR_READER : 0;
+	return (conn->state & SHM_FAR ? WEFT_TRANSPORT_FAR_READER : 0) |
+	       (shm_peek(&conn->segment->sleep_seq) ? WEFT_TRANSPORT_ASLEEP
+						    : 0);
 }

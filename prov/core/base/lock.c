@@ -119,6 +119,17 @@ void weft_lock_leave_slow(struct weft_lock *lock)
 	pthread_mutex_unlock(lock->held);
 }
 
+bool weft_lock_seems_held(struct weft_lock *lock)
+{
+	bool held = pthread_mutex_trylock(&lock->mutex);
+
+	if (held)
+		return true;
+	held = atomic_load(&weft_lock_bias(lock)->inside);
+	pthread_mutex_unlock(&lock->mutex);
+	return held;
+}
+
 bool weft_lock_seize_by(struct weft_lock *lock, uint64_t deadline)
 {
 	if (!lock_by(&lock->mutex, deadline))

@@ -101,6 +101,9 @@ WEFT_INLINE void weft_lock_leave(struct weft_lock *lock)
 		weft_lock_leave_fast(lock);
 }
 
+/* Only a hint, for a thread that is not inside. */
+bool weft_lock_seems_held(struct weft_lock *lock);
+
 /* For the service thread and for control calls, which make no claim to the
  * bias.  The owner has it back at its next entry. */
 void weft_lock_seize(struct weft_lock *lock);

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 
 #include "base/fork.h"
 #include "base/log.h"
@@ -63,6 +64,8 @@ static void *run(void *argument)
 	eventfd_t kicks;
 	int count = 0;
 
+	/* Or each nap, in waiting for a lock, would take 50 us longer. */
+	prctl(PR_SET_TIMERSLACK, WEFT_US);
 	while (!atomic_load(&service->stopping)) {
 		count = epoll_wait(service->epoll_fd, events, EVENT_BATCH,
 				   serve_clients(service, events, count));

@@ -6,6 +6,7 @@
 #include "ep/frame.h"
 #include "ep/handshake.h"
 #include "ep/native.h"
+#include "ep/nudge.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/rails.h"
@@ -92,6 +93,7 @@ void weft_connection_on_open(struct weft_peer *peer,
 	peer->conn.receiving = peer->conn.opened = peer->has_directed_recvs =
 		true;
 	weft_quota_open(peer);
+	weft_nudge_open(peer);
 	weft_delivery_resume(peer, &resume);
 	peer->conn.sent_at_open = peer->stream.sent;
 	peer->conn.received_at_open = peer->stream.received;
@@ -206,6 +208,7 @@ void weft_connection_detach(struct weft_peer *peer)
 	weft_frame_discard_deferred(peer);
 	weft_credit_close(peer);
 	weft_quota_close(peer);
+	weft_nudge_close(peer);
 	if (peer->state == WEFT_PEER_FAILED)
 		lose(peer);
 	else if (conn->opened)

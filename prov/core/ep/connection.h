@@ -37,6 +37,20 @@ enum weft_parking {
 	WEFT_PARKING_DONE, /* the peer's timer disconnects */
 };
 
+/* See nudge.h. */
+enum weft_nudge_state {
+	WEFT_NUDGE_NEVER,  /* its transport has no doorbell */
+	WEFT_NUDGE_ACTIVE, /* since the last check */
+	WEFT_NUDGE_QUIET,
+	WEFT_NUDGE_UNLISTED, /* it is not in ep->awaited_peers */
+};
+
+struct weft_nudge {
+	enum weft_nudge_state state;
+	uint64_t due; /* while it is quiet; 0 at first */
+	LIST_ENTRY(weft_peer) link;
+};
+
 struct weft_connection {
 	/* the transport's; NULL without a connection */
 	struct weft_conn *handle;
@@ -51,6 +65,7 @@ struct weft_connection {
 	struct weft_credit credit;
 	struct weft_stats stats; /* its counts of messages stay 0 */
 	struct weft_route *route;
+	struct weft_nudge nudge;
 
 	/* Control frames for which the transport had no room, oldest first. */
 	STAILQ_HEAD(, weft_deferred) deferred;

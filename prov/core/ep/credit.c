@@ -8,6 +8,7 @@
 #include "ep/delivery.h"
 #include "ep/frame.h"
 #include "ep/queue.h"
+#include "ep/standby.h"
 
 enum {
 	MARGIN = WEFT_CREDIT_OVERHEAD + WEFT_CREDIT_RESERVE,
@@ -90,6 +91,9 @@ void weft_credit_return(struct weft_peer *peer)
 					 : peer->conn.credit.window / 4;
 	peer->conn.credit.until_return = peer->conn.credit.step;
 	peer->stream.ack_sent = peer->stream.received;
+	/* A sender that has got this far may be waiting. */
+	if (due >= peer->conn.credit.step)
+		weft_standby_note_stream(peer->ep);
 	weft_frame_send_control(
 		peer,
 		weft_frame(WEFT_FRAME_CREDIT,

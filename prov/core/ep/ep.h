@@ -16,7 +16,7 @@
 enum weft_work {
 	WEFT_WORK_SCHEDULED = 1 << 0, /* push the peers in tx.scheduled */
 	WEFT_WORK_ROUTES = 1 << 1,    /* poll the other open transports */
-	/* take progress back from the service thread */
+	/* take progress back from the service thread, or leave it on standby */
 	WEFT_WORK_ASYNC = 1 << 2,
 	/* Only the application's threads may call the transports, so they do
 	 * the service thread's work. */
@@ -86,7 +86,8 @@ struct weft_ep_cancel {
 	uint64_t due;			  /* when to check on those */
 };
 
-/* For progress.c.  Only the service thread writes what is not atomic. */
+/* For progress.c.  Only the service thread writes what is not atomic, but
+ * for `rung`. */
 struct weft_ep_async {
 	struct weft_client client;
 	/* ep->polls when a caller went to sleep */
@@ -99,11 +100,21 @@ struct weft_ep_async {
 	uint64_t backoff;
 	/* when sleepers were last woken for manual progress */
 	uint64_t woke_at;
+	bool rung;	  /* a doorbell has come since the thread last polled */
 	uint32_t age;	  /* the coarse clock of stall warnings */
 	uint64_t age_due; /* when that next ticks */
 	/* a connection has relied on acknowledgements */
 	atomic_bool needs_sweep;
 	uint64_t sweep_due; /* of the next weft_delivery_sweep */
+};
+
+/* For standby.c. */
+struct weft_ep_standby {
+	_Atomic uint32_t requests; /* that have been served, by anyone */
+	atomic_uint polls_left;	   /* 0 unless it is on standby */
+	atomic_bool streamed;	   /* since the thread last looked */
+	/* Only the service thread uses these counts of requests. */
+	uint32_t after_turn, at_look;
 };
 
 /* An address vector, queue or counter that is bound.  See fabric/ep_list.h. */
@@ -183,6 +194,8 @@ struct weft_ep {
 	uint64_t caps;
 	/* FI_REMOTE_READ and FI_REMOTE_WRITE, as allowed */
 	uint64_t remote_access;
+	struct weft_ep_standby standby;
+	LIST_HEAD(, weft_peer) awaited_peers; /* see nudge.h */
 	struct weft_tx_ctx tx;
 	struct weft_rx_ctx rx;
 	struct weft_ep_rma rma;

@@ -208,6 +208,15 @@ static inline bool weft_peer_completes_at_once(const struct weft_peer *peer)
 	       (WEFT_TRANSPORT_SEND_DELIVERS | WEFT_TRANSPORT_SHARED_FATE);
 }
 
+/* Whether the peer would have to wake up for a frame. */
+static inline bool weft_peer_is_asleep(const struct weft_peer *peer)
+{
+	const struct weft_transport_ops *ops = weft_peer_transport(peer);
+
+	return weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) && ops->flags &&
+	       ops->flags(peer->conn.handle) & WEFT_TRANSPORT_ASLEEP;
+}
+
 /* Recomputes peer->fast. */
 void weft_peer_update_fast(struct weft_peer *peer);
 /* For assertions: whether peer->fast allows no more than it should. */

@@ -110,8 +110,11 @@ static bool handle_msg(struct weft_peer *peer, uint32_t type, const void *body,
 		memcpy(&bye, body, sizeof(bye));
 		weft_peer_on_bye(peer, &bye);
 		return true;
+	case WEFT_CM_DOORBELL:
+		peer->ep->async.rung = true;
+		return true;
 	default:
-		return type == WEFT_CM_DOORBELL;
+		return false;
 	}
 }
 

@@ -7,6 +7,7 @@
 #include "ep/queue.h"
 #include "ep/registration.h"
 #include "ep/stall.h"
+#include "ep/standby.h"
 
 #define FIRST_TICK WEFT_MS
 #define LONGEST_TICK (8 * WEFT_MS)
@@ -59,13 +60,51 @@ static int run_protocols(struct weft_ep *ep)
 	return found;
 }
 
+static void take_back(struct weft_ep *ep)
+{
+	ep->work &= ~WEFT_WORK_ASYNC;
+	weft_routes_disarm(&ep->routes);
+	weft_client_kick(&ep->async.client);
+}
+
+void weft_progress_alert_thread(struct weft_ep *ep)
+{
+	if (weft_standby_is_on(ep))
+		weft_client_kick(&ep->async.client);
+	else
+		take_back(ep);
+}
+
+static int poll_everything(struct weft_ep *ep)
+{
+	int found = weft_routes_poll(&ep->routes);
+
+	weft_quota_review(ep, WEFT_QUOTA_CQ_DATA, false);
+	found += weft_progress_push(ep);
+	return ep->work & WEFT_WORK_PROTOCOLS ? found + run_protocols(ep)
+					      : found;
+}
+
+/* The application's poll has cancelled the transports' sleep.  What it leaves
+ * undone goes to the thread. */
+static void resume_standby(struct weft_ep *ep, int found)
+{
+	if (!weft_standby_outlasts_poll(ep, found))
+		take_back(ep);
+	else if (ep->work & (WEFT_WORK_SCHEDULED | WEFT_WORK_PROTOCOLS |
+			     WEFT_WORK_CQ_DATA) ||
+		 !weft_routes_rearm(&ep->routes))
+		weft_client_kick(&ep->async.client);
+}
+
 int weft_progress_slow(struct weft_ep *ep, int found)
 {
 	if (unlikely(ep->work & ~(WEFT_WORK_SCHEDULED | WEFT_WORK_ROUTES |
 				  WEFT_WORK_PROTOCOLS))) {
 		if (!ep->enabled)
 			return 0;
-		weft_progress_need_poll(ep);
+		if (ep->work & WEFT_WORK_ASYNC && !weft_standby_is_on(ep))
+			take_back(ep);
 		if (ep->work & WEFT_WORK_COLLECTIVE)
 			weft_ep_open_collective(ep);
 		if (atomic_load(&ep->async.control_ready) &&
@@ -80,17 +119,9 @@ int weft_progress_slow(struct weft_ep *ep, int found)
 		found += weft_progress_push(ep);
 	if (unlikely(ep->work & WEFT_WORK_PROTOCOLS))
 		found += run_protocols(ep);
+	if (unlikely(ep->work & WEFT_WORK_ASYNC))
+		resume_standby(ep, found);
 	return found;
-}
-
-static int poll_everything(struct weft_ep *ep)
-{
-	int found = weft_routes_poll(&ep->routes);
-
-	weft_quota_review(ep, WEFT_QUOTA_CQ_DATA, false);
-	found += weft_progress_push(ep);
-	return ep->work & WEFT_WORK_PROTOCOLS ? found + run_protocols(ep)
-					      : found;
 }
 
 void weft_progress_for_event(struct weft_ep *ep)
@@ -108,6 +139,7 @@ int weft_progress_all(struct weft_ep *ep)
 {
 	if (!ep->enabled || ep->work & WEFT_WORK_COLLECTIVE)
 		return 0;
+	weft_standby_end(ep);
 	weft_progress_need_poll(ep);
 	run_control(ep);
 	return poll_everything(ep);
@@ -122,13 +154,6 @@ void weft_progress_hand_over(struct weft_ep *ep)
 	weft_client_kick(&ep->async.client);
 }
 
-void weft_progress_take_back(struct weft_ep *ep)
-{
-	ep->work &= ~WEFT_WORK_ASYNC;
-	weft_routes_disarm(&ep->routes);
-	weft_client_kick(&ep->async.client);
-}
-
 void weft_progress_update_mode(struct weft_ep *ep)
 {
 	bool manual =
@@ -139,6 +164,8 @@ void weft_progress_update_mode(struct weft_ep *ep)
 			     WEFT_TRANSPORT_NO_THREAD);
 	ep->work &= ~WEFT_WORK_MANUAL;
 	ep->work |= manual ? WEFT_WORK_MANUAL : 0;
+	if (manual)
+		weft_standby_end(ep);
 	/* The sockets do not tell twice of what is waiting. */
 	if (!manual && atomic_load(&ep->async.control_ready))
 		weft_control_wake_by(ep, 0);
@@ -197,6 +224,18 @@ static uint64_t poll_async(struct weft_ep *ep)
 	return WEFT_NEVER;
 }
 
+static uint64_t take_turn(struct weft_ep *ep)
+{
+	uint32_t requests = weft_standby_requests(ep);
+	uint64_t due = poll_async(ep);
+
+	weft_standby_after_turn(ep, requests);
+	/* An unfinished turn leaves the application free to end the standby. */
+	if (weft_standby_is_on(ep))
+		ep->work |= WEFT_WORK_ASYNC;
+	return due;
+}
+
 /* A sleeper must poll for itself, so wake it now and then. */
 static uint64_t wake_sleepers(struct weft_ep *ep, bool control, uint64_t now)
 {
@@ -212,20 +251,26 @@ static uint64_t wake_sleepers(struct weft_ep *ep, bool control, uint64_t now)
 	return now + LONGEST_TICK;
 }
 
-/* Returns when to look again, or 0 if the application has stopped polling. */
-static uint64_t watch(struct weft_ep *ep, bool news, uint64_t now)
+/* Returns when to look again, or 0 if the application has stopped polling.
+ * Sets *sparse if it polls too seldom for its peers. */
+static uint64_t watch(struct weft_ep *ep, bool news, uint64_t now, bool *sparse)
 {
 	uint64_t polls = atomic_load(&ep->polls);
 	uint64_t longest = LONGEST_TICK * (ep->domain->manual ? 4 : 1);
 
 	if (polls != ep->async.seen_polls)
 		plan_sweep(ep, now);
-	if (polls == atomic_load(&ep->async.handed_over)) {
+	if (polls == atomic_load(&ep->async.handed_over) ||
+	    weft_standby_is_on(ep)) {
 		ep->async.seen_polls = polls;
+		ep->async.seen_at = now;
 		return 0;
 	}
 	if (polls == ep->async.seen_polls)
 		return now - ep->async.seen_at < STILL ? now + FIRST_TICK : 0;
+	*sparse = now - ep->async.seen_at >= STILL &&
+		  weft_standby_is_due(ep, polls - ep->async.seen_polls,
+				      now - ep->async.seen_at);
 	ep->async.seen_polls = polls;
 	ep->async.seen_at = now;
 	ep->async.tick = news || !ep->async.tick
@@ -236,12 +281,13 @@ static uint64_t watch(struct weft_ep *ep, bool news, uint64_t now)
 
 static uint64_t serve(struct weft_ep *ep, unsigned int causes, uint64_t now)
 {
-	uint64_t due = watch(ep, causes, now);
+	bool needed = false;
+	uint64_t due = watch(ep, causes, now, &needed);
 	bool control = causes & WEFT_CAUSE_CONTROL || ep->control_due <= now;
 
 	/* Polls that were fast may have become slow. */
 	weft_routes_look_soon(&ep->routes);
-	if (due && !control && now < ep->async.age_due &&
+	if (due && !needed && !control && now < ep->async.age_due &&
 	    now < ep->async.sweep_due)
 		return weft_min(due, ep->control_due);
 	weft_lock_seize(&ep->lock);
@@ -257,8 +303,13 @@ static uint64_t serve(struct weft_ep *ep, unsigned int causes, uint64_t now)
 		}
 		if (now >= ep->async.sweep_due)
 			sweep(ep, now);
-		if (!due)
-			due = poll_async(ep);
+		/* While the application has the endpoint, a doorbell is a nudge
+		 * if something is waiting, and otherwise just late. */
+		if (due && (needed || (ep->async.rung && poll_everything(ep))))
+			weft_standby_begin(ep);
+		ep->async.rung = false;
+		if (!due || weft_standby_is_on(ep))
+			due = take_turn(ep);
 		due = weft_min(due, ep->control_due);
 	}
 	weft_lock_release(&ep->lock);

@@ -5,6 +5,7 @@
 #include "ep/native.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
+#include "ep/standby.h"
 
 enum {
 	START_BATCH = 256,
@@ -164,6 +165,10 @@ int weft_queue_push(struct weft_peer *peer)
 		if (!TAILQ_EMPTY(&peer->unacked))
 			again |= weft_delivery_push(peer, &moved);
 	}
+	if (moved) {
+		weft_standby_count_request(peer->ep);
+		weft_nudge_note(peer);
+	}
 	weft_peer_update_fast(peer);
 	if (again || !STAILQ_EMPTY(&peer->conn.deferred))
 		weft_peer_schedule(peer);
@@ -198,6 +203,8 @@ void weft_queue_post(struct weft_op *op)
 	if (likely(weft_queue_is_clear(peer)) && start(op) == WEFT_DONE)
 		return;
 	weft_op_move(op, &peer->pending);
+	if (op == TAILQ_FIRST(&peer->pending))
+		weft_nudge_note(peer);
 	peer->fast.send_below = 0;
 	weft_peer_schedule(peer);
 }

@@ -13,6 +13,7 @@
 #define WEFT_EP_QUEUE_H
 
 #include "ep/cancel.h"
+#include "ep/nudge.h"
 
 /* An initialiser that lists all of a peer's queues of operations. */
 #define WEFT_PEER_QUEUES(peer)                                                 \
@@ -78,6 +79,7 @@ WEFT_INLINE void weft_queue_begin(struct weft_op *op, enum weft_via via,
 	op->via = via;
 	op->peer->started[via]++;
 	weft_op_move(op, queue);
+	weft_nudge_note(op->peer);
 }
 
 /* Puts a started operation back at the front of `pending`. */

@@ -8,6 +8,7 @@
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/progress.h"
+#include "ep/standby.h"
 #include "msg/fast.h"
 #include "msg/msg.h"
 #include "msg/unexpected.h"
@@ -54,6 +55,24 @@ static void (*const handlers[WEFT_FRAME_TYPES])(
 	[WEFT_FRAME_PIECE] = weft_rndv_on_frame,
 };
 
+/* The frames whose sender does not wait for us.  rndv/ counts an RTS once it
+ * has a receive. */
+#define NO_REQUESTS                                                            \
+	(1U << WEFT_FRAME_MESSAGE | 1U << WEFT_FRAME_RTS |                     \
+	 1U << WEFT_FRAME_REPLY | 1U << WEFT_FRAME_CREDIT |                    \
+	 1U << WEFT_FRAME_FIN | 1U << WEFT_FRAME_QUOTA | 1U << WEFT_FRAME_CM | \
+	 1U << WEFT_FRAME_OPEN)
+
+WEFT_INLINE void handle(struct weft_peer *peer, unsigned int type,
+			const struct weft_frame *frame)
+{
+	if (!(NO_REQUESTS >> type & 1))
+		weft_standby_count_request(peer->ep);
+	if (type != WEFT_FRAME_MESSAGE)
+		weft_nudge_note(peer);
+	handlers[type](peer, frame);
+}
+
 static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
 				   const struct weft_header *shared,
 				   const void *payload, size_t length)
@@ -65,7 +84,7 @@ static WEFT_NOINLINE void dispatch(struct weft_peer *peer,
 
 	if (likely(peer->conn.receiving)) {
 		if (likely(type < WEFT_FRAME_TYPES && handlers[type]))
-			handlers[type](peer, &frame);
+			handle(peer, type, &frame);
 		else
 			weft_peer_reject(peer, "a frame of unknown type");
 	} else if (peer->state == WEFT_PEER_CONNECTING && peer->ep->enabled) {
@@ -160,9 +179,10 @@ static size_t take_cells(struct weft_peer *peer, const struct weft_cell *cells,
 	if (weft_frame_opcode(&first, WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) ==
 	    WEFT_FRAME_MESSAGE)
 		return weft_recv_deliver_cells(peer, cells, count, opcode);
-	return opcode == WEFT_FRAME_WRITE
-		       ? weft_target_write_cells(peer, cells, count)
-		       : 0;
+	if (opcode != WEFT_FRAME_WRITE)
+		return 0;
+	weft_standby_count_request(peer->ep);
+	return weft_target_write_cells(peer, cells, count);
 }
 
 static size_t deliver_cells(struct weft_peer *peer,

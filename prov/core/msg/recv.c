@@ -8,6 +8,7 @@
 #include "ep/kin.h"
 #include "ep/progress.h"
 #include "ep/reply.h"
+#include "ep/standby.h"
 #include "msg/fast.h"
 #include "msg/unexpected.h"
 #include "rndv/rndv.h"
@@ -218,8 +219,10 @@ static WEFT_NOINLINE void match_frame(struct weft_peer *peer,
 		peer->stream.dropped++;
 		weft_peer_out_of_memory(peer);
 	}
-	if (!rts && flags & WEFT_WIRE_ACK)
+	if (!rts && flags & WEFT_WIRE_ACK) {
+		weft_standby_count_request(peer->ep);
 		weft_reply(peer, 0, NULL, 0);
+	}
 }
 
 static WEFT_NOINLINE void on_collective(struct weft_peer *peer,

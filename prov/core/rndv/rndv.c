@@ -1,9 +1,11 @@
 #include "rndv/rndv.h"
 
 #include "ep/frame.h"
+#include "ep/nudge.h"
 #include "ep/park.h"
 #include "ep/peer_cm.h"
 #include "ep/registration.h"
+#include "ep/standby.h"
 #include "rndv/part.h"
 #include "rndv/piece.h"
 
@@ -293,6 +295,8 @@ void weft_rndv_accept(struct weft_op *op, const struct weft_frame *frame)
 		op->detached ? 0 : weft_min(range.length, op->buffer.length);
 	op->offset = 0;
 	weft_op_move(op, &peer->inflight);
+	weft_standby_count_request(peer->ep);
+	weft_nudge_note(peer);
 	if (peer->state >= WEFT_PEER_DRAINING)
 		return;
 	/* No key would last until the next connection. */

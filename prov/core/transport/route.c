@@ -292,6 +292,18 @@ int weft_routes_arm(struct weft_routes *routes)
 	return result;
 }
 
+bool weft_routes_rearm(struct weft_routes *routes)
+{
+	for (size_t i = 0; i < routes->open_count; i++) {
+		struct weft_route *route = routes->opened[i];
+
+		if (is_live(route) && route->ops.arm &&
+		    route->ops.arm(route->iface) == WEFT_RETRY)
+			return false;
+	}
+	return true;
+}
+
 void weft_routes_disarm(struct weft_routes *routes)
 {
 	for (size_t i = 0; i < routes->open_count; i++) {

@@ -73,8 +73,11 @@ void weft_routes_look_soon(struct weft_routes *routes);
 /* Returns 0 if every route will wake the service thread, WEFT_RETRY if one has
  * work, or -FI_ENOSYS if one must be polled on a timer. */
 int weft_routes_arm(struct weft_routes *routes);
-/* Undoes that.  Otherwise each packet would wake the thread inside the kernel,
- * for as long as the application reads it first. */
+/* Arms the transports again after a poll.  Their descriptors are still watched,
+ * or have woken the thread.  Returns false if one has work. */
+bool weft_routes_rearm(struct weft_routes *routes);
+/* Undoes weft_routes_arm.  Otherwise each packet would wake the thread inside
+ * the kernel, for as long as the application reads it first. */
 void weft_routes_disarm(struct weft_routes *routes);
 
 /* Whether this poll may pass over the routes after the first. */
