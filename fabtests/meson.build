@@ -39,7 +39,7 @@ foreach name, mode : conformance_modes
     protocol: 'tap',
     env: test_env + mode['env'],
     depends: [libraries, slow ? slow_provider : []],
-    suite: ['shm', 'conformance', slow ? [] : 'sanitize', name.endswith('biased lock') ? 'races-only' : []],
+    suite: ['shm', 'conformance', slow ? [] : 'sanitize', name.endswith('manual progress') ? 'races-only' : []],
     timeout: 600,
   )
 endforeach

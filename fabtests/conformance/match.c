@@ -275,3 +275,44 @@ TEST(match, discard, 2)
 		EQUAL(op_status(peek(node, 2, 0)), FI_ENOMSG);
 	}
 }
+
+/* Receives wait in the order of posting until one is passed over, or until
+ * there are too many.  Either way the oldest that matches must win. */
+TEST(match, oldest_wins_in_and_out_of_order, 2)
+{
+	enum {
+		COUNT = 2500,
+		AHEAD = 40
+	};
+	struct node *node = START(.caps = FI_TAGGED);
+	struct op **posted = test_alloc(COUNT * sizeof(struct op *));
+	struct op *passed = NULL;
+
+	for (size_t ahead = AHEAD; ahead < 2 * COUNT; ahead += COUNT) {
+		for (size_t i = 0; job_rank == 1 && i < COUNT; i++) {
+			if (i == COUNT / 2)
+				passed = receive_blank(node, OP_TRECV, 9, 8);
+			posted[i] =
+				receive_blank(node, OP_TRECV, i / 3 % 2, 40);
+			if (i + 1 == (ahead < COUNT ? ahead : COUNT))
+				job_barrier();
+			if (i >= ahead)
+				op_status(posted[i - ahead]);
+		}
+		if (job_rank == 0)
+			job_barrier();
+		for (size_t i = 0; i < COUNT; i++) {
+			size_t size = i % 7 < 4 ? 8 : i % 41;
+
+			if (job_rank == 0)
+				send_pattern(node, OP_TSEND, 1, i / 3 % 2,
+					     size);
+			else
+				expect_pattern(posted[i], i / 3 % 2, size);
+		}
+		if (job_rank == 0)
+			WAIT(send_pattern(node, OP_TSEND, 1, 9, 8));
+		else
+			expect_pattern(passed, 9, 8);
+	}
+}

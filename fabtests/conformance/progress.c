@@ -1,5 +1,7 @@
 /* Automatic progress: one side makes no libfabric call while the other works.
  */
+#include <string.h>
+
 #include "common.h"
 
 static struct node *start(enum fi_threading threading)
@@ -94,4 +96,46 @@ TEST(progress, changes_hands, 2)
 	}
 	job_barrier();
 	EQUAL(buffer_word(region->data), 200);
+}
+
+/* MPI is polled on a timer, and an RDMA device may be an emulated one. */
+static bool wakes_promptly(void)
+{
+	const char *transport = test_options.transport;
+
+	return transport &&
+	       (!strcmp(transport, "shm") || !strcmp(transport, "tcp"));
+}
+
+/* Without the service thread's standby, each request would wait for a poll. */
+TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
+{
+	enum {
+		REQUESTS = 400
+	};
+	struct node *node = start(FI_THREAD_DOMAIN);
+	struct region *word = region_start(node, 8);
+	struct op *end = job_rank ? receive_blank(node, OP_TRECV, 1, 8) : NULL;
+	unsigned int polls_with_news = 0;
+
+	job_barrier();
+	for (int i = 0; job_rank == 0 && i < REQUESTS; i++)
+		RUN(node, OP_ATOMIC, .peer = 1, .region = word,
+		    .buf = buffer_of_word(1), .len = 8, .datatype = FI_UINT64,
+		    .atomic = FI_SUM);
+	if (job_rank == 0)
+		WAIT(send_pattern(node, OP_TSEND, 1, 1, 8));
+	while (end && !end->done) {
+		uint64_t before;
+
+		test_sleep(0.7e-3);
+		before = buffer_word(word->data);
+		op_collect(node);
+		polls_with_news += buffer_word(word->data) != before;
+	}
+	job_barrier();
+	EQUAL(buffer_word(word->data), job_rank ? REQUESTS : 0);
+	test_note("%u polls", polls_with_news);
+	if (wakes_promptly())
+		CHECK(polls_with_news < REQUESTS * 3 / 4);
 }

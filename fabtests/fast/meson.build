@@ -10,10 +10,10 @@ slow_provider = shared_module('weft-fi', core_sources, provider_sources,
 )
 
 # Each transport runs the conformance suite in each of these modes: by default,
-# with the biased lock, and without the fast paths.
+# with manual progress under FI_THREAD_DOMAIN, and without the fast paths.
 conformance_modes = {
   '': {'args': [], 'env': {}},
-  ' with the biased lock': {'args': ['--threading', 'domain', '--progress', 'manual'], 'env': {}},
+  ' with manual progress': {'args': ['--threading', 'domain', '--progress', 'manual'], 'env': {}},
   ' without fast paths': {
     'args': [],
     'env': {

@@ -1,60 +1,65 @@
 /*
- * The biased lock of prov/core/base/lock.[ch]: one owner and two seizers.
+ * The biased lock of prov/core/base/lock.[ch]: two threads that enter, and may
+ * each get the bias, and one that seizes.
  *
- * The owner's fast path has no fence, so its stores wait in buffers.  There is
- * one buffer for each variable, and they drain in any order that a release
- * allows, which is weaker than x86.  A load without acquire may be overtaken by
- * later loads.  A seizer may give up waiting, and the kernel may begin to deny
- * membarrier at any time.
+ * The fast path has no fence, so its stores wait in buffers.  A thread has one
+ * buffer for each variable, and they drain in any order that a release allows,
+ * which is weaker than x86.  A load without acquire may be overtaken by later
+ * loads.  A seizer may give up waiting.
  *
  * Each of these takes away something that the lock needs, and must fail:
  *
- *     NO_HEAVY_BARRIER   the seizer does not drain the owner's buffers
+ *     NO_HEAVY_BARRIER   revoking does not drain the owner's buffers
  *     NO_RELEASE         the owner leaves with a relaxed store
- *     NO_ACQUIRE         the seizer waits with a relaxed load
+ *     NO_ACQUIRE         revoking waits with a relaxed load
+ *     ONE_FLAG           the threads share `inside`
  */
-#define OWNER_ROUNDS 3
-#define SEIZER_ROUNDS 2
+#define ROUNDS 3
+#define NOBODY 2
 
-bool inside, wanted = true, biased = true, mutex;
+byte bias = NOBODY;
+bool in_force[3], inside[2], mutex;
 byte data; /* what the lock guards: each holder adds one */
 
 /* Only the checks read these. */
 byte holders, entries;
 
-/* A store to `inside` carries how many stores to `data` must precede it. */
-chan inside_buffer = [2 * OWNER_ROUNDS] of { bool, byte };
-chan data_buffer = [OWNER_ROUNDS] of { byte };
-byte data_stored, data_drained, data_latest;
+/* A store to `inside` carries whether it must follow the store to `data`. */
+chan inside_buffer[2] = [2 * ROUNDS] of { bool, bool };
+chan data_buffer[2] = [1] of { byte };
 
 #ifdef NO_RELEASE
-#define RELEASE 0
+#define RELEASE false
 #else
-#define RELEASE data_stored
+#define RELEASE true
 #endif
-#define DRAINED (empty(inside_buffer) && empty(data_buffer))
+#ifdef ONE_FLAG
+#define INSIDE(thread) inside[0]
+#else
+#define INSIDE(thread) inside[thread]
+#endif
 
-active proctype buffers()
+proctype buffers(byte thread)
 {
-	bool value;
-	byte after;
-
 end:	do
-	:: atomic { data_buffer?data; data_drained++ }
-	:: atomic {
-		nempty(inside_buffer) ->
-		inside_buffer?<value, after>;
-		if
-		:: after <= data_drained -> inside_buffer?inside, _
-		:: else
-		fi;
-		value = false;
-		after = 0
+	:: data_buffer[thread]?data
+	:: d_step {
+		inside_buffer[thread]?[true, false] ->
+		inside_buffer[thread]?INSIDE(thread), _
+	}
+	:: d_step {
+		inside_buffer[thread]?[false, false] ->
+		inside_buffer[thread]?INSIDE(thread), _
+	}
+	:: d_step {
+		inside_buffer[thread]?[false, true] &&
+		len(data_buffer[thread]) == 0 ->
+		inside_buffer[thread]?INSIDE(thread), _
 	}
 	od
 }
 
-inline arrive(seen)
+inline arrive()
 {
 	holders++;
 	assert(holders == 1);
@@ -62,74 +67,83 @@ inline arrive(seen)
 	entries++
 }
 
-inline owner_works()
+/* Under the mutex.  Leaves in `seen` what a read of the data gives. */
+inline revoke(patient)
 {
-	atomic {
-		data_latest = (len(data_buffer) > 0 -> data_latest : data);
-		arrive(data_latest)
-	}
-	atomic {
-		data_latest++;
-		data_buffer!data_latest;
-		data_stored++;
-		holders--
-	}
-}
-
-active proctype owner()
-{
-	byte round;
-
-	for (round : 1 .. OWNER_ROUNDS) {
-		inside_buffer!true, 0;
+	if
+	:: !in_force[bias] -> seen = data
+	:: else ->
+		in_force[bias] = false;
+#ifndef NO_HEAVY_BARRIER
+		empty(inside_buffer[bias]) && empty(data_buffer[bias]);
+#endif
+#ifdef NO_ACQUIRE
+		seen = data;
+#endif
 		if
-		:: !wanted ->
-			owner_works();
-			inside_buffer!false, RELEASE
-		:: else ->
-			inside_buffer!false, RELEASE;
-			atomic { !mutex -> mutex = true }
-			if
-			:: biased -> wanted = false
-			:: else
-			fi;
-			owner_works();
-			/* Of what unlocking orders, only the data is needed. */
-			atomic { empty(data_buffer) -> mutex = false }
-		fi
-	}
+		:: !INSIDE(bias)
+		:: !patient && INSIDE(bias) -> in_force[bias] = true; goto unlock
+		fi;
+#ifndef NO_ACQUIRE
+		seen = data
+#endif
+	fi
 }
 
-active [2] proctype seizer()
+proctype enterer(byte self)
 {
 	byte round, seen;
 
-	for (round : 1 .. SEIZER_ROUNDS) {
-		atomic { !mutex -> mutex = true }
+	for (round : 1 .. ROUNDS) {
 		if
-		:: wanted -> seen = data
-		:: else ->
-			wanted = true;
-#ifndef NO_HEAVY_BARRIER
-			DRAINED;
-#endif
+		:: bias == self ->
+			inside_buffer[self]!true, false;
 			if
-			:: biased = true
-			:: biased = false
-			fi;
-#ifdef NO_ACQUIRE
-			seen = data;
-#endif
-			if
-			:: !inside
-			:: inside -> wanted = false; goto unlock
-			fi;
-#ifndef NO_ACQUIRE
-			seen = data
-#endif
+			:: in_force[self] ->
+				atomic {
+					empty(data_buffer[self]);
+					seen = data;
+					arrive()
+				}
+				atomic { data_buffer[self]!seen + 1; holders-- }
+				inside_buffer[self]!false, RELEASE;
+				goto left
+			:: else -> inside_buffer[self]!false, RELEASE
+			fi
+		:: else
 		fi;
-		atomic { arrive(seen) }
+		atomic { !mutex -> mutex = true }
+		revoke(true);
+		if
+		:: in_force[self] = true; bias = self
+		:: skip
+		fi;
+		atomic { arrive() }
 		atomic { data = seen + 1; holders-- }
-unlock:		atomic { seen = 0; mutex = false }
+		/* Unlocking is a locked instruction. */
+unlock:		atomic { empty(inside_buffer[self]) -> mutex = false }
+left:		seen = 0
+	}
+}
+
+proctype seizer()
+{
+	byte seen;
+
+	atomic { !mutex -> mutex = true }
+	revoke(false);
+	atomic { arrive() }
+	atomic { data = seen + 1; holders-- }
+unlock:	atomic { seen = 0; mutex = false }
+}
+
+init
+{
+	atomic {
+		run buffers(0);
+		run buffers(1);
+		run enterer(0);
+		run enterer(1);
+		run seizer()
 	}
 }

@@ -5,12 +5,15 @@
 
 enum {
 	SEIZURES = 500,
-	THREADS = 2
+	THREADS = 2,
+	BURSTS = 20,
+	BURST = 2 * WEFT_BIAS_STREAK,
 };
 
 struct guarded {
 	struct weft_lock lock;
 	volatile uint64_t count;
+	uint64_t biased; /* entries without the mutex */
 	atomic_int running;
 };
 
@@ -52,6 +55,22 @@ static void *enter_often(void *argument)
 	return NULL;
 }
 
+/* Each burst is long enough to win the bias, unless another thread comes. */
+static void *enter_in_bursts(void *argument)
+{
+	struct guarded *guarded = argument;
+
+	for (int i = 0; i < BURSTS * BURST; i++) {
+		weft_lock_enter(&guarded->lock);
+		guarded->biased += !guarded->lock.by_mutex;
+		step(guarded);
+		weft_lock_leave(&guarded->lock);
+		if (i % BURST == 0)
+			weft_nap(WEFT_MS);
+	}
+	return NULL;
+}
+
 static void contend(bool biased, void *(*rival)(void *))
 {
 	struct guarded guarded = {.running = THREADS};
@@ -85,6 +104,49 @@ static void anyone_may_enter_without_bias(void **state)
 	contend(false, enter_often);
 }
 
+static void other_threads_exclude_the_owner(void **state)
+{
+	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
+		skip();
+	contend(true, enter_often);
+}
+
+static void bias_changes_hands_safely(void **state)
+{
+	struct guarded guarded = {0};
+	pthread_t threads[THREADS];
+
+	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
+		skip();
+	weft_lock_init(&guarded.lock, true);
+	for (int i = 0; i < THREADS; i++)
+		assert_int_equal(pthread_create(&threads[i], NULL,
+						enter_in_bursts, &guarded),
+				 0);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	assert_int_equal(guarded.count, THREADS * BURSTS * BURST);
+	weft_lock_destroy(&guarded.lock);
+}
+
+static void a_later_thread_earns_the_bias(void **state)
+{
+	struct guarded guarded = {0};
+	pthread_t thread;
+
+	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
+		skip();
+	weft_lock_init(&guarded.lock, true);
+	weft_lock_enter(&guarded.lock);
+	weft_lock_leave(&guarded.lock);
+	assert_int_equal(
+		pthread_create(&thread, NULL, enter_in_bursts, &guarded), 0);
+	pthread_join(thread, NULL);
+	assert_int_equal(guarded.biased, BURSTS * BURST - WEFT_BIAS_STREAK - 1);
+	assert_false(weft_lock_enter_fast(&guarded.lock));
+	weft_lock_destroy(&guarded.lock);
+}
+
 static void bias_returns_after_a_seizure(void **state)
 {
 	struct weft_lock lock;
@@ -109,4 +171,7 @@ static void bias_returns_after_a_seizure(void **state)
 
 UNIT_MAIN(cmocka_unit_test(seizers_exclude_the_owner),
 	  cmocka_unit_test(anyone_may_enter_without_bias),
+	  cmocka_unit_test(other_threads_exclude_the_owner),
+	  cmocka_unit_test(bias_changes_hands_safely),
+	  cmocka_unit_test(a_later_thread_earns_the_bias),
 	  cmocka_unit_test(bias_returns_after_a_seizure))

@@ -53,7 +53,7 @@ endif
 # when the host is busy, so a guest has one.
 foreach name, boot : {
   'conformance': {'cases': ['most_of_conformance']},
-  'biased-lock': {'cases': ['biased_lock']},
+  'manual': {'cases': ['manual_progress']},
   'slow-paths': {'cases': ['data_paths'], 'env': {'WEFT_TEST_NO_FAST_PATHS': '1'}},
   'transport': {'cases': ['queues', 'flow', 'transfers', 'domain', 'incast', 'scale', 'cost']},
   'programs': {'cases': [

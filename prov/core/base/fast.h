@@ -32,7 +32,9 @@ enum weft_fast_path {
 	WEFT_FAST_REPEAT = 1 << 10,
 	/* ep/cells.h: a short frame, written with no call to the transport. */
 	WEFT_FAST_RING = 1 << 11,
-	WEFT_FAST_ALL = (1 << 12) - 1,
+	/* base/lock.h: entering without the mutex. */
+	WEFT_FAST_BIAS = 1 << 12,
+	WEFT_FAST_ALL = (1 << 13) - 1,
 };
 
 #ifndef WEFT_FAST_OFF

@@ -1,5 +1,6 @@
 #include "ep/domain.h"
 
+#include "base/fast.h"
 #include "base/fork.h"
 #include "ep/grace.h"
 #include "ep/linger.h"
@@ -27,7 +28,8 @@ void weft_domain_init(struct weft_domain *domain, const struct weft_host *host,
 		      bool hmem)
 {
 	/* Enabling barriers is far cheaper before a second thread exists. */
-	domain->biased = weft_membarrier_register(WEFT_BARRIER_PROCESS);
+	domain->biased = weft_fast(WEFT_FAST_BIAS) &&
+			 weft_membarrier_register(WEFT_BARRIER_PROCESS);
 	domain->host_barrier = weft_membarrier_register(WEFT_BARRIER_HOST);
 	domain->generation = weft_fork_generation();
 	domain->pds.settings = &domain->settings;
