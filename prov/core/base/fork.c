@@ -9,6 +9,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static bool *adopted; /* by descriptor */
 static size_t capacity;
 static unsigned int generation;
+static void (*_Atomic first_in_child)(void);
 
 static void lock(void)
 {
@@ -22,6 +23,8 @@ static void unlock(void)
 
 static void in_child(void)
 {
+	if (first_in_child)
+		first_in_child();
 	for (size_t fd = 0; fd < capacity; fd++) {
 		if (adopted[fd])
 			close((int)fd);
@@ -98,6 +101,12 @@ void weft_fd_close(int fd)
 	adopted[fd] = false;
 	close(fd);
 	unlock();
+}
+
+void weft_fork_run_first(void (*handler)(void))
+{
+	pthread_once(&once, install);
+	first_in_child = handler;
 }
 
 unsigned int weft_fork_generation(void)

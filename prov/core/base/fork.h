@@ -18,6 +18,10 @@ int weft_fd_adopt_pair(int *fds);
 /* Closes an adopted descriptor, if it is not -1. */
 void weft_fd_close(int fd);
 
+/* Has a child call `handler` before it closes those descriptors, or changes
+ * anything else of Weft's.  There is one such handler. */
+void weft_fork_run_first(void (*handler)(void));
+
 /* Differs between a process and its children.  An object made under another
  * value is the parent's. */
 unsigned int weft_fork_generation(void);

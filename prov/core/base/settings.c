@@ -49,6 +49,12 @@ static const struct {
 	 "auto: the cache relies on userfaultfd only on kernels without guard "
 	 "regions; userfaultfd: on all, for programs that put no guard region "
 	 "over a buffer (default: auto)"},
+	{"share_regions",
+	 "Regions that local peers map. auto: shared files that are sealed "
+	 "against shrinking or that the peer maps already; files: any in "
+	 "tmpfs; "
+	 "on: also private memory, which moves to shared pages; off: only "
+	 "memory from Weft's allocator (default: auto)"},
 	{"yield", "Let other threads have the core when polling has long found "
 		  "nothing (default: on)"},
 #include "../../mpi/settings.inc"
@@ -266,6 +272,25 @@ static int read_auto_or(const char *name, const char *word, bool *chosen,
 	return refuse(name, takes, why);
 }
 
+static int read_sharing(enum weft_sharing *sharing, char *why)
+{
+	char text[VALUE_SIZE] = "auto";
+	int ret = weft_setting_text("share_regions", text, sizeof(text), why);
+	int on = 0;
+
+	if (ret)
+		return ret;
+	if (is_one_of(text, " auto "))
+		*sharing = WEFT_SHARE_SAFE;
+	else if (is_one_of(text, " file files "))
+		*sharing = WEFT_SHARE_FILES;
+	else if (!weft_setting_switch("share_regions", &on, why))
+		*sharing = on ? WEFT_SHARE_ALL : WEFT_SHARE_NONE;
+	else
+		return refuse("share_regions", "auto, files, on or off", why);
+	return 0;
+}
+
 int weft_settings_read(struct weft_settings *settings, char *why)
 {
 	struct weft_settings *s = settings;
@@ -281,7 +306,7 @@ int weft_settings_read(struct weft_settings *settings, char *why)
 			      why) ||
 	    weft_setting_text("iface", s->iface, sizeof(s->iface), why) ||
 	    weft_setting_number("rails", 1, WEFT_RAILS_MAX, &s->rails, why) ||
-	    read_ports(s, why) ||
+	    read_ports(s, why) || read_sharing(&s->sharing, why) ||
 	    read_auto_or("atomics", "cpu", &s->cpu_atomics, why) ||
 	    read_auto_or("mr_cache_monitor", "userfaultfd",
 			 &s->trust_userfaultfd, why) ||

@@ -8,6 +8,14 @@ enum {
 	WEFT_RAILS_MAX = 8
 };
 
+/* Which regions local peers map, besides those from Weft's allocator. */
+enum weft_sharing {
+	WEFT_SHARE_NONE,
+	WEFT_SHARE_SAFE,  /* files that put the initiator at no new risk */
+	WEFT_SHARE_FILES, /* and those that could be truncated */
+	WEFT_SHARE_ALL,	  /* and private memory, which is moved */
+};
+
 struct weft_settings {
 	char transport[256];
 	char iface[512];
@@ -17,6 +25,7 @@ struct weft_settings {
 	uint64_t unexpected_limit, backlog_limit; /* bytes */
 	uint64_t mr_cache_size; /* bytes; UINT64_MAX: as the host allows */
 	int stats, yield;
+	enum weft_sharing sharing;
 	bool cpu_atomics;
 	bool trust_userfaultfd; /* even where guard regions escape it */
 };

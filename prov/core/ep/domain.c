@@ -146,6 +146,17 @@ void weft_domains_watch_exit(bool collective)
 		atexit(linger_at_exit);
 }
 
+struct weft_domain *weft_domains_lock(void)
+{
+	pthread_mutex_lock(&domains_mutex);
+	return LIST_FIRST(&domains);
+}
+
+void weft_domains_unlock(void)
+{
+	pthread_mutex_unlock(&domains_mutex);
+}
+
 struct fid_domain *weft_domains_find(const struct fid_domain *wanted)
 {
 	struct fid_domain *found = NULL;

@@ -84,6 +84,10 @@ int weft_domain_poll(struct weft_domain *domain);
  * Exit handlers run in reverse, so call it after a transport has set its own.
  */
 void weft_domains_watch_exit(bool collective);
+/* The first of the process's domains.  None opens or closes until the unlock.
+ */
+struct weft_domain *weft_domains_lock(void);
+void weft_domains_unlock(void);
 /* `wanted` if it is open, or for NULL the oldest that is. */
 struct fid_domain *weft_domains_find(const struct fid_domain *wanted);
 /* The whole name of an endpoint of this process or, failing that, this host. */

@@ -28,6 +28,10 @@ struct weft_registrar {
 	/* Pinned for regions, and the most that is before a peer needs it. */
 	size_t region_bytes, region_limit;
 
+	/* For rma/mr_move.c: regions that closed soon after a move was tried.
+	 */
+	atomic_uint short_lives;
+
 	/* For registration_cache.c. */
 	void *trees[WEFT_ROUTE_MAX]; /* of tsearch; no two entries overlap */
 	TAILQ_HEAD(, weft_registration) lru; /* the least recently used first */

@@ -55,23 +55,40 @@ void weft_registrar_destroy(struct weft_domain *domain)
 	pthread_mutex_destroy(&registrar->mutex);
 }
 
-bool weft_registrar_watch(struct weft_registrar *registrar,
-			  struct weft_interval range)
+static bool open_monitor(struct weft_registrar *registrar)
 {
 	char why[WEFT_REASON_SIZE];
 
-	if (registrar->monitor == WEFT_MONITOR_UNTRIED &&
-	    registrar->cache_limit) {
+	if (registrar->monitor == WEFT_MONITOR_UNTRIED) {
 		if (weft_monitor_open(why)) {
-			weft_inform("pinned memory is not cached: %s", why);
+			weft_inform(
+				"pinned memory is not cached, and peers map "
+				"only Weft's own: %s",
+				why);
 			registrar->monitor = WEFT_MONITOR_ABSENT;
 		} else {
 			registrar->monitor = WEFT_MONITOR_OPEN;
 			registrar->changes_seen = weft_monitor_count();
 		}
 	}
-	return registrar->monitor == WEFT_MONITOR_OPEN &&
+	return registrar->monitor == WEFT_MONITOR_OPEN;
+}
+
+bool weft_registrar_watch(struct weft_registrar *registrar,
+			  struct weft_interval range)
+{
+	return registrar->cache_limit && open_monitor(registrar) &&
 	       weft_monitor_watch(range);
+}
+
+bool weft_registrar_monitor(struct weft_registrar *registrar)
+{
+	bool open;
+
+	pthread_mutex_lock(&registrar->mutex);
+	open = open_monitor(registrar);
+	pthread_mutex_unlock(&registrar->mutex);
+	return open;
 }
 
 static struct weft_registration *wrap(struct weft_registration fields,

@@ -106,6 +106,8 @@ struct weft_registration *weft_pin(struct weft_pin *pin);
 /* The same, but makes room in the cache if need be, and so takes the mutex. */
 struct weft_registration *weft_pin_firmly(struct weft_domain *domain,
 					  struct weft_pin *pin);
+/* Starts the monitor if need be, and returns whether it runs. */
+bool weft_registrar_monitor(struct weft_registrar *registrar);
 /* Under the mutex.  Starts the monitor on first need. */
 bool weft_registrar_watch(struct weft_registrar *registrar,
 			  struct weft_interval range);

@@ -87,6 +87,10 @@ enum weft_frame_flag {
 	WEFT_WIRE_BARRIER = 1 << 2,
 	WEFT_WIRE_UNKNOWN = 1 << 3, /* RKEY_DENY: no region has that key */
 	WEFT_WIRE_LATER = 1 << 4,   /* RKEY_DENY: ask again */
+	/* RKEY: the mapping is of the application's file, and in place of a key
+	 * come its device and inode */
+	WEFT_WIRE_FILE = 1 << 5,
+	WEFT_WIRE_NO_FILE = 1 << 6, /* RKEY_REQ: do not offer one */
 };
 
 /* Counts of the messages sent over earlier connections. */

@@ -218,20 +218,80 @@ ssize_t weft_ep_atomic_call(struct weft_ep *ep, const struct weft_call *call)
 	return ret ? ret : weft_ep_rma_buffer(ep, &request, &buffers.result);
 }
 
-static ssize_t run_msg(struct fid_ep *fid, enum fi_op_type type,
-		       const struct fi_msg_atomic *msg,
-		       struct weft_vector compare, struct weft_vector result,
-		       uint64_t flags)
+/* Whether the message is one element at one place, with nothing to hold it back
+ * or add to it.  */
+WEFT_INLINE bool is_single(const struct weft_ep *ep, enum family family,
+			   const struct weft_call *call)
+{
+	const struct weft_vector *vectors[] = {
+		&call->local, family == COMPARE ? &call->compare : NULL,
+		family == BASE ? NULL : &call->result};
+	const struct fi_rma_ioc *target = call->remote.pieces;
+
+	for (size_t i = 0; i < weft_count(vectors); i++) {
+		const struct fi_ioc *piece =
+			vectors[i] ? vectors[i]->pieces : NULL;
+
+		if (vectors[i] &&
+		    (vectors[i]->count != 1 || !piece || piece->count != 1))
+			return false;
+	}
+	return call->remote.count == 1 && target && target->count == 1 &&
+	       !ep->domain->described &&
+	       !(call->flags & (FI_FENCE | FI_REMOTE_CQ_DATA));
+}
+
+WEFT_INLINE void *first_of(struct weft_vector vector)
+{
+	return vector.count ? ((const struct fi_ioc *)vector.pieces)->addr
+			    : NULL;
+}
+
+/* A single word on mapped memory takes a third of the instructions this way. */
+WEFT_INLINE bool run_mapped(struct weft_ep *ep, enum family family,
+			    const struct weft_call *msg)
+{
+	const struct fi_rma_ioc *target = msg->remote.pieces;
+	const struct call call = {
+		msg->address,	       msg->flags,
+		msg->context,	       {target->addr, 1, target->key},
+		msg->datatype,	       msg->op,
+		first_of(msg->local),  first_of(msg->compare),
+		first_of(msg->result), false};
+	const struct weft_rma_call word = word_of(family, &call);
+	struct weft_peer *peer;
+	bool done;
+
+	if (!is_word(family, &call))
+		return false;
+	weft_lock_enter(&ep->lock);
+	peer = weft_rma_fast_peer(ep, call.to, word.key);
+	done = peer && weft_rma_mapped_fast(ep, peer, &word, false);
+	weft_lock_leave(&ep->lock);
+	return done;
+}
+
+WEFT_INLINE ssize_t run_msg(struct fid_ep *fid, enum fi_op_type type,
+			    const struct fi_msg_atomic *msg,
+			    struct weft_vector compare,
+			    struct weft_vector result, uint64_t flags)
 {
 	struct weft_call call =
 		weft_call_of_atomic(type, msg, compare, result, flags);
 	struct weft_ep *ep = weft_ep_of(fid);
+	enum family family = type - FI_OP_ATOMIC;
 	/* With FI_TAGGED the key would be a tag, which is not offered. */
 	int ret = weft_check_flags(flags, ~FI_TAGGED, "an atomic");
 
 	if (!ret)
 		ret = weft_ep_flags(ep, WEFT_TX, &call.flags);
-	return ret ? ret : weft_ep_atomic_call(ep, &call);
+	if (ret ||
+	    (is_single(ep, family, &call) && run_mapped(ep, family, &call)))
+		return ret;
+	/* A copy, so that the fast path's need not be in memory. */
+	struct weft_call slow = call;
+
+	return weft_ep_atomic_call(ep, &slow);
 }
 
 static ssize_t base_one(struct fid_ep *fid, const void *operand, size_t count,

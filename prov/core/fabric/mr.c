@@ -7,6 +7,7 @@
 #include "ep/cuda_api.h"
 #include "fabric/ep.h"
 #include "rma/mr_close.h"
+#include "rma/mr_move.h"
 
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -35,6 +36,8 @@ static void unbind(struct weft_counter *counter)
 
 static void mr_free(struct weft_mr *mr)
 {
+	weft_remap_unwatch(&mr->watch);
+	weft_mr_move_out(mr);
 	weft_fd_close(mr->dmabuf);
 	weft_buffer_finish(&mr->memory);
 	free(mr);
@@ -96,6 +99,7 @@ static int get_raw(const struct weft_mr *mr, struct fi_mr_raw_attr *attr)
 
 static void refresh(struct weft_mr *mr)
 {
+	mr->fileless = false;
 	weft_registrar_unpin(mr);
 	weft_mr_revoke(mr->domain, mr);
 	weft_registrar_pin(mr);
@@ -183,6 +187,7 @@ static int create(struct weft_domain *domain, const struct fi_mr_attr *attr,
 		mr_free(mr);
 		return ret;
 	}
+	weft_mr_move_in(mr);
 	weft_registrar_add(mr);
 	ret = weft_cuda_api_admit(mr);
 	if (!ret)

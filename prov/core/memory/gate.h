@@ -10,6 +10,10 @@
 #include "base/common.h"
 
 #define WEFT_GATE_EMPTY FI_KEY_NOTAVAIL
+/* Above its count, `revocations` has a bit that keeps the holder out for a
+ * moment, and then a count of remaps: see remap.h. */
+#define WEFT_GATE_HELD (UINT64_C(1) << 44)
+#define WEFT_GATE_REMAP (UINT64_C(1) << 45)
 
 struct weft_gate {
 	/* of mappings, so far; the owner writes it */

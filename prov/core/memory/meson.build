@@ -1,5 +1,6 @@
 core_sources += files(
   'arithmetic.c',
+  'backing.c',
   'buffer.c',
   'custom.c',
   'encoding.c',
@@ -8,13 +9,17 @@ core_sources += files(
   'kind.c',
   'layout.c',
   'layout_builder.c',
+  'mappings.c',
   'monitor.c',
+  'move.c',
   'mr.c',
   'pack.c',
   'pack_avx2.c',
   'pack_portable.c',
+  'remap.c',
   'stage.c',
   'vector_engine.c',
+  'window.c',
 )
 
 subdir('cuda')

@@ -25,6 +25,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "common/thread.h"
+#include "memory/remap.h"
 
 enum {
 	LOG_SIZE = 4096,
@@ -61,6 +62,8 @@ static struct {
 	size_t next_hint;
 } monitor;
 
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
 static void reset(void)
 {
 	pthread_mutex_init(&monitor.users_mutex, NULL);
@@ -72,6 +75,7 @@ static void set_up(void)
 {
 	reset();
 	pthread_atfork(NULL, NULL, reset);
+	weft_remap_prepare();
 }
 
 /* These two are under the mutex. */
@@ -94,6 +98,8 @@ static void record_event(const struct uffd_msg *event)
 					       event->arg.remap.from +
 						       event->arg.remap.len};
 	record(range, event->event == UFFD_EVENT_REMOVE);
+	if (event->event != UFFD_EVENT_REMOVE)
+		weft_remap_note(range);
 }
 
 static void *run(void *unused)
@@ -107,9 +113,11 @@ static void *run(void *unused)
 
 		/* The read lets the caller go on, and look at the log. */
 		pthread_mutex_lock(&monitor.mutex);
+		weft_remap_hold();
 		got = read(monitor.fd, events, sizeof(events));
 		for (ssize_t i = 0; i < got / (ssize_t)sizeof(*events); i++)
 			record_event(&events[i]);
+		weft_remap_release();
 		pthread_mutex_unlock(&monitor.mutex);
 	}
 	/* Ends the watch, with no lock, before anybody can wait in vain. */
@@ -234,7 +242,6 @@ bool weft_monitor_misses_guard_regions(void)
 
 int weft_monitor_open(char *why)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int ret;
 
 	pthread_once(&once, set_up);
@@ -337,6 +344,29 @@ bool weft_monitor_watch(struct weft_interval range)
 		(struct hint){whole, watched ? 0 : weft_now()};
 	pthread_mutex_unlock(&monitor.mutex);
 	return watched;
+}
+
+/* The kernel takes files of tmpfs and hugetlbfs, and has no zero page for the
+ * latter. */
+bool weft_monitor_watch_tmpfs(struct weft_interval mappings)
+{
+	struct uffdio_register request = {.range = pages_of(mappings),
+					  .mode = UFFDIO_REGISTER_MODE_WP};
+
+	return !ioctl(monitor.fd, UFFDIO_REGISTER, &request) &&
+	       request.ioctls & UINT64_C(1) << _UFFDIO_ZEROPAGE;
+}
+
+bool weft_monitor_settle(void)
+{
+	bool running;
+
+	pthread_once(&once, set_up);
+	pthread_mutex_lock(&monitor.users_mutex);
+	running = monitor.users;
+	weft_monitor_count();
+	pthread_mutex_unlock(&monitor.users_mutex);
+	return running;
 }
 
 uint64_t weft_monitor_count(void)

@@ -31,12 +31,17 @@ static inline bool weft_interval_covers(struct weft_interval outer,
  * event, and removing it leaves no trace. */
 bool weft_monitor_misses_guard_regions(void);
 
+/* Lets its thread finish with past events.  Returns whether there is one. */
+bool weft_monitor_settle(void);
+
 /* The rest may be called only between a successful open and its close. */
 int weft_monitor_open(char *why);
 void weft_monitor_close(void);
 
 /* Returns false if pages there could change unseen.  It may log a change. */
 bool weft_monitor_watch(struct weft_interval range);
+/* Watches whole shared mappings for remap.h, if their file is in tmpfs. */
+bool weft_monitor_watch_tmpfs(struct weft_interval mappings);
 
 /* The number of the next change.  Those whose system call has returned are
  * below it. */

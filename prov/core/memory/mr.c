@@ -75,7 +75,7 @@ struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key)
 	return mr;
 }
 
-static bool overlaps(const struct weft_mr *mr, uintptr_t start, uintptr_t end)
+bool weft_mr_overlaps(const struct weft_mr *mr, uintptr_t start, uintptr_t end)
 {
 	bool scattered = weft_mr_is_scattered(mr);
 
@@ -99,7 +99,7 @@ bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 	pthread_mutex_lock(&mrs->mutex);
 	for (mr = mrs->table; mr; mr = mr->hh.next)
 		if (mr->looked_up &&
-		    overlaps(mr, (uintptr_t)start, (uintptr_t)end))
+		    weft_mr_overlaps(mr, (uintptr_t)start, (uintptr_t)end))
 			break;
 	pthread_mutex_unlock(&mrs->mutex);
 	return mr;

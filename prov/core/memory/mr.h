@@ -10,6 +10,7 @@
 #include "base/multimap.h"
 #include "memory/buffer.h"
 #include "memory/gate.h"
+#include "memory/remap.h"
 
 /* What a key allows. */
 struct weft_bounds {
@@ -42,6 +43,11 @@ struct weft_mr {
 	struct weft_straggler *_Atomic stragglers;
 	atomic_bool untracked_straggler; /* there was no memory to list one */
 
+	atomic_bool fileless;	       /* it has no file that peers could map */
+	struct weft_remap_watch watch; /* once they have been offered one */
+	struct weft_moved *move;       /* that made its pages shared */
+	uint64_t offered_at;	       /* when a move was tried, or 0 */
+
 	/* Under the registrar's mutex. */
 	TAILQ_HEAD(, weft_registration) registrations; /* with transports */
 	unsigned int pinning; /* threads that are making one */
@@ -50,8 +56,8 @@ struct weft_mr {
 	LIST_ENTRY(weft_mr) link;
 
 	/* Under the table's mutex. */
-	bool listed;	/* it is in the table */
-	bool looked_up; /* some endpoint may know of it */
+	bool listed;	       /* it is in the table */
+	atomic_bool looked_up; /* some endpoint may know of it */
 	UT_hash_handle hh;
 };
 
@@ -88,6 +94,7 @@ int weft_mr_table_add(struct weft_mr_table *mrs, struct weft_mr *mr);
 bool weft_mr_table_remove(struct weft_mr_table *mrs, struct weft_mr *mr);
 struct weft_mr *weft_mr_table_find(struct weft_mr_table *mrs, uint64_t key);
 
+bool weft_mr_overlaps(const struct weft_mr *mr, uintptr_t start, uintptr_t end);
 /* Whether peers may know of a listed region that overlaps the range. */
 bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 			   const char *end);

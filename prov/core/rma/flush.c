@@ -132,8 +132,9 @@ int weft_rma_flush(struct weft_ep *ep, fi_addr_t address)
 	return ret;
 }
 
-static bool is_behind(const struct weft_peer *peer)
+static bool is_behind(struct weft_peer *peer)
 {
+	weft_rkey_heed_remaps(peer);
 	return peer->rma.gate && atomic_load(&peer->rma.gate->revocations) !=
 					 peer->rma.revocations;
 }

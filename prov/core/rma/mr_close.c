@@ -102,7 +102,8 @@ static int move_pages(struct weft_domain *domain, char *start, char *end)
 }
 
 /* A peer that is stopped in the middle of a store cannot be kept from ending
- * it. So the memory moves to pages that the peer does not have. */
+ * it. So the memory moves to pages that the peer does not have, if it is Weft's
+ * own.  The application's file must stay where it is. */
 static int evade_stragglers(struct weft_domain *domain, struct weft_mr *mr)
 {
 	char *start = weft_buffer_base(&mr->memory), *end;
@@ -111,13 +112,16 @@ static int evade_stragglers(struct weft_domain *domain, struct weft_mr *mr)
 		return 0;
 	end = start + mr->bounds.length;
 	weft_heap_round_out(&start, &end);
-	if (!weft_mr_table_overlap(&domain->mrs, start, end))
+	if (!mr->watch.range.end &&
+	    !weft_mr_table_overlap(&domain->mrs, start, end))
 		return move_pages(domain, start, end);
 	if (await_stragglers(mr, domain->settings.timeout))
 		return 0;
 	weft_warn(
 		"cannot close the region yet: a peer is stopped in the middle "
-		"of accessing it, and another region in use shares its pages");
+		"of accessing it, and %s",
+		mr->watch.range.end ? "its pages are a shared file's"
+				    : "another region in use shares its pages");
 	return -FI_EBUSY;
 }
 

@@ -1,10 +1,9 @@
 #include "rma/rkey_cache.h"
 
-#include <sys/stat.h>
-
 #include "ep/frame.h"
 #include "ep/peer_cm.h"
 #include "ep/queue.h"
+#include "rma/rkey_file.h"
 
 enum {
 	USES_BEFORE_ASKING = 2,
@@ -13,14 +12,6 @@ enum {
 	USE_SETS = 16384,
 	USE_WAYS = 4,
 	USE_MASK = 3,
-};
-
-/* A segment of a peer's heap, mapped whole: a mapping for each region could use
- * up the process's vm.max_map_count. */
-struct weft_peer_file {
-	struct weft_keyed keyed;
-	char *base;
-	size_t size, users;
 };
 
 struct weft_rkey *weft_rkey_find(struct weft_peer *peer, uint64_t key)
@@ -33,13 +24,7 @@ struct weft_rkey *weft_rkey_find(struct weft_peer *peer, uint64_t key)
 
 static void free_rkey(struct weft_ep *ep, struct weft_rkey *rkey)
 {
-	struct weft_peer_file *file = rkey->mapping;
-
-	if (file && !--file->users) {
-		weft_multimap_remove(&ep->rma.mappings, &file->keyed);
-		weft_shared_unmap(file->base, file->size);
-		free(file);
-	}
+	weft_peer_file_put(ep, rkey->mapping);
 	free(rkey);
 }
 
@@ -158,7 +143,8 @@ static bool make_room(struct weft_peer *peer)
 	return rkey;
 }
 
-static struct weft_rkey *ask(struct weft_peer *peer, uint64_t key)
+static struct weft_rkey *ask(struct weft_peer *peer, uint64_t key,
+			     unsigned int flags)
 {
 	struct weft_rkey *rkey =
 		make_room(peer) ? calloc(1, sizeof(*rkey)) : NULL;
@@ -172,13 +158,11 @@ static struct weft_rkey *ask(struct weft_peer *peer, uint64_t key)
 		free(rkey);
 		return NULL;
 	}
-	weft_frame_send_control(peer,
-				weft_frame(WEFT_FRAME_RKEY_REQ,
-					   peer->ep->domain->host_barrier
-						   ? WEFT_WIRE_BARRIER
-						   : 0,
-					   0, key, 0),
-				NULL, 0);
+	if (peer->ep->domain->host_barrier)
+		flags |= WEFT_WIRE_BARRIER;
+	weft_frame_send_control(
+		peer, weft_frame(WEFT_FRAME_RKEY_REQ, flags, 0, key, 0), NULL,
+		0);
 	return rkey;
 }
 
@@ -229,51 +213,28 @@ struct weft_rkey *weft_rkey_get_slow(struct weft_peer *peer, uint64_t key,
 	struct weft_rkey *rkey = weft_rkey_find(peer, key);
 
 	if (!rkey && (insist || is_worth_asking(peer, key)))
-		rkey = ask(peer, key);
+		rkey = ask(peer, key, 0);
 	if (rkey)
 		set_last(peer, rkey);
 	return rkey;
 }
 
-static struct weft_peer_file *add_file(struct weft_ep *ep, int fd,
-				       const struct stat *status)
+static void map_file(struct weft_peer *peer, struct weft_rkey *rkey, int fd,
+		     struct weft_file_id file)
 {
-	struct weft_peer_file *file = calloc(1, sizeof(*file));
+	struct weft_extent extent = {file, rkey->remote, rkey->bounds.length,
+				     weft_protection_for(rkey->bounds.rights)};
 
-	if (!file)
-		return NULL;
-	file->size = (size_t)status->st_size;
-	file->base = weft_shared_map(fd, 0, file->size, NULL);
-	if (!file->base) {
-		free(file);
-		return NULL;
-	}
-	weft_multimap_add(&ep->rma.mappings, &file->keyed, status->st_ino);
-	return file;
+	rkey->mapping = rkey->of_file
+				? weft_peer_file_of_offer(peer, fd, &extent)
+				: weft_peer_file_of_heap(peer->ep, fd, &extent);
+	if (rkey->mapping)
+		rkey->mapped =
+			weft_window_find(&rkey->mapping->window, &extent);
 }
 
-static void map_file(struct weft_ep *ep, struct weft_rkey *rkey, int fd)
-{
-	struct weft_peer_file *file;
-	struct weft_keyed *keyed;
-	struct weft_bounds all;
-	struct stat status;
-
-	if (fstat(fd, &status))
-		return;
-	keyed = weft_multimap_first(&ep->rma.mappings, status.st_ino);
-	file = keyed ? weft_container(keyed, struct weft_peer_file, keyed)
-		     : add_file(ep, fd, &status);
-	if (!file)
-		return;
-	file->users++;
-	rkey->mapping = file;
-	all = (struct weft_bounds){.length = file->size};
-	if (weft_bounds_allow(&all, rkey->remote, rkey->bounds.length, 0))
-		rkey->mapped = file->base + rkey->remote;
-}
-
-static void map(struct weft_peer *peer, struct weft_rkey *rkey)
+static void map(struct weft_peer *peer, struct weft_rkey *rkey,
+		struct weft_file_id file)
 {
 	struct weft_fds fds;
 
@@ -288,7 +249,7 @@ static void map(struct weft_peer *peer, struct weft_rkey *rkey)
 		peer->rma.gate = weft_shared_map(fds.fds[1], 0,
 						 sizeof(*peer->rma.gate), NULL);
 	if (fds.count && peer->rma.gate)
-		map_file(peer->ep, rkey, fds.fds[0]);
+		map_file(peer, rkey, fds.fds[0], file);
 	weft_fds_close(&fds);
 }
 
@@ -304,8 +265,14 @@ static void take(struct weft_peer *peer, struct weft_rkey *rkey,
 		(struct weft_bounds){terms.start, terms.length, terms.rights};
 	rkey->remote = terms.address;
 	if (flags & WEFT_WIRE_MAPPED) {
-		map(peer, rkey);
+		struct weft_file_id file = {0};
 
+		rkey->of_file = flags & WEFT_WIRE_FILE;
+		if (frame->length == WEFT_RKEY_FIXED + sizeof(file))
+			memcpy(&file,
+			       (const char *)frame->payload + WEFT_RKEY_FIXED,
+			       sizeof(file));
+		map(peer, rkey, file);
 		return;
 	}
 	if (!ops->unpack ||
@@ -334,6 +301,10 @@ void weft_rkey_on_answer(struct weft_peer *peer, const struct weft_frame *frame)
 	rkey->asked = false;
 	if (has_rkey) {
 		take(peer, rkey, frame);
+		if (rkey->of_file && !rkey->mapped) {
+			give_up(peer, rkey);
+			rkey = ask(peer, header->word[1], WEFT_WIRE_NO_FILE);
+		}
 		set_last(peer, rkey);
 	} else if (weft_frame_flags(header) &
 		   (WEFT_WIRE_UNKNOWN | WEFT_WIRE_LATER)) {
@@ -364,6 +335,23 @@ void weft_rkey_on_revoke(struct weft_peer *peer, const struct weft_frame *frame)
 		give_up(peer, rkey);
 	if (weft_frame_flags(frame->header) & WEFT_WIRE_MAPPED)
 		peer->rma.revocations++;
+}
+
+void weft_rkey_drop_files(struct weft_peer *peer, uint64_t remaps)
+{
+	struct weft_rkey *rkey;
+
+	/* An answer on its way may be from before the remap. */
+	for (rkey = peer->rma.rkeys; rkey; rkey = rkey->hh.next)
+		if (rkey->asked)
+			return;
+	rkey = peer->rma.rkeys;
+	for (struct weft_rkey *next; rkey; rkey = next) {
+		next = rkey->hh.next;
+		if (rkey->of_file)
+			give_up(peer, rkey);
+	}
+	peer->rma.revocations = peer->rma.revocations % WEFT_GATE_HELD + remaps;
 }
 
 void weft_rkey_abandon(struct weft_peer *peer)

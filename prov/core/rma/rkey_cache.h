@@ -27,6 +27,7 @@ struct weft_rkey {
 	struct weft_key *native; /* or NULL */
 	/* the first byte's address at the peer, or in its file */
 	uint64_t remote;
+	bool of_file; /* the mapping is of a file of the peer's application */
 	bool frames_only; /* it was neither */
 	bool atomics;	  /* the transport must do those that it can */
 	int refusal;	  /* negative if those cannot be done at all */
@@ -93,6 +94,20 @@ WEFT_INLINE struct weft_rkey *weft_rkey_get(struct weft_peer *peer,
 
 	return rkey && rkey->key == key ? rkey
 					: weft_rkey_get_slow(peer, key, insist);
+}
+
+void weft_rkey_drop_files(struct weft_peer *peer, uint64_t remaps);
+
+/* The gate stays shut after the peer has remapped a region, until the mappings
+ * of its files are given up.  See memory/remap.h. */
+static inline void weft_rkey_heed_remaps(struct weft_peer *peer)
+{
+	uint64_t seen = peer->rma.gate
+				? atomic_load(&peer->rma.gate->revocations)
+				: peer->rma.revocations;
+
+	if (unlikely((seen ^ peer->rma.revocations) >= WEFT_GATE_REMAP))
+		weft_rkey_drop_files(peer, seen & -WEFT_GATE_REMAP);
 }
 
 /* Recomputes peer->rma.fast, which depends on the counters that are bound. */

@@ -5,6 +5,7 @@
 #include "ep/native.h"
 #include "ep/peer_cm.h"
 #include "rma/rkey_cache.h"
+#include "rma/rkey_file.h"
 
 void weft_rkey_holder_unlink(struct weft_rkey_holder *holder)
 {
@@ -23,53 +24,89 @@ static void forget(struct weft_keyed *keyed, void *unused)
 	free(holder);
 }
 
-/* Sends the heap's descriptor, and the first time that of a new gate. */
-static int send_mapping(struct weft_peer *peer, int heap_fd)
-{
-	struct weft_gate *gate = NULL;
-	int fds[2] = {heap_fd, -1};
-	int ret = -FI_ENOMEM;
+/* A gate for a mapping: the peer's, or a new one with its descriptor. */
+struct gate_offer {
+	struct weft_gate *gate;
+	int fd;
+};
 
-	if (!peer->rma.own_gate) {
-		fds[1] = weft_shared_create(sizeof(*gate));
-		gate = fds[1] < 0 ? NULL
-				  : weft_shared_map(fds[1], 0, sizeof(*gate),
-						    NULL);
-	}
-	if (gate)
-		gate->inside = WEFT_GATE_EMPTY;
-	if (gate || peer->rma.own_gate)
-		ret = weft_peer_is_self(peer)
-			      ? 0
-			      : weft_peer_send_fds(peer, fds, gate ? 2 : 1);
-	if (gate && !ret)
-		peer->rma.own_gate = gate;
-	else if (gate)
-		weft_shared_unmap(gate, sizeof(*gate));
-	if (fds[1] >= 0)
-		weft_fd_close(fds[1]);
-	return ret;
+static struct gate_offer open_gate(const struct weft_peer *peer)
+{
+	struct gate_offer offer = {peer->rma.own_gate, -1};
+
+	if (offer.gate)
+		return offer;
+	offer.fd = weft_shared_create(sizeof(*offer.gate));
+	if (offer.fd >= 0)
+		offer.gate =
+			weft_shared_map(offer.fd, 0, sizeof(*offer.gate), NULL);
+	if (offer.gate)
+		offer.gate->inside = WEFT_GATE_EMPTY;
+	return offer;
 }
 
-static int share_mapping(struct weft_peer *peer, const struct weft_mr *mr,
-			 struct weft_wire_rkey *terms)
+/* Sends the file's descriptor unless that is -1, and with it that of a new
+ * gate.  Closes both. */
+static int send_mapping(struct weft_peer *peer, int fd, struct gate_offer offer)
 {
-	uint64_t offset;
-	int fd, ret;
+	bool fresh = offer.gate && !peer->rma.own_gate;
+	int fds[2] = {fd, offer.fd};
+	int ret = -FI_EOPNOTSUPP;
+
+	if (offer.gate && fd >= 0)
+		ret = weft_peer_is_self(peer)
+			      ? 0
+			      : weft_peer_send_fds(peer, fds, fresh ? 2 : 1);
+	if (fresh && !ret) {
+		peer->rma.own_gate = offer.gate;
+	} else if (fresh) {
+		weft_remap_forget_gate(offer.gate);
+		weft_shared_unmap(offer.gate, sizeof(*offer.gate));
+	}
+	weft_fd_close(fd);
+	weft_fd_close(offer.fd);
+	return ret == -ETOOMANYREFS ? -FI_EAGAIN : ret;
+}
+
+static int share_file(struct weft_peer *peer, struct weft_mr *mr,
+		      struct weft_extent *extent)
+{
+	int ret = weft_rkey_file_consider(peer, mr), fd = -1;
+	struct gate_offer offer;
+
+	if (ret)
+		return ret;
+	offer = open_gate(peer);
+	if (offer.gate)
+		fd = weft_rkey_file_offer(mr, offer.gate, extent);
+	return send_mapping(peer, fd, offer);
+}
+
+/* Adds to the answer's terms and flags.  -FI_EAGAIN if the peer should ask
+ * again later. */
+static int share_mapping(struct weft_peer *peer, struct weft_mr *mr, bool files,
+			 struct weft_wire_rkey *terms, unsigned int *flags)
+{
+	struct weft_extent extent = {0};
+	int fd, ret = -FI_EOPNOTSUPP;
 
 	if (!weft_peer_has(peer, WEFT_TRANSPORT_LOCAL) ||
 	    weft_peer_offers_native_atomics(peer))
-		return -FI_EOPNOTSUPP;
+		return ret;
 	fd = weft_heap_share(&peer->ep->domain->heap,
 			     weft_buffer_base(&mr->memory), mr->bounds.length,
-			     &offset);
-	if (fd < 0)
-		return -FI_EOPNOTSUPP;
-	ret = send_mapping(peer, fd);
-	weft_fd_close(fd);
-	if (!ret && !weft_peer_is_self(peer))
-		terms->address = offset;
-	return ret;
+			     &extent.offset);
+	if (fd >= 0)
+		ret = send_mapping(peer, fd, open_gate(peer));
+	else if (files)
+		ret = share_file(peer, mr, &extent);
+	if (ret)
+		return ret;
+	*flags = WEFT_WIRE_MAPPED | (fd < 0 ? WEFT_WIRE_FILE : 0);
+	memcpy(terms->key, &extent.file, sizeof(extent.file));
+	if (!weft_peer_is_self(peer))
+		terms->address = extent.offset;
+	return 0;
 }
 
 /* The region's registration with the peer's transport, if it can have one. */
@@ -108,7 +145,7 @@ static bool choose_mechanism(const struct weft_peer *peer, struct weft_mr *mr,
 	return mechanism == WEFT_MECHANISM_TRANSPORT;
 }
 
-static void answer(struct weft_rkey_holder *holder)
+static void answer(struct weft_rkey_holder *holder, bool files)
 {
 	struct weft_peer *peer = holder->peer;
 	struct weft_mr *mr = holder->mr_ref->mr;
@@ -120,11 +157,13 @@ static void answer(struct weft_rkey_holder *holder)
 				       holder->mr_ref->bounds.rights,
 				       (uintptr_t)weft_buffer_base(&mr->memory),
 				       {0}};
+	unsigned int flags = 0;
+	size_t key_length;
 	int ret = allowed && holder->mr_ref->direct_base
-			  ? share_mapping(peer, mr, &terms)
+			  ? share_mapping(peer, mr, files, &terms, &flags)
 			  : -FI_EACCES;
 
-	if (ret == -ETOOMANYREFS) {
+	if (ret == -FI_EAGAIN) {
 		forget(&holder->peer_link, NULL);
 		weft_frame_send_control(peer,
 					weft_frame(WEFT_FRAME_RKEY_DENY,
@@ -147,17 +186,17 @@ static void answer(struct weft_rkey_holder *holder)
 					NULL, 0);
 		return;
 	}
-	if (registration)
-		memcpy(terms.key, registration->key, registration->key_length);
+	key_length = flags & WEFT_WIRE_FILE ? sizeof(struct weft_file_id) : 0;
+	if (registration) {
+		key_length = registration->key_length;
+		memcpy(terms.key, registration->key, key_length);
+	}
 	weft_frame_send_control(
 		peer,
 		weft_frame(WEFT_FRAME_RKEY,
-			   (holder->mapped ? WEFT_WIRE_MAPPED : 0) |
-				   (atomics ? WEFT_WIRE_ATOMICS : 0),
-			   0, mr->key, 0),
-		&terms,
-		WEFT_RKEY_FIXED +
-			(registration ? registration->key_length : 0));
+			   flags | (atomics ? WEFT_WIRE_ATOMICS : 0), 0,
+			   mr->key, 0),
+		&terms, WEFT_RKEY_FIXED + key_length);
 }
 
 void weft_rkey_on_request(struct weft_peer *peer,
@@ -190,7 +229,7 @@ void weft_rkey_on_request(struct weft_peer *peer,
 	holder->barrier = weft_frame_flags(frame->header) & WEFT_WIRE_BARRIER;
 	LIST_INSERT_HEAD(&holder->mr_ref->holders, holder, ref_link);
 	weft_multimap_add(&peer->rma.rkey_holders, &holder->peer_link, key);
-	answer(holder);
+	answer(holder, !(weft_frame_flags(frame->header) & WEFT_WIRE_NO_FILE));
 }
 
 void weft_rkey_on_release(struct weft_peer *peer,
@@ -210,6 +249,7 @@ static struct weft_mr *shut_gate(struct weft_peer *peer)
 	struct weft_gate *gate = peer->rma.own_gate;
 	struct weft_keyed *keyed;
 
+	weft_remap_forget_gate(gate);
 	atomic_store(&gate->revocations, UINT64_MAX);
 	if (weft_peer_has_hung_up(peer))
 		return NULL;

@@ -334,6 +334,7 @@ int weft_rma_start(struct weft_op *op)
 	native_atomic = op->kind == WEFT_OP_ATOMIC &&
 			peer->conn.native_atomics &&
 			weft_native_takes_atomic(op);
+	weft_rkey_heed_remaps(peer);
 	rkey = weft_rkey_get(peer, op->rma.key, native_atomic);
 	if (unlikely(rkey ? rkey->asked : native_atomic))
 		return rkey ? WEFT_WAIT : WEFT_RETRY;
