@@ -242,3 +242,44 @@ CASE(short_lived)
 		test_close(&region->mr->fid);
 	}
 }
+
+/* As in OpenSHMEM, the target sleeps on a counter of its region's writes. */
+CASE(writes_are_counted)
+{
+	enum {
+		STREAM = 20000
+	};
+	struct node *node = start();
+	struct region *region =
+		expose(node, map_memory(MIB, MAP_PRIVATE, -1), MIB);
+	struct fid_cntr *counter = node_new_counter(node);
+	uint64_t count = ADDITIONS;
+
+	OK(fi_mr_bind(region->mr, &counter->fid, FI_REMOTE_WRITE));
+	CHECK(is_mapped(node, region));
+	OK(word_op(node, OP_READ, region, 0));
+	EQUAL(word_op(node, OP_WRITE, region, MIB), FI_EACCES);
+	job_barrier();
+	EQUAL(fi_cntr_read(counter), count);
+	for (int i = 0; i < 6; i++) {
+		job_barrier();
+		if (job_rank == i % 2) {
+			OK(fi_cntr_wait(counter, ++count, 10000));
+			continue;
+		}
+		test_sleep(SETTLE);
+		OK(word_op(node, OP_WRITE, region, 8));
+	}
+	for (int i = 0; i < STREAM; i++)
+		RETRY(node, fi_inject_write(node->ep, &count, sizeof(count),
+					    node->peer[OTHER], 8,
+					    region->at[OTHER].key));
+	OK(fi_cntr_wait(counter, count + STREAM, 10000));
+	RUN(node, OP_ATOMIC, .peer = OTHER, .region = region,
+	    .buf = buffer_new(8 * KIB), .len = 8 * KIB, .datatype = FI_UINT64,
+	    .atomic = FI_SUM);
+	job_barrier();
+	EQUAL(counts_to(node, OTHER).emulated_writes.operations, 1);
+	test_close(&region->mr->fid);
+	EQUAL(fi_cntr_read(counter), count + STREAM + 1);
+}

@@ -2,6 +2,7 @@
 #ifndef WEFT_BASE_COUNTER_H
 #define WEFT_BASE_COUNTER_H
 
+#include "base/tally.h"
 #include "base/waiter.h"
 
 enum weft_watcher {
@@ -16,12 +17,29 @@ struct weft_counter {
 	atomic_uchar watchers;
 	struct weft_waiter waiter;
 	struct weft_trigger_queue *triggers; /* NULL until it has had one */
+	struct weft_tallies tallies;
 };
+
+/* Returns the value, with what peers have counted. */
+static inline uint64_t weft_counter_collect(struct weft_counter *counter)
+{
+	if (unlikely(atomic_load(&counter->tallies.any)))
+		weft_tallies_collect(counter, false);
+	return atomic_load(&counter->value);
+}
+
+/* Call after setting a watcher's bit.  Peers report their next count. */
+static inline void weft_counter_watch_peers(struct weft_counter *counter)
+{
+	if (unlikely(atomic_load(&counter->tallies.any)))
+		weft_tallies_collect(counter, true);
+}
 
 /* The next change wakes the waiter. */
 static inline void weft_counter_arm(struct weft_counter *counter)
 {
 	atomic_fetch_or(&counter->watchers, WEFT_WATCHER_SLEEPER);
+	weft_counter_watch_peers(counter);
 }
 
 void weft_counter_alert(struct weft_counter *counter);
@@ -43,6 +61,7 @@ static inline void weft_counter_add(struct weft_counter *counter,
 static inline void weft_counter_set(struct weft_counter *counter,
 				    uint64_t value)
 {
+	weft_counter_collect(counter);
 	atomic_store(&counter->value, value);
 	weft_counter_wake(counter);
 }

@@ -15,6 +15,7 @@ core_sources += files(
   'service.c',
   'settings.c',
   'siphash.c',
+  'tally.c',
   'trigger.c',
   'waiter.c',
 )

@@ -256,6 +256,7 @@ static bool enqueue(struct weft_triggers *triggers,
 int weft_triggers_add(struct weft_triggers *triggers,
 		      struct weft_trigger *trigger)
 {
+	struct weft_counter *counter = trigger->counter;
 	int ret = start_serving(triggers);
 
 	if (ret)
@@ -264,6 +265,7 @@ int weft_triggers_add(struct weft_triggers *triggers,
 	pthread_mutex_lock(&triggers->mutex);
 	ret = enqueue(triggers, trigger) ? 0 : -FI_ENOMEM;
 	pthread_mutex_unlock(&triggers->mutex);
+	weft_counter_watch_peers(counter);
 	weft_triggers_run(triggers);
 	return ret;
 }

@@ -91,6 +91,9 @@ enum weft_frame_flag {
 	 * come its device and inode */
 	WEFT_WIRE_FILE = 1 << 5,
 	WEFT_WIRE_NO_FILE = 1 << 6, /* RKEY_REQ: do not offer one */
+	/* RKEY: writes are counted in the gate's tally that the id names.
+	 * RKEY_RELEASE: nothing is released, but that tally has grown. */
+	WEFT_WIRE_TALLY = 1 << 7,
 };
 
 /* Counts of the messages sent over earlier connections. */

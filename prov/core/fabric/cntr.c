@@ -45,7 +45,7 @@ static uint64_t cntr_read(struct fid_cntr *fid)
 {
 	struct weft_cntr *cntr = cntr_of(fid);
 	int found = poll_eps(cntr, false);
-	uint64_t value = atomic_load(&cntr->counter.value);
+	uint64_t value = weft_counter_collect(&cntr->counter);
 
 	if (found || value != atomic_load_explicit(&cntr->value_seen,
 						   memory_order_relaxed))

@@ -15,12 +15,19 @@
 #define WEFT_GATE_HELD (UINT64_C(1) << 44)
 #define WEFT_GATE_REMAP (UINT64_C(1) << 45)
 
+enum {
+	WEFT_GATE_TALLIES = 64
+};
+
 struct weft_gate {
 	/* of mappings, so far; the owner writes it */
 	_Atomic uint64_t revocations;
 	/* the key of the region being accessed, or WEFT_GATE_EMPTY; the holder
 	 * writes it */
 	_Atomic uint64_t inside;
+	/* of writes to regions that have a counter: see base/tally.h */
+	_Alignas(2 *
+		 WEFT_CACHE_LINE) _Atomic uint64_t tallies[WEFT_GATE_TALLIES];
 };
 
 static inline bool weft_gate_is_inside(const struct weft_gate *gate,

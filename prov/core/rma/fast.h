@@ -103,7 +103,14 @@ WEFT_INLINE bool weft_rma_mapped_fast(struct weft_ep *ep,
 		weft_copy(place, call->source, call->length);
 	else
 		weft_copy(call->result, place, call->length);
-	weft_gate_leave(gate);
+	if (word)
+		weft_gate_leave(gate);
+	else
+		weft_gate_leave_counting(
+			peer, peer->rma.last_rkey,
+			done && (call->kind & FI_ATOMIC
+					 ? call->op != FI_ATOMIC_READ
+					 : call->kind & FI_WRITE));
 	if (unlikely(!done))
 		return false;
 	weft_stats_count(&peer->conn.stats.native[weft_rma_call_stat(call)],

@@ -163,7 +163,7 @@ static int point(struct weft_ep *ep, struct weft_peer *peer,
 		return -FI_EAGAIN;
 	if (!rkey || peer->error)
 		return peer->error ? peer->error : -FI_ENOKEY;
-	if (!rkey->mapped)
+	if (!rkey->mapped || rkey->tally)
 		return -FI_EOPNOTSUPP;
 	if (!weft_bounds_allow(&rkey->bounds, range->addr, range->len, 0) ||
 	    !rkey->bounds.rights)

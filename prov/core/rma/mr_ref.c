@@ -3,15 +3,20 @@
 #include "ep/frame.h"
 #include "rma/rkey_holder.h"
 
+bool weft_mr_needs_only_a_tally(const struct weft_ep *ep,
+				const struct weft_mr *mr)
+{
+	return !mr->read_counter && !ep->rx.base.counters[WEFT_CNTR_WRITE] &&
+	       !ep->rx.base.counters[WEFT_CNTR_READ] &&
+	       weft_buffer_base(&mr->memory) && mr->bounds.length &&
+	       !weft_mr_is_scattered(mr);
+}
+
 /* Binding a counter later withdraws the region, and with it this answer. */
 static bool allows_direct_access(const struct weft_ep *ep,
 				 const struct weft_mr *mr)
 {
-	return !mr->write_counter && !mr->read_counter &&
-	       !ep->rx.base.counters[WEFT_CNTR_WRITE] &&
-	       !ep->rx.base.counters[WEFT_CNTR_READ] &&
-	       weft_buffer_base(&mr->memory) && mr->bounds.length &&
-	       !weft_mr_is_scattered(mr);
+	return !mr->write_counter && weft_mr_needs_only_a_tally(ep, mr);
 }
 
 int weft_mr_ref_look_up(struct weft_ep *ep, uint64_t key)

@@ -44,6 +44,14 @@ static void release(struct weft_peer *peer, struct weft_rkey *rkey)
 		free_rkey(peer->ep, rkey);
 }
 
+void weft_rkey_report(struct weft_peer *peer, uint64_t key)
+{
+	weft_frame_send_control(
+		peer,
+		weft_frame(WEFT_FRAME_RKEY_RELEASE, WEFT_WIRE_TALLY, 0, key, 0),
+		NULL, 0);
+}
+
 static uint64_t mapped_length(const struct weft_rkey *rkey, uint64_t rights)
 {
 	return rkey->mapped && !(rights & ~rkey->bounds.rights)
@@ -54,7 +62,8 @@ static uint64_t mapped_length(const struct weft_rkey *rkey, uint64_t rights)
 static uint64_t word_offsets(const struct weft_rkey *rkey, uint64_t rights,
 			     const struct weft_counter *counter)
 {
-	uint64_t length = counter ? 0 : mapped_length(rkey, rights);
+	uint64_t length =
+		counter || rkey->tally ? 0 : mapped_length(rkey, rights);
 
 	return length - weft_min(length, sizeof(uint64_t) - 1);
 }
@@ -273,6 +282,12 @@ static void take(struct weft_peer *peer, struct weft_rkey *rkey,
 			       (const char *)frame->payload + WEFT_RKEY_FIXED,
 			       sizeof(file));
 		map(peer, rkey, file);
+		if (rkey->mapped && flags & WEFT_WIRE_TALLY)
+			rkey->tally =
+				&peer->rma.gate
+					 ->tallies[weft_frame_id(
+							   frame->header) %
+						   WEFT_GATE_TALLIES];
 		return;
 	}
 	if (!ops->unpack ||

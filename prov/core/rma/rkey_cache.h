@@ -24,6 +24,7 @@ struct weft_rkey {
 	char *mapped; /* the region's first byte, or NULL */
 	/* holds it, unless the region is ours */
 	struct weft_peer_file *mapping;
+	_Atomic uint64_t *tally; /* counts writes to the mapping, or is NULL */
 	struct weft_key *native; /* or NULL */
 	/* the first byte's address at the peer, or in its file */
 	uint64_t remote;
@@ -79,6 +80,20 @@ WEFT_INLINE void weft_gate_leave(struct weft_gate *gate)
 	/* Release: pairs with the acquire in weft_gate_is_inside. */
 	atomic_store_explicit(&gate->inside, WEFT_GATE_EMPTY,
 			      memory_order_release);
+}
+
+void weft_rkey_report(struct weft_peer *peer, uint64_t key);
+
+/* Leaves the gate after an access, which the target may be counting. */
+WEFT_INLINE void weft_gate_leave_counting(struct weft_peer *peer,
+					  const struct weft_rkey *rkey,
+					  bool modified)
+{
+	bool wanted = modified && rkey->tally && weft_tally_add(rkey->tally);
+
+	weft_gate_leave(peer->rma.gate);
+	if (unlikely(wanted))
+		weft_rkey_report(peer, rkey->key);
 }
 
 struct weft_rkey *weft_rkey_find(struct weft_peer *peer, uint64_t key);

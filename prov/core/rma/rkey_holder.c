@@ -9,6 +9,7 @@
 
 void weft_rkey_holder_unlink(struct weft_rkey_holder *holder)
 {
+	weft_tally_detach(&holder->tally);
 	if (holder->mr_ref)
 		LIST_REMOVE(holder, ref_link);
 	holder->mr_ref = NULL;
@@ -145,6 +146,34 @@ static bool choose_mechanism(const struct weft_peer *peer, struct weft_mr *mr,
 	return mechanism == WEFT_MECHANISM_TRANSPORT;
 }
 
+static void note_tally(struct weft_keyed *keyed, void *taken)
+{
+	const struct weft_rkey_holder *holder =
+		weft_container(keyed, struct weft_rkey_holder, peer_link);
+
+	if (holder->tally.word)
+		*(uint64_t *)taken |= UINT64_C(1)
+				      << (holder->tally.word -
+					  holder->peer->rma.own_gate->tallies);
+}
+
+/* If the peer may map a region whose writes are counted, returns the index of a
+ * free tally in its gate.  Otherwise -1. */
+static int choose_tally(const struct weft_rkey_holder *holder)
+{
+	struct weft_peer *peer = holder->peer;
+	const struct weft_mr *mr = holder->mr_ref->mr;
+	uint64_t taken = 0;
+
+	if (peer->ep->domain->settings.sharing != WEFT_SHARE_ALL ||
+	    !holder->mr_ref->bounds.rights ||
+	    !weft_buffer_is_plain(&mr->memory) ||
+	    !weft_mr_needs_only_a_tally(peer->ep, mr))
+		return -1;
+	weft_multimap_visit(&peer->rma.rkey_holders, note_tally, &taken);
+	return __builtin_ffsll((long long)~taken) - 1;
+}
+
 static void answer(struct weft_rkey_holder *holder, bool files)
 {
 	struct weft_peer *peer = holder->peer;
@@ -159,7 +188,9 @@ static void answer(struct weft_rkey_holder *holder, bool files)
 				       {0}};
 	unsigned int flags = 0;
 	size_t key_length;
-	int ret = allowed && holder->mr_ref->direct_base
+	struct weft_counter *counter = mr->write_counter;
+	int tally = counter ? choose_tally(holder) : -1;
+	int ret = (allowed && holder->mr_ref->direct_base) || tally >= 0
 			  ? share_mapping(peer, mr, files, &terms, &flags)
 			  : -FI_EACCES;
 
@@ -173,6 +204,11 @@ static void answer(struct weft_rkey_holder *holder, bool files)
 		return;
 	}
 	holder->mapped = !ret;
+	if (holder->mapped && tally >= 0) {
+		weft_tally_attach(&holder->tally, counter,
+				  &peer->rma.own_gate->tallies[tally]);
+		flags |= WEFT_WIRE_TALLY;
+	}
 	if (allowed && !holder->mapped)
 		registration = need_registration(peer, holder->mr_ref);
 	holder->native = registration;
@@ -194,7 +230,8 @@ static void answer(struct weft_rkey_holder *holder, bool files)
 	weft_frame_send_control(
 		peer,
 		weft_frame(WEFT_FRAME_RKEY,
-			   flags | (atomics ? WEFT_WIRE_ATOMICS : 0), 0,
+			   flags | (atomics ? WEFT_WIRE_ATOMICS : 0),
+			   flags & WEFT_WIRE_TALLY ? (uint32_t)tally : 0,
 			   mr->key, 0),
 		&terms, WEFT_RKEY_FIXED + key_length);
 }
@@ -238,7 +275,12 @@ void weft_rkey_on_release(struct weft_peer *peer,
 	struct weft_keyed *oldest = weft_multimap_first(&peer->rma.rkey_holders,
 							frame->header->word[1]);
 
-	if (oldest)
+	if (oldest && weft_frame_flags(frame->header) & WEFT_WIRE_TALLY)
+		weft_tally_on_report(&weft_container(oldest,
+						     struct weft_rkey_holder,
+						     peer_link)
+					      ->tally);
+	else if (oldest)
 		forget(oldest, NULL);
 }
 
@@ -274,10 +316,10 @@ void weft_rkey_holder_abandon(struct weft_peer *peer)
 	struct weft_gate *gate = peer->rma.own_gate;
 	struct weft_mr *mr = gate ? shut_gate(peer) : NULL;
 
+	weft_multimap_visit(&peer->rma.rkey_holders, forget, NULL);
 	if (mr)
 		weft_mr_add_straggler(mr, gate);
 	else if (gate)
 		weft_shared_unmap(gate, sizeof(*gate));
 	peer->rma.own_gate = NULL;
-	weft_multimap_visit(&peer->rma.rkey_holders, forget, NULL);
 }

@@ -13,6 +13,8 @@ struct weft_rkey_holder {
 	bool native;  /* it was given the transport's key */
 	bool mapped;  /* or a mapping */
 	bool barrier; /* WEFT_BARRIER_HOST reaches its process */
+	/* It keeps its word of the gate until RKEY_RELEASE. */
+	struct weft_tally tally;
 	LIST_ENTRY(weft_rkey_holder) ref_link;
 	struct weft_keyed peer_link; /* until its RKEY_RELEASE */
 };

@@ -214,7 +214,10 @@ static int start_mapped(struct weft_op *op, const struct weft_rkey *rkey)
 	if (!place)
 		return start_by_frame(op);
 	ret = access_mapped(op, place);
-	weft_gate_leave(peer->rma.gate);
+	weft_gate_leave_counting(
+		peer, rkey,
+		!ret && rights_of(op) & FI_REMOTE_WRITE &&
+			!(op->rma.wire_flags & WEFT_WIRE_REPEAT));
 	weft_stats_count(&peer->conn.stats.native[weft_rma_stat_of(op->kind)],
 			 length_of(op));
 	weft_op_finish(op, ret);
