@@ -171,6 +171,27 @@ CASE(thread_writes_at_close)
 	check_private(writer.memory, MIB);
 }
 
+/* Another endpoint of the process has the same pages mapped a second time. */
+CASE(peer_in_the_same_process)
+{
+	struct node *node = start();
+	struct node *second =
+		OPEN(.caps = FI_RMA | FI_ATOMIC, .domain_of = node);
+	struct node_name name = node_name(node);
+	struct writer writer = {.memory = map_memory(MIB, MAP_PRIVATE, -1)};
+	struct region *region = expose(node, writer.memory, MIB);
+
+	second->peer[OTHER] = node_insert(second, &name);
+	region->at[OTHER] = region->local;
+	for (int i = 0; i < ADDITIONS; i++)
+		OK(word_op(second, OP_FETCH, region, 0));
+	CHECK(counts_to(second, OTHER).native_atomics.operations);
+	start_writer(&writer);
+	test_close(&region->mr->fid);
+	check_writer(&writer);
+	EQUAL(buffer_word(writer.memory), ADDITIONS);
+}
+
 CASE(forked_child_has_a_copy)
 {
 	struct node *node = start();

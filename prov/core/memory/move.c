@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/fork.h"
@@ -32,6 +34,25 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct weft_moves moves;
 /* A forked child closes it once it has its copies. */
 static int copied[2] = {-1, -1};
+/* Descriptors to give up for that pipe, or to read /proc, at the limit. */
+static int reserve[2] = {-1, -1};
+
+static void free_reserve(void)
+{
+	for (size_t i = 0; i < weft_count(reserve); i++) {
+		if (reserve[i] >= 0)
+			close(reserve[i]);
+		reserve[i] = -1;
+	}
+}
+
+static bool keep_reserve(void)
+{
+	free_reserve();
+	for (size_t i = 0; !LIST_EMPTY(&moves) && i < weft_count(reserve); i++)
+		reserve[i] = eventfd(0, EFD_CLOEXEC);
+	return reserve[1] >= 0;
+}
 
 static size_t size_of(struct weft_interval range)
 {
@@ -114,11 +135,13 @@ const char *weft_move_check(struct weft_interval pages)
 	return reason || reached >= pages.end ? reason : "it is not all mapped";
 }
 
+/* Whatever wraps the C library's calls might write to the pages, or object to
+ * their neighbours being read.  Hence the raw calls here and below. */
 static bool store(const struct weft_moved *move, uintptr_t start, uintptr_t end)
 {
 	for (ssize_t done; start < end; start += (size_t)done) {
-		done = pwrite(move->fd, (void *)start, end - start,
-			      (off_t)(start - move->pages.start));
+		done = syscall(SYS_pwrite64, move->fd, start, end - start,
+			       (off_t)(start - move->pages.start));
 		if (done <= 0)
 			return false;
 	}
@@ -165,9 +188,9 @@ static bool move_pages(const struct weft_moved *move, int pagemap)
 				 part.start + STEP);
 		if (!(mapping.file.inode ? store(move, part.start, part.end)
 					 : store_used(move, part, pagemap)) ||
-		    mmap((void *)part.start, size_of(part), READ_WRITE,
-			 MAP_SHARED | MAP_FIXED, move->fd,
-			 (off_t)(part.start - move->pages.start)) == MAP_FAILED)
+		    syscall(SYS_mmap, part.start, size_of(part), READ_WRITE,
+			    MAP_SHARED | MAP_FIXED, move->fd,
+			    (off_t)(part.start - move->pages.start)) == -1)
 			return false;
 	}
 	return true;
@@ -218,42 +241,58 @@ static bool make_anonymous(int fd, const struct weft_mapping *mapping)
 }
 
 /* A private mapping of the file replaces the shared one in a step, and the
- * kernel then copies each page, so no thread's write is lost.  With `empty`,
- * the file gives up its pages, and discarded ones read as zeros again. */
-static void make_private(int fd, const struct weft_mapping *mapping, bool empty)
+ * kernel then copies each page, so no thread's write is lost.  Returns whether
+ * it has them all. */
+static bool make_private(int fd, const struct weft_mapping *mapping)
 {
 	size_t size = size_of(mapping->range);
 	struct weft_interval data = {.end = mapping->offset};
 	char *base = (char *)mapping->range.start;
+	bool done = mmap(base, size, mapping->protection,
+			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+			 (off_t)mapping->offset) != MAP_FAILED;
 
-	if (mmap(base, size, mapping->protection,
-		 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
-		 (off_t)mapping->offset) == MAP_FAILED)
-		return;
-	while (next_data(fd, &data, mapping->offset + size))
-		if (!madvise(base + (data.start - mapping->offset),
-			     size_of(data), MADV_POPULATE_WRITE) &&
-		    empty)
-			fallocate(fd,
-				  FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-				  (off_t)data.start, (off_t)size_of(data));
+	while (done && next_data(fd, &data, mapping->offset + size))
+		done = !madvise(base + (data.start - mapping->offset),
+				size_of(data), MADV_POPULATE_WRITE);
+	return done;
 }
 
-/* The application may have unmapped or moved some of the pages, so they are
- * found by their file. */
-static void restore(const struct weft_moved *move, bool alone, bool owner)
+/* Makes private the file's mappings that are where the move left them, or all.
+ * Returns their size, or SIZE_MAX if some still need the file's pages. */
+static size_t restore_some(const struct weft_moved *move, bool alone, bool all)
 {
 	struct weft_mapping mapping;
 	struct weft_lines lines;
+	bool done = true;
+	size_t size = 0;
 
 	if (!weft_lines_open(&lines, "/proc/self/maps"))
-		return;
-	for (const char *line; (line = weft_lines_next(&lines));)
-		if (weft_mapping_parse(line, &mapping) &&
-		    weft_mapping_shares(&mapping, move->file) &&
-		    !(alone && make_anonymous(move->fd, &mapping)))
-			make_private(move->fd, &mapping, owner);
+		return SIZE_MAX;
+	for (const char *line; (line = weft_lines_next(&lines));) {
+		if (!weft_mapping_parse(line, &mapping) ||
+		    !weft_mapping_shares(&mapping, move->file) ||
+		    !(all || mapping.range.start - mapping.offset ==
+				     move->pages.start))
+			continue;
+		done &= (alone && make_anonymous(move->fd, &mapping)) ||
+			make_private(move->fd, &mapping);
+		size += size_of(mapping.range);
+	}
 	weft_lines_close(&lines);
+	return done ? size : SIZE_MAX;
+}
+
+/* If pages are missing, the application may have moved them.  Otherwise any
+ * other mapping is that of a peer in this process.  Returns whether the file's
+ * pages are needed no more. */
+static bool restore(const struct weft_moved *move, bool alone)
+{
+	size_t size = restore_some(move, alone, false);
+
+	if (size < size_of(move->pages))
+		size = restore_some(move, alone, true);
+	return size != SIZE_MAX;
 }
 
 static sigset_t block_signals(void)
@@ -269,11 +308,16 @@ void weft_move_out(struct weft_moved *move, bool alone)
 {
 	sigset_t before = block_signals();
 
-	restore(move, alone, true);
+	free_reserve();
+	/* Discarded pages of a private mapping then read as zeros again. */
+	if (restore(move, alone))
+		fallocate(move->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  0, (off_t)FILE_SIZE);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	LIST_REMOVE(move, link);
 	weft_fd_close(move->fd);
 	free(move);
+	keep_reserve();
 }
 
 struct weft_moved *weft_move_in(struct weft_interval pages)
@@ -297,7 +341,7 @@ struct weft_moved *weft_move_in(struct weft_interval pages)
 	LIST_INSERT_HEAD(&moves, move, link);
 	pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	before = block_signals();
-	done = pagemap >= 0 && move_pages(move, pagemap);
+	done = pagemap >= 0 && keep_reserve() && move_pages(move, pagemap);
 	error = errno;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (pagemap >= 0)
@@ -312,6 +356,7 @@ struct weft_moved *weft_move_in(struct weft_interval pages)
 static void before_fork(void)
 {
 	pthread_mutex_lock(&mutex);
+	free_reserve();
 	if (LIST_EMPTY(&moves) || pipe2(copied, O_CLOEXEC))
 		copied[0] = copied[1] = -1;
 }
@@ -328,6 +373,7 @@ static void in_parent(void)
 			continue;
 		close(copied[0]);
 	}
+	keep_reserve();
 	pthread_mutex_unlock(&mutex);
 	errno = error;
 }
@@ -340,7 +386,7 @@ static void in_child(void)
 	if (copied[0] >= 0)
 		close(copied[0]);
 	LIST_FOREACH(move, &moves, link)
-		restore(move, true, false);
+		restore(move, true);
 	if (copied[1] >= 0)
 		close(copied[1]);
 	LIST_INIT(&moves);

@@ -75,6 +75,8 @@ static const char *act(struct pause *pause)
 		return "the process has pinned memory, which a device could "
 		       "write to";
 	pause->move = weft_move_in(pause->pages);
+	if (!pause->move && errno == EFBIG)
+		return "the size of files is limited (ulimit -f)";
 	return pause->move ? NULL : strerror(errno);
 }
 
@@ -113,9 +115,8 @@ static const char *busy(struct pause *pause)
 
 static const char *pause_eps(struct pause *pause, struct weft_domain *domain)
 {
-	struct weft_ep *stop;
 	const char *refusal = NULL;
-	struct weft_ep *ep;
+	struct weft_ep *stop, *ep;
 
 	LIST_FOREACH(stop, &domain->eps, link) {
 		if (!weft_lock_seize_by(&stop->lock, pause->deadline))
@@ -168,9 +169,9 @@ static const char *pause_domains(struct pause *pause,
 /* Moves the pages, or undoes *move.  Returns NULL, or why it has not. */
 static const char *while_paused(struct weft_domain *domain,
 				struct weft_interval pages,
-				struct weft_moved **move)
+				struct weft_moved **move, uint64_t patience)
 {
-	uint64_t deadline = weft_now() + PATIENCE, since = 0;
+	uint64_t deadline = weft_now() + patience, since = 0;
 
 	for (;;) {
 		struct pause pause = {pages, *move, deadline, .threads = 1};
@@ -235,7 +236,7 @@ void weft_mr_move_in(struct weft_mr *mr)
 	weft_moves_lock();
 	refusal = check(mr, pages);
 	if (!refusal)
-		refusal = while_paused(mr->domain, pages, &mr->move);
+		refusal = while_paused(mr->domain, pages, &mr->move, PATIENCE);
 	weft_moves_unlock();
 	mr->offered_at = weft_now();
 	if (refusal)
@@ -251,8 +252,7 @@ void weft_mr_move_out(struct weft_mr *mr)
 {
 	struct weft_moved *move;
 
-	if (mr->domain->settings.sharing != WEFT_SHARE_ALL ||
-	    !mr->bounds.rights)
+	if (mr->domain->settings.sharing != WEFT_SHARE_ALL)
 		return;
 	if (mr->offered_at && weft_now() < mr->offered_at + SHORT_LIFE)
 		mr->domain->registrar.short_lives++;
@@ -265,7 +265,8 @@ void weft_mr_move_out(struct weft_mr *mr)
 
 		next = LIST_NEXT(move, link);
 		refusal = move->unwanted
-				  ? while_paused(mr->domain, move->pages, &move)
+				  ? while_paused(mr->domain, move->pages, &move,
+						 own ? PATIENCE : WEFT_MS)
 				  : NULL;
 		if (refusal && own)
 			weft_warn("a closed region's pages stay shared until "
