@@ -231,6 +231,16 @@ nearest real one.
 	with on-demand paging. With *userfaultfd* it relies on that everywhere, which
 	is safe if no buffer gets a *MADV_GUARD_INSTALL* between transfers (auto).
 
+*FI_WEFT_SHARE_REGIONS*
+	Which regions local peers map, so that RMA and atomics are plain
+	instructions. With *off*, only memory from Weft's allocator. With *auto*,
+	also shared mappings of files in tmpfs that are sealed against shrinking, or
+	that the initiator has mapped itself. With *files*, any in tmpfs: truncating
+	one under a region can then raise *SIGBUS* in a peer. With *on*, also private
+	memory, which *fi_mr_reg* moves to shared pages if the process has no other
+	thread. Until the region closes, *fork*(2) copies those pages at once, and
+	*MADV_DONTNEED* does not clear them (auto).
+
 *FI_WEFT_YIELD*
 	Let other threads have the core when polling has long found nothing (on).
 

@@ -78,6 +78,18 @@ int word_op(struct node *node, enum op_kind kind, const struct region *region,
 	return word_op_as(node, kind, FORM_PLAIN, region, offset);
 }
 
+/* A gate is shut for a moment when its owner unmaps memory.  Asking for a
+ * pointer waits for that to pass. */
+static uint64_t settled_count(struct node *node)
+{
+	void *pointer;
+
+	job_barrier();
+	CHECK(ep_ops(node)->pointer(node->ep, node->peer[OTHER], 0, 1, 12345,
+				    &pointer));
+	return counts_to(node, OTHER).native_atomics.operations;
+}
+
 bool is_mapped(struct node *node, const struct region *region)
 {
 	uint64_t before = buffer_word(region->data), native = 0;
@@ -85,8 +97,7 @@ bool is_mapped(struct node *node, const struct region *region)
 	job_barrier();
 	for (int i = 0; i < ADDITIONS; i++) {
 		if (i == ADDITIONS / 2)
-			native = counts_to(node, OTHER)
-					 .native_atomics.operations;
+			native = settled_count(node);
 		OK(word_op_as(node, OP_FETCH, i % 2 ? FORM_MSG : FORM_PLAIN,
 			      region, 0));
 	}

@@ -14,6 +14,7 @@
 enum {
 	/* glibc keeps a thread's arena at the start of such a block. */
 	ARENA_ALIGNMENT = 64 << 20,
+	ARENA_OFFSET_MAX = 256,
 	THREAD_LOOKS = 4,
 };
 
@@ -186,8 +187,18 @@ static const char *while_paused(struct weft_domain *domain,
 	}
 }
 
+/* A forked child resets an arena before it has its copy.  The block that holds
+ * one begins with a pointer to it. */
+static bool has_arena(uintptr_t page)
+{
+	return !(page % ARENA_ALIGNMENT) &&
+	       *(const uintptr_t *)page - page < ARENA_OFFSET_MAX;
+}
+
 static const char *check(const struct weft_mr *mr, struct weft_interval pages)
 {
+	const char *refusal;
+
 	if (weft_mr_is_scattered(mr))
 		return "it has several pieces";
 	if (!weft_buffer_is_plain(&mr->memory) || mr->dmabuf >= 0)
@@ -196,13 +207,14 @@ static const char *check(const struct weft_mr *mr, struct weft_interval pages)
 		return "it is not all mapped";
 	if (mr->domain->registrar.short_lives >= SHORT_LIVES_MAX)
 		return "this domain's regions are short-lived";
-	/* A forked child resets the arena before it has its copy. */
-	if (!(pages.start % ARENA_ALIGNMENT) &&
-	    pages.start != (uintptr_t)weft_buffer_base(&mr->memory))
-		return "it may share a page with an arena of malloc";
 	if (!weft_registrar_monitor(&mr->domain->registrar))
 		return "userfaultfd is not available";
-	return weft_move_check(pages);
+	refusal = weft_move_check(pages);
+	if (!refusal &&
+	    pages.start != (uintptr_t)weft_buffer_base(&mr->memory) &&
+	    has_arena(pages.start))
+		return "it shares a page with an arena of malloc";
+	return refusal;
 }
 
 static struct weft_interval pages_of(const struct weft_mr *mr)
