@@ -171,7 +171,7 @@ static int choose_tally(const struct weft_rkey_holder *holder)
 	    !weft_mr_needs_only_a_tally(peer->ep, mr))
 		return -1;
 	weft_multimap_visit(&peer->rma.rkey_holders, note_tally, &taken);
-	return __builtin_ffsll((long long)~taken) - 1;
+	return ~taken ? __builtin_ctzll(~taken) : -1;
 }
 
 static void answer(struct weft_rkey_holder *holder, bool files)
