@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common.h"
+#include "extension.h"
 
 static struct node *start(enum fi_threading threading)
 {
@@ -138,4 +139,54 @@ TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
 	test_note("%u polls", polls_with_news);
 	if (wakes_promptly())
 		CHECK(polls_with_news < REQUESTS * 3 / 4);
+}
+
+/* Yama, a filter or an emulator may deny it.  The processes are forks. */
+static bool can_read_process(pid_t pid)
+{
+	int rank;
+
+	return process_vm_readv(pid, &(struct iovec){&rank, sizeof(rank)}, 1,
+				&(struct iovec){&job_rank, sizeof(rank)}, 1,
+				0) > 0;
+}
+
+/* On shm the initiator does such reads itself.  Closing any region voids its
+ * keys, and it must get new ones. */
+TEST(progress, reads_of_a_sleeping_target, 2, .weft_only = true)
+{
+	enum {
+		ROUNDS = 2,
+		READS = 30
+	};
+	struct node *node = start(FI_THREAD_DOMAIN);
+	struct region *kept = region_start(node, MEDIUM), *closed;
+
+	for (uint64_t round = 0; round < ROUNDS; round++) {
+		closed = region_start(node, MEDIUM);
+		buffer_fill(kept->data, MEDIUM, round);
+		job_barrier();
+		for (int i = 0; job_rank == 0 && i < READS; i++) {
+			test_sleep(1e-3);
+			buffer_check(
+				RUN(node, OP_READ, .peer = 1, .region = kept,
+				    .buf = buffer_new(MEDIUM), .len = MEDIUM)
+					->buf,
+				MEDIUM, round);
+			RUN(node, OP_READ, .peer = 1, .region = closed,
+			    .buf = buffer_new(8), .len = 8);
+		}
+		job_barrier_passive();
+		test_close(&closed->mr->fid);
+		job_barrier_passive();
+		if (job_rank == 0)
+			CHECK(op_status(POST(node, OP_READ, .peer = 1,
+					     .region = closed,
+					     .buf = buffer_new(8), .len = 8)));
+		job_barrier_passive();
+	}
+	if (job_rank == 0 && test_options.transport &&
+	    !strcmp(test_options.transport, "shm") &&
+	    can_read_process(job_pid(1)))
+		CHECK(counts_to(node, 1).native_reads.bytes > READS * MEDIUM);
 }

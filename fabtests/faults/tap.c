@@ -119,4 +119,6 @@ void tap_transport(tap_function *send)
 	table->send = send;
 	table->reserve = NULL;
 	table->commit = NULL;
+	table->ring = NULL;
+	table->announce = NULL;
 }

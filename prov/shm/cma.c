@@ -117,15 +117,20 @@ void shm_cma_shut_out(struct weft_conn *conn)
 		nanosleep(&pause, NULL);
 }
 
+/* Exposed memory is no object: it is one of these two. */
+static char read_only, writable;
+
 int shm_revoke(struct weft_conn *conn, struct weft_memory *memory)
 {
 	/* Pairs with the fences in write_piece() and read_piece(). */
 	atomic_fetch_add(&conn->iface->segment->revocations, 1);
+	if (memory == (struct weft_memory *)&read_only)
+		return WEFT_DONE;
 	atomic_store(&conn->in->write.iovec.length, 0);
 	return atomic_load(&conn->in->write.busy) ? WEFT_RETRY : WEFT_DONE;
 }
 
-/* A key is no object: the pointer holds the count. */
+/* A key is no object either: the pointer holds the count. */
 static struct weft_key *key_for(uint32_t revocations)
 {
 	return (struct weft_key *)((uintptr_t)revocations << 1 | 1);
@@ -227,7 +232,9 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 				    "FI_WEFT_SHM_BULK is pool");
 	memcpy(packed->data, &key, sizeof(key));
 	packed->length = sizeof(key);
-	*memory = (struct weft_memory *)iface;
+	*memory =
+		(struct weft_memory *)(access & WEFT_ACCESS_WRITE ? &writable
+								  : &read_only);
 	return 0;
 }
 

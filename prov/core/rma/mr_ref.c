@@ -1,6 +1,7 @@
 #include "rma/mr_ref.h"
 
 #include "ep/frame.h"
+#include "rma/rkey_cache.h"
 #include "rma/rkey_holder.h"
 
 bool weft_mr_needs_only_a_tally(const struct weft_ep *ep,
@@ -106,14 +107,16 @@ bool weft_mr_ref_revoke(struct weft_ep *ep, struct weft_mr *mr)
 }
 
 /* Whether the transport has shut the holder out.  That fails its atomics, so it
- * is only for a region that is closing. */
+ * is only for a region that is closing, or a key that only reads. */
 static bool revoke_natively(const struct weft_rkey_holder *holder)
 {
 	const struct weft_peer *peer = holder->peer;
 	const struct weft_route *route = peer->conn.route;
 
-	return holder->mr_ref->mr->closing && route->ops.revoke &&
-	       peer->conn.handle && !weft_peer_pd(peer) &&
+	return peer->conn.handle && route->ops.revoke &&
+	       (holder->mr_ref->mr->closing ||
+		weft_peer_grants_only_reads(peer)) &&
+	       !weft_peer_pd(peer) &&
 	       route->ops.revoke(
 		       peer->conn.handle,
 		       (*weft_mr_ref_registration(holder->mr_ref, peer))

@@ -132,6 +132,12 @@ static void give_up(struct weft_peer *peer, struct weft_rkey *rkey)
 		release(peer, rkey);
 }
 
+void weft_rkey_discard(struct weft_peer *peer, struct weft_rkey *rkey)
+{
+	if (!rkey->revoked)
+		give_up(peer, rkey);
+}
+
 void weft_rkey_drop(struct weft_peer *peer, struct weft_rkey *rkey)
 {
 	if (!--rkey->users && rkey->revoked)
@@ -295,6 +301,7 @@ static void take(struct weft_peer *peer, struct weft_rkey *rkey,
 		    peer, (const char *)frame->payload + WEFT_RKEY_FIXED,
 		    frame->length - WEFT_RKEY_FIXED, &rkey->native))
 		rkey->native = NULL;
+	rkey->frames_only = weft_peer_grants_only_reads(peer);
 	rkey->atomics = flags & WEFT_WIRE_ATOMICS;
 	if (rkey->atomics && !rkey->native)
 		rkey->refusal = -FI_EIO;

@@ -128,6 +128,25 @@ need_registration(struct weft_peer *peer, struct weft_mr_ref *ref)
 	return *held && (*held)->memory ? *held : NULL;
 }
 
+/* Frames beat a local transport's get only while we poll, so the peer may have
+ * a key to read with meanwhile.  It is made anew, since revoking one may have
+ * voided the others. */
+static const struct weft_registration *need_read_key(struct weft_peer *peer,
+						     struct weft_mr_ref *ref)
+{
+	struct weft_registration **held = weft_mr_ref_registration(ref, peer);
+	struct weft_registration *fresh;
+
+	if (!ref->direct_base || !(ref->bounds.rights & FI_REMOTE_READ))
+		return NULL;
+	fresh = weft_registration_grant(peer, ref->mr, WEFT_ACCESS_READ);
+	if (!fresh)
+		return NULL;
+	weft_registration_put(*held);
+	*held = fresh;
+	return fresh;
+}
+
 /* Whether the transport does this region's atomics, given that it could. */
 static bool choose_mechanism(const struct weft_peer *peer, struct weft_mr *mr,
 			     bool could)
@@ -210,7 +229,10 @@ static void answer(struct weft_rkey_holder *holder, bool files)
 		flags |= WEFT_WIRE_TALLY;
 	}
 	if (allowed && !holder->mapped)
-		registration = need_registration(peer, holder->mr_ref);
+		registration =
+			weft_peer_grants_only_reads(peer)
+				? need_read_key(peer, holder->mr_ref)
+				: need_registration(peer, holder->mr_ref);
 	holder->native = registration;
 	atomics =
 		choose_mechanism(peer, mr, registration && !registration->kind);

@@ -251,6 +251,7 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 		op->rma.frames_only = true;
 		return start_by_frame(op);
 	}
+	op->peer->rma.polls_at_get = op->peer->ep->polls;
 	op->rma.rkey = rkey;
 	rkey->users++;
 	quota->used += reports;
@@ -275,6 +276,8 @@ void weft_rma_native_done(struct weft_op *op, int status)
 	} else if (op->cancelled_at) {
 		weft_op_finish(op, -FI_ECANCELED);
 	} else {
+		if (op->rma.rkey->frames_only)
+			weft_rkey_discard(op->peer, op->rma.rkey);
 		weft_rkey_drop(op->peer, op->rma.rkey);
 		op->rma.rkey = NULL;
 		op->rma.frames_only = true;
@@ -293,6 +296,10 @@ static bool is_covered(const struct weft_op *op, const struct weft_rkey *rkey,
 	if (!weft_bounds_allow(&rkey->bounds, op->rma.address, length,
 			       rights_of(op)))
 		return false;
+	if (rkey->frames_only)
+		return op->kind == WEFT_OP_READ &&
+		       weft_buffer_is_plain(&op->buffer) &&
+		       weft_rkey_reads_sleeper(op->peer, op->flags, length);
 	if (op->kind != WEFT_OP_ATOMIC)
 		return rkey->mapped ||
 		       (weft_peer_has(op->peer, WEFT_TRANSPORT_GRANTS) &&
