@@ -151,9 +151,9 @@ static bool can_read_process(pid_t pid)
 				0) > 0;
 }
 
-/* On shm the initiator does such reads itself.  Closing any region voids its
- * keys, and it must get new ones. */
-TEST(progress, reads_of_a_sleeping_target, 2, .weft_only = true)
+/* On shm the initiator makes such accesses itself.  Closing any region voids
+ * its keys, and it must get new ones. */
+TEST(progress, access_to_a_sleeping_target, 2, .weft_only = true)
 {
 	enum {
 		ROUNDS = 2,
@@ -173,20 +173,25 @@ TEST(progress, reads_of_a_sleeping_target, 2, .weft_only = true)
 				    .buf = buffer_new(MEDIUM), .len = MEDIUM)
 					->buf,
 				MEDIUM, round);
-			RUN(node, OP_READ, .peer = 1, .region = closed,
-			    .buf = buffer_new(8), .len = 8);
+			RUN(node, OP_WRITE, .peer = 1, .region = closed,
+			    .buf = buffer_of_word(i), .len = 8);
 		}
 		job_barrier_passive();
+		EQUAL(buffer_word(closed->data), job_rank ? READS - 1 : 0);
 		test_close(&closed->mr->fid);
 		job_barrier_passive();
 		if (job_rank == 0)
-			CHECK(op_status(POST(node, OP_READ, .peer = 1,
+			CHECK(op_status(POST(node, OP_WRITE, .peer = 1,
 					     .region = closed,
 					     .buf = buffer_new(8), .len = 8)));
 		job_barrier_passive();
+		EQUAL(buffer_word(closed->data), job_rank ? READS - 1 : 0);
 	}
 	if (job_rank == 0 && test_options.transport &&
 	    !strcmp(test_options.transport, "shm") &&
-	    can_read_process(job_pid(1)))
-		CHECK(counts_to(node, 1).native_reads.bytes > READS * MEDIUM);
+	    can_read_process(job_pid(1))) {
+		CHECK(counts_to(node, 1).native_reads.operations > READS);
+		CHECK(counts_to(node, 1).native_writes.operations > 0);
+	}
+	job_barrier_passive();
 }

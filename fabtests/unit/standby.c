@@ -55,8 +55,10 @@ static void it_lasts_while_the_thread_is_needed(void **state)
 {
 	for (int round = 0; round < 100; round++) {
 		thread_serves(1);
-		for (int i = 0; i < 500; i++)
+		ep.tx.rma_count = 1;
+		for (int i = 0; i < 5000; i++)
 			assert_true(weft_standby_outlasts_poll(&ep, 0));
+		ep.tx.rma_count = 0;
 		assert_true(weft_standby_outlasts_poll(&ep, 1));
 	}
 }

@@ -64,7 +64,9 @@ struct weft_peer_rma {
 	struct weft_rkey *last_rkey; /* what `fast` was made from, or NULL */
 	/* Times that an rkey was dropped, and is worth asking for again. */
 	uint32_t setbacks;
-	uint64_t polls_at_get; /* see weft_rkey_reads_sleeper */
+	/* ep->polls and the time at the end of the last access that bypassed
+	 * it: see weft_rkey_bypasses_sleeper. */
+	uint64_t bypass_polls, bypass_ended;
 	size_t native_atomics; /* under way */
 	bool atomics_serial;   /* those must end before the next one starts */
 	bool unflushed; /* a write has completed that may not be visible yet */

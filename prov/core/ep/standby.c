@@ -1,8 +1,7 @@
 #include "ep/standby.h"
 
 enum {
-	/* Polls that end a standby, unless the thread is needed meanwhile. They
-	 * outlast the wait for a reply from a peer's thread. */
+	/* Polls that end a standby, unless the thread is needed meanwhile. */
 	STANDBY_POLLS = 2048,
 	/* What a poll that has found something counts for. */
 	FRUITFUL_POLL = 256,
@@ -34,7 +33,8 @@ bool weft_standby_outlasts_poll(struct weft_ep *ep, int found)
 	unsigned int left = atomic_load_explicit(&ep->standby.polls_left,
 						 memory_order_relaxed);
 
-	left -= weft_min(left, found ? FRUITFUL_POLL : 1U);
+	/* One that waits for its own RMA may stop polling when that ends. */
+	left -= weft_min(left, found ? FRUITFUL_POLL : !ep->tx.rma_count);
 	set_polls_left(ep, left);
 	return left;
 }

@@ -196,8 +196,9 @@ WEFT_INLINE int weft_rma_request_fast(struct weft_ep *ep,
 		     !weft_reply_has_room(peer, call->length) ||
 		     peer->op_count >= ep->tx.size || !ep->tx.base.ops.free))
 		return WEFT_WAIT;
-	if (call->kind == (FI_RMA | FI_READ) && peer->rma.last_rkey->native &&
-	    unlikely(weft_rkey_reads_sleeper(peer, call->flags, call->length)))
+	if (call->kind & FI_RMA && peer->rma.last_rkey->native &&
+	    unlikely(weft_rkey_bypasses_sleeper(peer, call->flags,
+						call->length)))
 		return WEFT_WAIT;
 	if (unlikely(weft_rma_send_request(peer, call,
 					   urgent ? WEFT_WIRE_ACK : 0)))

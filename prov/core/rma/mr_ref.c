@@ -107,7 +107,7 @@ bool weft_mr_ref_revoke(struct weft_ep *ep, struct weft_mr *mr)
 }
 
 /* Whether the transport has shut the holder out.  That fails its atomics, so it
- * is only for a region that is closing, or a key that only reads. */
+ * is only for a region that is closing, or a transport that has none. */
 static bool revoke_natively(const struct weft_rkey_holder *holder)
 {
 	const struct weft_peer *peer = holder->peer;
@@ -115,7 +115,7 @@ static bool revoke_natively(const struct weft_rkey_holder *holder)
 
 	return peer->conn.handle && route->ops.revoke &&
 	       (holder->mr_ref->mr->closing ||
-		weft_peer_grants_only_reads(peer)) &&
+		weft_peer_grants_for_sleep(peer)) &&
 	       !weft_peer_pd(peer) &&
 	       route->ops.revoke(
 		       peer->conn.handle,

@@ -5,6 +5,8 @@
 #include "ep/queue.h"
 #include "rma/rkey_file.h"
 
+#define LONE_AFTER WEFT_US
+
 enum {
 	USES_BEFORE_ASKING = 2,
 	/* ep->rma.key_uses is a set-associative cache.  An entry is a
@@ -130,6 +132,21 @@ static void give_up(struct weft_peer *peer, struct weft_rkey *rkey)
 	rkey->revoked = true;
 	if (!rkey->users)
 		release(peer, rkey);
+}
+
+/* One system call beats waking the target, but a stream of frames wakes it only
+ * once.  So the application must have looked for the end of the last access, or
+ * have taken about as long since as that did. */
+bool weft_rkey_is_lone_access(const struct weft_peer *peer, uint64_t flags,
+			      size_t length)
+{
+	const struct weft_ep *ep = peer->ep;
+
+	return length <= peer->conn.route->info.bulk_min &&
+	       (ep->polls != peer->rma.bypass_polls ||
+		(flags & FI_COMPLETION && ep->tx.base.ring &&
+		 weft_ring_empty(ep->tx.base.ring)) ||
+		weft_now() - peer->rma.bypass_ended > LONE_AFTER);
 }
 
 void weft_rkey_discard(struct weft_peer *peer, struct weft_rkey *rkey)
@@ -301,7 +318,7 @@ static void take(struct weft_peer *peer, struct weft_rkey *rkey,
 		    peer, (const char *)frame->payload + WEFT_RKEY_FIXED,
 		    frame->length - WEFT_RKEY_FIXED, &rkey->native))
 		rkey->native = NULL;
-	rkey->frames_only = weft_peer_grants_only_reads(peer);
+	rkey->frames_only = weft_peer_grants_for_sleep(peer);
 	rkey->atomics = flags & WEFT_WIRE_ATOMICS;
 	if (rkey->atomics && !rkey->native)
 		rkey->refusal = -FI_EIO;

@@ -29,7 +29,8 @@ struct weft_rkey {
 	/* the first byte's address at the peer, or in its file */
 	uint64_t remote;
 	bool of_file; /* the mapping is of a file of the peer's application */
-	bool frames_only; /* it was neither, or a key to read a sleeper with */
+	bool frames_only; /* it was neither, or a key for when the target sleeps
+			   */
 	bool atomics;	  /* the transport must do those that it can */
 	int refusal;	  /* negative if those cannot be done at all */
 
@@ -143,8 +144,8 @@ void weft_rkey_abandon(struct weft_peer *peer);
 /* Unmaps what the application was given pointers to. */
 void weft_rkey_clear(struct weft_ep *ep);
 
-/* Whether its transport's keys serve only to read while the target sleeps. */
-static inline bool weft_peer_grants_only_reads(const struct weft_peer *peer)
+/* Whether its transport's keys serve only while the target sleeps. */
+static inline bool weft_peer_grants_for_sleep(const struct weft_peer *peer)
 {
 	const struct weft_transport_ops *ops = weft_peer_transport(peer);
 
@@ -154,19 +155,15 @@ static inline bool weft_peer_grants_only_reads(const struct weft_peer *peer)
 	       ops->expose && ops->revoke && ops->flags && !ops->atomic;
 }
 
-/* Whether a read with such a key should be the transport's get.  One system
- * call beats waking the target, but a stream of frames wakes it only once.  So
- * the application must have looked for the end of the last such read. */
-WEFT_INLINE bool weft_rkey_reads_sleeper(const struct weft_peer *peer,
-					 uint64_t flags, size_t length)
-{
-	const struct weft_ep *ep = peer->ep;
+bool weft_rkey_is_lone_access(const struct weft_peer *peer, uint64_t flags,
+			      size_t length);
 
+/* Whether a read or write with such a key should be the transport's own. */
+WEFT_INLINE bool weft_rkey_bypasses_sleeper(const struct weft_peer *peer,
+					    uint64_t flags, size_t length)
+{
 	return !peer->started[WEFT_VIA_FRAMES] && weft_peer_is_asleep(peer) &&
-	       length <= peer->conn.route->info.bulk_min &&
-	       (ep->polls != peer->rma.polls_at_get ||
-		(flags & FI_COMPLETION && ep->tx.base.ring &&
-		 weft_ring_empty(ep->tx.base.ring)));
+	       weft_rkey_is_lone_access(peer, flags, length);
 }
 
 /* Whether the peer is this very endpoint, on a route that maps memory. */

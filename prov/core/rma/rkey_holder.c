@@ -128,18 +128,20 @@ need_registration(struct weft_peer *peer, struct weft_mr_ref *ref)
 	return *held && (*held)->memory ? *held : NULL;
 }
 
-/* Frames beat a local transport's get only while we poll, so the peer may have
- * a key to read with meanwhile.  It is made anew, since revoking one may have
- * voided the others. */
-static const struct weft_registration *need_read_key(struct weft_peer *peer,
-						     struct weft_mr_ref *ref)
+/* Frames beat a local transport's put and get only while we poll, so the peer
+ * may have a key for when we sleep.  It is made anew, since revoking one may
+ * have voided the others. */
+static const struct weft_registration *
+need_key_for_sleep(struct weft_peer *peer, struct weft_mr_ref *ref)
 {
 	struct weft_registration **held = weft_mr_ref_registration(ref, peer);
 	struct weft_registration *fresh;
 
-	if (!ref->direct_base || !(ref->bounds.rights & FI_REMOTE_READ))
+	if (!ref->direct_base)
 		return NULL;
-	fresh = weft_registration_grant(peer, ref->mr, WEFT_ACCESS_READ);
+	fresh = weft_registration_grant(
+		peer, ref->mr,
+		weft_native_access(ref->mr, ref->bounds.rights, false));
 	if (!fresh)
 		return NULL;
 	weft_registration_put(*held);
@@ -230,8 +232,8 @@ static void answer(struct weft_rkey_holder *holder, bool files)
 	}
 	if (allowed && !holder->mapped)
 		registration =
-			weft_peer_grants_only_reads(peer)
-				? need_read_key(peer, holder->mr_ref)
+			weft_peer_grants_for_sleep(peer)
+				? need_key_for_sleep(peer, holder->mr_ref)
 				: need_registration(peer, holder->mr_ref);
 	holder->native = registration;
 	atomics =

@@ -251,7 +251,6 @@ static int start_native(struct weft_op *op, struct weft_rkey *rkey)
 		op->rma.frames_only = true;
 		return start_by_frame(op);
 	}
-	op->peer->rma.polls_at_get = op->peer->ep->polls;
 	op->rma.rkey = rkey;
 	rkey->users++;
 	quota->used += reports;
@@ -268,6 +267,10 @@ void weft_rma_native_done(struct weft_op *op, int status)
 {
 	if (status && op->rma.wire_flags & WEFT_WIRE_DATA)
 		op->peer->conn.quotas[WEFT_QUOTA_CQ_DATA].used--;
+	if (op->rma.rkey->frames_only) {
+		op->peer->rma.bypass_polls = op->peer->ep->polls;
+		op->peer->rma.bypass_ended = weft_now();
+	}
 	if (!status) {
 		weft_stats_count(&op->peer->conn.stats
 					  .native[weft_rma_stat_of(op->kind)],
@@ -297,9 +300,9 @@ static bool is_covered(const struct weft_op *op, const struct weft_rkey *rkey,
 			       rights_of(op)))
 		return false;
 	if (rkey->frames_only)
-		return op->kind == WEFT_OP_READ &&
+		return op->kind != WEFT_OP_ATOMIC &&
 		       weft_buffer_is_plain(&op->buffer) &&
-		       weft_rkey_reads_sleeper(op->peer, op->flags, length);
+		       weft_rkey_bypasses_sleeper(op->peer, op->flags, length);
 	if (op->kind != WEFT_OP_ATOMIC)
 		return rkey->mapped ||
 		       (weft_peer_has(op->peer, WEFT_TRANSPORT_GRANTS) &&
