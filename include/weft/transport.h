@@ -94,6 +94,9 @@ struct weft_cell_ring {
 	struct weft_cell *cells;
 	const uint32_t *state;
 	uint32_t sent, limit;
+	/* A hint from deliver_cells: nobody here waits for frames like those
+	 * that it last took, so the next may be left to gather. */
+	uint32_t unawaited;
 };
 
 enum weft_transport_flag {

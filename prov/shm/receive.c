@@ -12,9 +12,9 @@ enum {
 	STREAM_MIN = 8 * SHM_LINE,
 	LEAD = 2 * BATCH_BYTES,
 	LEAD_NS = 400,
-	FETCH_AHEAD = 12 * SHM_LINE,
 	/* Beyond this, the processor's own prefetcher has caught on. */
 	FETCH_PAYLOAD = 1 << 10,
+	EXPECTED_MAX = 256,
 };
 
 WEFT_INLINE bool is_full(const struct shm_slot *slot, uint32_t position)
@@ -46,6 +46,19 @@ static bool reject(struct weft_conn *conn, const char *what)
 	return false;
 }
 
+/* A payload like this one would lie just behind it.  Polls that ask for those
+ * lines too find them here when its slot arrives.  On Zen 3 that takes 15% off
+ * the latency from 64 to 256 bytes with the cores apart. */
+static void expect_payload(struct weft_conn *conn, uint32_t offset,
+			   uint32_t length)
+{
+	uint32_t whole = shm_whole_lines(length);
+
+	conn->expected_length = length <= EXPECTED_MAX ? length : 0;
+	conn->expected_offset =
+		offset + 2 * whole > SHM_DATA ? 0 : offset + whole;
+}
+
 static bool take_from_data(struct weft_conn *conn, struct shm_slot *slot,
 			   uint32_t length)
 {
@@ -55,6 +68,7 @@ static bool take_from_data(struct weft_conn *conn, struct shm_slot *slot,
 	if (offset > SHM_CHUNK - length)
 		return reject(conn, "a payload lies outside it");
 	fetch(data + offset, length);
+	expect_payload(conn, offset, length);
 	shm_host->deliver(conn->peer, &slot->header, data + offset, length);
 	/* Pages above 4 KiB do not start there, and the kernel keeps them. */
 	if (unlikely(offset + length > SHM_DATA))
@@ -133,12 +147,16 @@ WEFT_INLINE bool leads_by(const struct weft_conn *conn, uint32_t bytes)
 }
 
 /* Reading just behind a sender takes away the lines that it is about to write,
- * and slows both sides.  So a stream gets a moment to gain a lead.  On Zen 3
- * that raises the 8-byte rate by 7% to 9%. */
+ * and slows both sides.  So a stream that nobody waits for gets a moment to
+ * gain a lead.  On Zen 3 that doubles the rate of 8-byte writes.  For messages
+ * in windows of 64 it would lose 40%.  Returns whether a whole batch is there.
+ */
 static bool give_lead(const struct weft_conn *conn)
 {
 	uint64_t deadline;
 
+	if (!conn->tx.unawaited)
+		return leads_by(conn, BATCH_BYTES);
 	if (leads_by(conn, LEAD))
 		return true;
 	deadline = weft_now() + LEAD_NS;
@@ -178,8 +196,6 @@ static WEFT_NOINLINE int take_batch(struct weft_conn *conn)
 	uint32_t start = conn->received, weight, total = 0;
 
 	do {
-		__builtin_prefetch(
-			shm_slot_at(conn->in, conn->received + FETCH_AHEAD));
 		weight = shm_peek(&conn->next->size) > SHM_INLINE
 				 ? take(conn)
 				 : take_cells(conn, ahead, BATCH_BYTES - total);
@@ -260,9 +276,13 @@ int shm_poll(struct weft_iface *iface)
 		     atomic_load_explicit(&iface->segment->ready_bits,
 					  memory_order_relaxed)))
 		return poll_after_upkeep(iface);
-	LIST_FOREACH(conn, &iface->polled, polled)
+	LIST_FOREACH(conn, &iface->polled, polled) {
+		if (unlikely(conn->expected_length))
+			fetch(conn->in->data + conn->expected_offset,
+			      conn->expected_length);
 		if (has_frame(conn))
 			return LIST_NEXT(conn, polled) ? poll_from(conn, poll)
 						       : poll_last(conn, poll);
+	}
 	return 0;
 }

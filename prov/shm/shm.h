@@ -53,6 +53,8 @@ struct weft_conn {
 	uint32_t last_frame_poll; /* the poll that last found a frame */
 	struct shm_ring *in;
 	LIST_ENTRY(weft_conn) polled;
+	uint32_t expected_offset,
+		expected_length; /* of the next payload in data */
 	struct weft_peer *peer;
 	struct shm_ring *out;
 
@@ -111,6 +113,7 @@ struct weft_iface {
 
 	uint32_t first_free, free_count;
 	uint8_t free_chunks[SHM_CHUNKS]; /* a ring, oldest first */
+	uint64_t populated; /* a bit for each chunk that has all its pages */
 	struct shm_conns borrowers;
 	struct shm_conns orphans; /* disconnected, and still borrowing */
 	uint64_t orphans_due;
@@ -186,6 +189,7 @@ int shm_arm(struct weft_iface *iface);
 /* pool.c */
 void shm_pool_init(struct weft_iface *iface);
 char *shm_pool_peek(struct weft_conn *conn);
+void shm_pool_populate(struct weft_iface *iface, size_t length);
 uint32_t shm_pool_lend(struct weft_conn *conn);
 bool shm_pool_collect(struct weft_conn *conn);
 void shm_pool_collect_all(struct weft_iface *iface);
@@ -240,6 +244,11 @@ static inline uint32_t shm_peer_state(const struct weft_conn *conn)
 	/* Acquire: pairs with the release in shm_set_state().  A peer that has
 	 * closed has finished reading our chunks. */
 	return atomic_load_explicit(&conn->out->state, memory_order_acquire);
+}
+
+static inline uint32_t shm_whole_lines(size_t length)
+{
+	return (uint32_t)(length + SHM_LINE - 1) & -(uint32_t)SHM_LINE;
 }
 
 static inline uint32_t shm_chunks_held(const struct weft_conn *conn)

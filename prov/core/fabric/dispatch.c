@@ -174,6 +174,8 @@ static size_t take_cells(struct weft_peer *peer, const struct weft_cell *cells,
 	const struct weft_header first = {{cells->header.word[0]}};
 	const uint16_t opcode = weft_frame_opcode(&first, 0);
 
+	if (weft_peer_transport(peer)->ring)
+		peer->conn.ring->unawaited = opcode == WEFT_FRAME_WRITE;
 	if (!weft_fast(WEFT_FAST_CELLS) || peer->fast.slow_mask)
 		return 0;
 	if (weft_frame_opcode(&first, WEFT_WIRE_TAGGED | WEFT_WIRE_DATA) ==

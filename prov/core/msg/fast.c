@@ -3,11 +3,6 @@
 #include "ep/progress.h"
 #include "msg/unexpected.h"
 
-enum {
-	/* In cells.  On Zen 3 it adds 6% to the rate with the cores apart. */
-	FETCH_AHEAD = 12
-};
-
 /* Cells of one kind, and where their completions go. */
 struct run {
 	const struct weft_cell *cell, *end;
@@ -19,7 +14,6 @@ struct run {
 
 WEFT_INLINE bool belongs(const struct run *run, size_t length)
 {
-	__builtin_prefetch(run->cell + FETCH_AHEAD);
 	return likely(weft_frame_opcode(&run->cell->header, 0) ==
 		      run->opcode) &&
 	       likely(length <= WEFT_CELL_PAYLOAD);
