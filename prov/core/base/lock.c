@@ -24,7 +24,7 @@ void weft_lock_destroy(struct weft_lock *lock)
 static bool wait_a_little(unsigned int *rounds, uint64_t deadline)
 {
 	if (++*rounds > 200)
-		weft_nap(10 * WEFT_US);
+		weft_nap(weft_min(*rounds - 200, 10) * 10 * WEFT_US);
 	return deadline == WEFT_NEVER || weft_now() < deadline;
 }
 
