@@ -33,10 +33,7 @@ WEFT_INLINE bool has_frame(const struct weft_conn *conn)
  * that takes 10% off the latency at 4 KiB. */
 static void fetch(const char *payload, uint32_t length)
 {
-	const char *end = payload + MIN(length, (uint32_t)FETCH_PAYLOAD);
-
-	for (; payload < end; payload += SHM_LINE)
-		__builtin_prefetch(payload);
+	shm_prefetch(payload, MIN(length, (uint32_t)FETCH_PAYLOAD), false);
 }
 
 static bool reject(struct weft_conn *conn, const char *what)

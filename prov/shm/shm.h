@@ -251,6 +251,18 @@ static inline uint32_t shm_whole_lines(size_t length)
 	return (uint32_t)(length + SHM_LINE - 1) & -(uint32_t)SHM_LINE;
 }
 
+/* Asks for the lines of a range, to read or to write.  Without the barrier, gcc
+ * finds that the loop has no effect, and drops the call. */
+WEFT_INLINE void shm_prefetch(const char *start, size_t length, bool writing)
+{
+	for (size_t at = 0; at < length; at += SHM_LINE)
+		if (writing)
+			__builtin_prefetch(start + at, 1);
+		else
+			__builtin_prefetch(start + at);
+	__asm__ volatile("");
+}
+
 static inline uint32_t shm_chunks_held(const struct weft_conn *conn)
 {
 	return conn->chunks_sent - conn->chunks_returned;
