@@ -73,7 +73,7 @@ fi_info
 
 *Progress and threading*
 	*FI_PROGRESS_AUTO* and *FI_THREAD_SAFE*, or whatever is asked for.
-	*FI_THREAD_DOMAIN* is the fastest.
+	An endpoint that one thread uses takes no mutex at any level.
 
 *Queues and counters*
 	Every completion format. Queues grow instead of overflowing. The wait objects

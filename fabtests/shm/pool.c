@@ -29,7 +29,7 @@ static void short_frames_leave_the_pool_untouched(void **state)
 	struct pair pair;
 
 	pair_open(&pair, NULL);
-	for (size_t length = 0; length <= 1024; length += 8) {
+	for (size_t length = 0; length <= 512; length += 8) {
 		mock_flood(&pair.a, length);
 		mock_drain(&pair.b);
 	}

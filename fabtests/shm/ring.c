@@ -50,7 +50,7 @@ static void byte_counts_wrap(void **state)
 	pair.a.conn->data_sent = pair.a.conn->data_returned = -(uint32_t)20000;
 	pair.b.conn->in->returned.data = pair.a.conn->data_sent;
 	for (int round = 0; round < 5; round++) {
-		assert_in_range(mock_flood(&pair.a, 1000), 14, 15);
+		assert_in_range(mock_flood(&pair.a, 500), 30, 31);
 		mock_drain(&pair.b);
 	}
 	assert_int_equal(pair.b.received, pair.a.sent);
@@ -59,7 +59,7 @@ static void byte_counts_wrap(void **state)
 
 static void a_commit_may_be_shorter_than_its_room(void **state)
 {
-	static const size_t wanted[] = {1, 32, 33, 1024, 1025, SHM_CHUNK};
+	static const size_t wanted[] = {1, 32, 33, 512, 513, SHM_CHUNK};
 	struct pair pair;
 
 	pair_open(&pair, NULL);

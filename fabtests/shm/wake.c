@@ -76,7 +76,7 @@ static void a_poll_ends_the_sleep(void **state)
 
 static void room_wakes_a_blocked_sender(void **state)
 {
-	static const size_t lengths[] = {8, 1024, SHM_CHUNK};
+	static const size_t lengths[] = {8, 512, SHM_CHUNK};
 	struct pair pair;
 
 	pair_open(&pair, NULL);
