@@ -171,6 +171,33 @@ CASE(thread_writes_at_close)
 	check_private(writer.memory, MIB);
 }
 
+static pthread_t first_thread;
+
+static void *close_alone(void *argument)
+{
+	struct region *region = argument;
+
+	OK(pthread_join(first_thread, NULL));
+	test_sleep(SETTLE);
+	test_close(&region->mr->fid);
+	EQUAL(buffer_word(region->data), ADDITIONS);
+	_exit(0);
+}
+
+/* /proc/self lists no mappings once the first thread has exited. */
+CASE(first_thread_has_exited)
+{
+	struct node *node = start();
+	struct region *region =
+		expose(node, map_memory(MIB, MAP_PRIVATE, -1), MIB);
+	pthread_t thread;
+
+	CHECK(is_mapped(node, region));
+	first_thread = pthread_self();
+	OK(pthread_create(&thread, NULL, close_alone, region));
+	pthread_exit(NULL);
+}
+
 /* Another endpoint of the process has the same pages mapped a second time. */
 CASE(peer_in_the_same_process)
 {

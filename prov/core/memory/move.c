@@ -267,7 +267,8 @@ static size_t restore_some(const struct weft_moved *move, bool alone, bool all)
 	bool done = true;
 	size_t size = 0;
 
-	if (!weft_lines_open(&lines, "/proc/self/maps"))
+	/* /proc/self lists nothing once the first thread has exited. */
+	if (!weft_lines_open(&lines, "/proc/thread-self/maps"))
 		return SIZE_MAX;
 	for (const char *line; (line = weft_lines_next(&lines));) {
 		if (!weft_mapping_parse(line, &mapping) ||
