@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "common.h"
@@ -103,14 +104,28 @@ CASE(unsealed_on_request)
 			 expose(node, map_memory(MIB, MAP_PRIVATE, -1), MIB)));
 }
 
-CASE(too_sparse)
+/* Filling them could use up a small /dev/shm that the program fits in. */
+CASE(holes_stay)
 {
 	struct node *node = sharing_start("");
-	char *memory =
-		map_memory(256 * MIB, MAP_SHARED, common_file(256 * MIB));
+	int fd = common_file(64 * MIB);
+	char *memory = map_memory(64 * MIB, MAP_SHARED, fd);
+	struct stat status;
 
-	CHECK(!is_mapped(node, expose(node, memory + job_rank * (128 * MIB),
-				      128 * MIB)));
+	CHECK(is_mapped(
+		node, expose(node, memory + job_rank * (32 * MIB), 32 * MIB)));
+	OK(fstat(fd, &status));
+	CHECK((size_t)status.st_blocks * 512 <= 4 * MIB);
+}
+
+CASE(too_sparse)
+{
+	struct node *node = sharing_start("files");
+	char *memory =
+		mmap(NULL, 128 * MIB, READ_WRITE, MAP_SHARED,
+		     common_file(256 * MIB), (off_t)(job_rank * (128 * MIB)));
+
+	CHECK(!is_mapped(node, expose(node, memory, 128 * MIB)));
 }
 
 /* Each process is both the owner of the file and a peer that maps it. */

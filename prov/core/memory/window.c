@@ -183,6 +183,7 @@ const char *weft_window_open(struct weft_window *window,
 
 	if (failure && !duplicate_own(window, wanted))
 		return failure;
+	window->duplicate = failure;
 	madvise(window->base, window->extent.length, MADV_DONTFORK);
 	return NULL;
 }
@@ -226,6 +227,9 @@ bool weft_window_fill(const struct weft_window *window,
 	char *end = start + wanted->length;
 	size_t absent;
 
+	/* Filling could take the room that the application needs. */
+	if (window->duplicate)
+		return true;
 	weft_heap_round_out(&start, &end);
 	if (is_unlimited(wanted->file.device)) {
 		start = end - sysconf(_SC_PAGESIZE);

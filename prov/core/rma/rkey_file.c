@@ -168,8 +168,8 @@ void weft_peer_file_put(struct weft_ep *ep, struct weft_peer_file *file)
 struct weft_peer_file *weft_peer_file_of_heap(struct weft_ep *ep, int fd,
 					      struct weft_extent *extent)
 {
+	struct weft_window window = {0};
 	struct weft_peer_file *file;
-	struct weft_window window;
 	struct stat status;
 
 	if (fstat(fd, &status))
