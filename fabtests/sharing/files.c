@@ -3,7 +3,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common.h"
@@ -126,6 +128,30 @@ CASE(too_sparse)
 		     common_file(256 * MIB), (off_t)(job_rank * (128 * MIB)));
 
 	CHECK(!is_mapped(node, expose(node, memory, 128 * MIB)));
+}
+
+/* It runs no fork handler, so it has a copy of the userfaultfd. */
+CASE(raw_child_outlives_the_domain)
+{
+	struct node *node = sharing_start("");
+	char *memory = sealed_memory(PAGE);
+	struct region *region = expose(node, memory, PAGE);
+	pid_t child;
+
+	CHECK(is_mapped(node, region));
+	child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+	if (!child) {
+		syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+		for (;;)
+			syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+	}
+	CHECK(child > 0);
+	test_close(&region->mr->fid);
+	job_barrier();
+	node_close_domain(node);
+	OK(munmap(memory, PAGE));
+	OK(kill(child, SIGKILL));
+	EQUAL(waitpid(child, NULL, 0), child);
 }
 
 /* Each process is both the owner of the file and a peer that maps it. */

@@ -20,11 +20,13 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/fork.h"
 #include "base/log.h"
 #include "common/thread.h"
+#include "memory/mappings.h"
 #include "memory/remap.h"
 
 enum {
@@ -252,10 +254,42 @@ int weft_monitor_open(char *why)
 	return ret;
 }
 
+static bool has_children(void)
+{
+	siginfo_t child;
+
+	return !waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL);
+}
+
+/* Registering fails for a mapping that another userfaultfd watches. */
+static void unregister_all(void)
+{
+	struct weft_interval range = {0};
+	struct weft_mapping mapping;
+	struct weft_lines lines;
+
+	if (!weft_lines_open(&lines, "/proc/thread-self/smaps"))
+		return;
+	for (const char *line; (line = weft_lines_next(&lines));) {
+		struct uffdio_range pages = pages_of(range);
+
+		if (weft_mapping_parse(line, &mapping))
+			range = mapping.range;
+		else if (!strncmp(line, "VmFlags:", 8) && strstr(line, " uw") &&
+			 register_pages(range))
+			ioctl(monitor.fd, UFFDIO_UNREGISTER, &pages);
+	}
+	weft_lines_close(&lines);
+}
+
 void weft_monitor_close(void)
 {
 	pthread_mutex_lock(&monitor.users_mutex);
 	if (!--monitor.users) {
+		/* A child that ran no fork handler keeps the userfaultfd open,
+		 * and munmap would wait for a reader until that child ends. */
+		if (has_children())
+			unregister_all();
 		eventfd_write(monitor.stop_fd, 1);
 		pthread_join(monitor.thread, NULL);
 		release();
