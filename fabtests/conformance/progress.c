@@ -151,8 +151,8 @@ static bool can_read_process(pid_t pid)
 				0) > 0;
 }
 
-/* On shm the initiator makes such accesses itself.  Closing any region voids
- * its keys, and it must get new ones. */
+/* On shm the initiator makes such accesses itself.  Closing a region must
+ * stop them, and only those of that region. */
 TEST(progress, access_to_a_sleeping_target, 2, .weft_only = true)
 {
 	enum {
@@ -187,8 +187,8 @@ TEST(progress, access_to_a_sleeping_target, 2, .weft_only = true)
 		job_barrier_passive();
 		EQUAL(buffer_word(closed->data), job_rank ? READS - 1 : 0);
 	}
-	if (job_rank == 0 && test_options.transport &&
-	    !strcmp(test_options.transport, "shm") &&
+	if (job_rank == 0 && test_options.device == &device_host &&
+	    test_options.transport && !strcmp(test_options.transport, "shm") &&
 	    can_read_process(job_pid(1))) {
 		CHECK(counts_to(node, 1).native_reads.operations > READS);
 		CHECK(counts_to(node, 1).native_writes.operations > 0);

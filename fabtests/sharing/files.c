@@ -270,3 +270,51 @@ CASE(stopped_peer)
 	job_barrier_passive();
 	CHECK(!memchr(region->data, 1, size));
 }
+
+static void stop_here(int number)
+{
+	raise(SIGSTOP);
+}
+
+/* The writer stops in the middle of its copy, at a part of the source that it
+ * cannot read. */
+TEST(files, stopped_peer_is_killed, 2, .weft_only = true, .fatal = true)
+{
+	const size_t size = MIB;
+	struct region *region = test_alloc(sizeof(*region));
+	struct node *node;
+	unsigned int turns = 0;
+	volatile char *middle;
+	int status;
+
+	setenv("FI_WEFT_TIMEOUT", "300ms", 1);
+	node = sharing_start("");
+	node->expects_loss = true;
+	region->data = sealed_memory(size);
+	middle = region->data + size / 4;
+	OK(fi_mr_reg(node->domain, region->data, size, REMOTE_ACCESS, 0, 0, 0,
+		     &region->mr, NULL));
+	region_share(region);
+	CHECK(is_mapped(node, region));
+	if (job_rank == 0) {
+		char *ones = mmap(NULL, size, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		memset(ones, 1, size);
+		OK(sigaction(SIGSEGV,
+			     &(struct sigaction){.sa_handler = stop_here},
+			     NULL));
+		OK(mprotect(ones + size / 2, size / 8, PROT_NONE));
+		RUN(node, OP_WRITE, .peer = 1, .region = region, .buf = ones,
+		    .len = size);
+		test_fail("the write has not stopped");
+	}
+	job_excuse(0);
+	while (!*middle && !middle[size / 2])
+		test_pause(&turns, "the write");
+	RETURNS(fi_close(&region->mr->fid), -FI_EBUSY);
+	OK(kill(job_pid(0), SIGKILL));
+	while ((status = fi_close(&region->mr->fid)) == -FI_EBUSY)
+		test_pause(&turns, "the writer's death");
+	OK(status);
+}

@@ -209,6 +209,39 @@ static void a_revoked_key_is_refused_and_a_new_one_works(void **state)
 	pair_close(&pair);
 }
 
+static struct weft_key *key_to(struct pair *pair, char *base,
+			       struct weft_memory **memory)
+{
+	struct weft_packed_key packed;
+	struct weft_key *key;
+
+	assert_int_equal(shm_expose(pair->b.iface, base, 1, WEFT_ACCESS_WRITE,
+				    memory, &packed, pair->b.why),
+			 0);
+	assert_int_equal(
+		shm_unpack(pair->a.conn, packed.data, packed.length, &key), 0);
+	return key;
+}
+
+static void revoking_a_key_leaves_others_good(void **state)
+{
+	struct weft_rma rma = {
+		.local = source, .length = 1, .remote = (uintptr_t)target};
+	struct weft_memory *memory;
+	struct pair pair;
+
+	set_up();
+	pair_open(&pair, NULL);
+	rma.key = key_to(&pair, target, &memory);
+	key_to(&pair, target + 1, &memory);
+	assert_int_equal(shm_revoke(pair.b.conn, memory), WEFT_DONE);
+	assert_int_equal(shm_put(pair.a.conn, &rma), WEFT_DONE);
+	key_to(&pair, target, &memory);
+	assert_int_equal(shm_revoke(pair.b.conn, memory), WEFT_DONE);
+	assert_true(shm_put(pair.a.conn, &rma) < 0);
+	pair_close(&pair);
+}
+
 static void put_under_a_debugger(struct weft_peer *peer)
 {
 	assert_int_equal(ptrace(PTRACE_TRACEME, 0, NULL, NULL), 0);
@@ -270,6 +303,7 @@ int run_cma_tests(void)
 		cmocka_unit_test(a_denial_is_remembered_on_both_sides),
 		cmocka_unit_test(nothing_crosses_after_disconnect),
 		cmocka_unit_test(a_revoked_key_is_refused_and_a_new_one_works),
+		cmocka_unit_test(revoking_a_key_leaves_others_good),
 		cmocka_unit_test(
 			a_stopped_writer_writes_nothing_when_it_resumes),
 		cmocka_unit_test(a_dead_writer_is_known_before_it_is_reaped),

@@ -14,8 +14,9 @@
  * A writer that is stopped ahead of the system call writes nothing when it
  * resumes, and no signal stops one in the middle.
  *
- * A key is revoked in the same way.  It holds its owner's count of revocations,
- * and a copy fails once that has changed.
+ * A key is revoked in the same way.  Keys are in groups by their address, so
+ * that revoking one leaves nearly all others good.  A key holds its group's
+ * count of revocations, and a copy fails once that has changed.
  */
 #include <errno.h>
 #include <signal.h>
@@ -117,29 +118,38 @@ void shm_cma_shut_out(struct weft_conn *conn)
 		nanosleep(&pause, NULL);
 }
 
-/* Exposed memory is no object: it is one of these two. */
-static char read_only, writable;
+/* Neither exposed memory nor a key is an object.  The pointer holds a group and
+ * a number: the access allowed, or the count of revocations. */
+static void *handle_of(uint32_t group, uint32_t number)
+{
+	return (void *)(((uintptr_t)number * SHM_KEY_GROUPS + group) << 1 | 1);
+}
+
+static uint32_t group_of(const void *handle)
+{
+	return ((uintptr_t)handle >> 1) % SHM_KEY_GROUPS;
+}
 
 int shm_revoke(struct weft_conn *conn, struct weft_memory *memory)
 {
+	uint32_t group = group_of(memory);
+
 	/* Pairs with the fences in write_piece() and read_piece(). */
-	atomic_fetch_add(&conn->iface->segment->revocations, 1);
-	if (memory == (struct weft_memory *)&read_only)
+	atomic_fetch_add(&conn->iface->segment->revocations[group], 1);
+	if (memory == handle_of(group, WEFT_ACCESS_READ) ||
+	    atomic_load(&conn->in->write.busy) != group + 1)
 		return WEFT_DONE;
 	atomic_store(&conn->in->write.iovec.length, 0);
-	return atomic_load(&conn->in->write.busy) ? WEFT_RETRY : WEFT_DONE;
-}
-
-/* A key is no object either: the pointer holds the count. */
-static struct weft_key *key_for(uint32_t revocations)
-{
-	return (struct weft_key *)((uintptr_t)revocations << 1 | 1);
+	return WEFT_RETRY;
 }
 
 static bool is_allowed(const struct weft_conn *conn, const struct weft_key *key)
 {
+	uint32_t group = group_of(key);
+
 	return !(shm_peer_state(conn) & SHM_CLOSED) &&
-	       key == key_for(shm_peek(&conn->segment->revocations));
+	       key == handle_of(group,
+				shm_peek(&conn->segment->revocations[group]));
 }
 
 /* Each returns the bytes moved, or a negative errno. */
@@ -153,7 +163,7 @@ static ssize_t write_piece(struct weft_conn *conn, const struct weft_key *key,
 			      memory_order_relaxed);
 	atomic_store_explicit(&ring->write.iovec.length, local->iov_len,
 			      memory_order_relaxed);
-	shm_poke(&ring->write.busy, 1);
+	shm_poke(&ring->write.busy, group_of(key) + 1);
 	atomic_thread_fence(memory_order_seq_cst);
 	if (is_allowed(conn, key))
 		moved = syscall(SYS_process_vm_writev, conn->pid, local, 1UL,
@@ -223,8 +233,12 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 	       unsigned int access, struct weft_memory **memory,
 	       struct weft_packed_key *packed, char *why)
 {
-	const struct shm_key key = {iface->cookie,
-				    shm_peek(&iface->segment->revocations)};
+	uint32_t group =
+		(uint32_t)((uintptr_t)base * 0x9e3779b97f4a7c15 >> 56) %
+		SHM_KEY_GROUPS;
+	const struct shm_key key = {
+		iface->cookie, group,
+		shm_peek(&iface->segment->revocations[group])};
 
 	if (iface->method == SHM_BY_POOL)
 		return weft_explain(why, -FI_EPERM,
@@ -232,9 +246,7 @@ int shm_expose(struct weft_iface *iface, void *base, size_t length,
 				    "FI_WEFT_SHM_BULK is pool");
 	memcpy(packed->data, &key, sizeof(key));
 	packed->length = sizeof(key);
-	*memory =
-		(struct weft_memory *)(access & WEFT_ACCESS_WRITE ? &writable
-								  : &read_only);
+	*memory = handle_of(group, access);
 	return 0;
 }
 
@@ -250,11 +262,11 @@ int shm_unpack(struct weft_conn *conn, const void *packed, size_t length,
 	if (length != sizeof(got))
 		return -FI_EINVAL;
 	memcpy(&got, packed, length);
-	if (got.cookie != conn->cookie)
+	if (got.cookie != conn->cookie || got.group >= SHM_KEY_GROUPS)
 		return -FI_EINVAL;
 	if (!shm_cma_works(conn))
 		return -FI_EPERM;
-	*key = key_for((uint32_t)got.revocations);
+	*key = handle_of(got.group, got.revocations);
 	return 0;
 }
 

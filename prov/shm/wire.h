@@ -23,7 +23,7 @@
 #include <weft/transport.h>
 
 enum {
-	SHM_VERSION = 2,
+	SHM_VERSION = 3,
 	SHM_LINE = 64,
 	SHM_APART = 2 * SHM_LINE, /* processors fetch lines in pairs */
 	SHM_SLOTS = WEFT_RING_CELLS,
@@ -33,6 +33,7 @@ enum {
 	SHM_CHUNK = 32 << 10,
 	SHM_CHUNKS = 64,
 	SHM_READY_BITS = 64,
+	SHM_KEY_GROUPS = 256,
 	SHM_PAGE_MAX = 64 << 10,
 };
 
@@ -84,7 +85,7 @@ struct shm_ring {
 	} returned;
 	/* The peer's write to the owner's memory: see cma.c. */
 	alignas(SHM_APART) struct {
-		_Atomic uint32_t busy;
+		_Atomic uint32_t busy; /* its key's group plus 1, or 0 */
 		struct {
 			_Atomic uintptr_t base;
 			_Atomic size_t length;
@@ -100,10 +101,12 @@ struct shm_ring {
 struct shm_ep_segment {
 	_Atomic uint64_t ready_bits; /* parked rings that have frames */
 	alignas(SHM_APART) _Atomic uint32_t sleep_seq; /* 0: awake */
-	_Atomic uint32_t revocations; /* older keys are void: see cma.c */
 	/* read by CMA, to check that a pid is still its owner */
 	uint64_t cookie;
-	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t)];
+	/* Older keys of each group are void: see cma.c. */
+	_Atomic uint32_t revocations[SHM_KEY_GROUPS];
+	char gap[SHM_PAGE_MAX - SHM_APART - 2 * sizeof(uint64_t) -
+		 SHM_KEY_GROUPS * sizeof(uint32_t)];
 	char pool[SHM_CHUNKS][SHM_CHUNK]; /* peers map it read-only */
 };
 
@@ -118,7 +121,8 @@ struct shm_offer {
 
 /* Allows copying to and from any memory of an endpoint. */
 struct shm_key {
-	uint64_t cookie, revocations;
+	uint64_t cookie;
+	uint32_t group, revocations;
 };
 
 static_assert(sizeof(struct shm_slot) == SHM_LINE, "a slot is one line");

@@ -111,8 +111,13 @@ struct weft_ep_async {
 /* For standby.c. */
 struct weft_ep_standby {
 	_Atomic uint32_t requests; /* that have been served, by anyone */
-	atomic_uint polls_left;	   /* 0 unless it is on standby */
-	atomic_bool streamed;	   /* since the thread last looked */
+	atomic_bool on;
+	/* Finds that do not need the thread, and polls that follow another at
+	 * once and find nothing, until the standby ends. */
+	unsigned int finds_left, spins_left;
+	uint64_t polled_at;
+	_Atomic uint64_t spun_out_at; /* when spins_left last ran out */
+	atomic_bool streamed;	      /* since the thread last looked */
 	/* Only the service thread uses these counts of requests. */
 	uint32_t after_turn, at_look;
 };

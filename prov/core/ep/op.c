@@ -9,14 +9,8 @@ struct weft_op *weft_op_new(struct weft_peer *peer,
 {
 	struct weft_op *op = weft_pool_get(&peer->ep->tx.base.ops);
 
-	if (unlikely(!op))
-		return NULL;
-	op->type = type;
-	op->kind = type->kind;
-	op->peer = peer;
-	op->flags = 0;
-	op->posted_age = peer->ep->async.age;
-	weft_buffer_set(&op->buffer, NULL, 0);
+	if (likely(op))
+		weft_op_init(op, peer, type);
 	return op;
 }
 

@@ -67,8 +67,11 @@ struct weft_peer_rma {
 	/* ep->polls and the time at the end of the last access that bypassed
 	 * it: see weft_rkey_bypasses_sleeper. */
 	uint64_t bypass_polls, bypass_ended;
-	size_t native_atomics; /* under way */
-	bool atomics_serial;   /* those must end before the next one starts */
+	uint64_t bypass_streak; /* such accesses since a write was tried by
+				   frame */
+	uint64_t framed_writes; /* as counted when that was last considered */
+	size_t native_atomics;	/* under way */
+	bool atomics_serial;	/* those must end before the next one starts */
 	bool unflushed; /* a write has completed that may not be visible yet */
 	int error;	/* a failure that no flush has returned yet */
 	/* Under ep->orders_rma: a later operation could overtake the last one,
@@ -79,6 +82,7 @@ struct weft_peer_rma {
 
 	/* As the target. */
 	struct weft_gate *own_gate; /* ours, once we have given a mapping */
+	int holder_pid; /* of the process that has that gate, or 0 */
 	struct weft_multimap rkey_holders; /* the keys it asked for, by key */
 	size_t target_count; /* its rendezvous reads and writes under way */
 	/* The encoded layout for its next request: a buffer of layout_size

@@ -89,7 +89,7 @@ static int poll_everything(struct weft_ep *ep)
  * undone goes to the thread. */
 static void resume_standby(struct weft_ep *ep, int found)
 {
-	if (!weft_standby_outlasts_poll(ep, found))
+	if (!weft_standby_outlasts_poll(ep, found, weft_now()))
 		take_back(ep);
 	else if (ep->work & (WEFT_WORK_SCHEDULED | WEFT_WORK_PROTOCOLS |
 			     WEFT_WORK_CQ_DATA) ||
@@ -196,7 +196,7 @@ static void sweep(struct weft_ep *ep, uint64_t now)
 }
 
 /* Polls until the transports can be slept on.  Returns when to come back. */
-static uint64_t poll_async(struct weft_ep *ep)
+static uint64_t poll_async(struct weft_ep *ep, bool *found)
 {
 	uint64_t start = weft_now(), now = start, last_found = 0;
 	int ret;
@@ -207,6 +207,7 @@ static uint64_t poll_async(struct weft_ep *ep)
 			return last_found ? now : back_off(ep, false);
 		if (poll_everything(ep) > 0) {
 			last_found = now;
+			*found = true;
 			plan_sweep(ep, now);
 			continue;
 		}
@@ -227,9 +228,10 @@ static uint64_t poll_async(struct weft_ep *ep)
 static uint64_t take_turn(struct weft_ep *ep)
 {
 	uint32_t requests = weft_standby_requests(ep);
-	uint64_t due = poll_async(ep);
+	bool found = false;
+	uint64_t due = poll_async(ep, &found);
 
-	weft_standby_after_turn(ep, requests);
+	weft_standby_after_turn(ep, requests, found);
 	/* An unfinished turn leaves the application free to end the standby. */
 	if (weft_standby_is_on(ep))
 		ep->work |= WEFT_WORK_ASYNC;
@@ -270,7 +272,7 @@ static uint64_t watch(struct weft_ep *ep, bool news, uint64_t now, bool *sparse)
 		return now - ep->async.seen_at < STILL ? now + FIRST_TICK : 0;
 	*sparse = now - ep->async.seen_at >= STILL &&
 		  weft_standby_is_due(ep, polls - ep->async.seen_polls,
-				      now - ep->async.seen_at);
+				      ep->async.seen_at, now);
 	ep->async.seen_polls = polls;
 	ep->async.seen_at = now;
 	ep->async.tick = news || !ep->async.tick

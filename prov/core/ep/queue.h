@@ -25,6 +25,18 @@
 
 void weft_queue_init(struct weft_peer *peer);
 
+/* Makes a free operation as weft_op_new does. */
+WEFT_INLINE void weft_op_init(struct weft_op *op, struct weft_peer *peer,
+			      const struct weft_op_type *type)
+{
+	op->type = type;
+	op->kind = type->kind;
+	op->peer = peer;
+	op->flags = 0;
+	op->posted_age = peer->ep->async.age;
+	weft_buffer_set(&op->buffer, NULL, 0);
+}
+
 /* Whether the next operation posted may start at once. */
 static inline bool weft_queue_is_clear(const struct weft_peer *peer)
 {

@@ -1,58 +1,75 @@
 #include "ep/standby.h"
 
+/* What ends a standby: finds of anything that did not need the thread, or polls
+ * of a spinning application.  Each time that the thread is needed restores
+ * the first count, and one of the second. */
 enum {
-	/* Polls that end a standby, unless the thread is needed meanwhile. */
-	STANDBY_POLLS = 2048,
-	/* What a poll that has found something counts for. */
-	FRUITFUL_POLL = 256,
+	STANDBY_FINDS = 8,
+	STANDBY_SPINS = 64,
 };
 
 /* Polls further apart move a long payload more slowly than the thread does. */
 #define SPARSE_POLLS (4 * WEFT_US)
 /* The receiver of a stream has work of its own between polls. */
 #define SPARSE_FOR_A_STREAM (500 * WEFT_US)
-
-static void set_polls_left(struct weft_ep *ep, unsigned int polls)
-{
-	atomic_store_explicit(&ep->standby.polls_left, polls,
-			      memory_order_relaxed);
-}
+/* An application that spins, but shares its core, seems to poll sparsely.  On
+ * one core, standby makes its requests take 2.5 times as long. */
+#define TRUST_AFTER_SPINNING (8 * WEFT_MS)
 
 void weft_standby_begin(struct weft_ep *ep)
 {
-	set_polls_left(ep, STANDBY_POLLS);
+	struct weft_ep_standby *standby = &ep->standby;
+
+	standby->finds_left = STANDBY_FINDS;
+	standby->spins_left =
+		weft_standby_is_on(ep)
+			? weft_min(standby->spins_left + 1, STANDBY_SPINS)
+			: STANDBY_SPINS;
+	atomic_store(&standby->on, true);
 }
 
 void weft_standby_end(struct weft_ep *ep)
 {
-	set_polls_left(ep, 0);
+	atomic_store_explicit(&ep->standby.on, false, memory_order_relaxed);
 }
 
-bool weft_standby_outlasts_poll(struct weft_ep *ep, int found)
+bool weft_standby_outlasts_poll(struct weft_ep *ep, int found, uint64_t now)
 {
-	unsigned int left = atomic_load_explicit(&ep->standby.polls_left,
-						 memory_order_relaxed);
-
+	struct weft_ep_standby *standby = &ep->standby;
 	/* One that waits for its own RMA may stop polling when that ends. */
-	left -= weft_min(left, found ? FRUITFUL_POLL : !ep->tx.rma_count);
-	set_polls_left(ep, left);
-	return left;
+	bool spins = !found && !ep->tx.rma_count &&
+		     now - standby->polled_at < SPARSE_POLLS;
+
+	standby->polled_at = now;
+	if (!weft_standby_is_on(ep))
+		return false;
+	if (spins && !--standby->spins_left)
+		standby->spun_out_at = now;
+	else if (!found || --standby->finds_left)
+		return true;
+	weft_standby_end(ep);
+	return false;
 }
 
 /* A thread that shares the application's core finds requests that the
  * application was about to take.  Then that has served some since the last
  * turn. */
-void weft_standby_after_turn(struct weft_ep *ep, uint32_t before)
+void weft_standby_after_turn(struct weft_ep *ep, uint32_t before, bool found)
 {
 	uint32_t requests = weft_standby_requests(ep);
 
 	if (requests != before && before == ep->standby.after_turn)
 		weft_standby_begin(ep);
+	else if (found && weft_standby_is_on(ep) &&
+		 !atomic_exchange(&ep->standby.streamed, false) &&
+		 !--ep->standby.finds_left)
+		weft_standby_end(ep);
 	ep->standby.after_turn = requests;
 }
 
 /* An application whose polls are few because they are long is mostly inside. */
-bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t time)
+bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t since,
+			 uint64_t now)
 {
 	uint32_t requests = weft_standby_requests(ep);
 	bool asked = requests != ep->standby.at_look;
@@ -60,6 +77,8 @@ bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t time)
 
 	ep->standby.at_look = requests;
 	return (asked || streamed) &&
-	       polls < time / (asked ? SPARSE_POLLS : SPARSE_FOR_A_STREAM) &&
+	       now - ep->standby.spun_out_at > TRUST_AFTER_SPINNING &&
+	       polls < (now - since) /
+			       (asked ? SPARSE_POLLS : SPARSE_FOR_A_STREAM) &&
 	       !weft_lock_seems_held(&ep->lock);
 }

@@ -36,8 +36,7 @@ static inline void weft_standby_note_stream(struct weft_ep *ep)
 
 static inline bool weft_standby_is_on(const struct weft_ep *ep)
 {
-	return atomic_load_explicit(&ep->standby.polls_left,
-				    memory_order_relaxed);
+	return atomic_load_explicit(&ep->standby.on, memory_order_relaxed);
 }
 
 void weft_standby_begin(struct weft_ep *ep);
@@ -45,11 +44,12 @@ void weft_standby_end(struct weft_ep *ep);
 
 /* The application has polled on standby.  Returns false if that has ended it.
  */
-bool weft_standby_outlasts_poll(struct weft_ep *ep, int found);
+bool weft_standby_outlasts_poll(struct weft_ep *ep, int found, uint64_t now);
 /* The thread has polled, and there had been so many requests `before`. */
-void weft_standby_after_turn(struct weft_ep *ep, uint32_t before);
+void weft_standby_after_turn(struct weft_ep *ep, uint32_t before, bool found);
 /* For the thread, without the lock: whether requests have been left to an
- * application that has polled so many times in that time. */
-bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t time);
+ * application that has polled so many times since then. */
+bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t since,
+			 uint64_t now);
 
 #endif

@@ -136,7 +136,7 @@ int weft_srx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep = &srx->ep;
 	ep->domain = weft_domain_of(domain);
 	ep->protocols = weft_shared_protocols;
-	/* Its lock has no bias to lose. */
+	/* Its receives may be triggered. */
 	ep->caps = FI_TRIGGER;
 	weft_addressing_init(&ep->addressing, 0, 0);
 	ep->rx.any_source =

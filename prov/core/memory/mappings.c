@@ -21,8 +21,6 @@ enum {
 	QUERY_SHARED = 8,
 };
 
-static atomic_bool lacks_query;
-
 bool weft_lines_open(struct weft_lines *lines, const char *path)
 {
 	lines->start = lines->end = 0;
@@ -122,14 +120,7 @@ bool weft_mapping_at(uintptr_t address, struct weft_mapping *mapping)
 	if (!weft_lines_open(&lines, "/proc/self/maps"))
 		return false;
 	error = ask(lines.fd, address, mapping);
-	if (error && error != ENOENT && error != ENAMETOOLONG)
-		lacks_query = true;
 	found = !error || (error != ENOENT && search(&lines, address, mapping));
 	weft_lines_close(&lines);
 	return found;
-}
-
-bool weft_mapping_at_is_slow(void)
-{
-	return lacks_query;
 }

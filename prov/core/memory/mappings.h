@@ -47,7 +47,5 @@ void weft_lines_close(struct weft_lines *lines);
 bool weft_mapping_parse(const char *line, struct weft_mapping *mapping);
 /* The one that holds an address. */
 bool weft_mapping_at(uintptr_t address, struct weft_mapping *mapping);
-/* Whether that has had to read the whole list, as it must before Linux 6.11. */
-bool weft_mapping_at_is_slow(void);
 
 #endif

@@ -1,9 +1,15 @@
 #include "memory/mr.h"
 
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/fork.h"
 #include "memory/heap.h"
 
 struct weft_straggler {
 	struct weft_gate *gate;
+	int process; /* a pidfd, or -1 */
 	struct weft_straggler *next;
 };
 
@@ -105,7 +111,7 @@ bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 	return mr;
 }
 
-void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate)
+void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate, int pid)
 {
 	struct weft_straggler *straggler = malloc(sizeof(*straggler));
 
@@ -114,17 +120,27 @@ void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate)
 		weft_shared_unmap(gate, sizeof(*gate));
 		return;
 	}
-	*straggler = (struct weft_straggler){gate, mr->stragglers};
+	*straggler = (struct weft_straggler){
+		gate, weft_fd_adopt((int)syscall(SYS_pidfd_open, pid, 0)),
+		mr->stragglers};
 	while (!atomic_compare_exchange_weak(&mr->stragglers, &straggler->next,
 					     straggler))
 		continue;
+}
+
+static bool may_access(const struct weft_straggler *straggler, uint64_t key)
+{
+	struct pollfd ended = {.fd = straggler->process, .events = POLLIN};
+
+	return weft_gate_is_inside(straggler->gate, key) &&
+	       poll(&ended, 1, 0) <= 0;
 }
 
 bool weft_mr_has_stragglers(const struct weft_mr *mr)
 {
 	const struct weft_straggler *straggler = mr->stragglers;
 
-	while (straggler && !weft_gate_is_inside(straggler->gate, mr->key))
+	while (straggler && !may_access(straggler, mr->key))
 		straggler = straggler->next;
 	return straggler || mr->untracked_straggler;
 }
@@ -136,6 +152,7 @@ void weft_mr_forget_stragglers(struct weft_mr *mr)
 	while ((straggler = mr->stragglers)) {
 		mr->stragglers = straggler->next;
 		weft_shared_unmap(straggler->gate, sizeof(*straggler->gate));
+		weft_fd_close(straggler->process);
 		free(straggler);
 	}
 }

@@ -99,9 +99,9 @@ bool weft_mr_overlaps(const struct weft_mr *mr, uintptr_t start, uintptr_t end);
 bool weft_mr_table_overlap(struct weft_mr_table *mrs, const char *start,
 			   const char *end);
 
-/* Takes over the mapping of a dropped peer's gate. */
-void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate);
-/* Whether one of them is still inside. */
+/* Takes over the mapping of a dropped peer's gate.  `pid` is 0 if unknown. */
+void weft_mr_add_straggler(struct weft_mr *mr, struct weft_gate *gate, int pid);
+/* Whether one of them is alive and still inside. */
 bool weft_mr_has_stragglers(const struct weft_mr *mr);
 void weft_mr_forget_stragglers(struct weft_mr *mr);
 

@@ -8,6 +8,7 @@
 #include "ep/credit.h"
 #include "ep/delivery.h"
 #include "ep/frame.h"
+#include "ep/queue.h"
 #include "msg/fifo.h"
 #include "msg/match.h"
 #include "msg/recv.h"
@@ -42,6 +43,33 @@ WEFT_INLINE bool weft_send_frame(struct weft_peer *peer, uint64_t kind,
 	return true;
 }
 
+/* The same for one whose completion waits until the frame has left the process.
+ * Returns as weft_send_fast does. */
+WEFT_INLINE int weft_send_watched(struct weft_ep *ep, struct weft_peer *peer,
+				  uint64_t kind, const struct weft_send *send,
+				  const void *bytes, size_t length)
+{
+	struct weft_op *op = (struct weft_op *)ep->tx.base.ops.free;
+	const struct weft_header header =
+		weft_frame(WEFT_FRAME_MESSAGE, weft_send_wire_flags(kind), 0,
+			   send->tag, send->data);
+
+	if (unlikely(!op))
+		return WEFT_WAIT;
+	if (unlikely(
+		    peer->conn.send(peer->conn.handle, &header, bytes, length)))
+		return WEFT_RETRY;
+	weft_credit_spend(peer, length);
+	weft_peer_count_send(peer, length);
+	ep->tx.base.ops.free = op->pooled.next;
+	weft_op_init(op, peer, &weft_send_type);
+	op->flags = send->flags | kind | FI_SEND;
+	op->context = send->context;
+	op->buffer.length = length;
+	weft_delivery_watch(op);
+	return WEFT_DONE;
+}
+
 /* Sends a message that needs only a frame.  `kind` repeats the constant part of
  * the flags.  Returns WEFT_DONE, WEFT_RETRY if the transport has no room, or
  * WEFT_WAIT if it has not tried. */
@@ -51,7 +79,6 @@ WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
 {
 	struct weft_peer *peer = weft_ep_peer(ep, send->to);
 	bool silent = kind & FI_INJECT && !(send->flags & FI_COMPLETION);
-	struct weft_op *op = NULL;
 
 	assert(!peer || weft_peer_fast_is_valid(peer));
 	if (unlikely(!weft_fast(WEFT_FAST_SEND) || !peer ||
@@ -60,25 +87,12 @@ WEFT_INLINE int weft_send_fast(struct weft_ep *ep, uint64_t kind,
 		     !weft_credit_covers(peer, length, kind & FI_INJECT) ||
 		     !weft_send_needs_only_a_frame(peer, send->flags)))
 		return WEFT_WAIT;
-	/* Its completion may have to wait until the frame has left the process.
-	 */
-	if (!silent && !weft_peer_completes_at_once(peer) &&
-	    unlikely(!(op = weft_op_new(peer, &weft_send_type))))
-		return WEFT_WAIT;
-	if (unlikely(!weft_send_frame(peer, kind, send, bytes, length))) {
-		if (op)
-			weft_op_free(ep, op);
+	if (!silent && !weft_peer_completes_at_once(peer))
+		return weft_send_watched(ep, peer, kind, send, bytes, length);
+	if (unlikely(!weft_send_frame(peer, kind, send, bytes, length)))
 		return WEFT_RETRY;
-	}
-	if (op) {
-		op->flags = send->flags | kind | FI_SEND;
-		op->context = send->context;
-		op->buffer.length = length;
-		weft_delivery_watch(op);
-	} else {
-		weft_complete_tx(ep, FI_SEND | (kind & (FI_MSG | FI_TAGGED)),
-				 send->flags & FI_COMPLETION, send->context);
-	}
+	weft_complete_tx(ep, FI_SEND | (kind & (FI_MSG | FI_TAGGED)),
+			 send->flags & FI_COMPLETION, send->context);
 	return WEFT_DONE;
 }
 
@@ -89,11 +103,11 @@ WEFT_INLINE bool weft_may_inject_cell(const struct weft_ep *ep,
 {
 	assert(!peer || weft_peer_fast_is_valid(peer));
 	return weft_fast(WEFT_FAST_SEND) && peer &&
+	       weft_cells_have_room(peer->conn.ring, length) &&
 	       length < peer->fast.send_below &&
 	       !weft_pointer_is_foreign(bytes) &&
 	       !ep->tx.base.counters[WEFT_CNTR_MSG] &&
-	       weft_credit_covers(peer, length, true) &&
-	       weft_cells_have_room(peer->conn.ring, length);
+	       weft_credit_covers(peer, length, true);
 }
 
 /* It calls nothing, and returns as weft_cells_write does. */

@@ -197,7 +197,7 @@ WEFT_INLINE int weft_rma_request_fast(struct weft_ep *ep,
 		     peer->op_count >= ep->tx.size || !ep->tx.base.ops.free))
 		return WEFT_WAIT;
 	if (call->kind & FI_RMA && peer->rma.last_rkey->native &&
-	    unlikely(weft_rkey_bypasses_sleeper(peer, call->flags,
+	    unlikely(weft_rkey_bypasses_sleeper(peer, call->kind | call->flags,
 						call->length)))
 		return WEFT_WAIT;
 	if (unlikely(weft_rma_send_request(peer, call,

@@ -42,11 +42,11 @@ WEFT_INLINE int weft_mr_ref_find(struct weft_ep *ep, uint64_t key)
 		       : weft_mr_ref_look_up(ep, key);
 }
 
-/* Every peer is lost by now, and the transports are still open. */
 /* Whether peers could access the region directly if they counted their writes.
  */
 bool weft_mr_needs_only_a_tally(const struct weft_ep *ep,
 				const struct weft_mr *mr);
+/* Every peer is lost by now, and the transports are still open. */
 void weft_mr_ref_clear(struct weft_ep *ep);
 
 /* Stops new accesses to the region through this endpoint, and revokes its

@@ -6,8 +6,10 @@
 #include "rma/rkey_file.h"
 
 #define LONE_AFTER WEFT_US
+#define STREAM_GAP (10 * WEFT_US)
 
 enum {
+	STREAK_MAX = 64,
 	USES_BEFORE_ASKING = 2,
 	/* ep->rma.key_uses is a set-associative cache.  An entry is a
 	 * fingerprint of peer and key, with a count in its low bits. */
@@ -134,19 +136,37 @@ static void give_up(struct weft_peer *peer, struct weft_rkey *rkey)
 		release(peer, rkey);
 }
 
+/* A program that polls after each write may wait for it or not, and only frames
+ * show which.  So one is tried now and then, and again if others followed it.
+ */
+static bool may_be_a_stream(struct weft_peer *peer, uint64_t idle)
+{
+	uint64_t framed = peer->conn.stats.emulated[WEFT_STAT_WRITE].operations;
+	bool followed = framed - peer->rma.framed_writes > 1;
+
+	peer->rma.framed_writes = framed;
+	if (!followed && idle < STREAM_GAP &&
+	    peer->rma.bypass_streak < STREAK_MAX)
+		return false;
+	peer->rma.bypass_streak = 0;
+	return followed || idle < STREAM_GAP;
+}
+
 /* One system call beats waking the target, but a stream of frames wakes it only
  * once.  So the application must have looked for the end of the last access, or
  * have taken about as long since as that did. */
-bool weft_rkey_is_lone_access(const struct weft_peer *peer, uint64_t flags,
+bool weft_rkey_is_lone_access(struct weft_peer *peer, uint64_t flags,
 			      size_t length)
 {
 	const struct weft_ep *ep = peer->ep;
+	uint64_t idle = weft_now() - peer->rma.bypass_ended;
 
-	return length <= peer->conn.route->info.bulk_min &&
-	       (ep->polls != peer->rma.bypass_polls ||
-		(flags & FI_COMPLETION && ep->tx.base.ring &&
-		 weft_ring_empty(ep->tx.base.ring)) ||
-		weft_now() - peer->rma.bypass_ended > LONE_AFTER);
+	if (length > peer->conn.route->info.bulk_min ||
+	    (flags & FI_WRITE && may_be_a_stream(peer, idle)))
+		return false;
+	return ep->polls != peer->rma.bypass_polls || idle > LONE_AFTER ||
+	       (flags & FI_COMPLETION && ep->tx.base.ring &&
+		weft_ring_empty(ep->tx.base.ring));
 }
 
 void weft_rkey_discard(struct weft_peer *peer, struct weft_rkey *rkey)

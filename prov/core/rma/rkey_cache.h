@@ -155,11 +155,11 @@ static inline bool weft_peer_grants_for_sleep(const struct weft_peer *peer)
 	       ops->expose && ops->revoke && ops->flags && !ops->atomic;
 }
 
-bool weft_rkey_is_lone_access(const struct weft_peer *peer, uint64_t flags,
+bool weft_rkey_is_lone_access(struct weft_peer *peer, uint64_t flags,
 			      size_t length);
 
 /* Whether a read or write with such a key should be the transport's own. */
-WEFT_INLINE bool weft_rkey_bypasses_sleeper(const struct weft_peer *peer,
+WEFT_INLINE bool weft_rkey_bypasses_sleeper(struct weft_peer *peer,
 					    uint64_t flags, size_t length)
 {
 	return !peer->started[WEFT_VIA_FRAMES] && weft_peer_is_asleep(peer) &&

@@ -60,22 +60,20 @@ static bool find(const struct weft_mr *mr, struct weft_backing *backing)
 
 int weft_rkey_file_consider(const struct weft_peer *peer, struct weft_mr *mr)
 {
-	bool spent = paid_until > weft_now() + BURST * TIME_SHARE;
-	bool slow = weft_mapping_at_is_slow();
-	uint64_t start = slow ? thread_time() : 0;
 	struct weft_backing backing;
+	uint64_t start;
 
-	if (mr->fileless || mr->dmabuf >= 0 || !may_share_files(peer))
+	if (mr->fileless || mr->dmabuf >= 0)
 		return -FI_EOPNOTSUPP;
-	if (spent && slow)
+	if (paid_until > weft_now() + BURST * TIME_SHARE)
 		return -FI_EAGAIN;
+	if (!may_share_files(peer))
+		return -FI_EOPNOTSUPP;
+	start = thread_time();
 	mr->fileless = !find(mr, &backing) ||
 		       !weft_registrar_monitor(&mr->domain->registrar);
-	if (slow)
-		charge(thread_time() - start);
-	if (mr->fileless)
-		return -FI_EOPNOTSUPP;
-	return spent ? -FI_EAGAIN : 0;
+	charge(thread_time() - start);
+	return mr->fileless ? -FI_EOPNOTSUPP : 0;
 }
 
 /* Any change from the first step on reaches the gate.  One that came before

@@ -60,6 +60,7 @@ static int send_mapping(struct weft_peer *peer, int fd, struct gate_offer offer)
 			      : weft_peer_send_fds(peer, fds, fresh ? 2 : 1);
 	if (fresh && !ret) {
 		peer->rma.own_gate = offer.gate;
+		peer->rma.holder_pid = peer->sock ? peer->sock->pid : 0;
 	} else if (fresh) {
 		weft_remap_forget_gate(offer.gate);
 		weft_shared_unmap(offer.gate, sizeof(*offer.gate));
@@ -342,7 +343,7 @@ void weft_rkey_holder_abandon(struct weft_peer *peer)
 
 	weft_multimap_visit(&peer->rma.rkey_holders, forget, NULL);
 	if (mr)
-		weft_mr_add_straggler(mr, gate);
+		weft_mr_add_straggler(mr, gate, peer->rma.holder_pid);
 	else if (gate)
 		weft_shared_unmap(gate, sizeof(*gate));
 	peer->rma.own_gate = NULL;
