@@ -67,9 +67,8 @@ struct weft_peer_rma {
 	/* ep->polls and the time at the end of the last access that bypassed
 	 * it: see weft_rkey_bypasses_sleeper. */
 	uint64_t bypass_polls, bypass_ended;
-	uint64_t bypass_streak; /* such accesses since a write was tried by
-				   frame */
-	uint64_t framed_writes; /* as counted when that was last considered */
+	uint64_t close_writes;	/* since the last stream of frames */
+	uint64_t framed_writes; /* as counted at the last of those */
 	size_t native_atomics;	/* under way */
 	bool atomics_serial;	/* those must end before the next one starts */
 	bool unflushed; /* a write has completed that may not be visible yet */

@@ -9,7 +9,10 @@
 #define STREAM_GAP (10 * WEFT_US)
 
 enum {
-	STREAK_MAX = 64,
+	/* Of writes that follow closely on the last.  Each may be asked about
+	 * twice. */
+	FIRST_TRIAL = 127,
+	TRIAL_PERIOD = 4096,
 	USES_BEFORE_ASKING = 2,
 	/* ep->rma.key_uses is a set-associative cache.  An entry is a
 	 * fingerprint of peer and key, with a count in its low bits. */
@@ -145,11 +148,11 @@ static bool may_be_a_stream(struct weft_peer *peer, uint64_t idle)
 	bool followed = framed - peer->rma.framed_writes > 1;
 
 	peer->rma.framed_writes = framed;
-	if (!followed && idle < STREAM_GAP &&
-	    peer->rma.bypass_streak < STREAK_MAX)
-		return false;
-	peer->rma.bypass_streak = 0;
-	return followed || idle < STREAM_GAP;
+	if (followed)
+		peer->rma.close_writes = 0;
+	return followed ||
+	       (idle < STREAM_GAP &&
+		++peer->rma.close_writes % TRIAL_PERIOD == FIRST_TRIAL);
 }
 
 /* One system call beats waking the target, but a stream of frames wakes it only

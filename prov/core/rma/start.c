@@ -270,7 +270,6 @@ void weft_rma_native_done(struct weft_op *op, int status)
 	if (op->rma.rkey->frames_only) {
 		op->peer->rma.bypass_polls = op->peer->ep->polls;
 		op->peer->rma.bypass_ended = weft_now();
-		op->peer->rma.bypass_streak++;
 	}
 	if (!status) {
 		weft_stats_count(&op->peer->conn.stats
