@@ -25,3 +25,29 @@ bool weft_churn_is_high(struct weft_churn *churn, uint64_t now)
 	churn->switches = usage.ru_nivcsw;
 	return churn->high;
 }
+
+static uint64_t nanoseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * WEFT_SECOND +
+	       (uint64_t)time.tv_usec * WEFT_US;
+}
+
+bool weft_process_is_crowded(struct weft_crowding *crowding, uint64_t now)
+{
+	struct weft_crowding before = *crowding;
+	struct rusage all, own;
+
+	if (now - before.counted < INTERVAL || getrusage(RUSAGE_SELF, &all) ||
+	    getrusage(RUSAGE_THREAD, &own))
+		return before.crowded;
+	crowding->counted = now;
+	crowding->cpu_time =
+		nanoseconds(all.ru_utime) + nanoseconds(all.ru_stime);
+	crowding->forced =
+		all.ru_nivcsw - own.ru_nivcsw - (all.ru_nvcsw - own.ru_nvcsw);
+	crowding->crowded = before.counted &&
+			    crowding->forced > before.forced &&
+			    3 * (crowding->cpu_time - before.cpu_time) <
+				    2 * (now - before.counted);
+	return crowding->crowded;
+}

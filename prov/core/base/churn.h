@@ -20,4 +20,15 @@ struct weft_churn {
 /* Whether the calling thread has lately been switched out many times. */
 bool weft_churn_is_high(struct weft_churn *churn, uint64_t now);
 
+/* Starts zeroed.  The counts are as at `counted`. */
+struct weft_crowding {
+	uint64_t counted, cpu_time;
+	int64_t forced; /* involuntary switches less voluntary ones */
+	bool crowded;
+};
+
+/* For one of Weft's threads: whether the process has lately had under two
+ * thirds of a core, and not because its other threads slept. */
+bool weft_process_is_crowded(struct weft_crowding *crowding, uint64_t now);
+
 #endif

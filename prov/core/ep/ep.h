@@ -120,6 +120,7 @@ struct weft_ep_standby {
 	atomic_bool streamed;	      /* since the thread last looked */
 	/* Only the service thread uses these counts of requests. */
 	uint32_t after_turn, at_look;
+	struct weft_crowding crowding;
 };
 
 /* An address vector, queue or counter that is bound.  See fabric/ep_list.h. */

@@ -16,10 +16,16 @@ enum {
  * one core, standby makes its requests take 2.5 times as long. */
 #define TRUST_AFTER_SPINNING (8 * WEFT_MS)
 
+/* Ranks that take turns on a core all seem to poll sparsely.  With 8 on two
+ * cores, standby would make a 64 KiB all-to-all take 5 times as long. */
 void weft_standby_begin(struct weft_ep *ep)
 {
 	struct weft_ep_standby *standby = &ep->standby;
 
+	if (weft_process_is_crowded(&standby->crowding, weft_now())) {
+		weft_standby_end(ep);
+		return;
+	}
 	standby->finds_left = STANDBY_FINDS;
 	standby->spins_left =
 		weft_standby_is_on(ep)

@@ -39,6 +39,7 @@ static inline bool weft_standby_is_on(const struct weft_ep *ep)
 	return atomic_load_explicit(&ep->standby.on, memory_order_relaxed);
 }
 
+/* For the thread.  It refuses while the process waits for a core. */
 void weft_standby_begin(struct weft_ep *ep);
 void weft_standby_end(struct weft_ep *ep);
 
