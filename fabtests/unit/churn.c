@@ -6,12 +6,16 @@
 #include "unit.h"
 
 static uint64_t now = WEFT_SECOND;
-static long switches, calls;
+static long switches, calls, preemptions, sleeps, cpu_us;
 
 int getrusage(__rusage_who_t who, struct rusage *usage)
 {
 	calls++;
 	*usage = (struct rusage){.ru_nivcsw = switches};
+	if (who == RUSAGE_SELF)
+		*usage = (struct rusage){.ru_utime.tv_usec = cpu_us,
+					 .ru_nivcsw = switches + preemptions,
+					 .ru_nvcsw = sleeps};
 	return 0;
 }
 
@@ -66,6 +70,29 @@ static void compares_only_one_threads_counts(void **state)
 	assert_null(high);
 }
 
-UNIT_MAIN(cmocka_unit_test(follows_the_length_of_turns),
+/* Of 10 ms, for the threads of the process other than the one that asks. */
+static bool is_crowded(struct weft_crowding *crowding, long ran_ms,
+		       long preempted, long slept)
+{
+	now += 10 * WEFT_MS;
+	cpu_us += ran_ms * 1000;
+	preemptions += preempted;
+	sleeps += slept;
+	switches += 100;
+	return weft_process_is_crowded(crowding, now);
+}
+
+static void a_process_is_crowded_if_kept_from_its_core(void **state)
+{
+	struct weft_crowding crowding = {0};
+
+	assert_false(is_crowded(&crowding, 2, 20, 0));
+	assert_true(is_crowded(&crowding, 2, 20, 0));
+	assert_false(is_crowded(&crowding, 10, 200, 0));
+	assert_false(is_crowded(&crowding, 1, 1, 10));
+}
+
+UNIT_MAIN(cmocka_unit_test(a_process_is_crowded_if_kept_from_its_core),
+	  cmocka_unit_test(follows_the_length_of_turns),
 	  cmocka_unit_test(seldom_asks_the_kernel),
 	  cmocka_unit_test(compares_only_one_threads_counts))
