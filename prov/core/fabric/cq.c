@@ -24,7 +24,8 @@ WEFT_INLINE size_t take(struct weft_ring *ring, char *out, size_t count,
 		for (size_t i = 0; i < taken; i++)
 			if (entry[i].error)
 				taken = i;
-	for (const struct weft_cq_entry *end = entry + taken; entry < end; entry++) {
+	for (const struct weft_cq_entry *end = entry + taken; entry < end;
+	     entry++) {
 		assert(!entry->error);
 		memcpy(out, &entry->cq, entry_size);
 		out += entry_size;
