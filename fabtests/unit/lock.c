@@ -113,7 +113,7 @@ static void other_threads_exclude_the_owner(void **state)
 
 static void bias_changes_hands_safely(void **state)
 {
-	struct guarded guarded = {0};
+	struct guarded guarded = {.count = 0};
 	pthread_t threads[THREADS];
 
 	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))
@@ -131,7 +131,7 @@ static void bias_changes_hands_safely(void **state)
 
 static void a_later_thread_earns_the_bias(void **state)
 {
-	struct guarded guarded = {0};
+	struct guarded guarded = {.count = 0};
 	pthread_t thread;
 
 	if (!weft_membarrier_register(WEFT_BARRIER_PROCESS))

@@ -12,12 +12,10 @@ WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t length,
 	memcpy(to + length - size, from + length - size, size);
 }
 
-/* Copies from 1 to 64 bytes without a call. */
-WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
+/* Copies from 1 to 32 bytes without a call. */
+WEFT_INLINE void weft_copy_tiny(char *to, const char *from, size_t length)
 {
-	if (length > 32)
-		weft_copy_ends(to, from, length, 32);
-	else if (length > 16)
+	if (length > 16)
 		weft_copy_ends(to, from, length, 16);
 	else if (length >= 8)
 		weft_copy_ends(to, from, length, 8);
@@ -27,6 +25,15 @@ WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
 		weft_copy_ends(to, from, length, 2);
 	else
 		*to = *from;
+}
+
+/* The same for up to 64. */
+WEFT_INLINE void weft_copy_short(char *to, const char *from, size_t length)
+{
+	if (length > 32)
+		weft_copy_ends(to, from, length, 32);
+	else
+		weft_copy_tiny(to, from, length);
 }
 
 enum {

@@ -41,7 +41,7 @@ WEFT_INLINE bool weft_cells_write(struct weft_cell_ring *ring,
 	if (likely(length == sizeof(uint64_t)))
 		memcpy(cell->payload, payload, sizeof(uint64_t));
 	else if (length)
-		weft_copy_short(cell->payload, payload, length);
+		weft_copy_tiny(cell->payload, payload, length);
 	cell->header.word[0] = header.word[0];
 	cell->header.word[1] = header.word[1];
 	cell->header.word[2] = header.word[2];

@@ -220,7 +220,7 @@ WEFT_INLINE void weft_cell_copy(char *to, const struct weft_cell *cell,
 	if (likely(length == sizeof(uint64_t)))
 		memcpy(to, cell->payload, sizeof(uint64_t));
 	else if (length)
-		weft_copy_short(to, cell->payload, length);
+		weft_copy_tiny(to, cell->payload, length);
 }
 
 #endif

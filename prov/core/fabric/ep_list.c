@@ -26,19 +26,22 @@ static void remove_entry(struct weft_ep_list *list, struct weft_ep_entry *entry)
 /* The mutex is held, and nobody is reading. */
 static void update(struct weft_ep_list *list)
 {
-	struct weft_ep_entry *entry;
+	struct weft_ep_entry *entry, *kept = NULL;
+	size_t count = 0;
 
 	list->changed = false;
 	TAILQ_CONCAT(&list->entries, &list->joining, link);
 	entry = TAILQ_FIRST(&list->entries);
 	for (struct weft_ep_entry *next; entry; entry = next) {
 		next = TAILQ_NEXT(entry, link);
-		if (entry->left && weft_ring_empty(&entry->ring))
+		if (entry->left && weft_ring_empty(&entry->ring)) {
 			remove_entry(list, entry);
+		} else {
+			kept = entry;
+			count++;
+		}
 	}
-	entry = TAILQ_FIRST(&list->entries);
-	list->sole = entry && !entry->left && !TAILQ_NEXT(entry, link) ? entry
-								       : NULL;
+	list->sole = count == 1 && !kept->left ? kept : NULL;
 }
 
 void weft_ep_list_update(struct weft_ep_list *list)
