@@ -108,6 +108,15 @@ static bool wakes_promptly(void)
 	       (!strcmp(transport, "shm") || !strcmp(transport, "tcp"));
 }
 
+/* The service thread may be adding to it.  0 for a device's memory. */
+static uint64_t word_so_far(const struct region *word)
+{
+	return test_options.device == &device_host
+		       ? __atomic_load_n((uint64_t *)word->data,
+					 __ATOMIC_RELAXED)
+		       : 0;
+}
+
 /* Without the service thread's standby, each request would wait for a poll. */
 TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
 {
@@ -130,9 +139,9 @@ TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
 		uint64_t before;
 
 		test_sleep(0.7e-3);
-		before = buffer_word(word->data);
+		before = word_so_far(word);
 		op_collect(node);
-		polls_with_news += buffer_word(word->data) != before;
+		polls_with_news += word_so_far(word) != before;
 	}
 	job_barrier();
 	EQUAL(buffer_word(word->data), job_rank ? REQUESTS : 0);

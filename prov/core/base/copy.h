@@ -12,8 +12,9 @@ WEFT_INLINE void weft_copy_ends(char *to, const char *from, size_t length,
 	memcpy(to + length - size, from + length - size, size);
 }
 
-/* Copies from 1 to 32 bytes without a call. */
-WEFT_INLINE void weft_copy_tiny(char *to, const char *from, size_t length)
+/* Copies from 1 to 32 bytes without a call.  Were inlining forced, gcc at -O0
+ * would warn of the branches that a short source cannot take. */
+static inline void weft_copy_tiny(char *to, const char *from, size_t length)
 {
 	if (length > 16)
 		weft_copy_ends(to, from, length, 16);
