@@ -159,16 +159,19 @@ int weft_queue_push(struct weft_peer *peer)
 			again |= push_queue(peer, &peer->blocked, &moved);
 		if (likely(!peer->conn.parking))
 			again |= push_queue(peer, &peer->pending, &moved);
-		again |= push_active(peer, &moved);
+		/* A sender's own queue moves at its own pace, but the peer
+		 * waits for the parts of a rendezvous. */
+		if (!TAILQ_EMPTY(&peer->active)) {
+			weft_standby_count_request(peer->ep);
+			again |= push_active(peer, &moved);
+		}
 		if (!TAILQ_EMPTY(&peer->unflushed))
 			again |= weft_native_flush(peer) == WEFT_RETRY;
 		if (!TAILQ_EMPTY(&peer->unacked))
 			again |= weft_delivery_push(peer, &moved);
 	}
-	if (moved) {
-		weft_standby_count_request(peer->ep);
+	if (moved)
 		weft_nudge_note(peer);
-	}
 	weft_peer_update_fast(peer);
 	if (again || !STAILQ_EMPTY(&peer->conn.deferred))
 		weft_peer_schedule(peer);
