@@ -20,19 +20,6 @@ FNR == NR {
 		add($1 SUBSEP $6 SUBSEP $3 SUBSEP $2, $4)
 }
 
-function add(series, value) {
-	values[series, ++count[series]] = value
-}
-
-function median(series,    n) {
-	n = count[series]
-	return (values[series, int((n + 1) / 2)] + values[series, int(n / 2) + 1]) / 2
-}
-
-function figure(value) {
-	return sprintf(value >= 100 ? "%.0f" : "%.3g", value)
-}
-
 function size_name(size) {
 	return size % 2^20 == 0 ? size / 2^20 " MiB" : size % 2^10 == 0 ? size / 2^10 " KiB" : size " B"
 }

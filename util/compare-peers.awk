@@ -17,19 +17,6 @@ FNR == NR {
 		add($1 SUBSEP $2 SUBSEP $3, $4)
 }
 
-function add(series, value) {
-	values[series, ++count[series]] = value
-}
-
-function median(series,    n) {
-	n = count[series]
-	return (values[series, int((n + 1) / 2)] + values[series, int(n / 2) + 1]) / 2
-}
-
-function figure(value) {
-	return sprintf(value >= 100 ? "%.0f" : "%.3g", value)
-}
-
 # Prints a row if both sides have `least` samples of this placement.
 function row(measure, peer, place, least,    ours, theirs) {
 	ours = measure SUBSEP "weft" SUBSEP place
