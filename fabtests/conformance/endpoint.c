@@ -147,11 +147,13 @@ TEST(endpoint, shared_region, 2)
 		    .flags = FI_DELIVERY_COMPLETE, .peer = OTHER,
 		    .region = region, .buf = buffer_filled(MEDIUM, i),
 		    .len = MEDIUM);
+		job_show_order();
 		buffer_check(RUN(i % 2 ? second : first, OP_READ, .peer = OTHER,
 				 .region = region, .buf = buffer_new(MEDIUM),
 				 .len = MEDIUM)
 				     ->buf,
 			     MEDIUM, i);
+		job_show_order();
 	}
 }
 

@@ -103,6 +103,7 @@ TEST(libraries, gasnet, 2, .weft_only = true)
 		entry = completion_next(active[i], active[i]->rx).entry;
 		CHECK(!entry.err && entry.op_context == buffers[i]);
 		buffer_check(entry.buf, SMALL, i);
+		node_show_order();
 		buffer_check(segment->data, entry.data, 3);
 	}
 	job_barrier();

@@ -47,7 +47,6 @@ bool launched_join(void);
 
 /* Fails if a completion is waiting that no operation is owed. */
 void node_check_drained(void);
-void node_show_order(void);
 void node_forget(const struct fid *fid);
 void node_forget_all(void);
 

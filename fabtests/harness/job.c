@@ -46,6 +46,16 @@ void job_barrier_passive(void)
 	meet(false);
 }
 
+/* After one barrier, a peer's next request could still arrive before we have
+ * shown the order of its last. */
+void job_show_order(void)
+{
+#ifdef __SANITIZE_THREAD__
+	job_barrier();
+	job_barrier();
+#endif
+}
+
 void job_gather(const void *mine, size_t size, void *all)
 {
 	CHECK(size <= JOB_SLOT_SIZE);

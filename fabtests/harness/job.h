@@ -17,6 +17,9 @@ extern int job_size;
 void job_barrier(void);
 /* The same barrier, with no libfabric call. */
 void job_barrier_passive(void);
+/* Goes between two requests to the same memory through different endpoints of a
+ * peer, of which only the initiator knows the order.  See node_show_order. */
+void job_show_order(void);
 /* Collects up to JOB_SLOT_SIZE bytes from each process, in order of rank. */
 void job_gather(const void *mine, size_t size, void *all);
 

@@ -319,10 +319,8 @@ void node_linger(struct node *node, double seconds)
 	}
 }
 
-/* A service thread touches memory for a peer, and the test does so on the other
- * side of a barrier.  ThreadSanitizer cannot see order that passes through
- * another process, but it sees an endpoint's lock, which fi_cancel takes
- * without polling. */
+/* ThreadSanitizer sees an endpoint's lock, which fi_cancel takes without
+ * polling. */
 void node_show_order(void)
 {
 #ifdef __SANITIZE_THREAD__

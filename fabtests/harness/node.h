@@ -127,6 +127,10 @@ void node_await_count(struct node *node, struct fid_cntr *counter,
 void node_progress(struct node *node);
 /* Goes on doing so for a time. */
 void node_linger(struct node *node, double seconds);
+/* Under ThreadSanitizer, orders the main thread with what service threads have
+ * done for peers, and will do.  The sanitizer cannot see order that passes
+ * through another process.  Every barrier calls this. */
+void node_show_order(void);
 
 struct region *region_register(struct node *node, char *data, size_t size,
 			       uint64_t access);
