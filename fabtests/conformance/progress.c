@@ -150,14 +150,17 @@ TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
 		CHECK(polls_with_news < REQUESTS * 3 / 4);
 }
 
-/* Yama, a filter or an emulator may deny it.  The processes are forks. */
-static bool can_read_process(pid_t pid)
+/* Whether the kernel may copy to and from rank 1.  Yama, a filter or an
+ * emulator may deny it.  The processes are forks. */
+static bool kernel_copies(void)
 {
 	int rank;
 
-	return process_vm_readv(pid, &(struct iovec){&rank, sizeof(rank)}, 1,
-				&(struct iovec){&job_rank, sizeof(rank)}, 1,
-				0) > 0;
+	return test_options.device == &device_host && test_options.transport &&
+	       !strcmp(test_options.transport, "shm") &&
+	       process_vm_readv(
+		       job_pid(1), &(struct iovec){&rank, sizeof(rank)}, 1,
+		       &(struct iovec){&job_rank, sizeof(rank)}, 1, 0) > 0;
 }
 
 /* On shm the initiator makes such accesses itself.  Closing a region must
@@ -196,11 +199,46 @@ TEST(progress, access_to_a_sleeping_target, 2, .weft_only = true)
 		job_barrier_passive();
 		EQUAL(buffer_word(closed->data), job_rank ? READS - 1 : 0);
 	}
-	if (job_rank == 0 && test_options.device == &device_host &&
-	    test_options.transport && !strcmp(test_options.transport, "shm") &&
-	    can_read_process(job_pid(1))) {
+	if (job_rank == 0 && kernel_copies()) {
 		CHECK(counts_to(node, 1).native_reads.operations > READS);
 		CHECK(counts_to(node, 1).native_writes.operations > 0);
+	}
+	job_barrier_passive();
+}
+
+static void write_and_read(struct node *node, struct region *region,
+			   size_t size, uint64_t seed)
+{
+	test_sleep(1e-3);
+	RUN(node, OP_WRITE, .peer = 1, .region = region,
+	    .buf = buffer_filled(size, seed), .len = size);
+	buffer_check(RUN(node, OP_READ, .peer = 1, .region = region,
+			 .buf = buffer_new(size), .len = size)
+			     ->buf,
+		     size, seed);
+}
+
+/* OpenSHMEM spins on an int that a peer writes.  Few processors show the
+ * kernel's copy tearing one, so this checks that the kernel is not given it. */
+TEST(progress, short_integers_of_a_sleeping_target, 2, .weft_only = true)
+{
+	const size_t sizes[] = {2, 4, 6, 12, SIZE_MAX};
+	struct node *node = start(FI_THREAD_DOMAIN);
+	struct region *region = region_start(node, 16);
+
+	if (job_rank == 0 && kernel_copies()) {
+		struct fi_weft_stats before, after;
+
+		for (uint64_t i = 0;
+		     !counts_to(node, 1).native_writes.operations; i++)
+			write_and_read(node, region, 8, i);
+		before = counts_to(node, 1);
+		for (uint64_t i = 0; i < 4; i++)
+			EACH_SIZE(size, sizes)
+				write_and_read(node, region, size, size + i);
+		after = counts_to(node, 1);
+		EQUAL(after.native_writes.bytes, before.native_writes.bytes);
+		EQUAL(after.native_reads.bytes, before.native_reads.bytes);
 	}
 	job_barrier_passive();
 }

@@ -155,6 +155,14 @@ static bool may_be_a_stream(struct weft_peer *peer, uint64_t idle)
 		++peer->rma.close_writes % TRIAL_PERIOD == FIRST_TRIAL);
 }
 
+/* On x86 without fast short string moves, Linux copies what is left after the
+ * last 8-byte word a byte at a time.  A thread that spins on an integer of 2 or
+ * 4 bytes there could see half of a write. */
+static bool kernel_may_tear(size_t length)
+{
+	return length % sizeof(uint64_t) && !(length % sizeof(uint16_t));
+}
+
 /* One system call beats waking the target, but a stream of frames wakes it only
  * once.  So the application must have looked for the end of the last access, or
  * have taken about as long since as that did. */
@@ -165,6 +173,7 @@ bool weft_rkey_is_lone_access(struct weft_peer *peer, uint64_t flags,
 	uint64_t idle = weft_now() - peer->rma.bypass_ended;
 
 	if (length > peer->conn.route->info.bulk_min ||
+	    kernel_may_tear(length) ||
 	    (flags & FI_WRITE && may_be_a_stream(peer, idle)))
 		return false;
 	return ep->polls != peer->rma.bypass_polls || idle > LONE_AFTER ||
