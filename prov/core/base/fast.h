@@ -24,7 +24,7 @@ enum weft_fast_path {
 	WEFT_FAST_TARGET = 1 << 6, /* serving one that needs no completion */
 	/* Both: a run of short frames, checked and counted once. */
 	WEFT_FAST_CELLS = 1 << 7,
-	/* fabric/cq.c: reading a queue that has one endpoint. */
+	/* fabric/cq_read.c: reading a queue that has one endpoint. */
 	WEFT_FAST_CQ = 1 << 8,
 	/* msg/fast.h: the short messages of a collective. */
 	WEFT_FAST_COLLECTIVE = 1 << 9,

@@ -62,6 +62,11 @@ static inline bool weft_ring_empty(const struct weft_ring *ring)
 	return ring->head == ring->tail;
 }
 
+static inline bool weft_ring_head_failed(const struct weft_ring *ring)
+{
+	return !weft_ring_empty(ring) && ring->entries[ring->head].error;
+}
+
 static inline void weft_ring_consume(struct weft_ring *ring, size_t count)
 {
 	ring->head += count;

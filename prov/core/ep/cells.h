@@ -38,10 +38,7 @@ WEFT_INLINE bool weft_cells_write(struct weft_cell_ring *ring,
 	struct weft_cell *cell = weft_cell_at(cells, position);
 
 	ring->sent = position + sizeof(*cell);
-	if (likely(length == sizeof(uint64_t)))
-		memcpy(cell->payload, payload, sizeof(uint64_t));
-	else if (length)
-		weft_copy_tiny(cell->payload, payload, length);
+	weft_cell_copy(cell->payload, payload, length);
 	cell->header.word[0] = header.word[0];
 	cell->header.word[1] = header.word[1];
 	cell->header.word[2] = header.word[2];

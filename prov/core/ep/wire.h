@@ -213,14 +213,14 @@ struct weft_frame {
 	size_t length;
 };
 
-/* Calls nothing, so loops over cells keep their state in registers. */
-WEFT_INLINE void weft_cell_copy(char *to, const struct weft_cell *cell,
-				size_t length)
+/* Copies a payload to or from a cell.  It calls nothing, so loops over cells
+ * keep their state in registers. */
+WEFT_INLINE void weft_cell_copy(char *to, const char *from, size_t length)
 {
 	if (likely(length == sizeof(uint64_t)))
-		memcpy(to, cell->payload, sizeof(uint64_t));
+		memcpy(to, from, sizeof(uint64_t));
 	else if (length)
-		weft_copy_tiny(to, cell->payload, length);
+		weft_copy_tiny(to, from, length);
 }
 
 #endif

@@ -96,6 +96,7 @@ struct weft_cq {
 	atomic_uint signals;   /* calls of fi_cq_signal so far */
 	atomic_bool signalled; /* no wait has ended for the last of them */
 	struct weft_error *last_error; /* the application may hold its data */
+	struct fi_ops_cq ops;
 };
 
 struct weft_cntr {

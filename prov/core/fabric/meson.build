@@ -9,6 +9,7 @@ provider_sources += files(
   'cntr.c',
   'collective.c',
   'cq.c',
+  'cq_read.c',
   'data.c',
   'dispatch.c',
   'domain.c',

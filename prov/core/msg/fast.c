@@ -25,7 +25,7 @@ WEFT_INLINE void complete(struct run *run, const struct weft_peer *peer,
 {
 	weft_fill_rx(run->entry++, run->kind, context, bytes, length, tag,
 		     run->cell->header.word[2], peer->fast.source);
-	weft_cell_copy(bytes, run->cell++, length);
+	weft_cell_copy(bytes, run->cell++->payload, length);
 	run->bytes += length;
 }
 

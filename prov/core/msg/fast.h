@@ -177,15 +177,14 @@ WEFT_INLINE bool weft_recv_post_collective_fast(struct weft_peer *source,
 	if (unlikely(!weft_fast(WEFT_FAST_COLLECTIVE) || !op ||
 		     source->kin != source || !weft_peer_is_connected(source) ||
 		     matcher->unexpected.count ||
-		     matcher->posted.count >= matcher->posted.grow_at ||
+		     !weft_matcher_has_room(matcher) ||
 		     ep->cancel.index_posts_left || ep->rx.owner->rx.refusals))
 		return false;
 	ep->rx.base.ops.free = op->pooled.next;
 	weft_recv_set_plain(op, FI_COLLECTIVE | FI_RECV | WEFT_OWNED,
 			    &(struct weft_plain_recv){tag, 0, source, owner,
 						      bytes, length});
-	op->recv.match.order = matcher->order++;
-	weft_table_insert(&matcher->posted, &op->recv.match);
+	weft_matcher_insert(matcher, &op->recv.match);
 	if (weft_peer_transport(source)->expect)
 		weft_peer_transport(source)->expect(source->conn.handle);
 	return true;

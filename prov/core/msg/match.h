@@ -67,15 +67,27 @@ WEFT_INLINE bool weft_matcher_hashes(const struct weft_matcher *matcher,
 	return !(ignore & matcher->posted.hashed);
 }
 
+WEFT_INLINE bool weft_matcher_has_room(const struct weft_matcher *matcher)
+{
+	return matcher->posted.count < matcher->posted.grow_at;
+}
+
+/* Posts a receive that the table hashes, and has room for. */
+WEFT_INLINE void weft_matcher_insert(struct weft_matcher *matcher,
+				     struct weft_match *receive)
+{
+	receive->order = matcher->order++;
+	weft_table_insert(&matcher->posted, receive);
+}
+
 /* weft_matcher_post, or false if the table would have to change for it. */
 WEFT_INLINE bool weft_matcher_post_fast(struct weft_matcher *matcher,
 					struct weft_match *receive)
 {
 	if (unlikely(!weft_matcher_hashes(matcher, receive->ignore) ||
-		     matcher->posted.count >= matcher->posted.grow_at))
+		     !weft_matcher_has_room(matcher)))
 		return false;
-	receive->order = matcher->order++;
-	weft_table_insert(&matcher->posted, receive);
+	weft_matcher_insert(matcher, receive);
 	return true;
 }
 

@@ -77,7 +77,7 @@ size_t weft_target_write_cells(struct weft_peer *peer,
 			     weft_frame_opcode(&header, 0) != WEFT_FRAME_WRITE))
 			break;
 		weft_barrier_between_accesses();
-		weft_cell_copy(place, cell, length);
+		weft_cell_copy(place, cell->payload, length);
 	}
 	if (taken)
 		weft_reply_done(peer, (uint32_t)taken, 0);
