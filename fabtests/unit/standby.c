@@ -102,8 +102,6 @@ static void it_ends_on_a_shared_core(void **state)
 	while (++requests < 1000 && poll_after(30 * WEFT_US, 0) &&
 	       poll_after(100, 0) && poll_after(100, 0));
 	assert_in_range(requests, 1, 100);
-	weft_standby_count_request(&ep);
-	assert_false(is_due(10));
 }
 
 static void it_is_due_for_requests_between_sparse_polls(void **state)

@@ -116,8 +116,7 @@ struct weft_ep_standby {
 	 * once and find nothing, until the standby ends. */
 	unsigned int finds_left, spins_left;
 	uint64_t polled_at;
-	_Atomic uint64_t spun_out_at; /* when spins_left last ran out */
-	atomic_bool streamed;	      /* since the thread last looked */
+	atomic_bool streamed; /* since the thread last looked */
 	/* Only the service thread uses these counts of requests. */
 	uint32_t after_turn, at_look;
 	struct weft_crowding crowding;

@@ -12,9 +12,6 @@ enum {
 #define SPARSE_POLLS (4 * WEFT_US)
 /* The receiver of a stream has work of its own between polls. */
 #define SPARSE_FOR_A_STREAM (500 * WEFT_US)
-/* An application that spins, but shares its core, seems to poll sparsely.  On
- * one core, standby makes its requests take 2.5 times as long. */
-#define TRUST_AFTER_SPINNING (8 * WEFT_MS)
 
 /* Ranks that take turns on a core all seem to poll sparsely.  With 8 on two
  * cores, standby would make a 64 KiB all-to-all take 5 times as long. */
@@ -49,9 +46,7 @@ bool weft_standby_outlasts_poll(struct weft_ep *ep, int found, uint64_t now)
 	standby->polled_at = now;
 	if (!weft_standby_is_on(ep))
 		return false;
-	if (spins && !--standby->spins_left)
-		standby->spun_out_at = now;
-	else if (!found || --standby->finds_left)
+	if (spins ? --standby->spins_left : !found || --standby->finds_left)
 		return true;
 	weft_standby_end(ep);
 	return false;
@@ -83,7 +78,6 @@ bool weft_standby_is_due(struct weft_ep *ep, uint64_t polls, uint64_t since,
 
 	ep->standby.at_look = requests;
 	return (asked || streamed) &&
-	       now - ep->standby.spun_out_at > TRUST_AFTER_SPINNING &&
 	       polls < (now - since) /
 			       (asked ? SPARSE_POLLS : SPARSE_FOR_A_STREAM) &&
 	       !weft_lock_seems_held(&ep->lock);
