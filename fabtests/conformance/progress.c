@@ -150,6 +150,31 @@ TEST(progress, target_that_seldom_polls, 2, .weft_only = true)
 		CHECK(polls_with_news < REQUESTS * 3 / 4);
 }
 
+/* Each side polls for its request's end for a while, and then watches memory
+ * for the other's.  Its service thread must take over even in mid-wait. */
+TEST(progress, waiter_that_stops_polling, 2, .weft_only = true)
+{
+	const uint64_t rounds = wakes_promptly() ? 300 : 10;
+	struct node *node = start(FI_THREAD_DOMAIN);
+	struct region *word = region_start(node, 8);
+	struct op *last = NULL;
+
+	if (test_options.device != &device_host)
+		test_skip("it watches host memory");
+	for (uint64_t i = 0; i < rounds; i++) {
+		for (unsigned int turns = 0; word_so_far(word) < i + job_rank;)
+			test_pause(&turns, "the other's addition");
+		last = POST(node, OP_ATOMIC, .peer = OTHER, .region = word,
+			    .buf = buffer_of_word(1), .len = 8,
+			    .datatype = FI_UINT64, .atomic = FI_SUM);
+		for (uint64_t polls = i % 50; polls && !last->done; polls--)
+			op_collect(node);
+	}
+	WAIT(last);
+	job_barrier();
+	EQUAL(buffer_word(word->data), rounds);
+}
+
 /* Whether the kernel may copy to and from rank 1.  Yama, a filter or an
  * emulator may deny it.  The processes are forks. */
 static bool kernel_copies(void)

@@ -77,6 +77,44 @@ static void it_lasts_while_the_thread_is_needed(void **state)
 	}
 }
 
+static bool pauses_within(int polls, uint64_t apart)
+{
+	while (polls-- && !weft_standby_is_paused(&ep))
+		assert_true(poll_after(apart, 0));
+	return weft_standby_is_paused(&ep);
+}
+
+static void it_pauses_only_while_the_thread_has_a_timer(void **state)
+{
+	int turns = 0;
+
+	weft_standby_begin(&ep);
+	ep.tx.rma_count = 1;
+	assert_false(pauses_within(1000, 100));
+	for (thread_serves(1); weft_standby_may_pause(&ep); thread_serves(1))
+		assert_in_range(++turns, 1, 16);
+	assert_in_range(turns, 1, 16);
+	assert_false(pauses_within(1000, 100));
+}
+
+static void it_pauses_only_for_a_spinning_wait(void **state)
+{
+	weft_standby_begin(&ep);
+	ep.tx.rma_count = 1;
+	pauses_within(1000, 100);
+	thread_serves(1);
+	assert_false(pauses_within(1000, WEFT_MS));
+	assert_false(pauses_within(4, 100));
+	assert_true(pauses_within(16, 100));
+	poll_after(100, 1);
+	assert_false(weft_standby_is_paused(&ep));
+	assert_true(pauses_within(16, 100));
+	thread_serves(1);
+	assert_false(weft_standby_is_paused(&ep));
+	ep.tx.rma_count = 0;
+	assert_false(pauses_within(16, 100));
+}
+
 static void replies_that_the_thread_takes_end_it(void **state)
 {
 	weft_standby_begin(&ep);
@@ -127,6 +165,8 @@ static void it_is_due_for_requests_between_sparse_polls(void **state)
 UNIT_MAIN(CASE(it_begins_when_only_the_thread_serves),
 	  CASE(a_polling_application_ends_it),
 	  CASE(it_lasts_while_the_thread_is_needed),
+	  CASE(it_pauses_only_while_the_thread_has_a_timer),
+	  CASE(it_pauses_only_for_a_spinning_wait),
 	  CASE(replies_that_the_thread_takes_end_it),
 	  CASE(sparse_polls_do_not_end_it), CASE(it_ends_on_a_shared_core),
 	  CASE(it_is_due_for_requests_between_sparse_polls))

@@ -116,7 +116,10 @@ struct weft_ep_standby {
 	 * once and find nothing, until the standby ends. */
 	unsigned int finds_left, spins_left;
 	uint64_t polled_at;
-	atomic_bool streamed; /* since the thread last looked */
+	unsigned int waits; /* such polls in a row that await its own RMA */
+	unsigned int pausing_turns; /* left: see PAUSING_TURNS */
+	bool may_pause;		    /* the thread will come back unwoken */
+	atomic_bool streamed;	    /* since the thread last looked */
 	/* Only the service thread uses these counts of requests. */
 	uint32_t after_turn, at_look;
 	struct weft_crowding crowding;

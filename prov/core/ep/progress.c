@@ -85,15 +85,29 @@ static int poll_everything(struct weft_ep *ep)
 					      : found;
 }
 
+/* Arms the transports, or disarms them for a pause.  Returns false if one has
+ * work. */
+static bool set_routes(struct weft_ep *ep, bool was_paused)
+{
+	if (!weft_standby_is_paused(ep))
+		return was_paused ? weft_routes_arm(&ep->routes) != WEFT_RETRY
+				  : weft_routes_rearm(&ep->routes);
+	if (!was_paused)
+		weft_routes_disarm(&ep->routes);
+	return true;
+}
+
 /* The application's poll has cancelled the transports' sleep.  What it leaves
  * undone goes to the thread. */
 static void resume_standby(struct weft_ep *ep, int found)
 {
+	bool was_paused = weft_standby_is_paused(ep);
+
 	if (!weft_standby_outlasts_poll(ep, found, weft_now()))
 		take_back(ep);
 	else if (ep->work & (WEFT_WORK_SCHEDULED | WEFT_WORK_PROTOCOLS |
 			     WEFT_WORK_CQ_DATA) ||
-		 !weft_routes_rearm(&ep->routes))
+		 !set_routes(ep, was_paused))
 		weft_client_kick(&ep->async.client);
 }
 
@@ -148,7 +162,7 @@ int weft_progress_all(struct weft_ep *ep)
 void weft_progress_hand_over(struct weft_ep *ep)
 {
 	atomic_store(&ep->async.handed_over, atomic_load(&ep->polls));
-	if (ep->work & WEFT_WORK_ASYNC)
+	if (ep->work & WEFT_WORK_ASYNC && !weft_standby_is_paused(ep))
 		return;
 	ep->work |= WEFT_WORK_ASYNC;
 	weft_client_kick(&ep->async.client);
@@ -235,7 +249,9 @@ static uint64_t take_turn(struct weft_ep *ep)
 	/* An unfinished turn leaves the application free to end the standby. */
 	if (weft_standby_is_on(ep))
 		ep->work |= WEFT_WORK_ASYNC;
-	return due;
+	return weft_standby_may_pause(ep)
+		       ? weft_min(due, weft_now() + FIRST_TICK)
+		       : due;
 }
 
 /* A sleeper must poll for itself, so wake it now and then. */

@@ -8,6 +8,12 @@ enum {
 	STANDBY_SPINS = 64,
 };
 
+/* Turns of the thread after which it still agrees to a pause, once the
+ * application has waited long enough for one. */
+enum {
+	PAUSING_TURNS = 8
+};
+
 /* Polls further apart move a long payload more slowly than the thread does. */
 #define SPARSE_POLLS (4 * WEFT_US)
 /* The receiver of a stream has work of its own between polls. */
@@ -39,11 +45,16 @@ void weft_standby_end(struct weft_ep *ep)
 bool weft_standby_outlasts_poll(struct weft_ep *ep, int found, uint64_t now)
 {
 	struct weft_ep_standby *standby = &ep->standby;
+	bool in_vain = !found && now - standby->polled_at < SPARSE_POLLS;
 	/* One that waits for its own RMA may stop polling when that ends. */
-	bool spins = !found && !ep->tx.rma_count &&
-		     now - standby->polled_at < SPARSE_POLLS;
+	bool spins = in_vain && !ep->tx.rma_count;
 
 	standby->polled_at = now;
+	standby->waits = in_vain && !spins ? weft_min(standby->waits + 1,
+						      WEFT_POLLS_TO_PAUSE)
+					   : 0;
+	if (standby->waits == WEFT_POLLS_TO_PAUSE)
+		standby->pausing_turns = PAUSING_TURNS;
 	if (!weft_standby_is_on(ep))
 		return false;
 	if (spins ? --standby->spins_left : !found || --standby->finds_left)
@@ -66,6 +77,9 @@ void weft_standby_after_turn(struct weft_ep *ep, uint32_t before, bool found)
 		 !--ep->standby.finds_left)
 		weft_standby_end(ep);
 	ep->standby.after_turn = requests;
+	ep->standby.may_pause = ep->standby.pausing_turns;
+	ep->standby.pausing_turns -= ep->standby.may_pause;
+	ep->standby.waits = 0;
 }
 
 /* An application whose polls are few because they are long is mostly inside. */
