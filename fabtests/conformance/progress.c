@@ -12,20 +12,24 @@ static struct node *start(enum fi_threading threading)
 		     .progress = FI_PROGRESS_AUTO, .threading = threading);
 }
 
+static void write_and_read(struct node *node, struct region *region,
+			   size_t size, uint64_t seed)
+{
+	RUN(node, OP_WRITE, .peer = 1, .region = region,
+	    .buf = buffer_filled(size, seed), .len = size);
+	buffer_check(RUN(node, OP_READ, .peer = 1, .region = region,
+			 .buf = buffer_new(size), .len = size)
+			     ->buf,
+		     size, seed);
+}
+
 static void access_passive_target(struct node *node)
 {
 	struct region *region = region_start(node, LARGE);
 	struct region *word = region_start(node, 8);
 
 	for (uint64_t i = 0; job_rank == 0 && i < 12; i++) {
-		size_t size = three_sizes[i % 3];
-
-		RUN(node, OP_WRITE, .peer = 1, .region = region,
-		    .buf = buffer_filled(size, i), .len = size);
-		buffer_check(RUN(node, OP_READ, .peer = 1, .region = region,
-				 .buf = buffer_new(size), .len = size)
-				     ->buf,
-			     size, i);
+		write_and_read(node, region, three_sizes[i % 3], i);
 		EQUAL(buffer_word(RUN(node, OP_FETCH, .peer = 1, .region = word,
 				      .datatype = FI_UINT64, .atomic = FI_SUM,
 				      .buf = buffer_of_word(1), .len = 8,
@@ -231,18 +235,6 @@ TEST(progress, access_to_a_sleeping_target, 2, .weft_only = true)
 	job_barrier_passive();
 }
 
-static void write_and_read(struct node *node, struct region *region,
-			   size_t size, uint64_t seed)
-{
-	test_sleep(1e-3);
-	RUN(node, OP_WRITE, .peer = 1, .region = region,
-	    .buf = buffer_filled(size, seed), .len = size);
-	buffer_check(RUN(node, OP_READ, .peer = 1, .region = region,
-			 .buf = buffer_new(size), .len = size)
-			     ->buf,
-		     size, seed);
-}
-
 /* OpenSHMEM spins on an int that a peer writes.  Few processors show the
  * kernel's copy tearing one, so this checks that the kernel is not given it. */
 TEST(progress, short_integers_of_a_sleeping_target, 2, .weft_only = true)
@@ -255,8 +247,10 @@ TEST(progress, short_integers_of_a_sleeping_target, 2, .weft_only = true)
 		struct fi_weft_stats before, after;
 
 		for (uint64_t i = 0;
-		     !counts_to(node, 1).native_writes.operations; i++)
+		     !counts_to(node, 1).native_writes.operations; i++) {
+			test_sleep(1e-3);
 			write_and_read(node, region, 8, i);
+		}
 		before = counts_to(node, 1);
 		for (uint64_t i = 0; i < 4; i++)
 			EACH_SIZE(size, sizes)

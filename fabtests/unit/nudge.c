@@ -7,7 +7,7 @@
 
 static struct weft_ep ep;
 static struct weft_route route;
-static struct weft_peer peer;
+static struct weft_peer other;
 static struct weft_cm_sock sock;
 static struct weft_op op;
 static uint64_t now;
@@ -20,9 +20,9 @@ uint64_t weft_now(void)
 	return now;
 }
 
-void weft_peer_doorbell(struct weft_peer *rung)
+void weft_peer_doorbell(struct weft_peer *peer)
 {
-	assert_ptr_equal(rung, &peer);
+	assert_ptr_equal(peer, &other);
 	rings++;
 }
 
@@ -42,13 +42,13 @@ static int set_up(void **state)
 	ep = (struct weft_ep){0};
 	route.ops.undelivered = undelivered;
 	route.ops.flags = flags;
-	peer = (struct weft_peer){
+	other = (struct weft_peer){
 		.ep = &ep,
 		.state = WEFT_PEER_CONNECTED,
 		.sock = &sock,
 		.conn = {.route = &route, .flags = WEFT_TRANSPORT_LOCAL}};
-	TAILQ_INIT(&peer.awaiting);
-	TAILQ_INIT(&peer.inflight);
+	TAILQ_INIT(&other.awaiting);
+	TAILQ_INIT(&other.inflight);
 	now = WEFT_SECOND;
 	rings = looks_at_the_clock = 0;
 	unread = true;
@@ -58,9 +58,9 @@ static int set_up(void **state)
 
 static void begin(struct weft_ops *list)
 {
-	weft_nudge_open(&peer);
+	weft_nudge_open(&other);
 	TAILQ_INSERT_TAIL(list, &op, link);
-	weft_nudge_note(&peer);
+	weft_nudge_note(&other);
 }
 
 /* Checks once a microsecond, and returns the rings so far. */
@@ -73,29 +73,29 @@ static int wait_us(int time)
 
 static void an_unread_request_rings_once(void **state)
 {
-	begin(&peer.awaiting);
+	begin(&other.awaiting);
 	assert_int_equal(wait_us(10), 0);
 	assert_int_equal(wait_us(20), 1);
 	assert_int_equal(wait_us(1000), 1);
-	weft_nudge_note(&peer);
+	weft_nudge_note(&other);
 	assert_int_equal(wait_us(30), 2);
 }
 
 static void a_rendezvous_waits_longer(void **state)
 {
-	begin(&peer.inflight);
+	begin(&other.inflight);
 	assert_int_equal(wait_us(150), 0);
 	assert_int_equal(wait_us(100), 1);
 }
 
 static void a_peer_that_answers_costs_nothing(void **state)
 {
-	begin(&peer.awaiting);
+	begin(&other.awaiting);
 	for (int i = 0; i < 1000; i++) {
-		weft_nudge_note(&peer);
+		weft_nudge_note(&other);
 		wait_us(1);
 	}
-	TAILQ_REMOVE(&peer.awaiting, &op, link);
+	TAILQ_REMOVE(&other.awaiting, &op, link);
 	assert_int_equal(wait_us(1000), 0);
 	assert_int_equal(looks_at_the_clock, 0);
 	assert_true(LIST_EMPTY(&ep.awaited_peers));
@@ -104,7 +104,7 @@ static void a_peer_that_answers_costs_nothing(void **state)
 static void not_one_that_has_read_everything(void **state)
 {
 	unread = false;
-	begin(&peer.awaiting);
+	begin(&other.awaiting);
 	assert_int_equal(wait_us(1000), 0);
 }
 
@@ -112,23 +112,23 @@ static void not_one_that_has_read_everything(void **state)
 static void not_one_that_sleeps(void **state)
 {
 	asleep = true;
-	begin(&peer.awaiting);
+	begin(&other.awaiting);
 	assert_int_equal(wait_us(1000), 0);
 }
 
 static void not_one_on_another_host(void **state)
 {
-	peer.conn.flags = 0;
-	begin(&peer.awaiting);
+	other.conn.flags = 0;
+	begin(&other.awaiting);
 	assert_int_equal(wait_us(1000), 0);
 }
 
 static void a_closed_connection_is_forgotten(void **state)
 {
-	begin(&peer.awaiting);
+	begin(&other.awaiting);
 	wait_us(5);
-	weft_nudge_close(&peer);
-	weft_nudge_note(&peer);
+	weft_nudge_close(&other);
+	weft_nudge_note(&other);
 	assert_true(LIST_EMPTY(&ep.awaited_peers));
 }
 
