@@ -227,14 +227,11 @@ CASE(pages_replaced)
 	CHECK(is_mapped(node, other));
 }
 
-/* Rank 0 is stopped wherever it is in a long write, and rank 1 closes. */
-CASE(stopped_peer)
+/* A mapped region that the case closes itself, with a short wait for a peer
+ * that is inside. */
+static struct node *start_impatient(struct region *region, size_t size)
 {
-	const size_t size = 8 * MIB;
-	struct region *region = test_alloc(sizeof(*region));
 	struct node *node;
-	unsigned int turns = 0;
-	int status;
 
 	setenv("FI_WEFT_TIMEOUT", "300ms", 1);
 	node = sharing_start("");
@@ -244,6 +241,18 @@ CASE(stopped_peer)
 		     &region->mr, NULL));
 	region_share(region);
 	CHECK(is_mapped(node, region));
+	return node;
+}
+
+/* Rank 0 is stopped wherever it is in a long write, and rank 1 closes. */
+CASE(stopped_peer)
+{
+	const size_t size = 8 * MIB;
+	struct region *region = test_alloc(sizeof(*region));
+	struct node *node = start_impatient(region, size);
+	unsigned int turns = 0;
+	int status;
+
 	if (job_rank == 0) {
 		char *ones = memset(buffer_new(size), 1, size);
 
@@ -282,20 +291,11 @@ TEST(files, stopped_peer_is_killed, 2, .weft_only = true, .fatal = true)
 {
 	const size_t size = MIB;
 	struct region *region = test_alloc(sizeof(*region));
-	struct node *node;
+	struct node *node = start_impatient(region, size);
+	volatile char *middle = region->data + size / 4;
 	unsigned int turns = 0;
-	volatile char *middle;
 	int status;
 
-	setenv("FI_WEFT_TIMEOUT", "300ms", 1);
-	node = sharing_start("");
-	node->expects_loss = true;
-	region->data = sealed_memory(size);
-	middle = region->data + size / 4;
-	OK(fi_mr_reg(node->domain, region->data, size, REMOTE_ACCESS, 0, 0, 0,
-		     &region->mr, NULL));
-	region_share(region);
-	CHECK(is_mapped(node, region));
 	if (job_rank == 0) {
 		char *ones = mmap(NULL, size, PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
