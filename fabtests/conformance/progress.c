@@ -243,11 +243,14 @@ TEST(progress, short_integers_of_a_sleeping_target, 2, .weft_only = true)
 	struct node *node = start(FI_THREAD_DOMAIN);
 	struct region *region = region_start(node, 16);
 
-	if (job_rank == 0 && kernel_copies()) {
+	if (job_rank == 0) {
+		const bool by_kernel = kernel_copies();
 		struct fi_weft_stats before, after;
 
-		for (uint64_t i = 0;
-		     !counts_to(node, 1).native_writes.operations; i++) {
+		write_and_read(node, region, 8, 0);
+		for (uint64_t i = 1;
+		     by_kernel && !counts_to(node, 1).native_writes.operations;
+		     i++) {
 			test_sleep(1e-3);
 			write_and_read(node, region, 8, i);
 		}
@@ -256,8 +259,12 @@ TEST(progress, short_integers_of_a_sleeping_target, 2, .weft_only = true)
 			EACH_SIZE(size, sizes)
 				write_and_read(node, region, size, size + i);
 		after = counts_to(node, 1);
-		EQUAL(after.native_writes.bytes, before.native_writes.bytes);
-		EQUAL(after.native_reads.bytes, before.native_reads.bytes);
+		if (by_kernel) {
+			EQUAL(after.native_writes.bytes,
+			      before.native_writes.bytes);
+			EQUAL(after.native_reads.bytes,
+			      before.native_reads.bytes);
+		}
 	}
 	job_barrier_passive();
 }
