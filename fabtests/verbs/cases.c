@@ -225,8 +225,11 @@ TEST(verbs, remapped_buffers, 2)
 	const size_t size = 256 * KIB;
 	struct node *node = START(.caps = FI_MSG | FI_RMA);
 	struct region *region = region_start(node, size);
-	char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	/* Far below other mappings, or the service thread's could take its
+	 * place while it is unmapped. */
+	char *buffer =
+		mmap((void *)(UINT64_C(1) << 36), size, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	for (uint64_t round = 0; round < 8; round++) {
 		remap(buffer, size);
